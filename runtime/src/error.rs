@@ -149,6 +149,22 @@ pub enum Error {
         /// What was attempted, such as `"integer division by zero"`.
         fault: &'static str,
     },
+    /// A gather or a scatter was given a position outside its tensor.
+    #[non_exhaustive]
+    OutOfBounds {
+        /// The name of the tensor that holds the index.
+        index: String,
+        /// The first of its values that is at fault.
+        value: i64,
+        /// The position that this gave, with the rest of the subscript.
+        position: i64,
+        /// The name of the tensor that was to be read or written.
+        tensor: String,
+        /// The axis of that tensor.
+        axis: usize,
+        /// The extent of that axis.
+        extent: usize,
+    },
     /// A tensor has more elements than can be addressed.
     #[non_exhaustive]
     TooLarge {
@@ -317,6 +333,26 @@ impl fmt::Display for Error {
                 "`{tensor}` has shape {expected:?}, but the array to write it to has {found:?}"
             ),
             Self::Arithmetic { tensor, fault } => write!(f, "{fault} in `{tensor}`"),
+            Self::OutOfBounds {
+                index,
+                value,
+                position,
+                tensor,
+                axis,
+                extent,
+            } => {
+                match value == position {
+                    true => write!(f, "index `{index}` holds {value}, which is")?,
+                    false => write!(
+                        f,
+                        "index `{index}` holds {value}, so position {position} is"
+                    )?,
+                }
+                write!(
+                    f,
+                    " out of bounds for axis {axis} of `{tensor}`, whose extent is {extent}"
+                )
+            }
             Self::TooLarge { tensor, shape } => write!(
                 f,
                 "`{tensor}` would have shape {shape:?}, which is too large to address"

@@ -6,6 +6,7 @@
 #![forbid(unsafe_code)]
 
 mod axes;
+mod body;
 mod builder;
 mod condition;
 mod element;
@@ -23,6 +24,7 @@ mod types;
 mod values;
 
 pub use axes::Axes;
+pub use body::Body;
 pub use builder::{Along, Builder, Node, NodeId, Nodes, Reduction};
 pub use condition::{Condition, Conditions, Relation};
 pub use element::{Bound, DType, Elem, Param};
@@ -30,9 +32,10 @@ pub use error::{Operand, RuleError};
 pub use extent::{Atom, Extent, Symbol, SymbolKind};
 pub use function::{Function, Reducer};
 pub use infer::{
-    LabelUse, broadcast, check_output, check_shape, order_steps, resolve_axes, resolve_axis,
+    LabelUse, broadcast, check_carried, check_gradient, check_output, check_shape, order_steps,
+    resolve_axes, resolve_axis,
 };
-pub use op::{Op, Subscript};
+pub use op::{Op, Positions, Subscript};
 pub use signature::{Instance, Signature};
 pub use solve::{Solution, solve};
 pub use sort::{sort_by, sort_by_key};

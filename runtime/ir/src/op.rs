@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::body::Body;
 use crate::element::Elem;
 use crate::extent::{Extent, Symbol};
 use crate::function::{Function, Reducer};
@@ -61,6 +62,32 @@ pub enum Op {
         shape: Vec<Extent>,
         subscripts: Vec<Subscript>,
     },
+    /// Reads the first operand at positions that the others, which are integers, help to give.
+    Gather(Positions),
+    /// The first operand with the second written at positions that the others help to give.
+    ///
+    /// The second broadcasts to the positions' shape. Where a position repeats, `adds` sums all
+    /// the values, and otherwise the last in C order stays.
+    Scatter {
+        positions: Positions,
+        adds: bool,
+    },
+    /// Floats from 0 up to 1 that depend on nothing but the operand, an `i64[]`, and the stream.
+    Uniform {
+        ty: Type,
+        stream: u64,
+    },
+    /// The operand itself, which a gradient takes for a constant.
+    StopGradient,
+    /// One of the values that `body` carries, after `count` steps. A negative count is 0.
+    ///
+    /// The operands are the first values of those that are carried, and then the body's other
+    /// inputs. Nodes with the same body, count and operands are one loop, which runs once.
+    Loop {
+        body: Arc<Body>,
+        count: Extent,
+        result: usize,
+    },
     /// The same elements in C order, under another shape.
     Reshape(Vec<Extent>),
     Concat {
@@ -88,6 +115,17 @@ pub struct Subscript {
     pub offset: Extent,
     /// `(axis, step)` pairs. A step that is not a known number must not be negative.
     pub steps: Vec<(usize, Extent)>,
+}
+
+/// A position in a tensor for each point of `shape`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Positions {
+    pub shape: Vec<Extent>,
+    /// One for each axis of the tensor.
+    pub subscripts: Vec<Subscript>,
+    /// The axes, in increasing order, along which an operand's value is added to the subscript.
+    /// These operands come last, broadcast to `shape`, and are checked by each run.
+    pub indexed: Vec<usize>,
 }
 
 impl Subscript {
@@ -129,6 +167,12 @@ impl Op {
             Self::CumSum { .. } => "cumsum",
             Self::Contract { .. } => "contract",
             Self::View { .. } => "view",
+            Self::Gather(_) => "gather",
+            Self::Scatter { adds: false, .. } => "scatter",
+            Self::Scatter { adds: true, .. } => "scatter_add",
+            Self::Uniform { .. } => "uniform",
+            Self::StopGradient => "stop_gradient",
+            Self::Loop { .. } => "loop",
             Self::Reshape(_) => "reshape",
             Self::Concat { .. } => "concat",
             Self::Ensure(_) => "ensure",
@@ -151,16 +195,25 @@ impl Op {
         let extent = |extent: &mut Extent| *extent = extent.substitute(value);
         let element = |elem: &mut Elem| *elem = elem.substitute(elems);
         match &mut op {
-            Self::Input(Type { elem, shape }) | Self::Variable(Type { elem, shape }) => {
-                element(elem);
-                shape.iter_mut().for_each(extent);
+            Self::Input(ty) | Self::Variable(ty) | Self::Uniform { ty, .. } => {
+                element(&mut ty.elem);
+                ty.shape.iter_mut().for_each(extent);
             }
             Self::Literal { elem, .. } | Self::Cast(elem) => element(elem),
             Self::Size { elem, extent: size } | Self::Iota { elem, extent: size } => {
                 element(elem);
                 extent(size);
             }
-            Self::View { shape, subscripts } => {
+            Self::View { shape, subscripts }
+            | Self::Gather(Positions {
+                shape, subscripts, ..
+            })
+            | Self::Scatter {
+                positions: Positions {
+                    shape, subscripts, ..
+                },
+                ..
+            } => {
                 shape.iter_mut().for_each(extent);
                 for Subscript { offset, steps } in subscripts {
                     extent(offset);
@@ -168,7 +221,12 @@ impl Op {
                 }
             }
             Self::Reshape(shape) | Self::Ensure(shape) => shape.iter_mut().for_each(extent),
+            Self::Loop { body, count, .. } => {
+                extent(count);
+                *body = Arc::new(body.substitute(value, elems));
+            }
             Self::Constant { .. }
+            | Self::StopGradient
             | Self::Map(_)
             | Self::Reduce { .. }
             | Self::CumSum { .. }

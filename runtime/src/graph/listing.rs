@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use eingraph_ir::{NodeId, Op, Subscript, Values, list};
+use eingraph_ir::{NodeId, Op, Positions, Subscript, Values, list};
 
 use super::{Entry, Graph};
 
@@ -64,7 +64,20 @@ pub(crate) fn detail(op: &Op) -> Option<String> {
             operands, output, ..
         } => Some(equation(operands, output)),
         Op::View { subscripts, .. } => Some(format!("[{}]", list(subscripts.iter().map(position)))),
+        Op::Gather(positions) | Op::Scatter { positions, .. } => Some(indexed(positions)),
+        Op::Uniform { stream, .. } => Some(format!("stream {stream}")),
+        Op::Loop {
+            body,
+            count,
+            result,
+        } => {
+            let nodes = body.nodes().len() - body.inputs();
+            Some(format!(
+                "value {result} after {count} steps of {nodes} nodes"
+            ))
+        }
         Op::Input(_)
+        | Op::StopGradient
         | Op::Literal { .. }
         | Op::Iota { .. }
         | Op::Map(_)
@@ -106,6 +119,20 @@ fn equation(operands: &[Vec<usize>], output: &[usize]) -> String {
     };
     let operands: Vec<String> = operands.iter().map(|labels| term(labels)).collect();
     format!("{}->{}", operands.join(","), term(output))
+}
+
+/// Subscripts in which `_` stands for the next index tensor.
+fn indexed(positions: &Positions) -> String {
+    let subscript =
+        |(axis, subscript)| match (positions.indexed.contains(&axis), position(subscript)) {
+            (false, own) => own,
+            (true, own) if own == "0" => "_".into(),
+            (true, own) => format!("_ + {own}"),
+        };
+    format!(
+        "[{}]",
+        list(positions.subscripts.iter().enumerate().map(subscript))
+    )
 }
 
 /// A subscript in terms of the view's own indices `i0`, `i1` and so on.

@@ -7,6 +7,7 @@ mod default;
 mod dot;
 mod draft;
 mod listing;
+mod loops;
 mod names;
 mod operations;
 mod scope;
@@ -156,28 +157,8 @@ impl Graph {
         scope: Option<&str>,
         build: impl FnOnce() -> Result<R>,
     ) -> Result<R> {
-        /// Also undoes a build that panics.
-        struct Undo<'a> {
-            graph: &'a Graph,
-            len: usize,
-            mark: usize,
-        }
-
-        impl Drop for Undo<'_> {
-            fn drop(&mut self) {
-                self.graph.write().undo(self.len, self.mark);
-            }
-        }
-
         let building = self.0.building.lock();
-        let undo = {
-            let store = self.read();
-            Undo {
-                graph: self,
-                len: store.entries().len(),
-                mark: store.names.mark(),
-            }
-        };
+        let undo = Undo::new(self);
         let result = match scope {
             Some(scope) => self.name_scope(scope, build),
             None => build(),
@@ -187,6 +168,37 @@ impl Graph {
             self.write().names.keep();
         }
         Ok(result)
+    }
+
+    /// Runs `build`, and then takes back whatever it has added.
+    fn tentatively<R>(&self, build: impl FnOnce() -> R) -> R {
+        let _building = self.0.building.lock();
+        let _undo = Undo::new(self);
+        build()
+    }
+}
+
+/// Takes back, when it is dropped, the nodes and names that came after it. A panic drops it too.
+struct Undo<'a> {
+    graph: &'a Graph,
+    len: usize,
+    mark: usize,
+}
+
+impl<'a> Undo<'a> {
+    fn new(graph: &'a Graph) -> Self {
+        let store = graph.read();
+        Self {
+            graph,
+            len: store.entries().len(),
+            mark: store.names.mark(),
+        }
+    }
+}
+
+impl Drop for Undo<'_> {
+    fn drop(&mut self) {
+        self.graph.write().undo(self.len, self.mark);
     }
 }
 

@@ -126,6 +126,11 @@ impl Describer {
             | Op::Read
             | Op::Assign
             | Op::IsSet
+            | Op::StopGradient
+            | Op::Gather(_)
+            | Op::Scatter { .. }
+            | Op::Uniform { .. }
+            | Op::Loop { .. }
             | Op::Group => Vec::new(),
         }
     }

@@ -158,7 +158,8 @@ impl Binder<'_> {
                     .collect();
                 return Ok(program.push(Kind::Concat { axis: *axis }, &pieces, dtype, shape));
             }
-            Op::Ensure(_) => return Ok(inputs[0]),
+            Op::Ensure(_) | Op::StopGradient => return Ok(inputs[0]),
+            op => return Err(Error::invalid(format!("`{}` cannot be planned", op.name()))),
         };
         Ok(program.push(kind, inputs, dtype, shape))
     }

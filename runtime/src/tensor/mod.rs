@@ -3,7 +3,9 @@
 mod axes;
 mod build;
 mod elementwise;
+mod indexing;
 mod ops;
+mod random;
 mod shape;
 mod typed;
 

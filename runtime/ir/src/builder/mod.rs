@@ -4,7 +4,9 @@
 //! everything here. An error's operand position counts the operands of the method that was called.
 
 mod contract;
+mod indexing;
 mod layout;
+mod random;
 mod reduce;
 
 pub use reduce::{Along, Reduction};

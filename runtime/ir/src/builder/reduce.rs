@@ -98,7 +98,7 @@ impl Builder<'_> {
             }
             Reduction::LogSumExp => {
                 // An infinite peak would turn into NaN when subtracted from itself.
-                let peak = self.reduce_keeping(Reducer::Max, x, &axes)?;
+                let peak = self.peak(x, &axes)?;
                 let size = self.map(Function::Abs, &[peak])?;
                 let infinity = self.scalar(Number::Float(f64::INFINITY), elem.clone())?;
                 let finite = self.map(Function::Lt, &[size, infinity])?;
@@ -120,7 +120,7 @@ impl Builder<'_> {
                 .into_iter()
                 .try_fold(x, |sum, axis| self.apply(Op::CumSum { axis }, &[sum]));
         }
-        let peak = self.reduce_keeping(Reducer::Max, x, &axes)?;
+        let peak = self.peak(x, &axes)?;
         let shifted = self.map(Function::Sub, &[x, peak])?;
         if along == Along::LogSoftmax {
             let log_sum = self.log_sum_exp(shifted, &axes)?;
@@ -129,6 +129,12 @@ impl Builder<'_> {
         let weights = self.map(Function::Exp, &[shifted])?;
         let total = self.reduce_keeping(Reducer::Sum, weights, &axes)?;
         self.map(Function::Div, &[weights, total])
+    }
+
+    /// What is subtracted against overflow. It cancels, so a gradient need not follow it.
+    fn peak(&mut self, x: NodeId, axes: &[usize]) -> Built {
+        let peak = self.reduce_keeping(Reducer::Max, x, axes)?;
+        self.apply(Op::StopGradient, &[peak])
     }
 
     fn log_sum_exp(&mut self, shifted: NodeId, axes: &[usize]) -> Built {

@@ -8,9 +8,11 @@ use crate::extent::Extent;
 use crate::op::Subscript;
 use crate::types::{Type, count, list};
 
+/// The bounds of the `indexed` axes are left to the run.
 pub(super) fn view(
     shape: &[Extent],
     subscripts: &[Subscript],
+    indexed: &[usize],
     x: Operand<'_>,
     conditions: &mut Conditions,
 ) -> Result<Type, RuleError> {
@@ -48,6 +50,9 @@ pub(super) fn view(
             }
         }
         check_arithmetic(&(&first + &last))?;
+        if indexed.contains(&axis) {
+            continue;
+        }
         let outside = |position: &Extent| {
             let message = format!(
                 "position {position} is out of bounds for axis {axis} of {x}, which has extent {extent}"

@@ -5,13 +5,16 @@
 
 mod contract;
 mod elements;
+mod indexing;
 mod layout;
+mod loops;
 mod state;
 
 pub(crate) use contract::label_extents;
 pub use contract::{LabelUse, check_output, order_steps};
 pub use elements::broadcast;
 pub(crate) use elements::{accept, common};
+pub use loops::check_carried;
 
 use crate::condition::Conditions;
 use crate::element::{Bound, DType, Elem};
@@ -76,7 +79,29 @@ impl Op {
                 contract::contract(labels, output, operands, conditions)?
             }
             (Self::View { shape, subscripts }, &[x]) => {
-                layout::view(shape, subscripts, x, conditions)?
+                layout::view(shape, subscripts, &[], x, conditions)?
+            }
+            (Self::Gather(positions), [x, indices @ ..]) => {
+                indexing::gather(positions, *x, indices, conditions)?
+            }
+            (Self::Scatter { positions, adds }, [x, update, indices @ ..]) => {
+                indexing::scatter(positions, *adds, [*x, *update], indices, conditions)?
+            }
+            (Self::Uniform { ty, .. }, &[seed]) => {
+                check_random("uniform", ty, seed)?;
+                ty.clone()
+            }
+            (Self::StopGradient, &[x]) => x.ty.clone(),
+            (
+                Self::Loop {
+                    body,
+                    count,
+                    result,
+                },
+                _,
+            ) => {
+                check_arithmetic(count)?;
+                loops::result(body, *result, operands, conditions)?
             }
             (Self::Reshape(shape), &[x]) => layout::reshape(shape, x, conditions)?,
             (Self::Concat { axis }, [_, ..]) => layout::concat(*axis, operands, conditions)?,
@@ -166,6 +191,47 @@ fn no_such_axis(axis: impl std::fmt::Display, x: Operand<'_>) -> RuleError {
     ))
     .note(x.typed())
     .at(0)
+}
+
+/// Refuses a gradient of `loss` with respect to `x` that has no meaning. It has the type of `x`.
+pub fn check_gradient(loss: Operand<'_>, x: Operand<'_>) -> Result<(), RuleError> {
+    let refusal =
+        |needs: &str| RuleError::new(format!("`grad` needs {needs}, but {}", loss.typed())).at(0);
+    if loss.ty.rank() > 0 {
+        return Err(refusal("a scalar loss").help("sum or average it first"));
+    }
+    if !loss.ty.elem.is_in(Bound::Float.members()) {
+        return Err(match &loss.ty.elem {
+            Elem::Param(param) => refusal("a loss that is a real float")
+                .help(format!("write `{}: Float`", param.name)),
+            elem if elem.is_in(Bound::Field.members()) => {
+                refusal("a real loss").help("take `re`, `im` or `abs` of it first")
+            }
+            _ => refusal("a loss that is a float"),
+        });
+    }
+    if !x.ty.elem.is_in(Bound::Field.members()) {
+        let message = format!(
+            "`grad` is with respect to floats or complex numbers, but {}",
+            x.typed()
+        );
+        return Err(RuleError::new(message).at(1));
+    }
+    Ok(())
+}
+
+pub(crate) fn check_random(name: &str, ty: &Type, seed: Operand<'_>) -> Result<(), RuleError> {
+    if *seed.ty != Type::new(DType::I64, Vec::new()) {
+        let message = format!("the seed of `{name}` must be i64[], but {}", seed.typed());
+        return Err(RuleError::new(message).at(0));
+    }
+    match ty.elem.is_in(Bound::Float.members()) {
+        true => Ok(()),
+        false => Err(RuleError::new(format!(
+            "`{name}` gives f32 or f64, not {}",
+            ty.elem
+        ))),
+    }
 }
 
 fn filled(elem: Elem, shape: &[usize], len: usize) -> Result<Type, RuleError> {

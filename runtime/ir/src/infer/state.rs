@@ -33,7 +33,7 @@ pub(super) fn assign(
     })
 }
 
-fn same_type(
+pub(super) fn same_type(
     expected: &Type,
     found: &Type,
     conditions: &mut Conditions,

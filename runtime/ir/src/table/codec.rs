@@ -5,12 +5,13 @@
 use std::sync::Arc;
 
 use super::{Row, Scope, Step, Table};
-use crate::builder::NodeId;
+use crate::body::Body;
+use crate::builder::{Node, NodeId};
 use crate::condition::{Condition, Relation};
 use crate::element::{Bound, DType, Elem, Param};
 use crate::extent::{Atom, Extent, Symbol, SymbolKind};
 use crate::function::{Function, Reducer};
-use crate::op::{Op, Subscript};
+use crate::op::{Op, Positions, Subscript};
 use crate::types::Type;
 use crate::values::{Number, Values};
 
@@ -81,6 +82,7 @@ converted! {
     Bound as usize: |&x| x as usize, |n| Bound::ALL.get(n).copied();
     Function as usize: |&x| x as usize, |n| Function::ALL.get(n).copied();
     Reducer as usize: |&x| x as usize, |n| Reducer::ALL.get(n).copied();
+    Arc<Body> as (Vec<(Arc<str>, Node)>, Vec<NodeId>): |body| (body.nodes().to_vec(), body.results().to_vec()), |(nodes, results)| Body::new(nodes, results).ok().map(Arc::new);
     Extent as Vec<(i64, Vec<Atom>)>: terms, |terms| Some(polynomial(terms));
 }
 
@@ -151,6 +153,8 @@ structs! {
     Symbol { kind, id, name }
     Type { elem, shape }
     Subscript { offset, steps }
+    Positions { shape, subscripts, indexed }
+    Node { op, inputs, ty, conditions }
     Condition { left, relation, right, message }
 }
 
@@ -211,6 +215,11 @@ enums! {
         16 Assign,
         17 IsSet,
         18 Group,
+        19 Gather(positions),
+        20 Scatter { positions, adds },
+        21 Uniform { ty, stream },
+        22 StopGradient,
+        23 Loop { body, count, result },
     }
 }
 
