@@ -292,6 +292,7 @@ impl<'a> Description<'a> {
                 shape,
                 subscripts: each(self.def, ARGUMENTS, |text| subscript(text, dimensions))?,
             },
+            ("stop_gradient", []) => Op::StopGradient,
             ("reshape", []) => Op::Reshape(shape),
             ("concat", [text]) => Op::Concat { axis: axis(text)? },
             ("ensure", []) => Op::Ensure(shape),

@@ -222,7 +222,8 @@ impl Writer<'_> {
             Op::View { subscripts, .. } => self.view(&operands[0], shape, subscripts),
             Op::Reshape(_) => self.reshape(&operands[0], shape),
             Op::Concat { axis } => self.concat(operands, *axis, shape),
-            Op::Ensure(_) | Op::StopGradient => self.ensure(&operands[0], shape),
+            Op::Ensure(_) => self.ensure(&operands[0], shape),
+            Op::StopGradient => self.typed("StopGradient", &[&operands[0]], dtype, shape),
             Op::Gather(_) | Op::Scatter { .. } | Op::Uniform { .. } | Op::Loop { .. } => {
                 self.placeholder(dtype, shape)
             }

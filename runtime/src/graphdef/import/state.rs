@@ -36,9 +36,11 @@ pub(super) fn rule(op: &str) -> Option<Rule> {
             call.update(Function::Sub, change)
         },
         "Identity" => identity,
-        "StopGradient" | "PreventGradient" | "Snapshot" | "DeepCopy" | "GuaranteeConst" => {
-            |call| call.x(0)
-        }
+        "StopGradient" | "PreventGradient" => |call| {
+            let x = call.x(0)?;
+            call.apply(Op::StopGradient, &[x])
+        },
+        "Snapshot" | "DeepCopy" | "GuaranteeConst" => |call| call.x(0),
         "IdentityN" => |call| {
             let values = call.all()?;
             call.outputs(values)

@@ -56,7 +56,7 @@ impl Statics {
         };
         let inputs: Vec<Array> = node.inputs.iter().map(array).collect::<Option<_>>()?;
         let (shape, dtype) = (small_shape(node)?, node.ty.elem.known()?);
-        if let (Op::Ensure(_) | Op::Reshape(_), [x]) = (&node.op, &inputs[..]) {
+        if let (Op::Ensure(_) | Op::Reshape(_) | Op::StopGradient, [x]) = (&node.op, &inputs[..]) {
             return Some(Rc::clone(&x.elements));
         }
         let len: usize = shape.iter().product();
