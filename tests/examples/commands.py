@@ -1,0 +1,190 @@
+"""Checks the examples by their command lines, at small sizes.
+
+    commands.py FOLDER [unittest's arguments, such as the name of a class]
+
+FOLDER holds the built examples. `Embed` and `Generate` download their models on the first run.
+"""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import unittest
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+import numpy as np
+
+EXAMPLES = Path(sys.argv[1])
+DATA = Path(__file__).parent.parent / "data"
+
+
+def references(example: str, file: str) -> Any:
+    return json.loads((DATA / file).read_text(encoding="utf-8"))[example]
+
+
+class Example(unittest.TestCase):
+    """A subclass checks the example of its own name."""
+
+    def command(self, *arguments: object) -> list[str]:
+        return [str(EXAMPLES / type(self).__name__.lower()), *map(str, arguments)]
+
+    def output(self, *arguments: object) -> str:
+        done = subprocess.run(self.command(*arguments), capture_output=True)
+        self.assertEqual(done.returncode, 0, done.stderr.decode())
+        return done.stdout.decode()
+
+    def last_line(self, word: str, *arguments: object) -> list[float]:
+        first, *numbers = self.output(*arguments).splitlines()[-1].split()
+        self.assertEqual(first, word)
+        return [float(number) for number in numbers]
+
+    def refuses(self, reason: str, *arguments: object) -> None:
+        done = subprocess.run(self.command(*arguments), capture_output=True, text=True)
+        self.assertEqual(done.returncode, 1, done.stderr)
+        self.assertRegex(done.stderr, f"^error: .*{re.escape(reason)}")
+
+    def check_manners(self, *arguments: object) -> None:
+        """Help, an unknown option, and a run with these arguments whose reader has gone."""
+        self.assertIn("Usage:", self.output("--help"))
+        self.refuses("--colour", "--colour")
+        reader, writer = os.pipe()
+        os.close(reader)
+        done = subprocess.run(self.command(*arguments), stdout=writer, stderr=subprocess.PIPE)
+        os.close(writer)
+        self.assertEqual((done.returncode, done.stderr), (0, b""))
+
+    def folder(self) -> Path:
+        folder = tempfile.TemporaryDirectory()
+        self.addCleanup(folder.cleanup)
+        return Path(folder.name)
+
+
+class Circuit(Example):
+    SMALL = ("--rows", 4, "--columns", 4, "--memory", "128K")
+
+    def test_slices_agree_with_a_state_vector(self) -> None:
+        self.assertRegex(self.output(*self.SMALL, "--plan"), r"sum of \d+ slices")
+        self.assertIn("a state vector agrees", self.output(*self.SMALL))
+
+    def test_odd_grids_agree_with_a_state_vector(self) -> None:
+        for rows, columns, depth in [(1, 1, 0), (1, 1, 3), (1, 7, 9), (5, 1, 2), (3, 3, 20)]:
+            output = self.output("--rows", rows, "--columns", columns, "--depth", depth)
+            self.assertIn("a state vector agrees", output)
+
+    def test_only_the_seed_changes_the_amplitude(self) -> None:
+        size = ("--rows", 5, "--columns", 5, "--memory", "4M")
+        runs = [(1, 1), (1, 3), (2, 3)]
+        one, three, other = (self.last_line("amplitude", *size, "--seed", s, "--threads", t) for s, t in runs)
+        self.assertEqual(one, three)
+        self.assertNotEqual(one, other)
+
+    def test_the_default_is_sliced_and_takes_about_ten_seconds(self) -> None:
+        """The work depends on the planner's search. One core does about 8e9 of these flops a second."""
+        plan = self.output("--plan")
+        self.assertRegex(plan, r"sum of \d\d+ slices")
+        [flops] = re.findall(r"planned: (\S+) flops", plan)
+        self.assertTrue(4e10 < float(flops) < 16e10, f"choose another default size: this has {flops} flops")
+
+    def test_manners(self) -> None:
+        self.check_manners(*self.SMALL)
+        self.refuses("--threads takes", "--threads", 0)
+        self.refuses("--seed takes", "--seed", "x")
+        self.refuses("--memory takes", "--memory", "99999999999G")
+        self.refuses("memory limit", "--rows", 2, "--columns", 2, "--memory", 1)
+
+
+class Dmrg(Example):
+    def test_energies_agree_with_numpy(self) -> None:
+        pair = np.array([[1, 0, 0, 0], [0, -1, 2, 0], [0, 2, -1, 0], [0, 0, 0, 1]]) / 4
+        for sites in [2, 3, 6, 11]:
+            terms = (
+                np.kron(np.kron(np.eye(2**i), pair), np.eye(2 ** (sites - i - 2))) for i in range(sites - 1)
+            )
+            exact = np.linalg.eigvalsh(sum(terms, np.zeros(())))[0]
+            [energy] = self.last_line("energy", "--sites", sites, "--bond", 32)
+            self.assertAlmostEqual(energy, exact, delta=1e-9)
+
+    def test_more_states_lower_the_energy(self) -> None:
+        [few], [more], [most] = (
+            self.last_line("energy", "--sites", 16, "--bond", bond) for bond in [1, 8, 16]
+        )
+        self.assertTrue(few > more > most > more - 1e-3, (few, more, most))
+
+    def test_manners(self) -> None:
+        self.check_manners("--sites", 4)
+        self.refuses("--sites takes", "--sites", 1)
+        self.refuses("--bond takes", "--bond", 0)
+
+
+class Train(Example):
+    def test_it_learns_and_resumes_to_the_same_bits(self) -> None:
+        whole, parts = self.folder(), self.folder()
+        [accuracy] = self.last_line("accuracy", "--out", whole, "--seed", 7, "--steps", 250)
+        self.assertGreater(accuracy, 0.7)
+        self.output("--out", parts, "--seed", 7, "--steps", 1)
+        for steps in [130, 130, 250]:
+            self.output("--out", parts, "--resume", "--steps", steps)
+        for file in ["checkpoint.safetensors", "loss.svg"]:
+            self.assertTrue((whole / file).read_bytes() == (parts / file).read_bytes(), f"{file} differs")
+        [line] = ElementTree.parse(whole / "loss.svg").findall("{*}polyline")
+        self.assertEqual(len(line.attrib["points"].split()), 250)
+
+    def test_manners(self) -> None:
+        out = self.folder()
+        self.refuses("checkpoint.safetensors", "--out", out, "--resume")
+        self.check_manners("--out", out, "--steps", 2)
+        self.refuses("--steps takes", "--steps", 0)
+        self.refuses("has done 2", "--out", out, "--resume", "--steps", 1)
+        self.refuses("checkpoint's is 0", "--out", out, "--resume", "--seed", 1)
+        self.refuses("cannot make", "--out", out / "loss.svg")
+
+
+class Embed(Example):
+    def test_vectors_agree_with_pytorch(self) -> None:
+        for file in ["models.json", "models_edges.json"]:
+            expected = references("embed", file)
+            vectors = json.loads(self.output("--json", "--", *expected["sentences"]))
+            np.testing.assert_allclose(vectors, expected["vectors"], rtol=0, atol=1e-4)
+
+    def test_several_batches_keep_their_order(self) -> None:
+        expected = references("embed", "models.json")
+        vectors = json.loads(self.output("--json", *expected["sentences"] * 12))
+        np.testing.assert_allclose(vectors, expected["vectors"] * 12, rtol=0, atol=1e-4)
+
+    def test_the_table_holds_cosines(self) -> None:
+        expected = references("embed", "models.json")
+        rows = [line.split()[1:4] for line in self.output(*expected["sentences"]).splitlines()[1:]]
+        vectors = np.array(expected["vectors"])
+        np.testing.assert_allclose(np.array(rows, dtype=float), vectors @ vectors.T, rtol=0, atol=0.006)
+
+    def test_manners(self) -> None:
+        self.check_manners("Hello")
+        self.refuses("no sentence")
+        self.refuses("tokenizer.json", "--model", self.folder(), "Hello")
+
+
+class Generate(Example):
+    def test_tokens_and_text_are_those_of_pytorch(self) -> None:
+        for file in ["models.json", "models_edges.json"]:
+            for run in references("generate", file)["runs"]:
+                with self.subTest(prompt=run["prompt"][:40]):
+                    arguments = ("--tokens", run.get("limit", len(run["tokens"])), "--", run["prompt"])
+                    self.assertEqual(json.loads(self.output("--json", *arguments)), run["tokens"])
+                    self.assertEqual(self.output(*arguments), run["text"] + "\n")
+
+    def test_manners(self) -> None:
+        self.check_manners("Hello")
+        self.assertEqual(self.output("--json", "--tokens", 0, "Hello"), "[]\n")
+        self.refuses("no prompt")
+        self.refuses("several prompts", "Hello", "world")
+        self.refuses("--tokens takes", "--tokens", -1, "Hello")
+        self.refuses("has 1025 tokens", " a" * 1025)
+        self.refuses("tokenizer.json", "--model", self.folder(), "Hello")
+
+
+if __name__ == "__main__":
+    unittest.main(argv=[sys.argv[0], *sys.argv[2:]], verbosity=2)
