@@ -262,12 +262,33 @@ impl Generator {
         }
     }
 
+    /// Reads or writes `x` at some positions along `axis`.
+    fn index(&mut self, x: &AnyTensor, axis: usize) -> Result<AnyTensor> {
+        let (mut shape, along) = (shape(x), axis as isize);
+        let extent = shape[axis];
+        let count = self.rng.usize(1..=extent);
+        let indices: Vec<i32> = (0..count).map(|_| self.rng.i32(0..extent as i32)).collect();
+        let indices = self.case.graph.constant(&indices)?;
+        shape[axis] = count;
+        match self.rng.u8(..6) {
+            0 => x.slice(along, extent - 1, count, -1),
+            1 => x.windows(along, count.min(3), 2)?.max(&[along + 1]),
+            2 => {
+                let width = |own| (usize::from(own == axis), 2 * usize::from(own == axis));
+                x.pad(&Vec::from_iter((0..x.rank()).map(width)), 0.5)
+            }
+            3 => x.scatter(&indices, along, self.partner(&shape)?),
+            4 => x.scatter_add(&indices, along, self.partner(&shape)?),
+            _ => x.gather(&indices, along),
+        }
+    }
+
     fn step(&mut self, x: &AnyTensor) -> Result<AnyTensor> {
         let mut shape = shape(x);
         let last = x.rank() - 1;
         let axis = [last, self.rng.usize(..=last)][self.rng.usize(..2)];
         let width = self.extent(size(&shape[..last]).max(shape[last]));
-        match self.rng.u8(..20) {
+        match self.rng.u8(..23) {
             0 | 1 => self.unary(x),
             2 => self.reduce(x, &[axis as isize]),
             3 => x.softmax(axis as isize),
@@ -311,6 +332,15 @@ impl Generator {
                     true => y.reshape(&shape[..]),
                     false => Ok(y),
                 }
+            }
+            18 | 19 => self.index(x, axis),
+            20 => {
+                let (graph, partner) = (self.case.graph.clone(), self.partner(&shape)?);
+                let mut last = graph.repeat(self.rng.usize(..4), &[x], |_, carried| {
+                    let y = self.binary(&carried[0], &partner.tanh()?)?;
+                    Ok(vec![y.softmax(axis as isize)?])
+                })?;
+                Ok(last.remove(0))
             }
             _ => {
                 let partner = self.partner(&shape)?;

@@ -96,7 +96,17 @@ fn compare(count: u64, style: Style) -> Result<Plans> {
 
 #[test]
 fn small_graphs_keep_their_values() -> Result<()> {
-    compare(400, SMALL)?.assert_seen(20, &["contract", "in place", "sub, exp, sum, div"]);
+    compare(400, SMALL)?.assert_seen(
+        20,
+        &[
+            "contract",
+            "in place",
+            "sub, exp, sum, div",
+            "gather",
+            "scatter",
+            "steps of:",
+        ],
+    );
     Ok(())
 }
 

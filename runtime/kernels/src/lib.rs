@@ -6,9 +6,11 @@
 
 mod buffer;
 mod contract;
+mod indexed;
 mod level;
 mod math;
 mod operand;
+mod random;
 mod region;
 mod scan;
 mod scratch;
@@ -17,8 +19,10 @@ mod tile;
 
 pub use buffer::{Buffer, prefer_huge_pages};
 pub use contract::{ContractAxis, Contraction, PackedLayout, Side};
+pub use indexed::{Indexed, Indexing, OutOfBounds, Row, Subscript, Transfer};
 pub use level::Level;
 pub use operand::{Input, Output, Reach, Stored};
+pub use random::Uniform;
 pub use region::{Access, Fault, Region, RegionAxis, RegionKernel, Store, Value};
 pub use scan::Scan;
 pub use scratch::with_scratch;

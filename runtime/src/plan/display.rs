@@ -61,12 +61,13 @@ enum Work {
     Fused(Vec<&'static str>),
     Product([(Arc<str>, Shape); 2]),
     Loop { pieces: f64, adds: bool },
+    Steps(usize),
 }
 
 impl Summary {
     pub(super) fn fused(term: &Term, operations: Vec<&'static str>, points: f64) -> Self {
         let slow = [
-            "exp", "log", "sin", "cos", "tanh", "erf", "sigmoid", "pow", "cumsum",
+            "exp", "log", "sin", "cos", "tanh", "erf", "sigmoid", "pow", "cumsum", "uniform",
         ];
         let passes = operations
             .iter()
@@ -107,6 +108,16 @@ impl Summary {
             adds: repeat.adds,
         };
         Self::new(term, work, total(Schedule::flops), total(Schedule::cost))
+    }
+
+    pub(super) fn iterated<K>(first: &Term, count: usize, body: &Schedule<K>) -> Self {
+        let times = count as f64;
+        Self::new(
+            first,
+            Work::Steps(count),
+            times * body.flops(),
+            times * body.cost(),
+        )
     }
 
     fn new(term: &Term, work: Work, flops: f64, cost: f64) -> Self {
@@ -151,6 +162,7 @@ impl Summary {
                 });
                 format!("contract {a} with {b}")
             }
+            Work::Steps(steps) => count(*steps, "step", "steps"),
             Work::Loop { pieces, adds: true } => format!("sum of {pieces} slices"),
             Work::Loop {
                 pieces,
@@ -179,6 +191,7 @@ fn rows(schedule: &Schedule, prefix: &str, table: &mut Vec<[String; 4]>) {
             Kernel::Loop(repeat) => {
                 work += &format!(" by {}:", list(repeat.axes.iter().map(chunking)))
             }
+            Kernel::Iterate(_) => work += " of:",
             _ if summary.is_in_place => work += " (in place)",
             _ => {}
         }
@@ -187,8 +200,14 @@ fn rows(schedule: &Schedule, prefix: &str, table: &mut Vec<[String; 4]>) {
         }
         let ty = format!("{}[{}]", summary.dtype, list(&summary.shape));
         table.push([number.clone(), printable(&summary.name), ty, work]);
-        if let Kernel::Loop(repeat) = &step.kernel {
-            rows(&repeat.bodies[0], &format!("{number}."), table);
+        match &step.kernel {
+            Kernel::Loop(repeat) => rows(&repeat.bodies[0], &format!("{number}."), table),
+            Kernel::Iterate(steps) => {
+                rows(&steps.body, &format!("{number}."), table);
+                let carried = &step.inputs[..steps.body.results.len()];
+                writers.extend(carried.iter().map(|&slot| (slot, number.clone())));
+            }
+            _ => {}
         }
         writers.insert(step.output, number);
     }

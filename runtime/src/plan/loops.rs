@@ -1,7 +1,7 @@
-//! A computation that runs piece by piece, so that its intermediates are only ever pieces.
+//! Programs that run many times: a computation piece by piece, and the steps of a user's loop.
 //!
-//! Tiling makes such loops to keep intermediates in the cache, and slicing to keep them under the
-//! memory limit.
+//! Tiling makes loops over pieces to keep intermediates in the cache, and slicing to keep them
+//! under the memory limit.
 
 use smallvec::SmallVec;
 
@@ -31,19 +31,13 @@ pub(super) struct Loop {
     pub(super) bodies: Vec<Program>,
 }
 
-/// Loops are never compared, but the other kinds of term are.
-impl PartialEq for Loop {
-    fn eq(&self, other: &Self) -> bool {
-        std::ptr::eq(self, other)
-    }
-}
-
-impl Eq for Loop {}
-
-impl std::hash::Hash for Loop {
-    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
-        std::ptr::hash(self, state);
-    }
+/// A body that runs `count` times, each on the results of the time before.
+#[derive(Debug)]
+pub(super) struct Iteration {
+    pub(super) count: usize,
+    /// Its feeds are the number of the step and then the term's inputs. Its results are the next
+    /// values of the first of those inputs.
+    pub(super) body: Program,
 }
 
 impl LoopAxis {

@@ -7,6 +7,7 @@
 mod bind;
 mod display;
 mod index_map;
+mod indexed;
 mod loops;
 mod lower;
 mod network;
@@ -21,7 +22,7 @@ use eingraph_kernels::Level;
 pub use display::Plan;
 pub(crate) use display::Summary;
 use lower::{Boundary, Work};
-pub(crate) use run::{Context, Observer, Packs, Workspaces};
+pub(crate) use run::{Context, Journal, Observer, Packs, Workspaces};
 pub(crate) use schedule::Schedule;
 use term::Program;
 
@@ -62,6 +63,8 @@ impl Schedule {
             feeds: (feeds.map(|(n, feed)| (feed.strides.into(), pruned.is_steady(n)))).collect(),
             destinations: destinations.iter().map(|to| to.strides.into()).collect(),
             is_protected: !destinations.is_empty(),
+            updates: pruned.updates(),
+            is_carried: false,
         };
         let program = rewrite::order(program, options);
         let draft = |cap| {

@@ -4,10 +4,11 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use eingraph_ir::{DType, Function};
-use eingraph_kernels::{Contraction, Reach, RegionKernel, Scan};
+use eingraph_kernels::{Contraction, Indexed, Reach, RegionKernel, Scan, Uniform};
 use smallvec::SmallVec;
 
 use super::Summary;
+use super::indexed::Index;
 use super::loops::LoopAxis;
 use super::term::{Constant, Shape};
 
@@ -24,6 +25,9 @@ pub(crate) struct Schedule<K = Kernel> {
     /// The bytes of the one block that holds all temporaries.
     pub(super) workspace: usize,
     pub(super) results: Vec<(DType, Shape)>,
+    /// The results that must start as a copy of a feed, each with that feed. The steps change
+    /// only a small part of them, and note which in the run's journal.
+    pub(crate) patched: Vec<(usize, usize)>,
     /// The workspace and the results that a run allocates.
     pub(super) peak_bytes: usize,
 }
@@ -68,7 +72,25 @@ pub(crate) enum Kernel {
     /// A product that takes the operand at this position packed.
     Packed(Contraction, usize),
     Scan(Scan),
+    /// Its inputs are what it reads from, its indices and its workspace.
+    Indexed(Box<Indexed>, Vec<Index>),
+    Uniform(Uniform),
     Loop(Box<Repeat>),
+    Iterate(Box<Steps>),
+}
+
+/// An [`Iteration`](super::loops::Iteration) with its body planned. Its step's inputs are the
+/// body's feeds but the first, and then the spares. Its output is the body's workspace.
+///
+/// A carried value is dense and has a buffer to itself. It is the body's result, and its feed too.
+#[derive(Debug)]
+pub(super) struct Steps<K = Kernel> {
+    pub(super) count: usize,
+    /// Where each feed starts in its buffer.
+    pub(super) offsets: Vec<isize>,
+    /// The carried values that the body cannot write over. Each takes turns with a spare.
+    pub(super) doubled: Vec<usize>,
+    pub(super) body: Schedule<K>,
 }
 
 /// Each value of a region that may fault: its position, its function and the tensor that it is for.

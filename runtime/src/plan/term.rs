@@ -12,7 +12,8 @@ use eingraph_ir::{DType, Function, Number, Reducer, Values};
 use smallvec::SmallVec;
 
 use super::index_map::{Affine, IndexMap};
-use super::loops::Loop;
+use super::indexed::Indexed;
+use super::loops::{Iteration, Loop};
 use super::network::{Labels, Network};
 use super::run::Packs;
 use crate::error::{Error, Result};
@@ -72,7 +73,47 @@ pub(super) enum Kind {
     Concat {
         axis: usize,
     },
-    Loop(Arc<Loop>),
+    /// Two `Copy` terms that nothing else reads: the second is written into the first, at a map
+    /// that uses each of its axes once.
+    Overlay(IndexMap),
+    /// The inputs are the table and the indices, which are `i64` and have the term's shape.
+    Gather(Box<Indexed>),
+    /// It writes into its first input, a `Copy` that nothing else reads. The update and the
+    /// indices follow, with one shape.
+    Scatter(Box<Indexed>),
+    /// A vector, from a seed.
+    Uniform {
+        stream: u64,
+    },
+    Loop(Unique<Loop>),
+    /// It has no value, but changes its first inputs. Each is a `Copy` that only a `Final` reads too.
+    Iterate(Unique<Iteration>),
+    /// Its second input, as the `Iterate` that is its first has left it.
+    Final,
+}
+
+/// Something that is equal only to itself.
+#[derive(Debug)]
+pub(super) struct Unique<T>(pub(super) Arc<T>);
+
+impl<T> Clone for Unique<T> {
+    fn clone(&self) -> Self {
+        Self(Arc::clone(&self.0))
+    }
+}
+
+impl<T> PartialEq for Unique<T> {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl<T> Eq for Unique<T> {}
+
+impl<T> Hash for Unique<T> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        Arc::as_ptr(&self.0).hash(state);
+    }
 }
 
 /// Elements in C order. Two constants are equal if they share memory, or are one number, bit for bit.
@@ -134,18 +175,20 @@ impl Term {
 
     /// Whether a step writes this, wherever it is told to.
     pub(super) fn is_computed(&self) -> bool {
-        use Kind::{Carried, Constant, Empty, Feed, Reshape, View};
+        use Kind::{Carried, Constant, Empty, Feed, Final, Reshape, View};
         !matches!(
             self.kind,
-            Empty | Feed(_) | Carried | Constant(_) | View(_) | Reshape
+            Empty | Feed(_) | Carried | Constant(_) | View(_) | Reshape | Final
         )
     }
 
-    /// Whether computing this may end in an arithmetic error.
+    /// Whether computing this may end in an error.
     pub(super) fn may_fault(&self) -> bool {
         match &self.kind {
             Kind::Map(Function::Div | Function::Rem | Function::Pow) => self.dtype.is_integer(),
-            Kind::Loop(each) => each.bodies[0].terms.iter().any(Self::may_fault),
+            Kind::Gather(at) | Kind::Scatter(at) => !at.indices.is_empty(),
+            Kind::Loop(Unique(each)) => each.bodies[0].terms.iter().any(Self::may_fault),
+            Kind::Iterate(Unique(steps)) => steps.body.terms.iter().any(Self::may_fault),
             _ => false,
         }
     }
@@ -239,6 +282,7 @@ impl Program {
                 })
             }
             Kind::Reduce { .. } => self[term.inputs[0]].size() as f64,
+            Kind::Scatter(_) => self[term.inputs[1]].size() as f64,
             _ => term.size() as f64,
         }
     }
@@ -271,6 +315,20 @@ impl Program {
         new.results = self.results.iter().map(|&result| ids[result]).collect();
         new.targets = self.targets.iter().map(|&target| ids[target]).collect();
         Ok(new)
+    }
+
+    /// Replaces the body of each `Iterate`.
+    pub(super) fn map_bodies<E>(
+        &mut self,
+        replace: &dyn Fn(&Self) -> Result<Self, E>,
+    ) -> Result<(), E> {
+        for term in &mut self.terms {
+            if let Kind::Iterate(Unique(steps)) = &mut term.kind {
+                let body = replace(&steps.body)?;
+                *steps = Arc::new(Iteration { body, ..**steps });
+            }
+        }
+        Ok(())
     }
 
     /// `term` as it is, on other inputs.

@@ -53,6 +53,7 @@ impl Engine {
             threads: &self.threads,
             workspaces: &self.workspaces,
             observer: None,
+            journal: None,
         }
     }
 }

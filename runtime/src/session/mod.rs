@@ -117,7 +117,7 @@ impl Session {
     /// another graph, a needed input is not fed, a tensor is fed twice, a feed has the wrong
     /// element type or shape, two feeds disagree on a dimension, a variable has no value or two
     /// unordered assigns, or there is not enough memory. During the run: if an integer is divided
-    /// by zero or raised to a negative power. A run that fails changes no variable.
+    /// by zero or raised to a negative power, or an index is out of bounds. A run that fails changes no variable.
     pub fn run<F: Fetch>(&self, fetches: F, feeds: Feeds<'_>) -> Result<F::Output> {
         let open = self.open()?;
         let plans = open.plans_for(&fetches, &feeds)?;

@@ -1,7 +1,7 @@
 //! What a session holds until it is closed, and the course of a run that uses variables.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError};
 
 use eingraph_ir::{NodeId, sort_by_key};
 use smallvec::SmallVec;
@@ -9,11 +9,11 @@ use smallvec::SmallVec;
 use super::cache::Cache;
 use super::callable::{Engine, Plans};
 use super::prune::{Pruned, Request};
-use super::state::{State, Value};
+use super::state::{Change, State, Value};
 use crate::array::{AnyArray, AnyFeed, ArrayIn, ArrayOut, Results};
 use crate::error::{Error, Result};
 use crate::graph::{Entry, Graph};
-use crate::plan::{Context, Schedule};
+use crate::plan::{Context, Journal, Schedule};
 
 pub(super) type Snapshot = SmallVec<[Arc<Value>; 8]>;
 
@@ -51,24 +51,52 @@ impl Open {
         feeds.extend(values.iter().map(|value| value.feed()));
         feeds.extend(are_set.into_iter().map(AnyFeed::erase));
 
-        let mut assigned = Snapshot::new();
+        let (mut assigned, mut journal) = (Snapshot::new(), Vec::new());
+        let assigns = || {
+            let mut patched = schedule.patched.iter().peekable();
+            (pruned.fetches.len()..)
+                .zip(&pruned.assigns)
+                .map(move |(result, (variable, _))| {
+                    let feed = patched.next_if(|(own, _)| *own == result);
+                    (variable, feed.map(|(_, feed)| feed - pruned.feeds.len()))
+                })
+        };
         if let Some(turn) = &turn {
-            for (variable, _) in &pruned.assigns {
-                assigned.push(turn.blank(variable)?);
+            for (variable, present) in assigns() {
+                let (blank, rows) = turn.blank(variable, present.map(|read| &*values[read]))?;
+                assigned.push(blank);
+                journal.extend(present.map(|_| rows));
             }
         }
+        let journal = Journal::new(journal);
+        let context = &Context {
+            journal: Some(&journal),
+            ..*context
+        };
         let blanks = assigned.iter_mut().map(|blank| {
             let blank = Arc::get_mut(blank).expect("nothing else can see a blank");
             blank.array.destination()
         });
         let mut blanks: SmallVec<[ArrayOut<'_>; 8]> = blanks.collect();
         // SAFETY: the caller's promise. Values and blanks are in C order and of their variables'
-        // types, and come in the order that `Pruned` describes.
+        // types, and come in the order that `Pruned` describes. Patched blanks are copies.
         let results = unsafe { execute(schedule, &feeds, &mut blanks, context) }?;
         drop(blanks);
         if let Some(turn) = turn {
-            let variables = pruned.assigns.iter().map(|(variable, _)| variable.id);
-            turn.commit(variables.zip(assigned), true);
+            let mut journal = journal
+                .into_inner()
+                .unwrap_or_else(PoisonError::into_inner)
+                .into_iter();
+            turn.commit(
+                &mut assigns().zip(assigned).map(|((variable, present), value)| {
+                    let rows = present.and_then(|_| journal.next());
+                    (
+                        variable.id,
+                        value,
+                        rows.map_or(Change::Assigned, Change::Patched),
+                    )
+                }),
+            );
         }
         Ok(results)
     }
@@ -139,7 +167,7 @@ impl Open {
             // SAFETY: the schedule was just made for these feeds.
             let mut results = unsafe { self.run(&plans.pruned, &schedule, &[], &unobserved) }?;
             let value = Value::new(AnyArray::take(&mut results));
-            turn.commit([(variable, value)], false);
+            turn.commit(&mut [(variable, value, Change::Given)].into_iter());
         }
         Ok(())
     }
@@ -162,7 +190,8 @@ impl Open {
         for variable in dependents {
             match self.initialise(&[variable], context) {
                 // It has no initial value to lose yet, and this run does not need one.
-                Err(Error::Unset { .. } | Error::Arithmetic { .. }) => {}
+                Err(Error::Unset { .. } | Error::Arithmetic { .. } | Error::OutOfBounds { .. }) => {
+                }
                 outcome => outcome?,
             }
         }

@@ -149,6 +149,20 @@ impl Pruned {
         })
     }
 
+    /// For each variable that is both read and assigned, its result and its feed.
+    pub(crate) fn updates(&self) -> Vec<(usize, usize)> {
+        let update = |(result, (variable, _)): (usize, &(Arc<Entry>, usize))| {
+            let read = self
+                .variables
+                .binary_search_by_key(&variable.id, |other| other.id);
+            Some((result, self.feeds.len() + read.ok()?))
+        };
+        (self.fetches.len()..)
+            .zip(&self.assigns)
+            .filter_map(update)
+            .collect()
+    }
+
     fn check_feeds(&self) -> Result<()> {
         let is_missing = |node: &&Needed| {
             node.source == Source::Computed && matches!(node.entry.node.op, Op::Input(_))

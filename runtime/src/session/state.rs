@@ -5,10 +5,11 @@
 //! Whatever changes a variable first takes the *turn*, so no update is lost.
 
 use std::collections::HashMap;
+use std::slice;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock, RwLockReadGuard};
 
 use eingraph_ir::NodeId;
-use eingraph_kernels::Threads;
+use eingraph_kernels::{Row, Threads};
 
 use crate::array::{AnyArray, AnyFeed, ArrayIn};
 use crate::error::{Error, Result};
@@ -33,6 +34,44 @@ impl Value {
         })
     }
 
+    /// Takes `rows` from another value of the same variable, or else all of it.
+    fn copy(&mut self, other: &Self, rows: Option<&[Row]>) {
+        assert!(
+            self.array.dtype() == other.array.dtype() && self.array.shape() == other.array.shape()
+        );
+        let (len, size) = (
+            self.array.shape().iter().product(),
+            self.array.dtype().to_ir().size(),
+        );
+        let (from, to) = (
+            other.feed().origin(),
+            self.array.destination().memory().origin,
+        );
+        // SAFETY: both arrays are dense and have this many bytes, and `self` is borrowed mutably.
+        // Whole elements of one type are copied, so they stay valid.
+        let (from, to) = unsafe {
+            (
+                slice::from_raw_parts(from, len * size),
+                slice::from_raw_parts_mut(to, len * size),
+            )
+        };
+        for row in rows.unwrap_or(&[Row {
+            start: 0,
+            stride: 1,
+            len,
+        }]) {
+            let (runs, run) = if row.stride == 1 {
+                (1, row.len)
+            } else {
+                (row.len, 1)
+            };
+            for start in (0..runs).map(|n| (row.start + n as isize * row.stride) as usize) {
+                let bytes = start * size..(start + run) * size;
+                to[bytes.clone()].copy_from_slice(&from[bytes]);
+            }
+        }
+    }
+
     pub(super) fn feed(&self) -> ArrayIn<'_> {
         let mut feed = (&self.array).erase();
         feed.packs = Some(&self.packs);
@@ -40,11 +79,28 @@ impl Value {
     }
 }
 
+/// The value that a variable had before, whose memory its next assign reuses.
+#[derive(Debug)]
+struct Spare {
+    value: Arc<Value>,
+    /// Where it differs from the present value, if that is known.
+    stale: Option<Vec<Row>>,
+}
+
+/// How a new value came about.
+#[derive(Debug)]
+pub(super) enum Change {
+    /// From outside a run, or from an initialiser. The old value is freed.
+    Given,
+    Assigned,
+    /// From the old value, by a run that wrote these rows.
+    Patched(Vec<Row>),
+}
+
 #[derive(Debug, Default)]
 pub(super) struct State {
     values: RwLock<Values>,
-    /// The value that each assigned variable had before, whose memory its next assign reuses.
-    spares: Mutex<Values>,
+    spares: Mutex<HashMap<NodeId, Spare>>,
     turn: ReentrantLock,
 }
 
@@ -88,32 +144,54 @@ impl State {
 }
 
 impl Turn<'_> {
-    /// Memory for the next value of `variable`, which nothing else can see.
-    pub(super) fn blank(&self, variable: &Entry) -> Result<Arc<Value>> {
-        if let Some(mut spare) = self.spares().remove(&variable.id)
-            && let Some(value) = Arc::get_mut(&mut spare)
-        {
-            value.packs = Packs::default();
-            return Ok(spare);
+    /// Memory for the next value of `variable`, which nothing else can see. Given the `present`
+    /// value, it starts equal to that, and comes with an empty list that may have room to reuse.
+    pub(super) fn blank(
+        &self,
+        variable: &Entry,
+        present: Option<&Value>,
+    ) -> Result<(Arc<Value>, Vec<Row>)> {
+        let spare = self.spares().remove(&variable.id);
+        let unshared = |mut spare: Spare| Arc::get_mut(&mut spare.value).is_some().then_some(spare);
+        let Spare { mut value, stale } = match spare.and_then(unshared) {
+            Some(spare) => spare,
+            None => Spare {
+                value: Value::new(AnyArray::zeros(variable.dtype(), &variable.fixed_shape())?),
+                stale: None,
+            },
+        };
+        let blank = Arc::get_mut(&mut value).expect("nothing else can see it");
+        blank.packs = Packs::default();
+        if let Some(present) = present {
+            blank.copy(present, stale.as_deref());
         }
-        AnyArray::zeros(variable.dtype(), &variable.fixed_shape()).map(Value::new)
+        let mut rows = stale.unwrap_or_default();
+        rows.clear();
+        Ok((value, rows))
     }
 
-    /// Replaces the values all at once. With `recycle`, keeps the old ones for [`blank`](Self::blank).
-    pub(super) fn commit(
-        &self,
-        new: impl IntoIterator<Item = (NodeId, Arc<Value>)>,
-        recycle: bool,
-    ) {
+    /// Replaces the values all at once, and keeps those that a run replaces for [`blank`](Self::blank).
+    pub(super) fn commit(&self, new: &mut dyn Iterator<Item = (NodeId, Arc<Value>, Change)>) {
         let mut spares = self.spares();
         let mut values = (self.state.values.write()).unwrap_or_else(PoisonError::into_inner);
-        for (variable, value) in new {
-            let old = values.insert(variable, value).filter(|_| recycle);
-            spares.extend(old.map(|old| (variable, old)));
+        for (variable, value, change) in new {
+            match (values.insert(variable, value), change) {
+                (Some(value), Change::Assigned) => {
+                    spares.insert(variable, Spare { value, stale: None })
+                }
+                (Some(value), Change::Patched(rows)) => spares.insert(
+                    variable,
+                    Spare {
+                        value,
+                        stale: Some(rows),
+                    },
+                ),
+                (None, _) | (_, Change::Given) => spares.remove(&variable),
+            };
         }
     }
 
-    fn spares(&self) -> MutexGuard<'_, Values> {
+    fn spares(&self) -> MutexGuard<'_, HashMap<NodeId, Spare>> {
         (self.state.spares.lock()).unwrap_or_else(PoisonError::into_inner)
     }
 }

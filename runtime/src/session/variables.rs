@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::state::Value;
+use super::state::{Change, Value};
 use super::{FedBy, Feeds, Fetch, Session};
 use crate::array::{AnyArray, AnyFeed};
 use crate::error::{Error, Result};
@@ -54,12 +54,12 @@ impl Session {
         let checked = values.into_iter().map(|(variable, array)| {
             assert!(array.dtype().to_ir() == variable.dtype() && array.is_in_c_order());
             assert_eq!(*array.shape(), *variable.fixed_shape());
-            (variable.id, Value::new(array))
+            (variable.id, Value::new(array), Change::Given)
         });
         let (checked, open): (Vec<_>, _) = (checked.collect(), self.open()?);
         open.state
             .own_turn(&open.engine.threads)?
-            .commit(checked, false);
+            .commit(&mut checked.into_iter());
         Ok(())
     }
 

@@ -1,18 +1,18 @@
 //! Gives each stored term a place, and drafts the step that puts it there.
 
 use eingraph_ir::DType;
-use eingraph_kernels::Reach;
+use eingraph_kernels::{Access, Indexing, Reach, Subscript, Transfer, Uniform};
 use smallvec::{SmallVec, smallvec};
 
 use super::fuse::Group;
 use super::placement::Placement;
 use super::route::{Routes, upstream};
-use super::{Boundary, Work, layout, lower, region};
+use super::{Boundary, Work, layout, region};
 use crate::array::Strides;
 use crate::plan::index_map::IndexMap;
-use crate::plan::loops::{Cut, Loop};
-use crate::plan::schedule::{Repeat, Schedule, Slot, Step, Temporary, Window};
-use crate::plan::term::{Kind, Program, Term, TermId};
+use crate::plan::indexed::Indexed;
+use crate::plan::schedule::{Schedule, Slot, Step, Temporary};
+use crate::plan::term::{Kind, Program, Term, TermId, Unique};
 use crate::plan::{Options, Summary};
 
 /// The schedule, but for the offsets of its temporaries.
@@ -32,6 +32,7 @@ pub(super) fn emit(
         temporaries: Vec::new(),
         workspace: 0,
         results: (results.map(|&id| (program[id].dtype, program[id].shape.clone()))).collect(),
+        patched: Vec::new(),
         peak_bytes: 0,
     };
     let mut emitter = Emitter {
@@ -67,12 +68,19 @@ pub(super) fn emit(
                 Some(Placement::contiguous(slot, &term.shape))
             }
             _ if !routes.stored[id] => continue,
-            Kind::Empty | Kind::Concat { .. } => emitter.placements[id].take(),
+            Kind::Empty | Kind::Concat { .. } | Kind::Overlay(_) => emitter.placements[id].take(),
             Kind::View(map) => Some(emitter.input(term, 0).view(map, term.shape.len())),
             Kind::Reshape => Some(emitter.reshape(term)),
             Kind::CumSum { axis } => Some(emitter.scan(id, *axis)),
             Kind::Product { .. } => Some(emitter.product(id)),
-            Kind::Loop(each) => Some(emitter.repeat(id, each)),
+            Kind::Gather(at) | Kind::Scatter(at) => Some(emitter.indexed(id, at)),
+            Kind::Uniform { stream } => Some(emitter.uniform(id, *stream)),
+            Kind::Loop(Unique(each)) => Some(emitter.repeat(id, each)),
+            Kind::Iterate(Unique(steps)) => {
+                emitter.iterate(id, steps);
+                None
+            }
+            Kind::Final => Some(emitter.input(term, 1).clone()),
             Kind::Iota | Kind::Copy | Kind::Map(_) | Kind::Cast | Kind::Reduce { .. } => {
                 Some(emitter.region(
                     id,
@@ -89,14 +97,14 @@ pub(super) fn emit(
     emitter.schedule
 }
 
-struct Emitter<'a> {
-    program: &'a Program,
+pub(super) struct Emitter<'a> {
+    pub(super) program: &'a Program,
     placements: Vec<Option<Placement>>,
     /// For each term, the first product that reads it directly.
     consumers: Vec<Option<TermId>>,
-    schedule: Schedule<Work>,
+    pub(super) schedule: Schedule<Work>,
     boundary: &'a Boundary,
-    options: &'a Options,
+    pub(super) options: &'a Options,
 }
 
 impl Emitter<'_> {
@@ -113,6 +121,20 @@ impl Emitter<'_> {
                     let span = placement.strides[axis]
                         .wrapping_mul(self.program[piece].shape[axis] as isize);
                     placement.offset = placement.offset.wrapping_add(span);
+                }
+            }
+            Kind::Overlay(_) | Kind::Scatter(_) => {
+                let placement = self.output(id, None);
+                if let Kind::Overlay(map) = &term.kind {
+                    let rank = self.program[term.inputs[1]].shape.len();
+                    self.placements[term.inputs[1]] = Some(placement.view(map, rank));
+                }
+                self.placements[term.inputs[0]] = Some(placement.clone());
+                self.placements[id] = Some(placement);
+            }
+            Kind::Iterate(Unique(ref steps)) => {
+                for &carried in &term.inputs[..steps.body.results.len()] {
+                    self.placements[carried] = Some(self.output(carried, None));
                 }
             }
             // The input is laid out so that nothing need be copied.
@@ -133,14 +155,14 @@ impl Emitter<'_> {
         }
     }
 
-    fn input(&self, term: &Term, position: usize) -> &Placement {
+    pub(super) fn input(&self, term: &Term, position: usize) -> &Placement {
         self.placements[term.inputs[position]]
             .as_ref()
             .expect("a stored term's inputs are stored")
     }
 
     /// Where the term must be, or else a temporary with `strides`, or in C order.
-    fn output(&mut self, id: TermId, strides: Option<Strides>) -> Placement {
+    pub(super) fn output(&mut self, id: TermId, strides: Option<Strides>) -> Placement {
         self.placements[id].clone().unwrap_or_else(|| {
             let term = &self.program[id];
             let slot = self.temporary(term.dtype, term.size());
@@ -156,7 +178,7 @@ impl Emitter<'_> {
         self.options.optimize && self.placements[id].is_none()
     }
 
-    fn temporary(&mut self, dtype: DType, len: usize) -> Slot {
+    pub(super) fn temporary(&mut self, dtype: DType, len: usize) -> Slot {
         self.schedule.temporaries.push(Temporary {
             dtype,
             len,
@@ -165,7 +187,7 @@ impl Emitter<'_> {
         Slot::Temporary(self.schedule.temporaries.len() - 1)
     }
 
-    fn is_steady(&self, slot: Slot) -> bool {
+    pub(super) fn is_steady(&self, slot: Slot) -> bool {
         match slot {
             Slot::Constant(_) => true,
             Slot::Feed(feed) => self.boundary.feeds[feed].1,
@@ -217,6 +239,78 @@ impl Emitter<'_> {
         output
     }
 
+    fn indexed(&mut self, id: TermId, at: &Indexed) -> Placement {
+        let (term, output) = (&self.program[id], self.output(id, None));
+        let read = usize::from(at.transfer != Transfer::Gather);
+        let (shape, dense) = match at.transfer {
+            Transfer::Gather => (&term.shape, &output),
+            _ => (&self.program[term.inputs[1]].shape, self.input(term, 1)),
+        };
+        let points = IndexMap::identity(shape);
+        let access = |placement: &Placement| placement.view(&points, shape.len()).access();
+        let axes = points
+            .then(&at.map)
+            .0
+            .into_iter()
+            .zip(&self.program[term.inputs[0]].shape);
+        let subscripts = axes.map(|(affine, &extent)| {
+            let mut strides = vec![0; shape.len()];
+            (affine.steps.iter()).for_each(|&(axis, step)| strides[axis] = step);
+            Subscript {
+                extent,
+                affine: Access {
+                    offset: affine.offset,
+                    strides,
+                },
+                index: None,
+            }
+        });
+        let mut subscripts: Vec<Subscript> = subscripts.collect();
+        for (position, index) in (read + 1..).zip(&at.indices) {
+            let subscript = &mut subscripts[index.axis];
+            (subscript.extent, subscript.index) =
+                (index.extent, Some(access(self.input(term, position))));
+        }
+        let indexing = Indexing {
+            dtype: term.dtype,
+            shape: shape.to_vec(),
+            dense: access(dense),
+            table: self.input(term, 0).access(),
+            subscripts,
+        };
+        let inputs = (read..term.inputs.len()).map(|position| self.input(term, position).slot);
+        let mut inputs: SmallVec<[Slot; 4]> = inputs.collect();
+        inputs.push(self.temporary(DType::I64, indexing.workspace()));
+        let name = match at.transfer {
+            Transfer::Gather => "gather",
+            Transfer::Scatter => "scatter",
+            Transfer::ScatterAdd => "scatter_add",
+        };
+        let summary = Summary::fused(term, vec![name], self.program.points(term));
+        let work = Work::Indexed(Box::new(indexing), at.transfer, at.indices.clone());
+        self.schedule
+            .steps
+            .push(Step::new(work, inputs, output.slot, summary));
+        output
+    }
+
+    fn uniform(&mut self, id: TermId, stream: u64) -> Placement {
+        let (term, output) = (&self.program[id], self.output(id, None));
+        let seed = self.input(term, 0);
+        let work = Work::Uniform(Uniform {
+            dtype: term.dtype,
+            len: term.size(),
+            stream,
+            seed: seed.offset,
+            offset: output.offset,
+            stride: output.strides[0],
+        });
+        let summary = Summary::fused(term, vec!["uniform"], term.size() as f64);
+        let step = Step::new(work, smallvec![seed.slot], output.slot, summary);
+        self.schedule.steps.push(step);
+        output
+    }
+
     fn product(&mut self, id: TermId) -> Placement {
         let (program, level) = (self.program, self.options.level);
         let consumer = self.consumers[id].filter(|_| self.is_free(id));
@@ -237,62 +331,6 @@ impl Emitter<'_> {
             inputs,
             output.slot,
             Summary::product(program, term),
-        ));
-        output
-    }
-
-    fn repeat(&mut self, id: TermId, each: &Loop) -> Placement {
-        let (term, output) = (&self.program[id], self.output(id, None));
-        let adds = each.result.contains(&None);
-        if adds {
-            self.schedule
-                .steps
-                .push(region::Body::zeros(term).store(term, &output));
-        }
-        let inputs = (0..term.inputs.len()).map(|position| self.input(term, position));
-        let inputs: Vec<&Placement> = inputs.collect();
-        let boundary = Boundary {
-            feeds: (inputs
-                .iter()
-                .map(|input| (input.strides.clone(), self.is_steady(input.slot))))
-            .collect(),
-            destinations: vec![output.strides.clone()],
-            is_protected: false,
-        };
-        let bodies = each
-            .bodies
-            .iter()
-            .map(|body| lower(body.clone(), &boundary, self.options));
-        let window = |(placement, cut): (&&Placement, &Cut)| Window {
-            offset: placement.offset,
-            steps: (cut.iter().zip(&each.axes))
-                .map(|(own, axis)| {
-                    own.map_or(0, |own| {
-                        placement.strides[own].wrapping_mul(axis.chunk as isize)
-                    })
-                })
-                .collect(),
-        };
-        let repeat = Repeat {
-            axes: each.axes.clone(),
-            windows: (inputs
-                .iter()
-                .zip(&each.inputs)
-                .chain([(&&output, &each.result)])
-                .map(window))
-            .collect(),
-            adds,
-            bodies: bodies.collect(),
-        };
-        let mut slots: SmallVec<[Slot; 4]> = inputs.iter().map(|input| input.slot).collect();
-        let workspace = repeat.bodies.iter().map(|body| body.workspace).max();
-        slots.push(self.temporary(DType::Bool, workspace.unwrap_or(0)));
-        let summary = Summary::repeated(term, &repeat);
-        self.schedule.steps.push(Step::new(
-            Work::Loop(Box::new(repeat)),
-            slots,
-            output.slot,
-            summary,
         ));
         output
     }

@@ -60,7 +60,13 @@ pub(super) fn fuse(program: &Program, stored: &mut [bool], may_join: bool) -> Ve
             | Kind::Network(_)
             | Kind::Product { .. }
             | Kind::Concat { .. }
-            | Kind::Loop(_) => {
+            | Kind::Overlay(_)
+            | Kind::Gather(_)
+            | Kind::Scatter(_)
+            | Kind::Uniform { .. }
+            | Kind::Loop(_)
+            | Kind::Iterate(_)
+            | Kind::Final => {
                 stored[id] = true;
                 term.inputs.iter().for_each(|&input| stored[input] = true);
             }

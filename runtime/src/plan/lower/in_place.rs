@@ -1,13 +1,18 @@
-//! Has a region write over an intermediate that it is the last to read.
+//! Has steps write over values that nothing reads later.
 //!
-//! The intermediate then lives in the region's output from the start, and needs no memory of its own.
+//! An intermediate then lives in the output of the region that is the last to read it, and needs no
+//! memory of its own. A scatter and a loop work on copies, which vanish here when the original is
+//! dead.
 
-use eingraph_kernels::{Region, Value};
+use eingraph_kernels::{Region, Transfer, Value};
 
 use super::{Boundary, Work};
 use crate::array::contiguous_strides;
-use crate::plan::schedule::{Schedule, Slot};
+use crate::plan::schedule::{Schedule, Slot, Step};
 use crate::plan::term::size;
+
+/// A variable is patched if at most this share of it changes. Each change is made twice.
+const MAX_PATCHED: f64 = 0.25;
 
 /// With `in_results`, an intermediate may also live in a result.
 pub(super) fn reuse(schedule: &mut Schedule<Work>, boundary: &Boundary, in_results: bool) {
@@ -66,11 +71,117 @@ pub(super) fn reuse(schedule: &mut Schedule<Work>, boundary: &Boundary, in_resul
             homes[dead.expect("only a temporary is chosen")] = target;
         }
     }
-    for step in steps {
+    for step in steps.iter_mut() {
         for slot in step.inputs.iter_mut().chain([&mut step.output]) {
             *slot = slot.temporary().map_or(*slot, |temporary| homes[temporary]);
         }
     }
+    drop_idle(steps);
+}
+
+/// In the body of a loop, keeps each value in one buffer if it is dead before its next is begun.
+pub(super) fn carry(schedule: &mut Schedule<Work>, boundary: &Boundary) {
+    if !boundary.is_carried {
+        return;
+    }
+    let Schedule { steps, results, .. } = schedule;
+    // For each value, the last step to read it and the first to write its next.
+    let mut spans = vec![(None, usize::MAX); results.len()];
+    for (position, step) in steps.iter().enumerate() {
+        for slot in step.slots() {
+            match slot {
+                Slot::Feed(feed @ 1..) if feed <= spans.len() => spans[feed - 1].0 = Some(position),
+                Slot::Result(value) => spans[value].1 = position.min(spans[value].1),
+                _ => {}
+            }
+        }
+    }
+    let mut is_shared = Vec::with_capacity(spans.len());
+    for (value, (read, written)) in spans.into_iter().enumerate() {
+        let step = &mut steps[written];
+        let input = (step.inputs.iter()).position(|&slot| slot == Slot::Feed(value + 1));
+        is_shared.push(match (&mut step.kernel, input) {
+            (Work::Region(region, _), Some(input))
+                if read == Some(written)
+                    && reads_as_it_writes(region, input, size(&results[value].1)) =>
+            {
+                overwrite(region, input);
+                step.summary.is_in_place = true;
+                step.inputs.remove(input);
+                true
+            }
+            _ => read < Some(written),
+        });
+    }
+    for slot in steps.iter_mut().flat_map(|step| &mut step.inputs) {
+        if let Slot::Feed(feed @ 1..) = *slot
+            && is_shared.get(feed - 1) == Some(&true)
+        {
+            *slot = Slot::Result(feed - 1);
+        }
+    }
+    drop_idle(steps);
+}
+
+/// Finds the variables whose next value is their present one with a few elements scattered in.
+/// The session has the previous value at hand, and can bring that up to date without a whole copy.
+pub(super) fn patch(schedule: &mut Schedule<Work>, boundary: &Boundary) {
+    let Schedule {
+        steps,
+        results,
+        patched,
+        ..
+    } = schedule;
+    if boundary.updates.is_empty() {
+        return;
+    }
+    let mut writers = vec![Vec::new(); results.len()];
+    for (position, step) in steps.iter().enumerate() {
+        let carried = match &step.kernel {
+            Work::Iterate(steps) => &step.inputs[..steps.body.results.len()],
+            _ => &[],
+        };
+        for slot in carried.iter().chain([&step.output]) {
+            if let Slot::Result(result) = *slot {
+                writers[result].push(position);
+            }
+        }
+    }
+    for &(result, feed) in &boundary.updates {
+        let Some((&first, later)) = writers[result].split_first() else {
+            continue;
+        };
+        let scattered = later.iter().map(|&step| match &steps[step].kernel {
+            Work::Indexed(indexing, Transfer::Scatter | Transfer::ScatterAdd, _) => {
+                size(&indexing.shape) as f64
+            }
+            _ => f64::INFINITY,
+        });
+        let (len, scattered) = (size(&results[result].1), scattered.sum::<f64>());
+        let Step { kernel, inputs, .. } = &mut steps[first];
+        if let Work::Region(region, _) = kernel
+            && scattered <= MAX_PATCHED * len as f64
+            && inputs[..] == [Slot::Feed(feed)]
+            && region.values.len() == 1
+            && reads_as_it_writes(region, 0, len)
+        {
+            overwrite(region, 0);
+            patched.push((result, feed));
+        }
+    }
+    drop_idle(steps);
+}
+
+/// Removes the copies of a buffer onto itself.
+fn drop_idle(steps: &mut Vec<Step<Work>>) {
+    let is_idle = |step: &Step<Work>| match &step.kernel {
+        Work::Region(region, _) => matches!(region.values[..], [Value::Overwritten { .. }]),
+        _ => false,
+    };
+    for position in (1..steps.len()).rev() {
+        steps[position - 1].is_barrier |= steps[position].is_barrier && is_idle(&steps[position]);
+    }
+    steps.retain(|step| !is_idle(step));
 }
 
 /// Whether the region writes `len` elements, and reads `input` only where it is about to write.

@@ -9,15 +9,20 @@ mod fuse;
 mod in_place;
 mod lanes;
 mod layout;
+mod nested;
 mod placement;
 mod region;
 mod route;
 
 use eingraph_ir::{DType, Reducer};
-use eingraph_kernels::{Access, ContractAxis, Contraction, Region, RegionKernel, Scan, Side};
+use eingraph_kernels::{
+    Access, ContractAxis, Contraction, Indexed, Indexing, Region, RegionKernel, Scan, Side,
+    Transfer, Uniform,
+};
 
 use super::Options;
-use super::schedule::{Faults, Kernel, Repeat, Schedule, Step};
+use super::indexed::Index;
+use super::schedule::{Faults, Kernel, Repeat, Schedule, Step, Steps};
 use super::term::{Kind, Program, Shape, size};
 use crate::array::Strides;
 
@@ -30,6 +35,10 @@ pub(super) struct Boundary {
     pub(super) destinations: Vec<Strides>,
     /// Whether a run that fails must leave the results as they were.
     pub(super) is_protected: bool,
+    /// The results that are the next values of variables, each with the feed that is its value now.
+    pub(super) updates: Vec<(usize, usize)>,
+    /// Whether each result may be written over the feed whose number is one higher.
+    pub(super) is_carried: bool,
 }
 
 /// What a kernel is to be planned from.
@@ -50,7 +59,10 @@ pub(super) enum Work {
         from: Access,
         to: Access,
     },
+    Indexed(Box<Indexing>, Transfer, Vec<Index>),
+    Uniform(Uniform),
     Loop(Box<Repeat<Self>>),
+    Iterate(Box<Steps<Self>>),
 }
 
 pub(super) fn lower(
@@ -64,6 +76,8 @@ pub(super) fn lower(
     let mut schedule = emit::emit(&program, &groups, routes, boundary, options);
     if options.optimize {
         in_place::reuse(&mut schedule, boundary, !writes_results_last);
+        in_place::carry(&mut schedule, boundary);
+        in_place::patch(&mut schedule, boundary);
     }
     // Side by side, more is alive at once.
     if options.optimize && options.memory_limit.is_none() {
@@ -121,6 +135,7 @@ impl Schedule<Work> {
             temporaries: self.temporaries,
             workspace: self.workspace,
             results: self.results,
+            patched: self.patched,
             peak_bytes: self.peak_bytes,
         }
     }
@@ -158,6 +173,16 @@ impl Work {
                 from,
                 to,
             } => Kernel::Scan(Scan::new(dtype, &shape, axis, &from, &to, level)),
+            Self::Indexed(indexing, transfer, indices) => {
+                Kernel::Indexed(Box::new(Indexed::new(&indexing, transfer)), indices)
+            }
+            Self::Uniform(uniform) => Kernel::Uniform(uniform),
+            Self::Iterate(steps) => Kernel::Iterate(Box::new(Steps {
+                count: steps.count,
+                offsets: steps.offsets,
+                doubled: steps.doubled,
+                body: steps.body.build(options),
+            })),
             Self::Loop(repeat) => Kernel::Loop(Box::new(Repeat {
                 axes: repeat.axes,
                 windows: repeat.windows,

@@ -8,7 +8,7 @@ use smallvec::{SmallVec, smallvec};
 
 use crate::plan::index_map::IndexMap;
 use crate::plan::loops::{self, Cut, Loop, LoopAxis};
-use crate::plan::term::{Inputs, Kind, Program, Shape, Term, TermId, size};
+use crate::plan::term::{Inputs, Kind, Program, Shape, Term, TermId, Unique, size};
 
 /// Stored terms that are to run in one loop, with the fused terms and views between them.
 #[derive(Clone)]
@@ -99,7 +99,7 @@ impl Nest<'_> {
             result,
             bodies,
         };
-        (Kind::Loop(Arc::new(each)), ids)
+        (Kind::Loop(Unique(Arc::new(each))), ids)
     }
 
     fn body(&self, traces: &[Trace], chunks: &[usize], feeds: &mut Vec<(TermId, Cut)>) -> Program {
@@ -152,6 +152,22 @@ impl Nest<'_> {
     }
 }
 
+/// Whether a step of this kind can be computed piece by piece.
+pub(super) fn may_be_cut(kind: &Kind) -> bool {
+    use Kind::{Cast, Copy, CumSum, Gather, Map, Product, Reduce, Reshape, View};
+    matches!(
+        kind,
+        Copy | Map(_)
+            | Cast
+            | CumSum { .. }
+            | Reduce { .. }
+            | Product { .. }
+            | View(_)
+            | Gather(_)
+            | Reshape
+    )
+}
+
 /// The extents of the axes that a term sums over.
 pub(super) fn summed_extents(program: &Program, term: &Term) -> Shape {
     let axes = summed_axes(term).into_iter();
@@ -190,6 +206,16 @@ fn input_axes(
     let summed = axis
         .checked_sub(term.shape.len())
         .map(|nth| summed_axes(term)[nth]);
+    let read_along = |map: &IndexMap| {
+        let mut users = (0..map.0.len()).filter(|&own| map.0[own].uses(axis));
+        let is_whole =
+            |own: usize| map.0[own].as_axis() == Some(axis) && from()[own] == term.shape[axis];
+        match (users.next(), users.next()) {
+            (None, _) => Some(None),
+            (Some(own), None) if is_whole(own) => Some(Some(own)),
+            _ => None,
+        }
+    };
     let same = match &term.kind {
         Kind::Copy | Kind::Map(_) | Kind::Cast => Some(axis),
         Kind::CumSum { axis: along } => Some(Some(axis).filter(|axis| axis != along)?),
@@ -201,17 +227,12 @@ fn input_axes(
             let position = |labels: &Vec<usize>| labels.iter().position(|&other| other == label);
             return Some(operands.iter().map(position).collect());
         }
-        Kind::View(map) => {
-            let mut users = (0..map.0.len()).filter(|&own| map.0[own].uses(axis));
-            match (users.next(), users.next()) {
-                (None, _) => None,
-                (Some(own), None)
-                    if map.0[own].as_axis() == Some(axis) && from()[own] == term.shape[axis] =>
-                {
-                    Some(own)
-                }
-                _ => return None,
-            }
+        Kind::View(map) => read_along(map)?,
+        Kind::Gather(at) => {
+            let mut axes: SmallVec<_> = smallvec![Some(axis); term.inputs.len()];
+            axes[0] = read_along(&at.map)?;
+            let is_indexed = at.indices.iter().any(|index| Some(index.axis) == axes[0]);
+            return (!is_indexed).then_some(axes);
         }
         Kind::Reshape => {
             let outer = size(&term.shape[..axis]);
@@ -219,14 +240,7 @@ fn input_axes(
                 |&own: &usize| from()[own] == term.shape[axis] && size(&from()[..own]) == outer;
             Some((0..from().len()).find(is_same)?)
         }
-        Kind::Empty
-        | Kind::Feed(_)
-        | Kind::Carried
-        | Kind::Constant(_)
-        | Kind::Iota
-        | Kind::Network(_)
-        | Kind::Concat { .. }
-        | Kind::Loop(_) => return None,
+        _ => return None,
     };
     Some(smallvec![same; term.inputs.len()])
 }

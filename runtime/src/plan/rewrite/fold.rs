@@ -55,6 +55,7 @@ pub(super) fn fold(program: &mut Program, options: &Options) -> Result<()> {
         threads: &Threads::new(1),
         workspaces: &Workspaces::default(),
         observer: None,
+        journal: None,
     };
     // SAFETY: the schedule was made for no feeds and no destinations.
     let mut results = unsafe { schedule.build(&once).run(&[], &mut [], &context) }?;
@@ -80,7 +81,7 @@ fn choose(program: &Program) -> Vec<TermId> {
         });
         largest.push(match &term.kind {
             Kind::Constant(_) => Some(term.size()),
-            Kind::Feed(_) | Kind::Empty | Kind::Carried | Kind::Loop(_) => None,
+            Kind::Feed(_) | Kind::Empty | Kind::Carried | Kind::Loop(_) | Kind::Iterate(_) => None,
             Kind::View(_) => inherited,
             _ if id >= first_target || term.may_fault() || readers[id] == 0 => None,
             _ => inherited.filter(|_| {

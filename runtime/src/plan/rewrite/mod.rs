@@ -13,6 +13,8 @@ mod slice;
 mod stages;
 mod tile;
 
+use std::convert::Infallible;
+
 use super::Options;
 use super::term::{Kind, Program};
 use crate::error::Result;
@@ -22,6 +24,7 @@ pub(super) fn order(mut program: Program, options: &Options) -> Program {
     if options.optimize {
         program = share::share(&program);
     }
+    let Ok(()) = program.map_bodies::<Infallible>(&|body| Ok(order(body.clone(), options)));
     let readers = program.readers();
     for (term, readers) in program.terms.iter_mut().zip(readers) {
         if let (Kind::Network(network), 1..) = (&mut term.kind, readers) {
@@ -38,6 +41,7 @@ pub(super) fn order(mut program: Program, options: &Options) -> Program {
 /// each intermediate under that many bytes.
 pub(super) fn refine(program: &Program, cap: Option<usize>, options: &Options) -> Result<Program> {
     let mut program = pairwise::lower(program, cap)?;
+    program.map_bodies(&|body| refine(body, cap, options))?;
     if options.optimize {
         program = share::share(&program);
         fold::fold(&mut program, options)?;

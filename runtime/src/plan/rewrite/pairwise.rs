@@ -12,7 +12,7 @@ use crate::error::Result;
 use crate::plan::index_map::Affine;
 use crate::plan::loops::{self, Cut, Loop};
 use crate::plan::network::{Labels, Network};
-use crate::plan::term::{Kind, Program, Shape, TermId};
+use crate::plan::term::{Kind, Program, Shape, TermId, Unique};
 
 /// Slices each contraction that has an intermediate of more than `cap` bytes.
 pub(super) fn lower(program: &Program, cap: Option<usize>) -> Result<Program> {
@@ -137,12 +137,12 @@ impl<'a> Lowering<'a> {
                 .for_each(|(&label, chunk)| piece.extents[label] = chunk);
             bodies.push(self.body(&piece, result.contains(&None))?);
         }
-        let kind = Kind::Loop(Arc::new(Loop {
+        let kind = Kind::Loop(Unique(Arc::new(Loop {
             axes,
             inputs: inputs.iter().map(|factor| cut(&factor.labels)).collect(),
             result,
             bodies,
-        }));
+        })));
         let inputs: Vec<TermId> = inputs.iter().map(|factor| factor.id).collect();
         let labels = piece.output;
         let id = self

@@ -11,7 +11,7 @@ use std::collections::BTreeSet;
 use eingraph_ir::sort_by_key;
 use smallvec::SmallVec;
 
-use super::cut::{Nest, Trace, summed_extents};
+use super::cut::{Nest, Trace, may_be_cut, summed_extents};
 use crate::plan::loops::{LoopAxis, halved};
 use crate::plan::lower::stored_terms;
 use crate::plan::term::{Kind, Program, TermId};
@@ -104,9 +104,10 @@ impl<'a> Steps<'a> {
             .zip(stored)
             .map(|(term, stored)| stored && !is_data(&term.kind));
         let is_step: Vec<bool> = is_step.collect();
-        let is_free = terms.iter().zip(&is_step).map(|(term, &is_step)| {
-            is_step && !matches!(term.kind, Kind::Concat { .. } | Kind::Loop(_))
-        });
+        let is_free = terms
+            .iter()
+            .zip(&is_step)
+            .map(|(term, &is_step)| is_step && may_be_cut(&term.kind));
         let mut steps = Self {
             program,
             least,

@@ -1,5 +1,6 @@
 //! Runs a schedule: finds memory for it, and calls its kernels in order.
 
+mod iterate;
 mod packs;
 mod repeat;
 
@@ -9,12 +10,13 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
 
 use eingraph_ir::Function;
-use eingraph_kernels::{Buffer, Fault, Input, Threads};
+use eingraph_kernels::{Buffer, Fault, Indexed, Input, Row, Threads};
 pub(crate) use packs::Packs;
 use repeat::FirstError;
 use smallvec::SmallVec;
 
 use super::Summary;
+use super::indexed::Index;
 use super::schedule::{Faults, Kernel, Schedule, Slot, Step, Temporary};
 use crate::array::{ArrayIn, ArrayOut, Memory, Results};
 use crate::error::{Error, Result};
@@ -51,7 +53,12 @@ pub(crate) struct Context<'a> {
     pub(crate) threads: &'a Threads,
     pub(crate) workspaces: &'a Workspaces,
     pub(crate) observer: Option<&'a dyn Observer>,
+    /// A schedule that has [patched](Schedule::patched) results needs one.
+    pub(crate) journal: Option<&'a Journal>,
 }
+
+/// For each patched result in turn, the rows that a run has written.
+pub(crate) type Journal = Mutex<Vec<Vec<Row>>>;
 
 /// Hears of steps as they run, from any thread.
 pub(crate) trait Observer: Sync {
@@ -138,6 +145,15 @@ struct Operand<'a> {
     packs: Option<(&'a Packs, isize)>,
 }
 
+impl Operand<'_> {
+    fn shifted(self, shift: isize) -> Self {
+        Self {
+            memory: self.memory.shifted(shift),
+            packs: self.packs.map(|(packs, before)| (packs, before + shift)),
+        }
+    }
+}
+
 impl Frame<'_> {
     #[inline]
     fn run(&self, context: &Context<'_>) -> Result<()> {
@@ -170,7 +186,7 @@ impl Frame<'_> {
             check(context.threads)?;
             if let Some((observer, started)) = watched {
                 observer.finished(&step.summary, started);
-                if !matches!(step.kernel, Kernel::Loop(_)) {
+                if !matches!(step.kernel, Kernel::Loop(_) | Kernel::Iterate(_)) {
                     observer.advanced(&step.summary, 1.0);
                 }
                 check(context.threads)?;
@@ -208,7 +224,48 @@ impl Frame<'_> {
                 let outcome = kernel.run(&inputs, &mut [output()], threads);
                 outcome.map_err(|fault| arithmetic(fault, faults))?;
             }
+            Kernel::Indexed(kernel, indices) => self.indexed(step, kernel, indices, context)?,
+            Kernel::Uniform(kernel) => kernel.run(input(0), output(), threads),
             Kernel::Loop(repeat) => self.repeat(step, repeat, context)?,
+            Kernel::Iterate(steps) => self.iterate(step, steps, context)?,
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn indexed(
+        &self,
+        step: &Step,
+        kernel: &Indexed,
+        indices: &[Index],
+        context: &Context<'_>,
+    ) -> Result<()> {
+        let (&workspace, read) = step.inputs.split_last().expect("it has a workspace");
+        let [output, workspace] = [step.output, workspace].map(|slot| self.operand(slot).memory);
+        // SAFETY: as in `step`.
+        let read = read
+            .iter()
+            .map(|&slot| unsafe { self.operand(slot).memory.input() });
+        let read: SmallVec<[Input<'_>; 4]> = read.collect();
+        // SAFETY: as in `step`. An earlier step has filled a scatter's output, and the workspace is
+        // a temporary that only this step uses.
+        let outcome = unsafe {
+            kernel.run(
+                read[0],
+                &read[1..],
+                output.output(),
+                workspace.output(),
+                context.threads,
+            )
+        };
+        outcome.map_err(|fault| indices[fault.index].error(fault))?;
+
+        let mut patched = self.schedule.patched.iter();
+        if let Some(nth) = patched.position(|&(result, _)| step.output == Slot::Result(result)) {
+            let journal = context.journal.expect("the session gives one");
+            let mut journal = journal.lock().unwrap_or_else(PoisonError::into_inner);
+            // SAFETY: the kernel has just filled its workspace.
+            kernel.touched(unsafe { workspace.input() }, &mut journal[nth]);
         }
         Ok(())
     }

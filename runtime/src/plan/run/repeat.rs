@@ -94,13 +94,7 @@ impl Frame<'_> {
             .operand(step.output)
             .memory
             .shifted(shifts.pop().unwrap_or(0));
-        let window = |(&slot, shift): (_, isize)| {
-            let Operand { memory, packs } = self.operand(slot);
-            Operand {
-                memory: memory.shifted(shift),
-                packs: packs.map(|(packs, before)| (packs, before + shift)),
-            }
-        };
+        let window = |(&slot, shift): (_, isize)| self.operand(slot).shifted(shift);
         let windows: SmallVec<[Operand<'_>; 16]> =
             step.inputs.iter().zip(shifts).map(window).collect();
         let frame = Frame {

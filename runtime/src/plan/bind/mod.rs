@@ -1,18 +1,24 @@
 //! The first pass: gives each extent its value, checks what had to wait for that, and turns nodes
 //! into terms.
 
+mod indexed;
+mod iteration;
+
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use eingraph_ir::{Extent, Number, Op, Solution, Subscript, Values, check_shape, order_steps};
+use eingraph_ir::{
+    Body, DType, Extent, Node, Number, Op, Solution, Subscript, Values, check_shape, order_steps,
+};
+use eingraph_kernels::Transfer;
 use smallvec::SmallVec;
 
-use super::index_map::Affine;
+use super::index_map::{Affine, IndexMap};
 use super::network::Network;
 use super::run::Packs;
-use super::term::{Constant, Kind, Program, Shape, TermId};
+use super::term::{Constant, Inputs, Kind, Program, Shape, TermId, size};
 use crate::array::Layout;
 use crate::error::{Error, Result};
-use crate::graph::Entry;
 use crate::session::{Pruned, Source};
 
 pub(super) fn bind(
@@ -20,11 +26,16 @@ pub(super) fn bind(
     dimensions: &Solution,
     feeds: &[Layout<'_>],
 ) -> Result<Program> {
-    let mut program = Program::default();
+    let mut scope = Scope::default();
+    (pruned.nodes.iter()).for_each(|node| scope.want(&node.entry.node.op));
     let mut ids: Vec<TermId> = Vec::with_capacity(pruned.nodes.len());
     for node in &pruned.nodes {
-        let entry = &node.entry;
-        let binder = Binder { entry, dimensions };
+        let (entry, program) = (&node.entry, &mut scope.program);
+        let binder = Binder {
+            name: &entry.name,
+            node: &entry.node,
+            dimensions,
+        };
         program.name = Arc::clone(&entry.name);
         let shape = match node.source {
             Source::Feed(feed) => feeds[feed].shape.into(),
@@ -32,37 +43,63 @@ pub(super) fn bind(
         };
         program.check_size(&shape)?;
         let id = match node.source {
+            Source::Computed => {
+                let inputs: Inputs = node.inputs.iter().map(|&input| ids[input]).collect();
+                binder.term(&mut scope, &inputs, &shape, &node.packs)?
+            }
             _ if shape.contains(&0) => program.push(Kind::Empty, &[], entry.dtype(), &shape),
             Source::Nothing => program.push(Kind::Empty, &[], entry.dtype(), &[0]),
             Source::Feed(feed) => program.push(Kind::Feed(feed), &[], entry.dtype(), &shape),
             Source::Same(other) => ids[other],
             Source::True => program.fill(Number::Bool(true), entry.dtype(), &shape),
-            Source::Computed => {
-                let inputs: SmallVec<[TermId; 3]> =
-                    node.inputs.iter().map(|&input| ids[input]).collect();
-                binder.term(&mut program, &inputs, &shape, &node.packs)?
-            }
         };
         if node.is_target {
-            program.targets.push(id);
+            scope.program.targets.push(id);
         }
         ids.push(id);
     }
     let assigns = pruned.assigns.iter().map(|(_, assign)| assign);
     let results = pruned.fetches.iter().chain(assigns);
-    program.results = results.map(|&result| ids[result]).collect();
-    Ok(program)
+    scope.program.results = results.map(|&result| ids[result]).collect();
+    Ok(scope.program)
+}
+
+/// The program of a run, or of a loop's body, as it is being written.
+#[derive(Default)]
+struct Scope {
+    program: Program,
+    /// Which results of each body some node gives.
+    wanted: HashMap<*const Body, Vec<usize>>,
+    /// The results of each loop so far, by its body, count and operands.
+    loops: HashMap<(*const Body, usize, Inputs), Vec<Option<TermId>>>,
+}
+
+impl Scope {
+    fn want(&mut self, op: &Op) {
+        if let Op::Loop { body, result, .. } = op {
+            self.wanted
+                .entry(Arc::as_ptr(body))
+                .or_default()
+                .push(*result);
+        }
+    }
 }
 
 struct Binder<'a> {
-    entry: &'a Entry,
+    name: &'a Arc<str>,
+    node: &'a Node,
     dimensions: &'a Solution,
 }
 
 impl Binder<'_> {
+    fn dtype(&self) -> DType {
+        let elem = self.node.ty.elem.known();
+        elem.expect("element parameters are replaced before a node is added")
+    }
+
     /// The node's shape, once its conditions have passed.
     fn shape(&self) -> Result<Shape> {
-        let node = &self.entry.node;
+        let node = self.node;
         for condition in &node.conditions {
             let condition = condition.substitute(&|symbol| self.dimensions.value(symbol));
             self.require_known(&condition.left)?;
@@ -71,14 +108,16 @@ impl Binder<'_> {
                 return Err(Error::rule(condition.failure()));
             }
         }
-        let shape: SmallVec<[Extent; 6]> = node
-            .ty
-            .shape
+        self.extents(&node.ty.shape)
+    }
+
+    fn extents(&self, shape: &[Extent]) -> Result<Shape> {
+        let shape: SmallVec<[Extent; 6]> = shape
             .iter()
             .map(|extent| self.dimensions.apply(extent))
             .collect();
         check_shape(&shape).map_err(|error| {
-            Error::rule(error.note(format!("`{}` is {}", self.entry.name, node.ty)))
+            Error::rule(error.note(format!("`{}` is {}", self.name, self.node.ty)))
         })?;
         shape
             .iter()
@@ -86,17 +125,26 @@ impl Binder<'_> {
             .collect()
     }
 
-    /// The term for a node that is not empty.
+    /// The term for a node that its op computes.
     fn term(
         &self,
-        program: &mut Program,
+        scope: &mut Scope,
         inputs: &[TermId],
         shape: &[usize],
         packs: &Arc<Packs>,
     ) -> Result<TermId> {
-        let dtype = self.entry.dtype();
+        let (dtype, program) = (self.dtype(), &mut scope.program);
         let is_empty = |&input: &TermId| program[input].kind == Kind::Empty;
-        let kind = match &self.entry.node.op {
+        let kind = match &self.node.op {
+            Op::Scatter { positions, adds } => {
+                let transfer = if *adds {
+                    Transfer::ScatterAdd
+                } else {
+                    Transfer::Scatter
+                };
+                return self.scatter(program, positions, transfer, inputs);
+            }
+            _ if shape.contains(&0) => return Ok(program.push(Kind::Empty, &[], dtype, shape)),
             Op::Input(_) | Op::Variable(_) | Op::Read | Op::Assign | Op::IsSet | Op::Group => {
                 unreachable!("pruning gives these their sources")
             }
@@ -140,11 +188,23 @@ impl Binder<'_> {
                 Kind::Network(Box::new(network))
             }
             Op::View { subscripts, .. } => {
-                let map = subscripts
-                    .iter()
-                    .map(|subscript| self.affine(subscript, shape));
-                return Ok(program.view(inputs[0], shape, map.collect::<Result<_>>()?));
+                return Ok(program.view(inputs[0], shape, self.map(subscripts, shape)?));
             }
+            Op::Gather(positions) => return self.gather(program, positions, inputs, shape),
+            Op::Uniform { stream, .. } => {
+                let all = program.push(
+                    Kind::Uniform { stream: *stream },
+                    inputs,
+                    dtype,
+                    &[size(shape)],
+                );
+                return Ok(program.reshape(all, shape));
+            }
+            Op::Loop {
+                body,
+                count,
+                result,
+            } => return self.iterate(scope, body, count, *result, inputs),
             Op::Reshape(_) => return Ok(program.reshape(inputs[0], shape)),
             Op::Concat { axis } => {
                 let pieces: Vec<TermId> = inputs
@@ -159,9 +219,15 @@ impl Binder<'_> {
                 return Ok(program.push(Kind::Concat { axis: *axis }, &pieces, dtype, shape));
             }
             Op::Ensure(_) | Op::StopGradient => return Ok(inputs[0]),
-            op => return Err(Error::invalid(format!("`{}` cannot be planned", op.name()))),
         };
         Ok(program.push(kind, inputs, dtype, shape))
+    }
+
+    fn map(&self, subscripts: &[Subscript], shape: &[usize]) -> Result<IndexMap> {
+        subscripts
+            .iter()
+            .map(|subscript| self.affine(subscript, shape))
+            .collect()
     }
 
     fn affine(&self, subscript: &Subscript, shape: &[usize]) -> Result<Affine> {
@@ -181,7 +247,7 @@ impl Binder<'_> {
         let overflow = || {
             Error::invalid(format!(
                 "the extent {extent} in `{}` overflows or divides by zero",
-                self.entry.name
+                self.name
             ))
         };
         value
@@ -197,7 +263,7 @@ impl Binder<'_> {
         match extent.symbols().first() {
             Some(symbol) => Err(Error::UnknownDimension {
                 dimension: symbol.name.to_string(),
-                tensor: self.entry.name.to_string(),
+                tensor: self.name.to_string(),
             }),
             None => Ok(()),
         }

@@ -1,0 +1,540 @@
+//! Gather and scatter: moving elements between a dense array and positions in a table.
+//!
+//! A run has two passes. The first checks every index and sums the indices' offsets, so a fault
+//! touches nothing. The second moves rows, with one such offset for each.
+
+use std::cmp::Reverse;
+
+use eingraph_ir::{DType, sort_by_key};
+use num_complex::{Complex32, Complex64};
+
+use crate::region::{Shared, is_one_to_one};
+use crate::threads::share;
+use crate::{Access, Input, Output, Reach, Threads};
+
+/// The least elements in a task: some tens of microseconds, several times the cost of a wake-up.
+const TASK_ELEMENTS: usize = 32 << 10;
+/// The shortest piece of a row for a task, so that threads seldom share a cache line.
+const MIN_PIECE: usize = 64;
+/// The elements between two looks at the stop: about a millisecond.
+const POLLED_ELEMENTS: usize = 1 << 18;
+/// An index may lead anywhere. It counts as this stride when axes are put in order.
+const INDEXED_STRIDE: usize = 16;
+
+/// Which way elements move.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Transfer {
+    Gather,
+    /// Of points that share a position, the last in C order stays.
+    Scatter,
+    ScatterAdd,
+}
+
+/// A position in a table for each point of `shape`.
+#[derive(Clone, Debug)]
+pub struct Indexing {
+    pub dtype: DType,
+    pub shape: Vec<usize>,
+    /// What a gather writes or a scatter reads, at each point.
+    pub dense: Access,
+    /// Has a stride for each axis of the table.
+    pub table: Access,
+    pub subscripts: Vec<Subscript>,
+}
+
+/// The position along one axis of the table.
+#[derive(Clone, Debug)]
+pub struct Subscript {
+    pub extent: usize,
+    pub affine: Access,
+    /// Where each point finds an `i64` to add, in the next of the run's indices.
+    pub index: Option<Access>,
+}
+
+/// An index that leads outside the table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct OutOfBounds {
+    /// Which of the run's indices it is.
+    pub index: usize,
+    pub value: i64,
+    pub position: i64,
+}
+
+/// Positions in a table: `len` of them from `start`, `stride` apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Row {
+    pub start: isize,
+    pub stride: isize,
+    pub len: usize,
+}
+
+type Offsets = [isize; 3];
+
+/// In the second pass the strides are those of the dense array, the table and the summed offsets.
+/// In the first they are those of an index, its subscript and the summed offsets.
+#[derive(Clone, Copy, Debug)]
+struct Axis {
+    extent: usize,
+    strides: Offsets,
+}
+
+/// Nested loops, outermost first, of which there is at least one.
+#[derive(Debug)]
+struct Walk {
+    start: Offsets,
+    axes: Vec<Axis>,
+}
+
+#[derive(Debug)]
+struct Check {
+    walk: Walk,
+    reach: Reach,
+    /// What the axes that no index varies along add to the position, at least and at most.
+    spread: Reach,
+    extent: usize,
+    stride: isize,
+}
+
+/// Moves a row between the dense array and the table, with the offsets that it starts at.
+type Mover = unsafe fn(*mut u8, *mut u8, *const i64, Axis);
+
+/// A planned gather or scatter.
+#[derive(Debug)]
+pub struct Indexed {
+    dtype: DType,
+    transfer: Transfer,
+    /// Of the dense array and of the table.
+    reaches: [Reach; 2],
+    offsets: usize,
+    checks: Vec<Check>,
+    walk: Walk,
+    /// An axis whose points never share a position, and the most tasks to cut it into.
+    split: (usize, usize),
+    mover: Mover,
+}
+
+impl Indexing {
+    /// How many `i64` of workspace a run needs.
+    pub fn workspace(&self) -> usize {
+        let varying = (0..self.shape.len()).filter(|&axis| self.varies(axis));
+        varying.map(|axis| self.shape[axis]).product()
+    }
+
+    fn varies(&self, axis: usize) -> bool {
+        let mut indices = self
+            .subscripts
+            .iter()
+            .flat_map(|subscript| &subscript.index);
+        self.shape[axis] > 1 && indices.any(|index| index.strides[axis] != 0)
+    }
+
+    fn layout(&self, access: &Access) -> Vec<(usize, isize)> {
+        assert_eq!(access.strides.len(), self.shape.len(), "one stride an axis");
+        self.shape
+            .iter()
+            .copied()
+            .zip(access.strides.iter().copied())
+            .collect()
+    }
+
+    /// Whether points that differ along `axis` always differ in position.
+    fn separates(&self, axis: usize) -> bool {
+        self.subscripts
+            .iter()
+            .any(|Subscript { affine, index, .. }| {
+                let mut steps = self.layout(affine);
+                steps.retain(|&(_, step)| step != 0);
+                let is_fixed = |index: &Access| index.strides.iter().all(|&stride| stride == 0);
+                affine.strides[axis] != 0 && index.iter().all(is_fixed) && is_one_to_one(&steps)
+            })
+    }
+}
+
+impl Indexed {
+    /// # Panics
+    ///
+    /// If the shape is empty, a subscript without an index leaves its axis, what is written lets
+    /// two elements share a position, or `bool` is to be added.
+    pub fn new(indexing: &Indexing, transfer: Transfer) -> Self {
+        let Indexing {
+            dtype,
+            shape,
+            dense,
+            table,
+            subscripts,
+        } = indexing;
+        let extents = subscripts.iter().map(|subscript| subscript.extent);
+        let layouts = [
+            indexing.layout(dense),
+            extents.zip(table.strides.iter().copied()).collect(),
+        ];
+        assert!(!shape.contains(&0) && table.strides.len() == subscripts.len());
+        assert!(is_one_to_one(
+            &layouts[usize::from(transfer != Transfer::Gather)]
+        ));
+
+        let mut offsets = 1;
+        let mut axes: Vec<Axis> = (layouts[0].iter().enumerate().rev())
+            .map(|(axis, &(extent, dense))| {
+                let own = if indexing.varies(axis) {
+                    offsets as isize
+                } else {
+                    0
+                };
+                offsets *= if own == 0 { 1 } else { extent };
+                Axis {
+                    extent,
+                    strides: [dense, 0, own],
+                }
+            })
+            .collect();
+        axes.reverse();
+        let (mut start, mut checks) = ([dense.offset, table.offset, 0], Vec::new());
+        for (subscript, &stride) in subscripts.iter().zip(&table.strides) {
+            // Only the sum of these and an index's offset need fit.
+            start[1] = start[1].wrapping_add(subscript.affine.offset.wrapping_mul(stride));
+            for (axis, step) in axes.iter_mut().zip(&subscript.affine.strides) {
+                axis.strides[1] = axis.strides[1].wrapping_add(step.wrapping_mul(stride));
+            }
+            checks.extend(Check::new(indexing, subscript, stride, &axes));
+        }
+
+        let is_apart = |axis: usize| transfer == Transfer::Gather || indexing.separates(axis);
+        let mut order: Vec<usize> = (0..axes.len()).filter(|&axis| shape[axis] > 1).collect();
+        let colliding: Vec<usize> = order
+            .iter()
+            .copied()
+            .filter(|&axis| !is_apart(axis))
+            .collect();
+        sort_by_key(&mut order, |&axis| {
+            let [dense, table, offsets] = axes[axis].strides.map(isize::unsigned_abs);
+            Reverse(
+                dense
+                    .saturating_add(table)
+                    .saturating_add(offsets.min(1) * INDEXED_STRIDE),
+            )
+        });
+        if transfer == Transfer::Scatter {
+            let places = order.iter_mut().filter(|axis| colliding.contains(axis));
+            places
+                .zip(&colliding)
+                .for_each(|(place, &axis)| *place = axis);
+        }
+        let (walk, split) = arrange(
+            start,
+            order
+                .iter()
+                .map(|axis| (axes[*axis], !colliding.contains(axis)))
+                .collect(),
+        );
+        Self {
+            dtype: *dtype,
+            transfer,
+            reaches: [
+                Reach::new(dense.offset, layouts[0].clone()),
+                Reach::new(table.offset, layouts[1].clone()),
+            ],
+            offsets,
+            checks,
+            walk,
+            split,
+            mover: mover(*dtype, transfer),
+        }
+    }
+
+    /// Moves every element from `from` to `to`, unless `threads` have stopped. A scatter leaves
+    /// the rest of `to` as it is, and to add it reads `to`.
+    ///
+    /// # Panics
+    ///
+    /// If an operand has another element type or does not cover its access, or `workspace` is
+    /// shorter than [`Indexing::workspace`].
+    pub fn run(
+        &self,
+        from: Input<'_>,
+        indices: &[Input<'_>],
+        mut to: Output<'_>,
+        mut workspace: Output<'_>,
+        threads: &Threads,
+    ) -> Result<(), OutOfBounds> {
+        assert_eq!(indices.len(), self.checks.len());
+        let offsets = workspace
+            .checked(DType::I64, Reach::of_len(self.offsets))
+            .cast::<i64>();
+        // SAFETY: that many were just checked, and only this run has them. They are zeroed first.
+        let offsets = unsafe {
+            offsets.write_bytes(0, self.offsets);
+            std::slice::from_raw_parts_mut(offsets, self.offsets)
+        };
+        for (index, (check, values)) in self.checks.iter().zip(indices).enumerate() {
+            let fault = |(value, position)| OutOfBounds {
+                index,
+                value,
+                position,
+            };
+            check.add(values, offsets).map_err(fault)?;
+        }
+
+        let written = usize::from(self.transfer != Transfer::Gather);
+        let mut origins = [from
+            .checked(self.dtype, self.reaches[1 - written])
+            .cast_mut(); 2];
+        origins[written] = to.checked(self.dtype, self.reaches[written]);
+        let (origins, offsets, size) = (Shared(origins), &*offsets, self.dtype.size() as isize);
+        let (split, most) = self.split;
+        let tasks = if most > 1 {
+            most.min(threads.count())
+        } else {
+            1
+        };
+        threads.for_each(tasks, &|task| {
+            let Axis { extent, strides } = self.walk.axes[split];
+            let piece = share(extent, tasks, task);
+            let (start, mut unpolled) = (step(self.walk.start, strides, piece.start), 0);
+            self.walk
+                .visit(0, start, (split, piece.len()), &mut |at, row| {
+                    let [dense, table] = [0, 1].map(|side| {
+                        origins.get()[side].wrapping_offset(at[side].wrapping_mul(size))
+                    });
+                    // SAFETY: every position is inside its axis: `new` checked those without an index
+                    // and the first pass the others. So all lie in the reaches that were checked.
+                    // Tasks differ along an axis whose points never share what they write.
+                    unsafe { (self.mover)(dense, table, offsets.as_ptr().offset(at[2]), row) };
+                    unpolled += row.extent;
+                    unpolled < POLLED_ELEMENTS || {
+                        unpolled = 0;
+                        !threads.stopped()
+                    }
+                });
+        });
+        Ok(())
+    }
+
+    /// Adds the rows of the table that a run has touched, given the workspace that it left.
+    ///
+    /// # Panics
+    ///
+    /// As for [`run`](Self::run).
+    pub fn touched(&self, workspace: Input<'_>, rows: &mut Vec<Row>) {
+        let offsets = workspace.checked(DType::I64, Reach::of_len(self.offsets));
+        // SAFETY: that many were just checked.
+        let offsets = unsafe { std::slice::from_raw_parts(offsets.cast::<i64>(), self.offsets) };
+        self.walk.each(&mut |at, Axis { extent, strides }| {
+            let (count, len) = if strides[2] == 0 {
+                (1, extent)
+            } else {
+                (extent, 1)
+            };
+            rows.extend((0..count).map(|n| step(at, strides, n)).map(|at| Row {
+                start: at[1].wrapping_add(offsets[at[2] as usize] as isize),
+                stride: strides[1],
+                len,
+            }));
+            true
+        });
+    }
+}
+
+/// Joins the axes that step as one, and finds an axis to share out. Each comes with whether its
+/// points never share a position.
+fn arrange(start: Offsets, mut axes: Vec<(Axis, bool)>) -> (Walk, (usize, usize)) {
+    axes.dedup_by(|(inner, is_apart), (outer, is_too)| {
+        let joins =
+            is_apart == is_too && outer.strides == step([0; 3], inner.strides, inner.extent);
+        if joins {
+            (outer.extent, outer.strides) = (outer.extent * inner.extent, inner.strides);
+        }
+        joins
+    });
+    let points: usize = axes.iter().map(|(axis, _)| axis.extent).product();
+    let split = axes
+        .iter()
+        .position(|&(_, is_apart)| is_apart)
+        .map(|split| {
+            let least = if split + 1 == axes.len() {
+                MIN_PIECE
+            } else {
+                1
+            };
+            (
+                split,
+                (points / TASK_ELEMENTS).min(axes[split].0.extent / least),
+            )
+        });
+    (
+        Walk::new(start, axes.into_iter().map(|(axis, _)| axis).collect()),
+        split.unwrap_or((0, 1)),
+    )
+}
+
+fn step(at: Offsets, strides: Offsets, times: usize) -> Offsets {
+    [0, 1, 2].map(|n| at[n].wrapping_add(strides[n].wrapping_mul(times as isize)))
+}
+
+impl Walk {
+    fn new(start: Offsets, mut axes: Vec<Axis>) -> Self {
+        if axes.is_empty() {
+            axes.push(Axis {
+                extent: 1,
+                strides: [0; 3],
+            });
+        }
+        Self { start, axes }
+    }
+
+    fn each(&self, row: &mut dyn FnMut(Offsets, Axis) -> bool) {
+        self.visit(0, self.start, (0, self.axes[0].extent), row);
+    }
+
+    /// Calls `row` for each run of the innermost axis until it gives `false`. `short` is an axis
+    /// and the extent to take it for.
+    fn visit(
+        &self,
+        depth: usize,
+        at: Offsets,
+        short: (usize, usize),
+        row: &mut dyn FnMut(Offsets, Axis) -> bool,
+    ) -> bool {
+        let mut axis = self.axes[depth];
+        if depth == short.0 {
+            axis.extent = short.1;
+        }
+        match depth + 1 == self.axes.len() {
+            true => row(at, axis),
+            false => (0..axis.extent)
+                .all(|n| self.visit(depth + 1, step(at, axis.strides, n), short, row)),
+        }
+    }
+}
+
+impl Check {
+    /// `None` for a subscript without an index, which is checked at once.
+    fn new(
+        indexing: &Indexing,
+        subscript: &Subscript,
+        stride: isize,
+        axes: &[Axis],
+    ) -> Option<Self> {
+        let Subscript {
+            extent,
+            affine,
+            index,
+        } = subscript;
+        let steps = indexing.layout(affine);
+        let whole = Reach::new(affine.offset, steps.clone());
+        let Some(index) = index else {
+            assert!(
+                whole.start >= 0 && whole.end as usize <= *extent,
+                "{subscript:?} leaves its axis"
+            );
+            return None;
+        };
+        let (mut varying, mut fixed) = (Vec::new(), Vec::new());
+        for ((axis, &(extent, step)), &own) in axes.iter().zip(&steps).zip(&index.strides) {
+            match axis.strides[2] {
+                0 => fixed.push((extent, step)),
+                offsets => varying.push(Axis {
+                    extent,
+                    strides: [own, step, offsets],
+                }),
+            }
+        }
+        // No sum of steps that has wrapped may pass for a position.
+        let is_huge = whole.start == isize::MIN || whole.end == isize::MAX;
+        Some(Self {
+            walk: Walk::new([index.offset, affine.offset, 0], varying),
+            reach: Reach::new(index.offset, indexing.layout(index)),
+            spread: Reach::new(0, fixed),
+            extent: if is_huge { 0 } else { *extent },
+            stride,
+        })
+    }
+
+    /// Adds each value's offset in the table, or gives the first value at fault and its position.
+    fn add(&self, values: &Input<'_>, offsets: &mut [i64]) -> Result<(), (i64, i64)> {
+        let values = values.checked(DType::I64, self.reach).cast::<i64>();
+        let mut outcome = Ok(());
+        self.walk.each(&mut |at, row| {
+            for at in (0..row.extent).map(|n| step(at, row.strides, n)) {
+                // SAFETY: the walk stays in the reach that was just checked.
+                let value = unsafe { values.offset(at[0]).read() };
+                let middle = i128::from(value) + at[1] as i128;
+                let (first, last) = (
+                    middle + self.spread.start as i128,
+                    middle + self.spread.end as i128 - 1,
+                );
+                if first < 0 || last >= self.extent as i128 {
+                    let position = if first < 0 { first } else { last };
+                    outcome = Err((
+                        value,
+                        position.clamp(i64::MIN.into(), i64::MAX.into()) as i64,
+                    ));
+                    return false;
+                }
+                let offset = &mut offsets[at[2] as usize];
+                *offset = offset.wrapping_add(value.wrapping_mul(self.stride as i64));
+            }
+            true
+        });
+        outcome
+    }
+}
+
+fn mover(dtype: DType, transfer: Transfer) -> Mover {
+    macro_rules! movers {
+        ($($transfer:ident $dtype:pat => $ty:ty, |$dense:ident, $table:ident| $move:expr;)*) => {
+            match (transfer, dtype) {$(
+                (Transfer::$transfer, $dtype) => |dense, table, offsets, row| {
+                    // SAFETY: the caller of a `Mover` vouches for every position of the row.
+                    unsafe { each::<$ty>(dense.cast(), table.cast(), offsets, row, |$dense, $table| $move) }
+                },)*
+                (Transfer::ScatterAdd, DType::Bool) => panic!("a scatter adds numbers"),
+            }
+        };
+    }
+    use DType::{Bool, C32, C64, F32, F64, I32, I64};
+    movers! {
+        Gather Bool => u8, |dense, table| *dense = *table;
+        Gather F32 | I32 => u32, |dense, table| *dense = *table;
+        Gather F64 | I64 | C32 => [u32; 2], |dense, table| *dense = *table;
+        Gather C64 => [u64; 2], |dense, table| *dense = *table;
+        Scatter Bool => u8, |dense, table| *table = *dense;
+        Scatter F32 | I32 => u32, |dense, table| *table = *dense;
+        Scatter F64 | I64 | C32 => [u32; 2], |dense, table| *table = *dense;
+        Scatter C64 => [u64; 2], |dense, table| *table = *dense;
+        ScatterAdd F32 => f32, |dense, table| *table += *dense;
+        ScatterAdd F64 => f64, |dense, table| *table += *dense;
+        ScatterAdd I32 => i32, |dense, table| *table = (*table).wrapping_add(*dense);
+        ScatterAdd I64 => i64, |dense, table| *table = (*table).wrapping_add(*dense);
+        ScatterAdd C32 => Complex32, |dense, table| *table += *dense;
+        ScatterAdd C64 => Complex64, |dense, table| *table += *dense;
+    }
+}
+
+/// Calls `visit` with each pair of elements in a row.
+///
+/// # Safety
+///
+/// The row's offsets must be readable.
+#[inline(always)]
+unsafe fn each<T>(
+    dense: *mut T,
+    table: *mut T,
+    offsets: *const i64,
+    row: Axis,
+    visit: impl Fn(*mut T, *mut T),
+) {
+    if row.strides == [1, 1, 0] {
+        // SAFETY: the caller's promise.
+        let table = table.wrapping_offset(unsafe { offsets.read() } as isize);
+        return (0..row.extent).for_each(|n| visit(dense.wrapping_add(n), table.wrapping_add(n)));
+    }
+    for at in (0..row.extent).map(|n| step([0; 3], row.strides, n)) {
+        // SAFETY: the caller's promise.
+        let offset = unsafe { offsets.offset(at[2]).read() } as isize;
+        visit(
+            dense.wrapping_offset(at[0]),
+            table.wrapping_offset(at[1].wrapping_add(offset)),
+        );
+    }
+}

@@ -1,0 +1,143 @@
+//! Gathers and scatters against a loop over every point.
+
+use eingraph_ir::DType;
+use eingraph_kernels::{
+    Access, Indexed, Indexing, Input, Output, Reach, Subscript, Threads, Transfer,
+};
+use fastrand::Rng;
+
+/// A layout without overlaps, with its axes in any order and direction, and its buffer's length.
+fn layout(rng: &mut Rng, shape: &[usize]) -> (Access, usize) {
+    let mut order = Vec::from_iter(0..shape.len());
+    rng.shuffle(&mut order);
+    let (mut strides, mut len) = (vec![0; shape.len()], 1);
+    for axis in order {
+        strides[axis] = len as isize * [1, 1, 1, -1][rng.usize(..4)];
+        len *= shape[axis] + usize::from(rng.u8(..5) == 0);
+    }
+    let offset = -Reach::new(0, shape.iter().copied().zip(strides.clone())).start;
+    (Access { offset, strides }, len)
+}
+
+fn at(access: &Access, point: &[usize]) -> isize {
+    access.offset
+        + (point.iter().zip(&access.strides))
+            .map(|(&n, stride)| n as isize * stride)
+            .sum::<isize>()
+}
+
+fn points(shape: &[usize]) -> impl Iterator<Item = Vec<usize>> {
+    (0..shape.iter().product()).map(move |flat: usize| {
+        let inner = |axis: usize| shape[axis + 1..].iter().product::<usize>();
+        Vec::from_iter((0..shape.len()).map(|axis| flat / inner(axis) % shape[axis]))
+    })
+}
+
+fn check(seed: u64, longest: usize) {
+    let rng = &mut Rng::with_seed(seed);
+    let shape = Vec::from_iter((0..rng.usize(..4)).map(|_| rng.usize(1..=longest)));
+    let (mut subscripts, mut indices) = (Vec::new(), Vec::new());
+    for _ in 0..rng.usize(1..4) {
+        let mut strides = vec![0; shape.len()];
+        for _ in 0..rng.usize(..3).min(shape.len()) {
+            strides[rng.usize(..shape.len())] = [1, 1, 2, -1][rng.usize(..4)];
+        }
+        let reach = Reach::new(0, shape.iter().copied().zip(strides.clone()));
+        let room = rng.usize(..4);
+        let index = rng.bool().then(|| {
+            let (mut access, len) = layout(rng, &shape);
+            (access.strides.iter_mut()).for_each(|stride| *stride *= isize::from(rng.bool()));
+            indices.push(Vec::from_iter((0..len).map(|_| rng.i64(0..=room as i64))));
+            access
+        });
+        let (extent, offset) = (reach.end.abs_diff(reach.start) + room, -reach.start);
+        subscripts.push(Subscript {
+            extent,
+            affine: Access { offset, strides },
+            index,
+        });
+    }
+    let extents = Vec::from_iter(subscripts.iter().map(|subscript| subscript.extent));
+    let ((dense, dense_len), (table, table_len)) = (layout(rng, &shape), layout(rng, &extents));
+    let indexing = Indexing {
+        dtype: DType::I32,
+        shape,
+        dense,
+        table,
+        subscripts,
+    };
+    let pairs = Vec::from_iter(points(&indexing.shape).map(|point| {
+        let mut values = indices.iter();
+        let position = Vec::from_iter(indexing.subscripts.iter().map(|subscript| {
+            let value = (subscript.index.as_ref()).map_or(0, |index| {
+                values.next().unwrap()[at(index, &point) as usize]
+            });
+            (at(&subscript.affine, &point) + value as isize) as usize
+        }));
+        [
+            at(&indexing.dense, &point) as usize,
+            at(&indexing.table, &position) as usize,
+        ]
+    }));
+
+    let start =
+        [dense_len, table_len].map(|len| Vec::from_iter((0..len as i32).map(|n| n ^ len as i32)));
+    for transfer in [Transfer::Gather, Transfer::Scatter, Transfer::ScatterAdd] {
+        let written = usize::from(transfer != Transfer::Gather);
+        let (from, mut found, mut expected) = (
+            &start[1 - written],
+            start[written].clone(),
+            start[written].clone(),
+        );
+        for pair in &pairs {
+            let before = expected[pair[written]] * i32::from(transfer == Transfer::ScatterAdd);
+            expected[pair[written]] = before.wrapping_add(from[pair[1 - written]]);
+        }
+        let (kernel, mut workspace) = (
+            Indexed::new(&indexing, transfer),
+            vec![-1_i64; indexing.workspace()],
+        );
+        let mut run = |indices: &[Vec<i64>], to: &mut [i32]| {
+            let indices = Vec::from_iter(indices.iter().map(|values| Input::from_slice(values)));
+            let (to, workspace) = (Output::from_slice(to), Output::from_slice(&mut workspace));
+            kernel.run(
+                Input::from_slice(from),
+                &indices,
+                to,
+                workspace,
+                &Threads::new(3),
+            )
+        };
+        for (index, value) in (0..indices.len()).zip([i64::MAX, -1, i64::MIN]) {
+            let mut faulty = indices.clone();
+            faulty[index].fill(value);
+            let fault = run(&faulty, &mut found).unwrap_err();
+            assert!((fault.index, fault.value) == (index, value) && found == start[written]);
+        }
+        run(&indices, &mut found).unwrap();
+        assert!(found == expected, "seed {seed}: {transfer:?} {indexing:?}");
+
+        let mut rows = Vec::new();
+        kernel.touched(Input::from_slice(&workspace), &mut rows);
+        let touched = rows
+            .iter()
+            .flat_map(|row| (0..row.len as isize).map(|n| (row.start + n * row.stride) as usize));
+        let [mut touched, mut all] = [
+            Vec::from_iter(touched),
+            Vec::from_iter(pairs.iter().map(|pair| pair[1])),
+        ];
+        touched.sort_unstable();
+        all.sort_unstable();
+        assert!(touched == all, "seed {seed}");
+    }
+}
+
+#[test]
+fn small_transfers_move_what_a_loop_would() {
+    (0..3000).for_each(|seed| check(seed, 5));
+}
+
+#[test]
+fn transfers_that_threads_share_do_too() {
+    (0..60).for_each(|seed| check(seed, 72));
+}

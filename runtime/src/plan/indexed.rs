@@ -1,0 +1,56 @@
+//! What a gather or a scatter does besides its inputs, and the error for an index at fault.
+
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use eingraph_kernels::{OutOfBounds, Transfer};
+
+use super::index_map::IndexMap;
+use crate::error::Error;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Indexed {
+    pub(super) transfer: Transfer,
+    /// The position in the table at each point, before the indices are added.
+    pub(super) map: IndexMap,
+    pub(super) indices: Vec<Index>,
+}
+
+/// An input whose values are added to the position along an axis. Names make no difference to
+/// equality.
+#[derive(Clone, Debug)]
+pub(super) struct Index {
+    pub(super) axis: usize,
+    /// That of the axis. It may be 0, although no term that is read is empty.
+    pub(super) extent: usize,
+    pub(super) name: Arc<str>,
+    pub(super) table: Arc<str>,
+}
+
+impl Index {
+    #[cold]
+    pub(super) fn error(&self, fault: OutOfBounds) -> Error {
+        Error::OutOfBounds {
+            index: self.name.to_string(),
+            value: fault.value,
+            position: fault.position,
+            tensor: self.table.to_string(),
+            axis: self.axis,
+            extent: self.extent,
+        }
+    }
+}
+
+impl PartialEq for Index {
+    fn eq(&self, other: &Self) -> bool {
+        (self.axis, self.extent) == (other.axis, other.extent)
+    }
+}
+
+impl Eq for Index {}
+
+impl Hash for Index {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.axis.hash(state);
+    }
+}

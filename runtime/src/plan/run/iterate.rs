@@ -1,0 +1,77 @@
+//! Runs a user's loop: each step is a run of its body on the results of the step before.
+
+use eingraph_ir::DType;
+use smallvec::SmallVec;
+
+use super::{Context, Feeds, Frame, Operand};
+use crate::array::Memory;
+use crate::error::Result;
+use crate::plan::schedule::{Step, Steps};
+
+/// The most reports of progress in a loop, which is plenty for a bar.
+const MAX_REPORTS: usize = 1024;
+
+impl Frame<'_> {
+    #[inline(never)]
+    pub(super) fn iterate(&self, step: &Step, steps: &Steps, context: &Context<'_>) -> Result<()> {
+        let Steps {
+            count,
+            offsets,
+            doubled,
+            body,
+        } = steps;
+        let mut number = 0_i64;
+        let counter = &raw mut number;
+        let mut feeds: SmallVec<[Operand<'_>; 16]> = SmallVec::new();
+        feeds.push(Operand {
+            memory: Memory::dense(counter.cast(), DType::I64, 1),
+            packs: None,
+        });
+        for (&slot, &offset) in step.inputs.iter().zip(offsets) {
+            feeds.push(self.operand(slot).shifted(offset));
+        }
+        let carried = feeds[1..=body.results.len()].iter();
+        let mut results: SmallVec<[Memory; 16]> = carried.map(|feed| feed.memory).collect();
+        for (&value, &spare) in doubled.iter().zip(&step.inputs[offsets.len()..]) {
+            results[value] = self.operand(spare).memory;
+        }
+
+        let (workspace, stride) = (
+            self.operand(step.output).memory.origin,
+            count.div_ceil(MAX_REPORTS),
+        );
+        let inner = Context {
+            observer: None,
+            ..*context
+        };
+        for number in 0..*count {
+            // SAFETY: the counter is a local that only kernels read, and none is running.
+            unsafe { counter.write(number as i64) };
+            let frame = Frame {
+                schedule: body,
+                feeds: Feeds::Windows(&feeds),
+                results: &results,
+                workspace,
+            };
+            frame.run(&inner)?;
+            for &value in doubled {
+                std::mem::swap(&mut feeds[value + 1].memory, &mut results[value]);
+            }
+            if let Some(observer) = context.observer.filter(|_| (number + 1) % stride == 0) {
+                observer.advanced(&step.summary, stride as f64 / *count as f64);
+            }
+        }
+        for &value in doubled.iter().filter(|_| count % 2 == 1) {
+            let (spare, home) = (feeds[value + 1].memory, results[value]);
+            // SAFETY: the two buffers are dense, separate and of one type, and the last step has
+            // filled the spare.
+            unsafe {
+                home.origin.copy_from_nonoverlapping(
+                    spare.origin,
+                    spare.reach.end as usize * spare.dtype.size(),
+                )
+            };
+        }
+        Ok(())
+    }
+}
