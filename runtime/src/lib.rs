@@ -49,6 +49,7 @@ mod expansion;
 mod extent;
 #[cfg(any(feature = "npy", feature = "safetensors"))]
 mod files;
+mod grad;
 mod graph;
 #[cfg(feature = "graphdef")]
 mod graphdef;

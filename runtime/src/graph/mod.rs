@@ -16,7 +16,7 @@ mod store;
 mod variables;
 
 use std::fmt;
-use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use eingraph_ir::NodeId;
 
@@ -30,6 +30,7 @@ pub use scope::Dependencies;
 pub(crate) use store::{Entry, Store};
 
 use crate::error::{Error, Result};
+use crate::grad::Gradients;
 use crate::lock::ReentrantLock;
 use crate::tensor::AnyTensor;
 
@@ -59,8 +60,9 @@ struct Shared {
     store: RwLock<Store>,
     /// Held for the whole of a build that may have to be undone.
     building: ReentrantLock,
+    gradients: Mutex<Gradients>,
     #[cfg(feature = "graphdef")]
-    imports: std::sync::Mutex<crate::graphdef::Imports>,
+    imports: Mutex<crate::graphdef::Imports>,
 }
 
 impl Graph {
@@ -92,6 +94,10 @@ impl Graph {
 
     fn write(&self) -> RwLockWriteGuard<'_, Store> {
         self.0.store.write().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn gradients(&self) -> MutexGuard<'_, Gradients> {
+        (self.0.gradients.lock()).unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Looks at the store while no other thread is in the middle of a build.
@@ -205,7 +211,7 @@ impl Drop for Undo<'_> {
 #[cfg(feature = "graphdef")]
 impl Graph {
     /// What a later piece of a GraphDef may refer to.
-    pub(crate) fn imports(&self) -> std::sync::MutexGuard<'_, crate::graphdef::Imports> {
+    pub(crate) fn imports(&self) -> MutexGuard<'_, crate::graphdef::Imports> {
         (self.0.imports.lock()).unwrap_or_else(PoisonError::into_inner)
     }
 

@@ -143,6 +143,15 @@ impl Graph {
         self.scope().prefix
     }
 
+    /// The nodes that the open control scopes wait for.
+    pub(crate) fn awaited(&self) -> Vec<NodeId> {
+        let control = self.scope().control;
+        nest(&control)
+            .flat_map(|scope| &scope.inputs)
+            .copied()
+            .collect()
+    }
+
     /// The scope that this thread adds nodes to this graph in.
     pub(super) fn scope(&self) -> Scope {
         let innermost = |scopes: &RefCell<Vec<(Self, Scope)>>| {

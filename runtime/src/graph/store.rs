@@ -55,6 +55,13 @@ impl Entry {
             .expect("element parameters are replaced before a node is added")
     }
 
+    pub(crate) fn operand(&self) -> ir::Operand<'_> {
+        ir::Operand {
+            name: &self.name,
+            ty: &self.node.ty,
+        }
+    }
+
     pub(crate) fn is_variable(&self) -> bool {
         matches!(self.node.op, Op::Variable(_))
     }

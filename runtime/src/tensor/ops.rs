@@ -223,7 +223,7 @@ impl AnyTensor {
         })
     }
 
-    pub(super) fn lower(
+    pub(crate) fn lower(
         &self,
         name: &str,
         lower: impl FnOnce(&mut Builder<'_>, NodeId) -> Result<NodeId, RuleError>,

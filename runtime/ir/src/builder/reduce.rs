@@ -144,7 +144,7 @@ impl Builder<'_> {
     }
 
     /// Reduces sorted `axes` to extent 1.
-    fn reduce_keeping(&mut self, reducer: Reducer, x: NodeId, axes: &[usize]) -> Built {
+    pub fn reduce_keeping(&mut self, reducer: Reducer, x: NodeId, axes: &[usize]) -> Built {
         let reduced = self.apply(
             Op::Reduce {
                 reducer,

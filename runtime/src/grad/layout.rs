@@ -1,0 +1,233 @@
+//! The adjoints of the ops that only move elements: each element goes back where it came from.
+
+use eingraph_ir::{
+    Condition, DType, Extent, Function, Node, NodeId, Op, Positions, Relation, Subscript, Type,
+};
+
+use super::Built;
+use super::pass::{Share, Shares};
+use super::tape::Tape;
+
+/// The share of `x` in its view, which runs only if `conditions` hold.
+///
+/// A broadcast is summed. What is left is undone by a view and a reshape if it reads each element
+/// once, and only otherwise by a scatter.
+pub(super) fn view(
+    tape: &Tape<'_>,
+    shape: &[Extent],
+    subscripts: &[Subscript],
+    conditions: &[Condition],
+    x: NodeId,
+    grad: NodeId,
+) -> Built<Share> {
+    let (mut subscripts, mut uses) = (subscripts.to_vec(), vec![0; shape.len()]);
+    for Subscript { steps, .. } in &mut subscripts {
+        steps.retain(|(axis, step)| !shape[*axis].is_one() && *step != Extent::ZERO);
+        steps.iter().for_each(|(axis, _)| uses[*axis] += 1);
+    }
+    let repeated = (0..shape.len()).filter(|&axis| uses[axis] == 0 && !shape[axis].is_one());
+    let repeated: Vec<usize> = repeated.collect();
+    let grad = tape.sum_along(grad, shape, &repeated)?;
+
+    let parts = subscripts.iter().zip(tape.shape(x));
+    let parts = parts.map(|(subscript, extent)| split(subscript, shape, &extent, conditions));
+    if let Some(parts) = parts.collect::<Option<Vec<_>>>()
+        && uses.iter().all(|&uses| uses <= 1)
+    {
+        return merged(tape, shape, &parts, grad).map(Share::Whole);
+    }
+    let mut shape = shape.to_vec();
+    repeated.iter().for_each(|&axis| shape[axis] = Extent::ONE);
+    Ok(Share::At {
+        positions: Positions {
+            shape,
+            subscripts,
+            indexed: Vec::new(),
+        },
+        indices: Vec::new(),
+        values: grad,
+    })
+}
+
+/// An axis of a view, and whether it runs backwards.
+type Part = (usize, bool);
+
+/// The parts that an axis of `extent` is split into, outermost first, if `subscript` does just that.
+fn split(
+    subscript: &Subscript,
+    shape: &[Extent],
+    extent: &Extent,
+    conditions: &[Condition],
+) -> Option<Vec<Part>> {
+    let (mut left, mut parts, mut covered) = (subscript.steps.clone(), Vec::new(), Extent::ONE);
+    while !left.is_empty() {
+        let next = left.iter().position(|(_, step)| size(step) == covered)?;
+        let (axis, step) = left.swap_remove(next);
+        parts.insert(0, (axis, step != covered));
+        covered = &covered * &shape[axis];
+    }
+    let equates = |condition: &Condition| {
+        let sides = [&condition.left, &condition.right];
+        condition.relation == Relation::Equal
+            && (sides == [&covered, extent] || sides == [extent, &covered])
+    };
+    (covered == *extent || conditions.iter().any(equates)).then_some(parts)
+}
+
+/// The absolute value of a step.
+fn size(step: &Extent) -> Extent {
+    match step.known() {
+        Some(..0) => &Extent::ZERO - step,
+        _ => step.clone(),
+    }
+}
+
+/// `grad`, which broadcasts to `shape`, with an axis for each list of `parts`.
+fn merged(tape: &Tape<'_>, shape: &[Extent], parts: &[Vec<Part>], grad: NodeId) -> Built {
+    let (own, rank) = (tape.padded_shape(grad, shape.len()), tape.shape(grad).len());
+    if rank == 0 {
+        return Ok(grad);
+    }
+    let mut subscripts = vec![Subscript::fixed(Extent::ZERO); shape.len()];
+    let (mut apart, mut together) = (Vec::new(), Vec::new());
+    for parts in parts {
+        let start = apart.len();
+        if parts.iter().all(|&(axis, _)| own[axis].is_one()) {
+            apart.push(Extent::ONE);
+        } else {
+            for &(axis, is_reversed) in parts {
+                if !own[axis].is_one() {
+                    subscripts[axis] = Subscript::axis(apart.len());
+                    if is_reversed {
+                        subscripts[axis].offset = &shape[axis] - &Extent::ONE;
+                        subscripts[axis].steps[0].1 = Extent::from_i64(-1);
+                    }
+                }
+                apart.push(shape[axis].clone());
+            }
+        }
+        together.push(Extent::product(&apart[start..]));
+    }
+    subscripts.drain(..shape.len() - rank);
+    tape.build(|builder| {
+        let apart = builder.view(grad, apart, subscripts)?;
+        builder.reshape(apart, together)
+    })
+}
+
+pub(super) fn reshape(tape: &Tape<'_>, shape: &[Extent], x: NodeId, grad: NodeId) -> Built {
+    let (own, before) = (tape.shape(grad), tape.shape(x));
+    let (grad, shape) = match own.iter().all(Extent::is_one) {
+        true => (grad, Vec::new()),
+        false => (tape.broadcast(grad, shape)?, before),
+    };
+    tape.build(|builder| builder.reshape(grad, shape))
+}
+
+pub(super) fn concat(tape: &Tape<'_>, node: &Node, axis: usize, grad: NodeId) -> Built<Shares> {
+    let own = tape.padded_shape(grad, node.ty.rank());
+    if own[axis].is_one() {
+        return Ok(vec![Some(Share::Whole(grad)); node.inputs.len()]);
+    }
+    let (grad, mut end) = (tape.broadcast(grad, &own)?, Extent::ZERO);
+    let piece = |&x: &NodeId| {
+        let (start, length) = (end.clone(), tape.shape(x).swap_remove(axis));
+        end = &start + &length;
+        let piece = tape.build(|builder| builder.slice(grad, axis, start, length, Extent::ONE))?;
+        Ok(Some(Share::Whole(piece)))
+    };
+    node.inputs.iter().map(piece).collect()
+}
+
+/// The share of the tensor that a scatter with `=` writes into.
+pub(super) fn overwritten(
+    tape: &Tape<'_>,
+    node: &Node,
+    positions: &Positions,
+    grad: NodeId,
+) -> Built {
+    let zero = tape.value(grad).number(0.0).id;
+    let (grad, indices) = (tape.broadcast(grad, &node.ty.shape)?, &node.inputs[2..]);
+    tape.build(|builder| builder.scatter(grad, positions.clone(), indices, zero, false))
+}
+
+/// The share of the values that a scatter writes.
+pub(super) fn written(
+    tape: &Tape<'_>,
+    node: &Node,
+    positions: &Positions,
+    adds: bool,
+    grad: NodeId,
+) -> Built {
+    let (grad, indices) = (tape.broadcast(grad, &node.ty.shape)?, &node.inputs[2..]);
+    let mut share = tape.build(|builder| builder.gather(grad, positions.clone(), indices))?;
+    let ranks = indices.iter();
+    let shapes = ranks.map(|&index| tape.padded_shape(index, positions.shape.len()));
+    let shapes: Vec<_> = shapes.collect();
+    if !adds && may_repeat(positions, &shapes) {
+        let stays = is_last(tape, positions, indices, &shapes, &node.ty.shape)?;
+        share = tape.value(share).only(tape.value(stays)).id;
+    }
+    tape.unbroadcast(share, &positions.shape, node.inputs[1])
+}
+
+/// Whether two points might have one position, given the shapes of the index tensors.
+///
+/// They cannot if the position gives each coordinate away. A subscript does so for a step that is
+/// longer than all that the coordinates which are still unknown can add.
+fn may_repeat(positions: &Positions, indices: &[Vec<Extent>]) -> bool {
+    let shape = &positions.shape;
+    let mut unknown: Vec<bool> = shape.iter().map(|extent| !extent.is_one()).collect();
+    loop {
+        let before = unknown.clone();
+        for (place, Subscript { steps, .. }) in positions.subscripts.iter().enumerate() {
+            let index = positions.indexed.binary_search(&place).ok();
+            let varies =
+                |own: &Vec<Extent>| own.iter().zip(&unknown).any(|(n, &u)| u && !n.is_one());
+            if index.is_some_and(|index| varies(&indices[index])) {
+                continue;
+            }
+            let span = |(axis, step): &(usize, Extent)| size(step) * (&shape[*axis] - &Extent::ONE);
+            let open = || steps.iter().filter(|(axis, _)| before[*axis]);
+            let reach = open().map(span).fold(Extent::ONE, |sum, span| sum + span);
+            for step in open() {
+                unknown[step.0] &= (&reach - &span(step)).at_most(&size(&step.1)) != Some(true);
+            }
+        }
+        if unknown == before {
+            return unknown.contains(&true);
+        }
+    }
+}
+
+/// Whether each point is the last with its position in a tensor of shape `target`: each writes its
+/// number there, and looks whether that has stayed.
+fn is_last(
+    tape: &Tape<'_>,
+    positions: &Positions,
+    indices: &[NodeId],
+    shapes: &[Vec<Extent>],
+    target: &[Extent],
+) -> Built {
+    // An axis that is only copied across, such as the rows' length, makes no difference.
+    let (mut positions, mut target) = (positions.clone(), target.to_vec());
+    for (place, extent) in target.iter_mut().enumerate() {
+        let steps = positions.subscripts.iter().flat_map(|other| &other.steps);
+        if let Some(axis) = positions.subscripts[place].as_axis()
+            && steps.filter(|step| step.0 == axis).count() == 1
+            && !positions.indexed.contains(&place)
+            && shapes.iter().all(|shape| shape[axis].is_one())
+        {
+            (positions.shape[axis], *extent) = (Extent::ONE, Extent::ONE);
+        }
+    }
+    tape.build(|builder| {
+        let (elem, extent) = (DType::I64.into(), Extent::product(&positions.shape));
+        let numbers = builder.apply(Op::Iota { elem, extent }, &[])?;
+        let numbers = builder.reshape(numbers, positions.shape.clone())?;
+        let blank = builder.fill(false, &Type::new(DType::I64, target))?;
+        let written = builder.scatter(blank, positions.clone(), indices, numbers, false)?;
+        let stayed = builder.gather(written, positions, indices)?;
+        builder.map(Function::Eq, &[stayed, numbers])
+    })
+}

@@ -1,0 +1,199 @@
+//! Reverse-mode differentiation, from nodes to more nodes.
+//!
+//! A node's *adjoint* is the gradient of the loss with respect to it, and is the sum of a *share*
+//! from each of its uses. Rules write ordinary nodes on a [`Tape`], which joins the graph only if
+//! they all succeed. So a gradient can be planned, saved and differentiated like anything else.
+
+mod contract;
+mod elementwise;
+mod layout;
+mod loops;
+mod pass;
+mod reads;
+mod reduce;
+mod rules;
+mod tape;
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry as Slot;
+use std::sync::Arc;
+
+use eingraph_ir::{Node, NodeId, Nodes, Op, RuleError, check_gradient};
+
+use crate::error::{Error, Result};
+use crate::graph::{Entry, Graph, Store};
+use crate::tensor::AnyTensor;
+use pass::Pass;
+use reads::Assigns;
+use tape::Tape;
+
+type Built<T = NodeId> = Result<T, RuleError>;
+
+impl AnyTensor {
+    /// The gradient of this real scalar with respect to `wrt`, with the type of `wrt`.
+    ///
+    /// `wrt` may be any float or complex tensor of the graph. The gradient is zero if the loss does
+    /// not depend on it, and for complex numbers it is the direction of steepest ascent. All
+    /// gradients of one loss share one backward pass, and each can be differentiated again.
+    ///
+    /// ```
+    /// use eingraph::{DType, Graph, Session, feeds};
+    ///
+    /// let graph = Graph::new();
+    /// let x = graph.input("x", DType::F64, ())?;
+    /// let slope = x.pow(3)?.grad(&x)?.typed::<f64, ()>()?;
+    /// let curvature = slope.grad(&x)?.typed::<f64, ()>()?;
+    /// assert_eq!(Session::new(&graph).run((&slope, &curvature), feeds![x => 5.0])?, (75.0, 30.0));
+    /// # Ok::<(), eingraph::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If this is not an `f32[]` or an `f64[]`, if `wrt` holds integers or `bool` or is in another
+    /// graph, or if the graph is finalized. Nothing is added then.
+    pub fn grad(&self, wrt: &Self) -> Result<Self> {
+        Ok(gradients(self, &[wrt])?.remove(0))
+    }
+
+    /// The [`grad`](Self::grad) with respect to each of several tensors.
+    ///
+    /// # Errors
+    ///
+    /// As for `grad`.
+    pub fn grads(&self, wrt: &[impl AsRef<Self>]) -> Result<Vec<Self>> {
+        gradients(self, &wrt.iter().map(AsRef::as_ref).collect::<Vec<_>>())
+    }
+
+    /// This value, which a gradient takes for a constant.
+    ///
+    /// # Errors
+    ///
+    /// If the graph is finalized.
+    pub fn stop_gradient(&self) -> Result<Self> {
+        self.lower("stop_gradient", |builder, x| {
+            builder.apply(Op::StopGradient, &[x])
+        })
+    }
+}
+
+/// The backward pass of each loss in a graph, as far as it has been built.
+#[derive(Default)]
+pub(crate) struct Gradients(HashMap<NodeId, Backward>);
+
+struct Backward {
+    pass: Pass,
+    /// The node that users get for each adjoint.
+    results: HashMap<NodeId, NodeId>,
+    /// The loss, and then the graph's last node after each call. They show what has been undone.
+    marks: Vec<Arc<Entry>>,
+}
+
+fn gradients(loss: &AnyTensor, wrt: &[&AnyTensor]) -> Result<Vec<AnyTensor>> {
+    let graph = loss.graph();
+    let ids = graph.atomically(None, || {
+        for x in [loss].iter().chain(wrt) {
+            graph.read().id_of(x)?;
+            check_gradient(loss.entry().operand(), x.entry().operand()).map_err(Error::rule)?;
+        }
+        let known = graph.gradients().0.remove(&loss.entry().id);
+        let mut backward = Backward::resume(known, loss.entry(), &graph.read());
+        let results = backward.extend(graph, wrt);
+        graph.gradients().0.insert(loss.entry().id, backward);
+        let results = results?;
+        graph.extend(|draft| {
+            let waiting = |(&result, x): (&NodeId, &&AnyTensor)| {
+                let id = draft.under_control(result);
+                draft.name(id, &format!("grad/{}", x.name()));
+                id
+            };
+            Ok(results.iter().zip(wrt).map(waiting).collect::<Vec<_>>())
+        })
+    })?;
+    Ok(ids.into_iter().map(|id| graph.handle(id)).collect())
+}
+
+impl Backward {
+    /// What is left of a `known` pass, without the nodes that the graph has taken back since.
+    fn resume(known: Option<Self>, loss: &Arc<Entry>, store: &Store) -> Self {
+        let Some(mut known) = known.filter(|known| Arc::ptr_eq(&known.marks[0], loss)) else {
+            return Self {
+                pass: Pass::new(vec![loss.id]),
+                results: HashMap::new(),
+                marks: vec![Arc::clone(loss)],
+            };
+        };
+        let kept = known.marks.partition_point(|mark| store.own(mark).is_ok());
+        if kept < known.marks.len() {
+            known.marks.truncate(kept);
+            known.forget_unmarked();
+        }
+        known
+    }
+
+    fn forget_unmarked(&mut self) {
+        let last = self.marks[self.marks.len() - 1].id;
+        self.pass.forget_after(last);
+        self.results.retain(|_, result| *result <= last);
+    }
+
+    /// Adds to the graph what these gradients still lack.
+    fn extend(&mut self, graph: &Graph, wrt: &[&AnyTensor]) -> Result<Vec<NodeId>> {
+        let derived = self.derive(&graph.read(), wrt, &graph.awaited());
+        let added = derived.map_err(Error::rule).and_then(|(nodes, results)| {
+            // In a control scope each variable would be read anew, and might have another value.
+            graph.after(None, || {
+                graph.extend(|draft| {
+                    for (name, node) in nodes {
+                        let id = draft.push(node);
+                        draft.name(id, &name);
+                    }
+                    Ok(results)
+                })
+            })
+        });
+        match added {
+            Ok(_) => self.marks.extend(graph.read().entries().last().cloned()),
+            Err(_) => self.forget_unmarked(),
+        }
+        added
+    }
+
+    /// The new nodes and the gradients. `awaited` is what the open control scopes wait for.
+    fn derive(
+        &mut self,
+        store: &Store,
+        wrt: &[&AnyTensor],
+        awaited: &[NodeId],
+    ) -> Built<(Vec<Named>, Vec<NodeId>)> {
+        let tape = Tape::new(store.entries());
+        self.pass.seed(&tape, &self.marks[0])?;
+        let mut assigns = Assigns::default();
+        let mut wanted = Vec::new();
+        for x in wrt.iter().map(|x| x.entry()) {
+            // A variable stands for its value in this scope, or else the last that the loss reads.
+            let mut value = assigns.value(store.entries(), x.id, awaited);
+            while value != x.id && !self.pass.reaches(&tape, value) {
+                value = assigns.before(store.entries(), value);
+            }
+            wanted.push(value);
+        }
+        let adjoints = self.pass.adjoints(&tape, &wanted, HashMap::new())?;
+
+        let mut results = Vec::new();
+        for ((x, id), adjoint) in wrt.iter().zip(wanted).zip(adjoints) {
+            if let Slot::Vacant(slot) = self.results.entry(id) {
+                // An adjoint may be any older node, even a variable, so users get one of their own.
+                let ty = &x.entry().node.ty;
+                tape.name_after(id);
+                let whole = tape.whole(adjoint, ty)?;
+                let result = tape.apply(Op::Ensure(ty.shape.clone()), &[whole])?;
+                tape.rename_last(format!("grad/{}", x.name()).into());
+                slot.insert(result);
+            }
+            results.push(self.results[&id]);
+        }
+        Ok((tape.finish()?, results))
+    }
+}
+
+type Named = (Arc<str>, Node);

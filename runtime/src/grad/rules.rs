@@ -1,0 +1,73 @@
+//! What each primitive passes back to each of its operands.
+
+use eingraph_ir::{Bound, Function, Node, NodeId, Op, Type};
+
+use super::pass::Share;
+use super::tape::Tape;
+use super::{Built, contract, elementwise, layout, reduce};
+
+/// Whether a node passes anything back to an operand, which has the type `ty`.
+pub(super) fn flows(node: &Node, operand: usize, ty: &Type) -> bool {
+    let is_continuous = |ty: &Type| ty.elem.is_in(Bound::Field.members());
+    let blocks = match node.op {
+        Op::StopGradient | Op::Variable(_) | Op::Map(Function::Floor) => true,
+        Op::Assign => operand == 0,
+        _ => false,
+    };
+    !blocks && is_continuous(&node.ty) && is_continuous(ty)
+}
+
+/// The share of an operand that a gradient [`flows`] to. `grad` is the adjoint of the node `out`.
+pub(super) fn share(
+    tape: &Tape<'_>,
+    out: NodeId,
+    node: &Node,
+    operand: usize,
+    grad: NodeId,
+) -> Built<Option<Share>> {
+    let x = node.inputs[operand];
+    let whole = match &node.op {
+        Op::Input(_)
+        | Op::Constant { .. }
+        | Op::Literal { .. }
+        | Op::Size { .. }
+        | Op::Iota { .. }
+        | Op::Uniform { .. }
+        | Op::StopGradient
+        | Op::Variable(_)
+        | Op::IsSet
+        | Op::Group => return Ok(None),
+        Op::Concat { .. } | Op::Loop { .. } => unreachable!("these give all their shares at once"),
+
+        Op::Ensure(_) | Op::Read | Op::Assign => grad,
+        Op::Map(function) => {
+            let share = elementwise::function(tape, *function, out, node, operand, grad)?;
+            return Ok(share.map(Share::Whole));
+        }
+        Op::Cast(_) => elementwise::cast(tape.value(grad), tape.dtype(x)).id,
+        Op::Reduce { reducer, axes } => {
+            return Ok(reduce::reducer(tape, *reducer, axes, x, out, grad)?.map(Share::Whole));
+        }
+        Op::CumSum { axis } => reduce::cumsum(tape, *axis, &node.ty.shape, grad)?,
+        Op::Contract {
+            operands, output, ..
+        } => return contract::share(tape, node, operands, output, operand, grad).map(Some),
+        Op::View { shape, subscripts } => {
+            return layout::view(tape, shape, subscripts, &node.conditions, x, grad).map(Some);
+        }
+        Op::Gather(positions) => {
+            return Ok(Some(Share::At {
+                positions: positions.clone(),
+                indices: node.inputs[1..].to_vec(),
+                values: grad,
+            }));
+        }
+        Op::Scatter { adds: true, .. } if operand == 0 => grad,
+        Op::Scatter { positions, .. } if operand == 0 => {
+            layout::overwritten(tape, node, positions, grad)?
+        }
+        Op::Scatter { positions, adds } => layout::written(tape, node, positions, *adds, grad)?,
+        Op::Reshape(shape) => layout::reshape(tape, shape, x, grad)?,
+    };
+    Ok(Some(Share::Whole(whole)))
+}
