@@ -5,7 +5,7 @@ mod counting;
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use eingraph::{Config, Error, Result, graph};
+use eingraph::{Config, DType, Error, Graph, Result, Session, feeds, graph};
 use ndarray::{Array2, Array3};
 
 use counting::{CALLS, LIVE, PEAK};
@@ -121,10 +121,39 @@ fn a_refusal_comes_before_any_large_allocation() -> Result<()> {
     Ok(())
 }
 
+fn packed_copies_keep_to_their_limit() -> Result<()> {
+    const MATRIX: usize = 4 * 512 * 512;
+    let graph = Graph::new();
+    let x = graph.input("x", DType::F32, [64, 512])?;
+    let y = (0..4_i64).try_fold(x.clone(), |h, seed| {
+        let w = graph.variable("w", &graph.constant(seed)?.uniform(DType::F32, [512, 512])?)?;
+        h.matmul(&w)?.sin()
+    })?;
+    let data = Array2::<f32>::from_elem((64, 512), 0.01);
+    let mut results = Vec::new();
+    for (limit, copies) in [(0, 0), (5 * MATRIX / 2, 2), (usize::MAX, 4)] {
+        let session =
+            Session::with_config(&graph, &Config::default().threads(1).packing_limit(limit));
+        // Nothing is packed for a single run.
+        session.run(&y, feeds![x => &data])?;
+        let before = LIVE.load(Relaxed);
+        session.run(&y, feeds![x => &data])?;
+        // A new value frees the old one's copy, and so makes room for its own.
+        session.set("w", &session.get("w")?)?;
+        session.run(&y, feeds![x => &data])?;
+        let result = session.run(&y, feeds![x => &data])?;
+        assert_eq!(LIVE.load(Relaxed).saturating_sub(before) / MATRIX, copies);
+        results.push(result);
+    }
+    assert!(results.iter().all(|result| *result == results[0]));
+    Ok(())
+}
+
 /// The counts are the whole process's and must be exact, so the harness gets only one test to run.
 #[test]
 fn runs_allocate_what_their_plans_say() -> Result<()> {
     a_first_run_stays_within_its_limit()?;
     a_refusal_comes_before_any_large_allocation()?;
+    packed_copies_keep_to_their_limit()?;
     a_warm_run_allocates_only_its_results()
 }

@@ -14,6 +14,7 @@ use crate::order::Effort;
 pub struct Config {
     pub(crate) threads: Option<usize>,
     pub(crate) memory_limit: Option<usize>,
+    pub(crate) packing_limit: Option<usize>,
     pub(crate) effort: Effort,
     /// Whether the optimiser is off.
     pub(crate) is_plain: bool,
@@ -37,6 +38,15 @@ impl Config {
     /// few megabytes of buffers per thread do not count.
     pub fn memory_limit(mut self, bytes: usize) -> Self {
         self.memory_limit = Some(bytes);
+        self
+    }
+
+    /// Lets packed copies of constants and variables take up to `bytes`. It changes no result.
+    ///
+    /// A product is quicker from a copy that is kept in its kernel's layout. By default the copies
+    /// may take a quarter as much as the constants and variables that a run reads, or 16 MiB.
+    pub fn packing_limit(mut self, bytes: usize) -> Self {
+        self.packing_limit = Some(bytes);
         self
     }
 

@@ -1,6 +1,6 @@
 //! Under a memory limit, contractions are sliced and other steps tiled, or the run is refused.
 
-use eingraph::{Config, Error, Result, graph};
+use eingraph::{AnyTensor, Config, DType, Error, Feeds, Graph, Result, Session, graph};
 use ndarray::{Array2, ShapeBuilder};
 
 use crate::support::{assert_all, assert_close, plain, random};
@@ -122,5 +122,42 @@ fn results_that_pass_the_limit_are_refused() -> Result<()> {
     let mut y = Array2::zeros((300, 4));
     prepared.run_into(&x, &w, &mut y)?;
     assert_close(y, layers::run(&x, &w)?, &plan!(layers(&x, &w)));
+    Ok(())
+}
+
+/// A closed grid of tensors, each joined to its neighbours, with its edges wrapped round.
+#[test]
+fn slicing_finds_an_order_that_suits_the_slices() -> Result<()> {
+    const SIDE: usize = 7;
+    let bond =
+        |row: usize, column: usize, down: usize| 2 * (row % SIDE * SIDE + column % SIDE) + down;
+    let labels = Vec::from_iter((0..SIDE * SIDE).map(|site| {
+        let (row, column) = (site / SIDE, site % SIDE);
+        [
+            bond(row, column, 0),
+            bond(row, column + 1, 0),
+            bond(row, column, 1),
+            bond(row + 1, column, 1),
+        ]
+    }));
+    let graph = Graph::new();
+    let sites = vec![graph.input("site", DType::F32, [3; 4])?; labels.len()];
+    let site = random(1, &[3; 4]);
+    let plan = |order: &[(usize, usize)], config: &Config| {
+        let total = AnyTensor::contract_in_order(&sites, &labels, &[], order)?;
+        Session::with_config(&graph, config).plan(&total, Feeds::new().with(&sites[0], &site))
+    };
+    let quick = Config::default().effort(eingraph::Effort::Quick);
+    let order = eingraph::contraction_order(&labels, &[], &[3; 2 * SIDE * SIDE], &quick)?;
+    let limited = quick
+        .clone()
+        .memory_limit(plan(&[], &quick)?.peak_bytes() / 100);
+    let (free, pinned) = (plan(&[], &limited)?, plan(order.pairs(), &limited)?);
+    assert!(
+        2.0 * free.flops() < pinned.flops(),
+        "{} {}",
+        free.flops(),
+        pinned.flops()
+    );
     Ok(())
 }

@@ -46,13 +46,13 @@ impl Layer {
         product.mapv(|y| y.max(0.0)).into_dimensionality().unwrap()
     }
 
-    /// The first run packs, and the second uses what it packed.
+    /// The second run packs, if the first has not, and the third uses what it packed.
     #[track_caller]
     fn assert_uses(&self, session: &Session, w: &ArrayD<f32>) -> Result<()> {
         let (feeds, expected) = (feeds![self.x => &self.rows], self.expected(w));
         let plan = session.plan(&self.y, feeds.clone())?;
         assert!(plan.to_string().contains("packed once"), "{plan}");
-        for _ in 0..2 {
+        for _ in 0..3 {
             assert_close(
                 session.run(&self.y, feeds.clone())?,
                 expected.clone(),

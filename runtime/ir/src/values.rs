@@ -1,6 +1,7 @@
 //! The data of constants: numbers as a program writes them, and arrays of one element type.
 
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use crate::element::DType;
@@ -61,7 +62,9 @@ impl fmt::Display for Number {
 }
 
 /// The elements of a constant in C order. A complex element is `[re, im]`.
-#[derive(Clone, Debug, PartialEq)]
+///
+/// Equality is bit for bit, so NaN equals itself and 0 is not -0.
+#[derive(Clone, Debug)]
 pub enum Values {
     F32(Arc<[f32]>),
     F64(Arc<[f64]>),
@@ -115,6 +118,19 @@ impl Values {
         self.len() == 0
     }
 
+    /// The bits of the element at `position`, which must exist.
+    pub fn bits(&self, position: usize) -> [u64; 2] {
+        match self {
+            Self::F32(values) => [values[position].to_bits().into(), 0],
+            Self::F64(values) => [values[position].to_bits(), 0],
+            Self::I32(values) => [values[position] as u64, 0],
+            Self::I64(values) => [values[position] as u64, 0],
+            Self::Bool(values) => [values[position].into(), 0],
+            Self::C32(values) => values[position].map(|part| part.to_bits().into()),
+            Self::C64(values) => values[position].map(f64::to_bits),
+        }
+    }
+
     /// The element at `position`, or `None` past the end or if it has an imaginary part.
     pub fn number(&self, position: usize) -> Option<Number> {
         let real = |[re, im]: [f64; 2]| (im == 0.0).then_some(Number::Float(re));
@@ -127,5 +143,20 @@ impl Values {
             Self::C32(values) => real(values.get(position)?.map(f64::from)),
             Self::C64(values) => real(*values.get(position)?),
         }
+    }
+}
+
+impl PartialEq for Values {
+    fn eq(&self, other: &Self) -> bool {
+        (self.dtype(), self.len()) == (other.dtype(), other.len())
+            && (0..self.len()).all(|position| self.bits(position) == other.bits(position))
+    }
+}
+
+impl Eq for Values {}
+
+impl Hash for Values {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (0..self.len()).for_each(|position| self.bits(position).hash(state));
     }
 }

@@ -103,6 +103,23 @@ pub(crate) fn search(
     ContractionOrder::new(&network, steps)
 }
 
+/// One short round of [`search`] from `steps`, on three operands or more. It may end worse.
+pub(crate) fn refine(
+    operands: &[Vec<usize>],
+    output: &[usize],
+    extents: &[usize],
+    steps: &[Step],
+    effort: Effort,
+    round: usize,
+) -> Vec<Step> {
+    schedule::one_round(
+        &Network::new(operands, output, extents).simplified(),
+        steps,
+        effort,
+        round,
+    )
+}
+
 /// Turns stable ids into positions in the shrinking list of operands.
 ///
 /// That list stays sorted by id, so a position is the id less the number of smaller ids already

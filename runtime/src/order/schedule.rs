@@ -76,6 +76,27 @@ pub(super) fn best_steps(network: &Network, effort: Effort) -> Vec<Step> {
     best.steps
 }
 
+/// Refines `steps` for as long as one round of [`best_steps`] would.
+pub(super) fn one_round(
+    network: &Network,
+    steps: &[Step],
+    effort: Effort,
+    round: usize,
+) -> Vec<Step> {
+    if network.operands.len() <= EXACT_PIECES[0] {
+        return exact::steps(network);
+    }
+    let sweeps = Budget::new(network, effort).sweeps(network.totals(steps).score);
+    let mut search = Search {
+        network,
+        rng: Rng::with_seed(round as u64),
+        trials: 0,
+    };
+    search
+        .refine(steps, (sweeps / ROUNDS).max(SHORTEST_ROUND), round)
+        .steps
+}
+
 /// A tie goes to `new`, so that refinement still counts when both scores are infinite.
 fn keep_better(best: &mut Scored, new: &Scored) {
     if new.score <= best.score {

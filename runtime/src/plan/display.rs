@@ -185,8 +185,9 @@ fn rows(schedule: &Schedule, prefix: &str, table: &mut Vec<[String; 4]>) {
         let (number, summary) = (format!("{prefix}{}", position + 1), &step.summary);
         let mut work = summary.describe(&|side| writers.get(&step.inputs[side]).cloned());
         match &step.kernel {
-            Kernel::Packed(_, side) => {
-                work += [" (first packed once)", " (second packed once)"][*side]
+            Kernel::Product(product) => {
+                let notes = [" (first packed once)", " (second packed once)"];
+                work += product.packed.as_ref().map_or("", |(_, side)| notes[*side]);
             }
             Kernel::Loop(repeat) => {
                 work += &format!(" by {}:", list(repeat.axes.iter().map(chunking)))

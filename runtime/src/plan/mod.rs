@@ -22,7 +22,7 @@ use eingraph_kernels::Level;
 pub use display::Plan;
 pub(crate) use display::Summary;
 use lower::{Boundary, Work};
-pub(crate) use run::{Context, Journal, Observer, Packs, Workspaces};
+pub(crate) use run::{Budget, Context, Journal, Observer, Packs, Workspaces};
 pub(crate) use schedule::Schedule;
 use term::Program;
 

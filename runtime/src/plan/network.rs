@@ -1,6 +1,6 @@
 //! A contraction of any number of operands as labels and extents, with an order for its products.
 
-use std::collections::HashMap;
+use foldhash::HashMap;
 
 use crate::order::{self, Effort};
 
@@ -30,7 +30,7 @@ impl Network {
         operands: impl IntoIterator<Item = (&'a [usize], &'a [usize])>,
         output: &[usize],
     ) -> Self {
-        let (mut numbers, mut extents) = (HashMap::new(), Vec::new());
+        let (mut numbers, mut extents) = (HashMap::default(), Vec::new());
         let mut renumber = |(&label, &extent): (&usize, &usize)| {
             *numbers.entry(label).or_insert_with(|| {
                 extents.push(extent);
@@ -59,6 +59,16 @@ impl Network {
                 let order = order::search(&labels, &output, &self.extents, effort);
                 self.steps = order.steps().to_vec();
             }
+        }
+    }
+
+    /// The same contraction in an order near this one that may suit `extents` better. Each `round`
+    /// gives another.
+    pub(super) fn refined(&self, extents: &[usize], effort: Effort, round: usize) -> Self {
+        let (labels, output) = (self.factors().0, self.distinct(&self.output));
+        Self {
+            steps: order::refine(&labels, &output, extents, &self.steps, effort, round),
+            ..self.clone()
         }
     }
 

@@ -67,16 +67,21 @@ pub(super) struct Temporary {
 #[derive(Debug)]
 #[allow(private_interfaces, reason = "only the planner looks inside")]
 pub(crate) enum Kernel {
-    Region(RegionKernel, Faults),
-    Product(Contraction),
-    /// A product that takes the operand at this position packed.
-    Packed(Contraction, usize),
+    Region(Arc<RegionKernel>, Faults),
+    Product(Arc<Product>),
     Scan(Scan),
     /// Its inputs are what it reads from, its indices and its workspace.
     Indexed(Box<Indexed>, Vec<Index>),
     Uniform(Uniform),
     Loop(Box<Repeat>),
     Iterate(Box<Steps>),
+}
+
+#[derive(Debug)]
+pub(super) struct Product {
+    pub(super) plain: Contraction,
+    /// The same for when there is a packed copy of the operand at this position.
+    pub(super) packed: Option<(Contraction, usize)>,
 }
 
 /// An [`Iteration`](super::loops::Iteration) with its body planned. Its step's inputs are the
@@ -154,6 +159,12 @@ impl<K> Schedule<K> {
     /// The sum of the steps' [costs](Summary::cost).
     pub(crate) fn cost(&self) -> f64 {
         self.steps.iter().map(|step| step.summary.cost()).sum()
+    }
+
+    /// The size of the constants that its own steps read.
+    pub(crate) fn constant_bytes(&self) -> usize {
+        let bytes = |constant: &Constant| constant.values.len() * constant.values.dtype().size();
+        self.constants.iter().map(bytes).sum()
     }
 
     pub(super) fn flops(&self) -> f64 {

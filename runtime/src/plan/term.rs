@@ -16,6 +16,7 @@ use super::indexed::Indexed;
 use super::loops::{Iteration, Loop};
 use super::network::{Labels, Network};
 use super::run::Packs;
+use crate::array::Memory;
 use crate::error::{Error, Result};
 
 pub(super) type TermId = usize;
@@ -132,20 +133,12 @@ impl Constant {
     }
 
     fn identity(&self) -> (usize, [u64; 2]) {
-        fn of<T: Copy>(all: &[T], bits: impl Fn(T) -> [u64; 2]) -> (usize, [u64; 2]) {
-            match all {
-                [one] => (1, bits(*one)),
-                _ => (all.len(), [all.as_ptr().addr() as u64, 0]),
-            }
-        }
-        match &self.values {
-            Values::F32(all) => of(all, |x| [x.to_bits().into(), 0]),
-            Values::F64(all) => of(all, |x| [x.to_bits(), 0]),
-            Values::I32(all) => of(all, |x| [x as u64, 0]),
-            Values::I64(all) => of(all, |x| [x as u64, 0]),
-            Values::Bool(all) => of(all, |x| [x.into(), 0]),
-            Values::C32(all) => of(all, |x| x.map(|part| part.to_bits().into())),
-            Values::C64(all) => of(all, |x| x.map(f64::to_bits)),
+        match self.values.len() {
+            1 => (1, self.values.bits(0)),
+            len => (
+                len,
+                [Memory::of_values(&self.values).origin.addr() as u64, 0],
+            ),
         }
     }
 }
@@ -302,12 +295,10 @@ impl Program {
         mut replace: impl FnMut(&mut Self, TermId, &[TermId]) -> Result<TermId, E>,
     ) -> Result<Self, E> {
         let (mut new, mut ids) = (Self::default(), vec![0; self.terms.len()]);
-        for (id, _) in self
-            .readers()
-            .into_iter()
-            .enumerate()
-            .filter(|&(_, readers)| readers > 0)
-        {
+        let readers = self.readers();
+        let read = || (0..readers.len()).filter(|&id| readers[id] > 0);
+        new.terms.reserve(read().count() * 5 / 4);
+        for id in read() {
             let inputs: Inputs = self[id].inputs.iter().map(|&input| ids[input]).collect();
             new.name = Arc::clone(&self[id].name);
             ids[id] = replace(&mut new, id, &inputs)?;

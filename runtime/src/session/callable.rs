@@ -13,7 +13,7 @@ use crate::array::{ArrayIn, ArrayOut, Layout, Results, contiguous_strides};
 use crate::config::Config;
 use crate::error::Result;
 use crate::graph::Graph;
-use crate::plan::{self, Context, Plan, Schedule, Workspaces};
+use crate::plan::{self, Budget, Context, Plan, Schedule, Workspaces};
 use crate::tensor::AnyTensor;
 
 /// The options that plans are made with, and the threads and memory that they run on.
@@ -22,6 +22,8 @@ pub(crate) struct Engine {
     options: plan::Options,
     pub(super) threads: Threads,
     workspaces: Workspaces,
+    /// Shared with forks, as packed copies are.
+    budget: Arc<Budget>,
 }
 
 impl Engine {
@@ -34,6 +36,7 @@ impl Engine {
                 optimize: !config.is_plain,
             },
             threads: config.threads.map_or_else(Threads::default, Threads::new),
+            budget: Budget::new(config.packing_limit),
             workspaces: Workspaces::default(),
         })
     }
@@ -43,6 +46,7 @@ impl Engine {
         Arc::new(Self {
             options: self.options,
             threads: self.threads.clone(),
+            budget: Arc::clone(&self.budget),
             workspaces: Workspaces::default(),
         })
     }
@@ -52,6 +56,7 @@ impl Engine {
         Context {
             threads: &self.threads,
             workspaces: &self.workspaces,
+            budget: &self.budget,
             observer: None,
             journal: None,
         }
@@ -159,6 +164,17 @@ impl Plans {
             strides,
         }));
         let schedule = Schedule::new(pruned, &dimensions, &feeds, &destinations, &engine.options)?;
+        let steady = feeds
+            .iter()
+            .enumerate()
+            .filter(|&(feed, _)| pruned.is_steady(feed));
+        let bytes = steady.map(|(_, feed)| {
+            feed.shape
+                .iter()
+                .product::<usize>()
+                .saturating_mul(feed.dtype.size())
+        });
+        (engine.budget).cover(bytes.fold(schedule.constant_bytes(), usize::saturating_add));
         Ok((forms, schedule))
     }
 }

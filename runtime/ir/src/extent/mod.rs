@@ -119,6 +119,10 @@ impl Extent {
         let Repr::Symbolic(polynomial) = &self.0 else {
             return self.clone();
         };
+        let mut terms = polynomial.terms();
+        if let (Some((1, [Atom::Symbol(symbol)])), None) = (terms.next(), terms.next()) {
+            return value(symbol).unwrap_or_else(|| self.clone());
+        }
         let factor = |atom: &Atom| match atom {
             Atom::Symbol(symbol) => value(symbol).unwrap_or_else(|| symbol.clone().into()),
             Atom::Quotient(over, under) => over.substitute(value) / under.substitute(value),

@@ -35,7 +35,7 @@ use split::Split;
 /// One index of a contraction `c = Σ a · b`, with its stride in each operand.
 ///
 /// An operand that lacks the index has stride 0 along it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct ContractAxis {
     pub extent: usize,
     /// Whether the index is summed; `c` is then 0.

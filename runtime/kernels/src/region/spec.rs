@@ -7,7 +7,7 @@ use eingraph_ir::{DType, Function, Reducer, Values};
 /// The axes that are not reduced number the *rows*. A value that does not vary along the reduced
 /// axes (a reduction, or anything computed from those alone) is a row value, and is broadcast
 /// where a later value needs it at every point.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Region {
     pub axes: Vec<RegionAxis>,
     /// Each value refers to earlier ones by position.
@@ -16,7 +16,7 @@ pub struct Region {
     pub stores: Vec<Store>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct RegionAxis {
     pub extent: usize,
     pub reduced: bool,
@@ -29,7 +29,7 @@ pub struct Access {
     pub strides: Vec<isize>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Value {
     /// An element of input number `input`.
     Load {
@@ -56,7 +56,7 @@ pub enum Value {
 }
 
 /// Writes a value. No two points may share a position, except as `per_row` says.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Store {
     pub value: usize,
     pub access: Access,

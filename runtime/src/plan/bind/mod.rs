@@ -28,6 +28,7 @@ pub(super) fn bind(
 ) -> Result<Program> {
     let mut scope = Scope::default();
     (pruned.nodes.iter()).for_each(|node| scope.want(&node.entry.node.op));
+    scope.program.terms.reserve(2 * pruned.nodes.len());
     let mut ids: Vec<TermId> = Vec::with_capacity(pruned.nodes.len());
     for node in &pruned.nodes {
         let (entry, program) = (&node.entry, &mut scope.program);

@@ -7,7 +7,7 @@ use smallvec::{SmallVec, smallvec};
 use super::fuse::Group;
 use super::placement::Placement;
 use super::route::{Routes, upstream};
-use super::{Boundary, Work, layout, region};
+use super::{Boundary, Pairing, Work, layout, region};
 use crate::array::Strides;
 use crate::plan::index_map::IndexMap;
 use crate::plan::indexed::Indexed;
@@ -319,12 +319,12 @@ impl Emitter<'_> {
         });
         let (term, output) = (&program[id], self.output(id, strides));
         let sides = [self.input(term, 0), self.input(term, 1), &output];
-        let work = Work::Product {
+        let work = Work::Product(Pairing {
             dtype: term.dtype,
             axes: layout::product_axes(program, term, sides.map(|side| &side.strides[..])),
             offsets: sides.map(|side| side.offset),
             is_steady: [0, 1].map(|side| self.is_steady(sides[side].slot)),
-        };
+        });
         let inputs = smallvec![sides[0].slot, sides[1].slot];
         self.schedule.steps.push(Step::new(
             work,

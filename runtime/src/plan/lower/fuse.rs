@@ -8,7 +8,7 @@ use eingraph_kernels::RegionAxis;
 use smallvec::SmallVec;
 
 use crate::plan::index_map::{Affine, IndexMap};
-use crate::plan::term::{Kind, Program, Term, TermId, size};
+use crate::plan::term::{Kind, Program, Shape, Term, TermId, size};
 
 /// The most terms in a group. It bounds a kernel's scratch tiles and the work of planning it, and
 /// by then a further trip through memory costs little beside the arithmetic.
@@ -38,11 +38,11 @@ pub(super) fn fuse(program: &Program, stored: &mut [bool], may_join: bool) -> Ve
         if own_reads.is_empty() && !stored[id] {
             continue;
         }
-        let mut read = |input: TermId, group: usize, map: IndexMap| {
+        let mut read = |input: TermId, group: usize, map: &IndexMap| {
             // Two different reads rule out fusing as well as any number would.
-            let read = (group, map);
-            if reads[input].len() < 2 && !reads[input].contains(&read) {
-                reads[input].push(read);
+            let is_new = |(other, known): &(usize, IndexMap)| (*other, known) != (group, map);
+            if reads[input].len() < 2 && reads[input].iter().all(is_new) {
+                reads[input].push((group, map.clone()));
             }
         };
         match &term.kind {
@@ -53,7 +53,7 @@ pub(super) fn fuse(program: &Program, stored: &mut [bool], may_join: bool) -> Ve
                 stored[term.inputs[0]] |= stored[id] || (own_reads.len() > 1 && !is_iota);
                 own_reads
                     .into_iter()
-                    .for_each(|(group, map)| read(term.inputs[0], group, map.then(view)));
+                    .for_each(|(group, map)| read(term.inputs[0], group, &map.then(view)));
             }
             Kind::Reshape
             | Kind::CumSum { .. }
@@ -72,12 +72,10 @@ pub(super) fn fuse(program: &Program, stored: &mut [bool], may_join: bool) -> Ve
             }
             Kind::Iota | Kind::Copy | Kind::Map(_) | Kind::Cast | Kind::Reduce { .. } => {
                 let row = reductions[id].map(|reduction| row_extents(program, &program[reduction]));
-                let joined = match &own_reads[..] {
-                    [(group, map)] if may_join && !stored[id] => groups[*group]
-                        .admit(term, map, row.as_deref())
-                        .then(|| (*group, map.clone())),
-                    _ => None,
-                };
+                let may_join = may_join && !stored[id] && own_reads.len() == 1;
+                let joined = (own_reads.into_iter().next()).filter(|(group, map)| {
+                    may_join && groups[*group].admit(term, map, row.as_deref())
+                });
                 let (group, map) = joined.unwrap_or_else(|| {
                     stored[id] = true;
                     groups.push(Group::new(term, row.as_deref()));
@@ -86,7 +84,7 @@ pub(super) fn fuse(program: &Program, stored: &mut [bool], may_join: bool) -> Ve
                 let map = groups[group].input_map(program, term, map);
                 term.inputs
                     .iter()
-                    .for_each(|&input| read(input, group, map.clone()));
+                    .for_each(|&input| read(input, group, &map));
                 groups[group].members.push((id, map));
             }
         }
@@ -115,9 +113,9 @@ fn nearest_reductions(program: &Program) -> Vec<Option<TermId>> {
 }
 
 /// The extents above 1 that a reduction runs over.
-fn row_extents(program: &Program, reduction: &Term) -> Vec<usize> {
+fn row_extents(program: &Program, reduction: &Term) -> Shape {
     let Kind::Reduce { axes, .. } = &reduction.kind else {
-        return Vec::new();
+        return Shape::new();
     };
     let extents = axes
         .iter()
@@ -164,16 +162,15 @@ impl Group {
     /// The first reduction to join settles which axes are reduced.
     fn admit(&mut self, term: &Term, map: &IndexMap, row: Option<&[usize]>) -> bool {
         let long = (0..self.axes.len()).filter(|&axis| self.axes[axis].extent > 1);
-        let (used, unused): (Vec<usize>, Vec<usize>) = long.partition(|&axis| map.uses(axis));
-        let extents = |axes: &[usize]| -> Vec<usize> {
-            axes.iter().map(|&axis| self.axes[axis].extent).collect()
-        };
+        let (used, unused): (Shape, Shape) = long.partition(|&axis| map.uses(axis));
+        let extents =
+            |axes: &[usize]| -> Shape { axes.iter().map(|&axis| self.axes[axis].extent).collect() };
         // Overlapping windows read an element more than once.
         if self.members.len() >= MAX_MEMBERS || size(&extents(&used)) > term.size() {
             return false;
         }
-        let repeats_along_row = row == Some(&extents(&unused));
-        let reduced: Vec<usize> = self.reduced_axes().collect();
+        let repeats_along_row = row == Some(&extents(&unused)[..]);
+        let reduced: Shape = self.reduced_axes().collect();
         if !reduced.is_empty() {
             return match is_reduction(term) {
                 true => unused == reduced && repeats_along_row,

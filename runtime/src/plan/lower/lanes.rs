@@ -4,10 +4,10 @@
 //! control edge leads from. Between those, steps are linked into chains and the chains sorted into
 //! waves that depend only on earlier ones. A wave with enough in it becomes a stage.
 
-use std::collections::HashMap;
 use std::ops::Range;
 
 use eingraph_ir::sort_by;
+use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use super::Work;
@@ -123,7 +123,7 @@ fn chains(steps: &[Step<Work>]) -> Vec<Chain> {
 /// For each step, the earlier ones that write what it uses or read what it writes.
 fn dependencies(steps: &[Step<Work>]) -> Vec<SmallVec<[usize; 2]>> {
     // The last step to write each buffer, and those that have read it since.
-    let mut buffers: HashMap<Slot, (Option<usize>, Vec<usize>)> = HashMap::new();
+    let mut buffers: HashMap<Slot, (Option<usize>, Vec<usize>)> = HashMap::default();
     let waits = |(position, step): (usize, &Step<Work>)| {
         let mut waits: SmallVec<[usize; 2]> = SmallVec::new();
         for &input in &step.inputs {

@@ -4,6 +4,7 @@
 //! before any kernel is planned.
 
 mod arena;
+mod build;
 mod emit;
 mod fuse;
 mod in_place;
@@ -15,14 +16,11 @@ mod region;
 mod route;
 
 use eingraph_ir::{DType, Reducer};
-use eingraph_kernels::{
-    Access, ContractAxis, Contraction, Indexed, Indexing, Region, RegionKernel, Scan, Side,
-    Transfer, Uniform,
-};
+use eingraph_kernels::{Access, ContractAxis, Indexing, Region, Transfer, Uniform};
 
 use super::Options;
 use super::indexed::Index;
-use super::schedule::{Faults, Kernel, Repeat, Schedule, Step, Steps};
+use super::schedule::{Faults, Repeat, Schedule, Steps};
 use super::term::{Kind, Program, Shape, size};
 use crate::array::Strides;
 
@@ -45,13 +43,7 @@ pub(super) struct Boundary {
 #[derive(Debug)]
 pub(super) enum Work {
     Region(Region, Faults),
-    Product {
-        dtype: DType,
-        axes: Vec<ContractAxis>,
-        offsets: [isize; 3],
-        /// Whether each operand stays the same from run to run.
-        is_steady: [bool; 2],
-    },
+    Product(Pairing),
     Scan {
         dtype: DType,
         shape: Shape,
@@ -63,6 +55,15 @@ pub(super) enum Work {
     Uniform(Uniform),
     Loop(Box<Repeat<Self>>),
     Iterate(Box<Steps<Self>>),
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub(super) struct Pairing {
+    dtype: DType,
+    axes: Vec<ContractAxis>,
+    offsets: [isize; 3],
+    /// Whether each operand stays the same from run to run.
+    is_steady: [bool; 2],
 }
 
 pub(super) fn lower(
@@ -115,84 +116,4 @@ pub(super) fn stored_terms(program: &Program, and_sums: bool) -> Vec<bool> {
         fuse::fuse(program, &mut stored, true);
     }
     stored
-}
-
-impl Schedule<Work> {
-    /// Plans each step's kernel.
-    pub(super) fn build(self, options: &Options) -> Schedule {
-        let step = |step: Step<Work>| Step {
-            kernel: step.kernel.build(options),
-            inputs: step.inputs,
-            output: step.output,
-            is_barrier: step.is_barrier,
-            summary: step.summary,
-        };
-        Schedule {
-            steps: self.steps.into_iter().map(step).collect(),
-            stages: self.stages,
-            feeds: self.feeds,
-            constants: self.constants,
-            temporaries: self.temporaries,
-            workspace: self.workspace,
-            results: self.results,
-            patched: self.patched,
-            peak_bytes: self.peak_bytes,
-        }
-    }
-}
-
-impl Work {
-    fn build(self, options: &Options) -> Kernel {
-        let level = options.level;
-        match self {
-            Self::Region(region, faults) => {
-                Kernel::Region(RegionKernel::new(&region, level), faults)
-            }
-            Self::Product {
-                dtype,
-                axes,
-                offsets,
-                is_steady,
-            } => {
-                // Packed copies would be memory that the limit does not count.
-                let may_pack = options.optimize && options.memory_limit.is_none();
-                let mut sides = [(1, Side::B), (0, Side::A)].into_iter();
-                let packed = sides.find_map(|(operand, side)| {
-                    let plan = || Contraction::with_packed(dtype, &axes, offsets, level, side);
-                    let kernel = (may_pack && is_steady[operand]).then(plan)??;
-                    Some(Kernel::Packed(kernel, operand))
-                });
-                packed.unwrap_or_else(|| {
-                    Kernel::Product(Contraction::new(dtype, &axes, offsets, level))
-                })
-            }
-            Self::Scan {
-                dtype,
-                shape,
-                axis,
-                from,
-                to,
-            } => Kernel::Scan(Scan::new(dtype, &shape, axis, &from, &to, level)),
-            Self::Indexed(indexing, transfer, indices) => {
-                Kernel::Indexed(Box::new(Indexed::new(&indexing, transfer)), indices)
-            }
-            Self::Uniform(uniform) => Kernel::Uniform(uniform),
-            Self::Iterate(steps) => Kernel::Iterate(Box::new(Steps {
-                count: steps.count,
-                offsets: steps.offsets,
-                doubled: steps.doubled,
-                body: steps.body.build(options),
-            })),
-            Self::Loop(repeat) => Kernel::Loop(Box::new(Repeat {
-                axes: repeat.axes,
-                windows: repeat.windows,
-                adds: repeat.adds,
-                bodies: repeat
-                    .bodies
-                    .into_iter()
-                    .map(|body| body.build(options))
-                    .collect(),
-            })),
-        }
-    }
 }

@@ -1,10 +1,10 @@
 //! Writes a fused group as a region for the kernels.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use eingraph_ir::{Number, Values};
 use eingraph_kernels::{Region, RegionAxis, Store, Value};
+use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use super::Work;
@@ -32,7 +32,7 @@ impl Body {
             program,
             placements,
             body: Self::default(),
-            members: HashMap::new(),
+            members: HashMap::default(),
         };
         writer.body.region.axes.clone_from(&group.axes);
         for (id, map) in group.members.iter().rev() {
@@ -155,10 +155,7 @@ impl Writer<'_> {
         let value = match &term.kind {
             // A view is never of a view, so this goes one level deep.
             Kind::View(view) => return self.read(term.inputs[0], &map.then(view)),
-            // Scalars are not shared, since `==` cannot tell 0 from -0.
-            Kind::Constant(constant) if constant.values.len() == 1 => {
-                return self.body.push(Value::Scalar(constant.values.clone()));
-            }
+            Kind::Constant(one) if one.values.len() == 1 => Value::Scalar(one.values.clone()),
             Kind::Carried => Value::Overwritten { dtype: term.dtype },
             Kind::Iota => {
                 let positions = Placement::contiguous(Slot::Constant(0), &term.shape);

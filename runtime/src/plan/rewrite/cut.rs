@@ -1,9 +1,11 @@
 //! Following an axis back through terms, and writing the loop that computes them piece by piece.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::BTreeSet;
+use std::ops::Index;
 use std::sync::Arc;
 
 use eingraph_ir::{Function, Reducer};
+use foldhash::HashMap;
 use smallvec::{SmallVec, smallvec};
 
 use crate::plan::index_map::IndexMap;
@@ -24,7 +26,26 @@ pub(super) struct Nest<'a> {
 /// The axis of each term in a nest that an axis of the root comes from, if it varies along that.
 ///
 /// The axes that the root [sums over](summed_extents) are numbered after its own.
-pub(super) type Trace = BTreeMap<TermId, Option<usize>>;
+pub(super) struct Trace(Vec<(TermId, Option<usize>)>);
+
+impl Trace {
+    /// The terms of the nest, in order.
+    pub(super) fn terms(&self) -> impl Iterator<Item = TermId> {
+        self.0.iter().rev().map(|&(id, _)| id)
+    }
+
+    fn place(&self, id: TermId) -> Result<usize, usize> {
+        self.0.binary_search_by(|(other, _)| id.cmp(other))
+    }
+}
+
+impl Index<TermId> for Trace {
+    type Output = Option<usize>;
+
+    fn index(&self, id: TermId) -> &Option<usize> {
+        &self.0[self.place(id).expect("the term is in the nest")].1
+    }
+}
 
 impl Nest<'_> {
     /// Whether the term is an input of the loop. Any view of such a term is, too.
@@ -43,13 +64,14 @@ impl Nest<'_> {
     }
 
     fn own_axis(&self, id: TermId, trace: &Trace) -> Option<usize> {
-        trace[&id].filter(|&axis| axis < self.program[id].shape.len())
+        trace[id].filter(|&axis| axis < self.program[id].shape.len())
     }
 
     /// `None` if the nest cannot be cut along this axis of its root without repeating work.
     pub(super) fn trace(&self, axis: usize) -> Option<Trace> {
-        let (mut trace, mut pending) = (Trace::new(), Trace::from([(self.root, Some(axis))]));
-        while let Some((id, axis)) = pending.pop_last() {
+        let (mut trace, mut visited) = (Trace(Vec::with_capacity(64)), 0);
+        trace.0.push((self.root, Some(axis)));
+        while let Some(&(id, axis)) = trace.0.get(visited) {
             let term = &self.program[id];
             let is_scalar = term.size() == 1 && !matches!(term.kind, Kind::Reduce { .. });
             if axis.is_none()
@@ -62,11 +84,13 @@ impl Nest<'_> {
                 .iter()
                 .zip(input_axes(self.program, term, axis)?)
             {
-                if !self.is_outside(input) && *pending.entry(input).or_insert(axis) != axis {
-                    return None;
+                match (!self.is_outside(input)).then(|| trace.place(input)) {
+                    Some(Ok(known)) if trace.0[known].1 != axis => return None,
+                    Some(Err(place)) => trace.0.insert(place, (input, axis)),
+                    _ => {}
                 }
             }
-            trace.insert(id, axis);
+            visited += 1;
         }
         Some(trace)
     }
@@ -76,7 +100,7 @@ impl Nest<'_> {
         let term = &self.program[id];
         let mut cuts: SmallVec<[Cut; 3]> = smallvec![Cut::new(); term.inputs.len()];
         for trace in traces {
-            let axes = input_axes(self.program, term, trace[&id]).expect("the trace came this way");
+            let axes = input_axes(self.program, term, trace[id]).expect("the trace came this way");
             cuts.iter_mut()
                 .zip(axes)
                 .for_each(|(cut, axis)| cut.push(axis));
@@ -104,8 +128,8 @@ impl Nest<'_> {
 
     fn body(&self, traces: &[Trace], chunks: &[usize], feeds: &mut Vec<(TermId, Cut)>) -> Program {
         let mut body = Program::default();
-        let (mut ids, mut fed) = (HashMap::new(), HashMap::new());
-        for &id in traces[0].keys() {
+        let (mut ids, mut fed) = (HashMap::default(), HashMap::default());
+        for id in traces[0].terms() {
             let term = &self.program[id];
             let mut inputs = Inputs::new();
             for (&input, cut) in term.inputs.iter().zip(self.input_cuts(id, traces)) {

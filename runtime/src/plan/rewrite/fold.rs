@@ -9,7 +9,7 @@ use crate::array::AnyArray;
 use crate::error::Result;
 use crate::plan::network::ELEMENTWISE;
 use crate::plan::term::{Constant, Kind, Program, TermId};
-use crate::plan::{Context, Options, Workspaces, lower};
+use crate::plan::{Budget, Context, Options, Workspaces, lower};
 
 /// Some tens of milliseconds, in multiply-adds.
 const MAX_COST: f64 = 1e9;
@@ -34,11 +34,12 @@ pub(super) fn fold(program: &mut Program, options: &Options) -> Result<()> {
         return Ok(());
     }
     let whole = Program {
-        terms: program.terms.clone(),
+        terms: std::mem::take(&mut program.terms),
         results: folded.clone(),
         ..Program::default()
     };
     let part = whole.rewrite(|new, id, inputs| new.keep(&whole[id], inputs));
+    program.terms = whole.terms;
     let schedule = lower::lower(part, &lower::Boundary::default(), options);
     if options
         .memory_limit
@@ -54,6 +55,7 @@ pub(super) fn fold(program: &mut Program, options: &Options) -> Result<()> {
     let context = Context {
         threads: &Threads::new(1),
         workspaces: &Workspaces::default(),
+        budget: &Budget::new(Some(0)),
         observer: None,
         journal: None,
     };

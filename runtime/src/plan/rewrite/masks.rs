@@ -42,6 +42,9 @@ pub(super) fn recompute(program: Program) -> Program {
     let is_mask = masks_of_epilogues(&program, &readers);
     let is_made =
         |id: TermId| is_mask[id] || recipes[id].is_some_and(|recipe| recipe.operations > 0);
+    if !(0..program.terms.len()).any(is_made) {
+        return program;
+    }
     // Whether fusion alone would leave the term in memory.
     let is_stored = |id: TermId, reader: TermId| {
         let base = program.base(id);

@@ -22,7 +22,7 @@ use crate::error::Result;
 /// Settles what is multiplied with what, and in which order. This is where the search is.
 pub(super) fn order(mut program: Program, options: &Options) -> Program {
     if options.optimize {
-        program = share::share(&program);
+        share::share(&mut program);
     }
     let Ok(()) = program.map_bodies::<Infallible>(&|body| Ok(order(body.clone(), options)));
     let readers = program.readers();
@@ -40,10 +40,10 @@ pub(super) fn order(mut program: Program, options: &Options) -> Program {
 /// Takes an [ordered](order) program to one that kernels can run. With a `cap`, it tries to keep
 /// each intermediate under that many bytes.
 pub(super) fn refine(program: &Program, cap: Option<usize>, options: &Options) -> Result<Program> {
-    let mut program = pairwise::lower(program, cap)?;
+    let mut program = pairwise::lower(program, cap, options.effort)?;
     program.map_bodies(&|body| refine(body, cap, options))?;
     if options.optimize {
-        program = share::share(&program);
+        share::share(&mut program);
         fold::fold(&mut program, options)?;
         program = reshapes::postpone(program, cap);
         if let Some(cap) = cap {

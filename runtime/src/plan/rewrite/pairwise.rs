@@ -9,22 +9,24 @@ use eingraph_ir::{DType, Function, Reducer};
 
 use super::slice::{self, Slicing};
 use crate::error::Result;
+use crate::order::Effort;
 use crate::plan::index_map::Affine;
 use crate::plan::loops::{self, Cut, Loop};
 use crate::plan::network::{Labels, Network};
 use crate::plan::term::{Kind, Program, Shape, TermId, Unique};
 
 /// Slices each contraction that has an intermediate of more than `cap` bytes.
-pub(super) fn lower(program: &Program, cap: Option<usize>) -> Result<Program> {
+pub(super) fn lower(program: &Program, cap: Option<usize>, effort: Effort) -> Result<Program> {
     program.try_rewrite(|new, id, inputs| {
         let term = &program[id];
         let Kind::Network(network) = &term.kind else {
             return Ok(new.keep(term, inputs));
         };
-        let lowering = Lowering::new(new, term.dtype, network, inputs);
-        match cap.and_then(|cap| slice::choose(network, cap / term.dtype.size())) {
-            Some(slicing) => lowering.sliced(&slicing),
-            None => lowering.whole(),
+        match cap.and_then(|cap| slice::choose(network, cap / term.dtype.size(), effort)) {
+            Some(slicing) => {
+                Lowering::new(new, term.dtype, &slicing.network, inputs).sliced(&slicing)
+            }
+            None => Lowering::new(new, term.dtype, network, inputs).whole(),
         }
     })
 }
@@ -92,6 +94,9 @@ impl<'a> Lowering<'a> {
 
     /// Takes the steps that need no sliced label here, and the rest in a loop.
     fn sliced(mut self, slicing: &Slicing) -> Result<TermId> {
+        if slicing.axes.is_empty() {
+            return self.whole();
+        }
         let (network, operands) = (self.network, self.factors.len());
         let is_inner = |tensor: usize| tensor >= operands && slicing.varies[tensor];
         let (mut inputs, mut inner) = (Vec::new(), Vec::new());

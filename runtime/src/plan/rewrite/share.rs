@@ -1,40 +1,52 @@
 //! Computes each common subexpression once. This does not change rounding.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
 
 use eingraph_ir::{Function, sort_by};
+use foldhash::{HashMap, HashMapExt};
 
 use crate::plan::network::Labels;
 use crate::plan::term::{Inputs, Kind, Program, TermId};
 
-pub(super) fn share(program: &Program) -> Program {
-    let mut is_target = vec![false; program.terms.len()];
-    program
-        .targets
-        .iter()
-        .for_each(|&target| is_target[target] = true);
+/// Also drops the terms that nothing reads.
+pub(super) fn share(program: &mut Program) {
+    let (terms, readers) = (&program.terms, program.readers());
+    let mut is_target = vec![false; terms.len()];
+    (program.targets.iter()).for_each(|&target| is_target[target] = true);
     #[allow(
         clippy::mutable_key_type,
         reason = "a constant's packed copies are not hashed"
     )]
-    let mut known: HashMap<_, TermId> = HashMap::new();
-    program.rewrite(|new, id, inputs| {
-        let term = &program[id];
-        let (kind, operands) = canonical(&term.kind, inputs);
-        let shared = match term.kind {
+    let mut known: HashMap<_, TermId> = HashMap::with_capacity(terms.len());
+    let (mut ids, mut is_kept, mut kept) = (vec![0; terms.len()], vec![false; terms.len()], 0);
+    for (id, term) in terms.iter().enumerate().filter(|&(id, _)| readers[id] > 0) {
+        let inputs: Inputs = term.inputs.iter().map(|&input| ids[input]).collect();
+        let (kind, operands) = canonical(&term.kind, &inputs);
+        ids[id] = match term.kind {
             // A copy is there to have memory of its own.
-            Kind::Copy | Kind::Loop(_) => new.keep(term, inputs),
+            Kind::Copy | Kind::Loop(_) => kept,
             _ => *known
                 .entry((kind, operands, term.dtype, &term.shape))
-                .or_insert_with(|| new.keep(term, inputs)),
+                .or_insert(kept),
         };
+        is_kept[id] = ids[id] == kept;
+        kept += usize::from(is_kept[id]);
         // What comes later may be ordered after this, and so cannot be something earlier.
         if is_target[id] {
             known = HashMap::new();
         }
-        shared
-    })
+    }
+    drop(known);
+
+    let mut is_kept = is_kept.into_iter();
+    program.terms.retain(|_| is_kept.next() == Some(true));
+    let inputs = program.terms.iter_mut().flat_map(|term| &mut term.inputs);
+    for id in inputs
+        .chain(&mut program.results)
+        .chain(&mut program.targets)
+    {
+        *id = ids[*id];
+    }
 }
 
 /// One form for the spellings that differ only in the order of operands or the numbers of labels.

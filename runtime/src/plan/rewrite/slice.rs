@@ -1,7 +1,10 @@
 //! Chooses indices of a contraction to take piece by piece, so that its intermediates fit a cap.
 //!
-//! The pieces of a summed index are added one after another, which changes rounding.
+//! The best order for the whole is seldom the best for a slice, so unless it is pinned the order is
+//! refined after each cut. The pieces of a summed index are added one after another. Both change
+//! rounding.
 
+use crate::order::Effort;
 use crate::plan::loops::{LoopAxis, halved};
 use crate::plan::network::{Labels, Network, union, volume};
 
@@ -15,78 +18,150 @@ const STEP_COST: f64 = 1e3;
 /// The most pieces, far past what could ever be run.
 const MAX_PIECES: f64 = 1e15;
 
+/// How often a cut is taken back and made anew, while slicing adds more than [`FAIR_OVERHEAD`].
+const RETRIES: usize = 8;
+const FAIR_OVERHEAD: f64 = 1.25;
+
 pub(super) struct Slicing {
-    /// The labels to slice, each with how.
+    /// The contraction, perhaps in another order.
+    pub(super) network: Network,
+    /// The labels to slice, each with how. Another order may need none.
     pub(super) axes: Vec<(usize, LoopAxis)>,
     /// Whether each of [`Network::tensors`] depends on a sliced label.
     pub(super) varies: Vec<bool>,
 }
 
 /// `None` if the intermediates have at most `cap` elements already, or cannot be brought there.
-pub(super) fn choose(network: &Network, cap: usize) -> Option<Slicing> {
-    let tensors = network.tensors();
-    let intermediates = tensors.get(network.operands.len()..tensors.len() - 1)?;
-    let mut slicer = Slicer {
-        network,
-        points: (network.steps.iter())
-            .map(|&(left, right)| union(&tensors[left], &tensors[right]))
-            .collect(),
-        tensors: &tensors,
-        axes: network
-            .extents
-            .iter()
-            .copied()
-            .map(LoopAxis::whole)
-            .collect(),
-    };
-    let whole = slicer.cost();
-    loop {
-        let chunks = slicer.chunks();
-        let sizes = intermediates
-            .iter()
-            .map(|labels| (volume(labels, &chunks), labels));
-        let (size, largest) = sizes.max_by(|a, b| a.0.total_cmp(&b.0))?;
-        if size <= cap.max(1) as f64 {
+pub(super) fn choose(network: &Network, cap: usize, effort: Effort) -> Option<Slicing> {
+    let axes = network.extents.iter().copied().map(LoopAxis::whole);
+    let mut best = Slicer::new(network.clone(), axes.collect());
+    let (cap, whole) = (cap.max(1) as f64, best.cost());
+    if best.peak() <= cap {
+        return None;
+    }
+    let mut refiner = Refiner { effort, rounds: 0 };
+    best.fit(cap, &mut refiner)?;
+    for retry in 0..RETRIES {
+        let sliced: Vec<usize> = best.sliced().collect();
+        if network.is_pinned || best.cost() < FAIR_OVERHEAD * whole || sliced.is_empty() {
             break;
         }
-        // Among labels that cost the same, the best shrinks the most of what is too large.
-        let too_large = || {
-            intermediates
-                .iter()
-                .filter(|labels| volume(labels, &chunks) > cap as f64)
-        };
-        let choices = largest.iter().filter_map(|&label| {
-            let finer = halved(&slicer.axes, label)?;
-            let before = std::mem::replace(&mut slicer.axes[label], finer);
-            let cost = slicer.cost();
-            slicer.axes[label] = before;
-            let reach = too_large().filter(|labels| labels.contains(&label)).count();
-            Some((cost * (1.0 - 1e-3 * (reach as f64).ln()), label, finer))
-        });
-        let (cost, label, finer) = choices.min_by(|a, b| a.0.total_cmp(&b.0))?;
-        slicer.axes[label] = finer;
-        if cost > MAX_OVERHEAD * whole || slicer.pieces() > MAX_PIECES {
-            return None;
+        // Early cuts were chosen for an order that has changed since.
+        let mut other = best.clone();
+        for &label in sliced.iter().skip(retry % 3).step_by(3) {
+            other.axes[label] = LoopAxis::whole(network.extents[label]);
+        }
+        if other.fit(cap, &mut refiner).is_some() && other.cost() < best.cost() {
+            best = other;
         }
     }
-    let axes = slicer.axes.iter().copied().enumerate();
-    let axes: Vec<_> = axes.filter(|(_, axis)| axis.pieces() > 1).collect();
-    (!axes.is_empty()).then(|| Slicing {
-        axes,
-        varies: slicer.varies(),
+    (best.cost() <= MAX_OVERHEAD * whole).then(|| Slicing {
+        axes: (best.sliced().map(|label| (label, best.axes[label]))).collect(),
+        varies: best.varies(),
+        network: best.network,
     })
 }
 
-struct Slicer<'a> {
-    network: &'a Network,
-    tensors: &'a [Labels],
+struct Refiner {
+    effort: Effort,
+    /// How many times an order has been refined, so that each time differs.
+    rounds: usize,
+}
+
+#[derive(Clone)]
+struct Slicer {
+    network: Network,
+    tensors: Vec<Labels>,
     /// The labels of each step.
     points: Vec<Labels>,
     /// How each label is cut.
     axes: Vec<LoopAxis>,
 }
 
-impl Slicer<'_> {
+impl Slicer {
+    fn new(network: Network, axes: Vec<LoopAxis>) -> Self {
+        let tensors = network.tensors();
+        let points = network.steps.iter();
+        Self {
+            points: (points.map(|&(left, right)| union(&tensors[left], &tensors[right]))).collect(),
+            network,
+            tensors,
+            axes,
+        }
+    }
+
+    /// Cuts until every intermediate has at most `cap` elements.
+    fn fit(&mut self, cap: f64, refiner: &mut Refiner) -> Option<()> {
+        while self.peak() > cap {
+            self.cut(cap)?;
+            if self.pieces() > MAX_PIECES {
+                return None;
+            }
+            if !self.network.is_pinned {
+                let network = self
+                    .network
+                    .refined(&self.chunks(), refiner.effort, refiner.rounds);
+                let other = Self::new(network, self.axes.clone());
+                refiner.rounds += 1;
+                // Each further cut may double the cost, so a larger peak counts against an order.
+                let merit = |slicer: &Self| slicer.cost() * slicer.peak().max(cap).sqrt();
+                if merit(&other) < merit(self) {
+                    *self = other;
+                }
+            }
+        }
+        for label in self.sliced().collect::<Vec<_>>() {
+            let whole = LoopAxis::whole(self.network.extents[label]);
+            let cut = std::mem::replace(&mut self.axes[label], whole);
+            if self.peak() > cap {
+                self.axes[label] = cut;
+            }
+        }
+        Some(())
+    }
+
+    /// Halves the pieces along the cheapest label of the largest intermediate.
+    fn cut(&mut self, cap: f64) -> Option<()> {
+        let chunks = self.chunks();
+        let sizes = self.intermediates().iter();
+        let sizes = sizes.map(|labels| (volume(labels, &chunks), labels.clone()));
+        let too_large: Vec<(f64, Labels)> = sizes.filter(|(size, _)| *size > cap).collect();
+        let (_, largest) = too_large.iter().max_by(|a, b| a.0.total_cmp(&b.0))?;
+        let choices = largest.iter().filter_map(|&label| {
+            let finer = halved(&self.axes, label)?;
+            let before = std::mem::replace(&mut self.axes[label], finer);
+            let cost = self.cost();
+            self.axes[label] = before;
+            // Among labels that cost the same, the best shrinks the most of what is too large.
+            let reach = too_large
+                .iter()
+                .filter(|(_, labels)| labels.contains(&label));
+            Some((
+                cost * (1.0 - 1e-3 * (reach.count() as f64).ln()),
+                label,
+                finer,
+            ))
+        });
+        let (_, label, finer) = choices.min_by(|a, b| a.0.total_cmp(&b.0))?;
+        self.axes[label] = finer;
+        Some(())
+    }
+
+    fn intermediates(&self) -> &[Labels] {
+        let (first, result) = (self.network.operands.len(), self.tensors.len() - 1);
+        self.tensors.get(first..result).unwrap_or_default()
+    }
+
+    fn peak(&self) -> f64 {
+        let (chunks, all) = (self.chunks(), self.intermediates().iter());
+        all.map(|labels| volume(labels, &chunks))
+            .fold(0.0, f64::max)
+    }
+
+    fn sliced(&self) -> impl Iterator<Item = usize> {
+        (0..self.axes.len()).filter(|&label| self.axes[label].pieces() > 1)
+    }
+
     fn chunks(&self) -> Vec<usize> {
         self.axes.iter().map(|axis| axis.chunk).collect()
     }

@@ -121,9 +121,10 @@ impl<'a> Steps<'a> {
         program
             .roots()
             .for_each(|root| steps.is_whole[program.base(root)] = true);
-        let mut last_reader = vec![usize::MAX; terms.len()];
+        let (mut last_reader, mut unvisited) =
+            (vec![usize::MAX; terms.len()], Vec::<TermId>::new());
         for id in (0..terms.len()).filter(|&id| steps.is_step[id]) {
-            let mut unvisited = terms[id].inputs.to_vec();
+            unvisited.extend(&terms[id].inputs);
             while let Some(input) = unvisited.pop() {
                 if std::mem::replace(&mut last_reader[input], id) == id {
                     continue;
@@ -254,7 +255,8 @@ impl Scale {
         let program = nest.program;
         let (mut packed, mut outside) = (Vec::new(), program[nest.root].bytes() as f64);
         let mut traffic = 0.0;
-        for &id in traces.first()?.keys() {
+        let reads_outside = |&id: &TermId| program[id].inputs.iter().any(|&x| nest.is_outside(x));
+        for id in traces.first()?.terms().filter(reads_outside) {
             for (&input, cut) in program[id].inputs.iter().zip(nest.input_cuts(id, traces)) {
                 if !nest.is_outside(input) {
                     continue;
@@ -298,7 +300,7 @@ impl Scale {
             nest.inner.iter().chain([&nest.root]).any(|&id| {
                 let term = &program[id];
                 let last = term.shape.iter().rposition(|&extent| extent > 1);
-                last.is_some() && trace[&id] == last && MINOR * term.bytes() as f64 > largest
+                last.is_some() && trace[id] == last && MINOR * term.bytes() as f64 > largest
             })
         });
         Some(Self {

@@ -6,12 +6,12 @@ mod repeat;
 
 use std::mem::MaybeUninit;
 use std::ops::Range;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
 use eingraph_ir::Function;
 use eingraph_kernels::{Buffer, Fault, Indexed, Input, Row, Threads};
-pub(crate) use packs::Packs;
+pub(crate) use packs::{Budget, Packs};
 use repeat::FirstError;
 use smallvec::SmallVec;
 
@@ -52,6 +52,7 @@ impl Workspaces {
 pub(crate) struct Context<'a> {
     pub(crate) threads: &'a Threads,
     pub(crate) workspaces: &'a Workspaces,
+    pub(crate) budget: &'a Arc<Budget>,
     pub(crate) observer: Option<&'a dyn Observer>,
     /// A schedule that has [patched](Schedule::patched) results needs one.
     pub(crate) journal: Option<&'a Journal>,
@@ -205,16 +206,21 @@ impl Frame<'_> {
         // arena gives separate bytes to temporaries that are alive at the same time.
         let output = || unsafe { self.operand(step.output).memory.output() };
         match &step.kernel {
-            Kernel::Product(kernel) => kernel.run(input(0), input(1), output(), threads),
-            Kernel::Packed(kernel, side) => {
-                let Operand { memory, packs } = self.operand(step.inputs[*side]);
-                let (packs, shift) = packs.expect("only constants and variables are packed");
-                // SAFETY: as for `input`, and an array has packs only while its values stay.
-                let packed = unsafe { packs.get(kernel, memory, shift, threads) }?;
-                let mut operands = [input(0), input(1)];
-                let memory = Memory::dense(packed.as_ptr(), memory.dtype, kernel.packed_len());
-                // SAFETY: the buffer is held until the end of this block, and is never written again.
-                operands[*side] = unsafe { memory.input() };
+            Kernel::Product(product) => {
+                let (mut kernel, mut operands) = (&product.plain, [input(0), input(1)]);
+                let packed = product.packed.as_ref().and_then(|(kernel, side)| {
+                    let Operand { memory, packs } = self.operand(step.inputs[*side]);
+                    let (packs, shift) = packs.expect("only constants and variables are packed");
+                    // SAFETY: as for `input`, and an array has packs only while its values stay.
+                    let packed =
+                        unsafe { packs.get(kernel, memory, shift, context.budget, threads) }?;
+                    Some((kernel, *side, memory.dtype, packed))
+                });
+                if let Some((reader, side, dtype, packed)) = &packed {
+                    let memory = Memory::dense(packed.buffer.as_ptr(), *dtype, reader.packed_len());
+                    // SAFETY: the buffer is held until the end of this block, and is never written again.
+                    (kernel, operands[*side]) = (reader, unsafe { memory.input() });
+                }
                 kernel.run(operands[0], operands[1], output(), threads);
             }
             Kernel::Scan(kernel) => kernel.run(input(0), output(), threads),

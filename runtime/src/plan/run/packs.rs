@@ -1,25 +1,80 @@
 //! The packed copies of one constant or one value of a variable, which live as long as it does.
+//!
+//! A copy is made when it is wanted for the second time, if the session's budget has room for it.
+//! Until then a product packs as it goes, with the same bits in its result.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, PoisonError, RwLock};
 
 use eingraph_kernels::{Buffer, Contraction, PackedLayout, Threads};
 
 use crate::array::Memory;
-use crate::error::{Error, Result};
 
-/// How many times its own size an array's copies may take before they are all dropped.
-const MAX_GROWTH: usize = 4;
+/// By default, copies may take this share of the constants and variables that a plan only reads.
+const SHARE: usize = 4;
+
+/// They may always take this much, which no one misses.
+const LEAST: usize = 16 << 20;
+
+/// The bytes that the copies made for one session may take.
+#[derive(Debug, Default)]
+pub(crate) struct Budget {
+    given: Option<usize>,
+    /// The most that any plan has read.
+    steady: AtomicUsize,
+    used: AtomicUsize,
+}
+
+impl Budget {
+    pub(crate) fn new(given: Option<usize>) -> Arc<Self> {
+        Arc::new(Self {
+            given,
+            ..Self::default()
+        })
+    }
+
+    /// Hears of a plan that reads `bytes` of constants and variables.
+    pub(crate) fn cover(&self, bytes: usize) {
+        self.steady.fetch_max(bytes, Ordering::Relaxed);
+    }
+
+    fn allocate(self: &Arc<Self>, bytes: usize) -> Option<Packed> {
+        let limit = (self.given).unwrap_or(LEAST.max(self.steady.load(Ordering::Relaxed) / SHARE));
+        let more = |used: usize| used.checked_add(bytes).filter(|&used| used <= limit);
+        (self
+            .used
+            .fetch_update(Ordering::Relaxed, Ordering::Relaxed, more))
+        .ok()?;
+        let lease = Lease(Arc::clone(self), bytes);
+        Some(Packed {
+            buffer: Buffer::new(bytes)?,
+            _lease: lease,
+        })
+    }
+}
+
+/// Bytes that go back to their budget when this is dropped.
+#[derive(Debug)]
+struct Lease(Arc<Budget>, usize);
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        self.0.used.fetch_sub(self.1, Ordering::Relaxed);
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Packed {
+    pub(super) buffer: Buffer,
+    _lease: Lease,
+}
+
+/// By arrangement, and then by where in the array the packed part starts. `None` has been wanted.
+type Copies = HashMap<PackedLayout, HashMap<isize, Option<Arc<Packed>>>>;
 
 #[derive(Debug, Default)]
 pub(crate) struct Packs(RwLock<Copies>);
-
-#[derive(Debug, Default)]
-struct Copies {
-    /// By arrangement, and then by where in the array the packed part starts.
-    buffers: HashMap<PackedLayout, HashMap<isize, Arc<Buffer>>>,
-    bytes: usize,
-}
 
 impl Packs {
     /// The packed form of `operand`, which is this array moved by `shift` elements.
@@ -32,44 +87,37 @@ impl Packs {
         kernel: &Contraction,
         operand: Memory,
         shift: isize,
+        budget: &Arc<Budget>,
         threads: &Threads,
-    ) -> Result<Arc<Buffer>> {
-        let layout = kernel
-            .packed_layout()
-            .expect("the kernel takes a packed operand");
+    ) -> Option<Arc<Packed>> {
+        let layout = kernel.packed_layout()?;
         let copies = self.0.read().unwrap_or_else(PoisonError::into_inner);
-        if let Some(buffer) = copies
-            .buffers
+        let known = copies
             .get(layout)
             .and_then(|parts| parts.get(&shift))
-        {
-            return Ok(Arc::clone(buffer));
-        }
+            .cloned();
         drop(copies);
-
         let (dtype, len) = (operand.dtype, kernel.packed_len());
-        let bytes = len.saturating_mul(dtype.size());
-        let buffer = Arc::new(Buffer::new(bytes).ok_or(Error::OutOfMemory { bytes, limit: None })?);
-        // SAFETY: the caller's promise, and nothing else has the new buffer.
-        unsafe {
-            kernel.pack(
-                operand.input(),
-                Memory::dense(buffer.as_ptr(), dtype, len).output(),
-                threads,
-            )
+        let packed = match known {
+            Some(Some(packed)) => return Some(packed),
+            Some(None) => Some(Arc::new(budget.allocate(len.saturating_mul(dtype.size()))?)),
+            None => None,
         };
-        if threads.stopped() {
-            return Err(Error::Cancelled);
+        if let Some(packed) = &packed {
+            let to = Memory::dense(packed.buffer.as_ptr(), dtype, len);
+            // SAFETY: the caller's promise, and nothing else has the new buffer.
+            unsafe { kernel.pack(operand.input(), to.output(), threads) };
+            if threads.stopped() {
+                return None;
+            }
         }
-        let whole = operand.reach.end.abs_diff(operand.reach.start) * dtype.size();
         let mut copies = self.0.write().unwrap_or_else(PoisonError::into_inner);
-        if copies.bytes > whole.saturating_mul(MAX_GROWTH) {
-            *copies = Copies::default();
-        }
-        let parts = copies.buffers.entry(layout.clone()).or_default();
-        if parts.insert(shift, Arc::clone(&buffer)).is_none() {
-            copies.bytes += bytes;
-        }
-        Ok(buffer)
+        let place = copies
+            .entry(layout.clone())
+            .or_default()
+            .entry(shift)
+            .or_default();
+        *place = place.take().or(packed);
+        place.clone()
     }
 }

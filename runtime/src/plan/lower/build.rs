@@ -1,0 +1,115 @@
+//! Plans the kernel of each drafted step. Steps that are alike, as in the layers of a model, share
+//! one.
+
+use std::sync::Arc;
+
+use eingraph_kernels::{Contraction, Indexed, Region, RegionKernel, Scan, Side};
+use foldhash::HashMap;
+
+use super::{Pairing, Work};
+use crate::plan::Options;
+use crate::plan::schedule::{Kernel, Product, Repeat, Schedule, Step, Steps};
+
+impl Schedule<Work> {
+    pub(in crate::plan) fn build(self, options: &Options) -> Schedule {
+        let mut kernels = Kernels {
+            options,
+            regions: HashMap::default(),
+            products: HashMap::default(),
+        };
+        kernels.schedule(self)
+    }
+}
+
+struct Kernels<'a> {
+    options: &'a Options,
+    regions: HashMap<Region, Arc<RegionKernel>>,
+    products: HashMap<Pairing, Arc<Product>>,
+}
+
+impl Kernels<'_> {
+    fn schedule(&mut self, draft: Schedule<Work>) -> Schedule {
+        let step = |step: Step<Work>| Step {
+            kernel: self.kernel(step.kernel),
+            inputs: step.inputs,
+            output: step.output,
+            is_barrier: step.is_barrier,
+            summary: step.summary,
+        };
+        Schedule {
+            steps: draft.steps.into_iter().map(step).collect(),
+            stages: draft.stages,
+            feeds: draft.feeds,
+            constants: draft.constants,
+            temporaries: draft.temporaries,
+            workspace: draft.workspace,
+            results: draft.results,
+            patched: draft.patched,
+            peak_bytes: draft.peak_bytes,
+        }
+    }
+
+    fn kernel(&mut self, work: Work) -> Kernel {
+        let (options, level) = (self.options, self.options.level);
+        match work {
+            Work::Region(region, faults) => {
+                let plan = |region: &Region| Arc::new(RegionKernel::new(region, level));
+                Kernel::Region(
+                    Arc::clone(self.regions.entry(region).or_insert_with_key(plan)),
+                    faults,
+                )
+            }
+            Work::Product(pairing) => {
+                let plan = |pairing: &Pairing| Arc::new(product(pairing, options));
+                Kernel::Product(Arc::clone(
+                    self.products.entry(pairing).or_insert_with_key(plan),
+                ))
+            }
+            Work::Scan {
+                dtype,
+                shape,
+                axis,
+                from,
+                to,
+            } => Kernel::Scan(Scan::new(dtype, &shape, axis, &from, &to, level)),
+            Work::Indexed(indexing, transfer, indices) => {
+                Kernel::Indexed(Box::new(Indexed::new(&indexing, transfer)), indices)
+            }
+            Work::Uniform(uniform) => Kernel::Uniform(uniform),
+            Work::Iterate(steps) => Kernel::Iterate(Box::new(Steps {
+                count: steps.count,
+                offsets: steps.offsets,
+                doubled: steps.doubled,
+                body: self.schedule(steps.body),
+            })),
+            Work::Loop(repeat) => Kernel::Loop(Box::new(Repeat {
+                axes: repeat.axes,
+                windows: repeat.windows,
+                adds: repeat.adds,
+                bodies: (repeat.bodies.into_iter().map(|body| self.schedule(body))).collect(),
+            })),
+        }
+    }
+}
+
+fn product(pairing: &Pairing, options: &Options) -> Product {
+    let &Pairing {
+        dtype,
+        ref axes,
+        offsets,
+        is_steady,
+    } = pairing;
+    // Packed copies would be memory that the limit does not count.
+    let may_pack = options.optimize && options.memory_limit.is_none();
+    let sides = [(1, Side::B), (0, Side::A)].into_iter();
+    let mut steady = sides.filter(|&(operand, _)| may_pack && is_steady[operand]);
+    Product {
+        plain: Contraction::new(dtype, axes, offsets, options.level),
+        packed: steady.find_map(|(operand, side)| {
+            Some((
+                Contraction::with_packed(dtype, axes, offsets, options.level, side)?,
+                operand,
+            ))
+        }),
+    }
+}
