@@ -13,7 +13,7 @@ use crate::proto::{FLOAT, GraphDef, HALF, INT32, Node, integers, node, placehold
 use crate::{assert_fails, import, path, unprefixed};
 
 /// Imports into a graph that is in use, which a refusal must not change.
-fn try_import(bytes: &[u8]) -> Result<Graph> {
+pub fn try_import(bytes: &[u8]) -> Result<Graph> {
     let graph = Graph::new();
     graph.constant(1)?.named("older")?;
     let before = graph.to_string();
@@ -40,16 +40,16 @@ fn own(name: &str) -> &'static Case {
 fn unsupported_ops_are_listed_together() {
     let def = GraphDef::of([
         placeholder("x", FLOAT, &[]),
-        node("a", "MaxPool", &["x"]),
-        node("b", "Conv2D", &["a"]),
-        node("c", "Conv2D", &["b"]),
+        node("a", "TopKV2", &["x"]),
+        node("b", "Svd", &["a"]),
+        node("c", "Svd", &["b"]),
         placeholder("half", HALF, &[]),
     ]);
     let Err(Error::UnsupportedOps { ops, nodes, .. }) = try_import(&def.bytes()) else {
         panic!("the ops are not refused as unsupported");
     };
-    assert_eq!(ops, ["Conv2D", "MaxPool", "Placeholder of float16"]);
-    assert_eq!(nodes, ["b", "a", "half"]);
+    assert_eq!(ops, ["Placeholder of float16", "Svd", "TopKV2"]);
+    assert_eq!(nodes, ["half", "b", "a"]);
 }
 
 #[test]
@@ -133,7 +133,7 @@ fn a_value_that_tensorflow_checks_fails_the_run() -> Result<()> {
     for at in [-1, 2] {
         assert_fails(
             session.run("picked", feeds!["x" => &[1.0_f32, 2.0], "at" => at]),
-            "`picked",
+            &format!("index `at` holds {at}, which is out of bounds for axis 0 of `x`"),
         );
     }
     Ok(())
@@ -171,7 +171,7 @@ fn a_truncated_file_is_refused() {
     let ours = &own("state").graph_def;
     let between_nodes = |count| GraphDef {
         nodes: GraphDef::parse(ours).nodes[..count].into(),
-        versions: None,
+        ..GraphDef::default()
     };
     for count in 1..=GraphDef::parse(ours).nodes.len() {
         assert_fails(try_import(&between_nodes(count).bytes()), "truncated");
@@ -191,9 +191,9 @@ const EXTREMES: [i64; 9] = [-2, -1, 0, 1, 2, 3, 64, i32::MAX as i64, i64::MIN];
 
 /// Makes one change that leaves a well-formed protobuf.
 fn mutate(def: &mut GraphDef, random: &mut Rng) {
-    let other = def.nodes[random.usize(..def.nodes.len())].clone();
-    let position = random.usize(..def.nodes.len());
-    let node = &mut def.nodes[position];
+    let mut nodes = Vec::from_iter(def.all_nodes());
+    let other = nodes[random.usize(..nodes.len())].clone();
+    let node = nodes.swap_remove(random.usize(..nodes.len()));
     let numbers =
         Vec::from_iter((0..random.usize(..4)).map(|_| EXTREMES[random.usize(..EXTREMES.len())]));
     let key = random
@@ -241,10 +241,18 @@ fn a_mutated_file_never_panics() {
         read_index(&path("data/graphdef")),
         read_index(&path("data/graphdef/generated")),
     ];
-    let cases = theirs
-        .iter()
-        .flatten()
-        .chain([own("state"), own("layouts"), own("int32")]);
+    let cases = theirs.iter().flatten().chain(
+        [
+            "state",
+            "layouts",
+            "int32",
+            "indexing",
+            "random",
+            "loops",
+            "gradients",
+        ]
+        .map(own),
+    );
     let config = Config::default().memory_limit(1 << 24);
     let options = RunOptions::default().timeout(Duration::from_secs(1));
     let rounds = std::env::var("MUTATIONS").map_or(24, |rounds| rounds.parse().unwrap());

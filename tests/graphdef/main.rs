@@ -6,6 +6,9 @@ mod bad_files;
 mod case;
 #[path = "../common/errors.rs"]
 mod errors;
+mod gradients;
+mod indexing;
+mod loops;
 mod options;
 mod primitives;
 mod program;

@@ -6,7 +6,7 @@ use eingraph::{AnyArray, AnyTensor, DType, Extent, Graph, Result, RunOptions, Se
 use eingraph_ir::{self as ir, Function, Reducer};
 
 use crate::case::{Case, Run, array, read_index};
-use crate::{export, import, path};
+use crate::{export, gradients, import, indexing, loops, path};
 
 pub static CASES: LazyLock<Vec<(Graph, Case)>> = LazyLock::new(|| cases().unwrap());
 
@@ -23,8 +23,18 @@ const TYPES: [(DType, ir::DType, &str); 7] = [
 fn cases() -> Result<Vec<(Graph, Case)>> {
     assert_eq!(TYPES.len(), ir::DType::ALL.len());
     let mut cases = vec![layouts()?, high_ranks()?, state()?];
+    cases.extend([indexing::places()?, indexing::random()?]);
+    cases.extend([
+        loops::loops()?,
+        loops::with_state()?,
+        gradients::gradients()?,
+    ]);
     for types in TYPES {
-        cases.push(elements(types)?);
+        cases.push(elements(types, false)?);
+    }
+    // Inside a function, TensorFlow needs the name of each op's output.
+    for types in [TYPES[1], TYPES[2], TYPES[4], TYPES[5]] {
+        cases.push(elements(types, true)?);
     }
     // Only an import makes `is_set`, and views that run backward.
     let imported = [
@@ -32,6 +42,8 @@ fn cases() -> Result<Vec<(Graph, Case)>> {
         "resource_variables",
         "reference_optimisers",
         "attention_block",
+        "scatters",
+        "convolutions",
     ];
     for case in read_index(&path("data/graphdef/generated")) {
         if imported.contains(&&*case.name) {
@@ -42,7 +54,7 @@ fn cases() -> Result<Vec<(Graph, Case)>> {
 }
 
 /// The results of `runs` are replaced by ours.
-fn record(name: &str, graph: Graph, mut runs: Vec<Run>) -> Result<(Graph, Case)> {
+pub fn record(name: &str, graph: Graph, mut runs: Vec<Run>) -> Result<(Graph, Case)> {
     let session = Session::new(&graph);
     for run in &mut runs {
         let results = run.in_session(&session, &RunOptions::default())?;
@@ -61,7 +73,7 @@ fn record(name: &str, graph: Graph, mut runs: Vec<Run>) -> Result<(Graph, Case)>
     ))
 }
 
-fn run(feeds: &[(&str, AnyArray)], fetches: &[AnyTensor]) -> Run {
+pub fn run(feeds: &[(&str, AnyArray)], fetches: &[AnyTensor]) -> Run {
     let feed = |(name, array): &(&str, AnyArray)| (format!("{name}:0"), array.clone());
     let fetch = |tensor: &AnyTensor| (format!("{}:0", tensor.name()), array("bool", &[0], &[]));
     Run {
@@ -72,7 +84,7 @@ fn run(feeds: &[(&str, AnyArray)], fetches: &[AnyTensor]) -> Run {
 }
 
 /// Small numbers of both signs, of which few are equal.
-fn data(dtype: &str, shape: &[usize]) -> AnyArray {
+pub fn data(dtype: &str, shape: &[usize]) -> AnyArray {
     let parts = if dtype.starts_with("complex") { 2 } else { 1 };
     let numbers =
         (1..=parts * shape.iter().product::<usize>()).map(|n| (n * 7 % 23) as f64 / 4.0 - 2.625);
@@ -132,18 +144,20 @@ fn reduce(reducer: Reducer, x: &AnyTensor, axis: isize) -> Result<AnyTensor> {
 }
 
 /// Each function, reducer, cast and source that takes an element type.
-fn elements((dtype, kind, name): (DType, ir::DType, &str)) -> Result<(Graph, Case)> {
-    let (graph, rows) = (Graph::new(), Extent::dimension("B"));
-    let (x, y) = (
-        graph.input("x", dtype, (&rows, 3))?,
-        graph.input("y", dtype, [3])?,
-    );
-    let mut shown = vec![graph.constant(&data(name, &[2, 2]))?, x.matmul(&y)?];
+fn on_elements(
+    (dtype, kind, name): (DType, ir::DType, &str),
+    x: &AnyTensor,
+    y: &AnyTensor,
+) -> Result<Vec<AnyTensor>> {
+    let (graph, rows) = (x.graph(), x.shape()[0].clone());
+    let picks = graph.constant(&[2, 0, 2])?;
+    let mut shown = vec![graph.constant(&data(name, &[2, 2]))?, x.matmul(y)?];
+    shown.extend([x.gather(&picks, 1)?, x.scatter(&picks, 1, y)?]);
     for function in Function::ALL.iter().filter(|f| f.takes().contains(&kind)) {
-        shown.push(apply(*function, &x, &y)?);
+        shown.push(apply(*function, x, y)?);
     }
     for reducer in Reducer::ALL.iter().filter(|r| r.takes().contains(&kind)) {
-        shown.extend([reduce(*reducer, &x, 0)?, reduce(*reducer, &x, 1)?]);
+        shown.extend([reduce(*reducer, x, 0)?, reduce(*reducer, x, 1)?]);
     }
     for (to, to_kind, _) in TYPES {
         if to_kind.is_complex() || !kind.is_complex() {
@@ -153,9 +167,25 @@ fn elements((dtype, kind, name): (DType, ir::DType, &str)) -> Result<(Graph, Cas
     if dtype != DType::Bool {
         shown.extend([
             x.cumsum(0)?,
+            x.scatter_add(&picks, 1, y)?,
             graph.arange(dtype, &rows)?,
             graph.size(dtype, (&rows * 3 + 1) / 2)?,
         ]);
+    }
+    Ok(shown)
+}
+
+fn elements(types: (DType, ir::DType, &str), is_in_loop: bool) -> Result<(Graph, Case)> {
+    let (graph, (dtype, kind, name)) = (Graph::new(), types);
+    let (x, y) = (
+        graph.input("x", dtype, (Extent::dimension("B"), 3))?,
+        graph.input("y", dtype, [3])?,
+    );
+    let mut shown = on_elements(types, &x, &y)?;
+    if is_in_loop {
+        let zeros = shown.iter().map(|x| graph.zeros(x.dtype(), x.shape()));
+        let zeros: Vec<AnyTensor> = zeros.collect::<Result<_>>()?;
+        shown = graph.repeat(1, &zeros, |_, _| on_elements(types, &x, &y))?;
     }
 
     let y = match kind.is_complex() {
@@ -174,7 +204,8 @@ fn elements((dtype, kind, name): (DType, ir::DType, &str)) -> Result<(Graph, Cas
     let runs = values
         .into_iter()
         .map(|x| run(&[("x", x), ("y", y.clone())], &shown));
-    record(name, graph, runs.collect())
+    let suffix = if is_in_loop { "_in_a_loop" } else { "" };
+    record(&format!("{name}{suffix}"), graph, runs.collect())
 }
 
 graph! {

@@ -12,8 +12,37 @@ pub const HALF: i32 = 19;
 pub struct GraphDef {
     #[prost(message, repeated, tag = "1")]
     pub nodes: Vec<Node>,
+    #[prost(message, optional, tag = "2")]
+    pub library: Option<Library>,
     #[prost(bytes, optional, tag = "4")]
     pub versions: Option<Vec<u8>>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Library {
+    #[prost(message, repeated, tag = "1")]
+    pub functions: Vec<Function>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Function {
+    #[prost(message, required, tag = "1")]
+    pub signature: Signature,
+    #[prost(message, repeated, tag = "3")]
+    pub nodes: Vec<Node>,
+    #[prost(btree_map = "string, string", tag = "4")]
+    pub returned: BTreeMap<String, String>,
+}
+
+/// With no more than a name, this is also a function as the value of an attribute.
+#[derive(Clone, PartialEq, Message)]
+pub struct Signature {
+    #[prost(string, tag = "1")]
+    pub name: String,
+    #[prost(bytes, repeated, tag = "2")]
+    pub inputs: Vec<Vec<u8>>,
+    #[prost(bytes, repeated, tag = "3")]
+    pub outputs: Vec<Vec<u8>>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -46,6 +75,8 @@ pub struct Attr {
     pub shape: Option<Shape>,
     #[prost(bytes, optional, tag = "8")]
     pub tensor: Option<Vec<u8>>,
+    #[prost(message, optional, tag = "10")]
+    pub function: Option<Signature>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -86,6 +117,7 @@ impl GraphDef {
     pub fn of(nodes: impl Into<Vec<Node>>) -> Self {
         Self {
             nodes: nodes.into(),
+            library: None,
             // `producer: 100`
             versions: Some(vec![8, 100]),
         }
@@ -97,6 +129,21 @@ impl GraphDef {
 
     pub fn bytes(&self) -> Vec<u8> {
         self.encode_to_vec()
+    }
+
+    pub fn functions(&mut self) -> &mut [Function] {
+        (self.library.as_mut()).map_or(&mut [], |library| &mut library.functions)
+    }
+
+    /// Those of the graph, and then those of its functions.
+    pub fn all_nodes(&mut self) -> impl Iterator<Item = &mut Node> {
+        let functions = self.library.iter_mut().flat_map(|x| &mut x.functions);
+        (self.nodes.iter_mut()).chain(functions.flat_map(|function| &mut function.nodes))
+    }
+
+    /// Leaves only what TensorFlow itself would write.
+    pub fn forget_eingraph(&mut self) {
+        (self.all_nodes()).for_each(|node| node.attrs.retain(|key, _| !key.starts_with('_')));
     }
 
     #[track_caller]

@@ -38,6 +38,11 @@ kinds! {
     CumSum => ["cumsum"],
     Contract => ["contract"],
     View => ["view"],
+    Gather => ["gather"],
+    Scatter => ["scatter", "scatter_add"],
+    Uniform => ["uniform"],
+    StopGradient => ["stop_gradient"],
+    Loop => ["loop"],
     Reshape => ["reshape"],
     Concat => ["concat"],
     Ensure => ["ensure"],
@@ -85,9 +90,7 @@ fn a_copy_has_the_same_nodes_and_gives_the_same_bits() -> Result<()> {
 fn the_tensorflow_ops_alone_give_the_same_values() {
     for (_, case) in CASES.iter() {
         let mut def = GraphDef::parse(&case.graph_def);
-        for node in &mut def.nodes {
-            node.attrs.retain(|key, _| !key.starts_with('_'));
-        }
+        def.forget_eingraph();
         let copy = import(&def.bytes()).unwrap_or_else(|error| panic!("{}: {error}", case.name));
         let session = Session::new(&copy);
         if let Ok(initialiser) = copy.operation(".init") {
@@ -101,7 +104,9 @@ fn the_tensorflow_ops_alone_give_the_same_values() {
 #[test]
 fn the_exports_are_left_for_tensorflow() {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("graphdef_exports");
-    let cases: Vec<&Case> = CASES.iter().map(|(_, case)| case).collect();
+    // This one is beyond an import by ops.
+    let more = [crate::indexing::many_dimensions().unwrap()];
+    let cases: Vec<&Case> = CASES.iter().chain(&more).map(|(_, case)| case).collect();
     write_index(&folder, &cases);
     for (written, case) in crate::case::read_index(&folder).iter().zip(cases) {
         let size = |runs: &[Run]| Vec::from_iter(runs.iter().map(|run| run.fetches.len()));

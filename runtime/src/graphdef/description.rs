@@ -4,12 +4,12 @@
 //! Reading gives an op and no more: the importer still puts it through its rule.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use eingraph_ir::{
-    Atom, Condition, Extent, Function, Node, Op, Reducer, Relation, RuleError, Subscript, Symbol,
-    Type,
+    Atom, Body, Condition, Extent, Function, Node, Op, Positions, Reducer, Relation, RuleError,
+    Subscript, Symbol, Type,
 };
 
 use super::proto::{Attr, NodeDef};
@@ -24,6 +24,7 @@ const INPUTS: &str = "_eingraph_inputs";
 const DTYPE: &str = "_eingraph_dtype";
 const SHAPE: &str = "_eingraph_shape";
 const ARGUMENTS: &str = "_eingraph_arguments";
+const BODY: &str = "_eingraph_body";
 const CONDITIONS: &str = "_eingraph_conditions";
 const DIMENSIONS: &str = "_eingraph_dimensions";
 
@@ -34,13 +35,14 @@ const MAX_CONDITIONS: usize = 4096;
 pub(super) struct Describer {
     /// For each dimension, its number by first use, which later nodes leave alone, and its age.
     dimensions: BTreeMap<Symbol, (usize, usize)>,
+    mentions: RefCell<Mentions>,
     from_version: usize,
 }
 
 impl Describer {
     pub(super) fn new(entries: &[Arc<Entry>], from_version: usize) -> Self {
-        let mut dimensions = BTreeMap::new();
-        for symbol in entries.iter().flat_map(|entry| symbols(&entry.node)) {
+        let (mut dimensions, mut mentions) = (BTreeMap::new(), Mentions::default());
+        for symbol in entries.iter().flat_map(|entry| mentions.of(&entry.node)) {
             let number = dimensions.len();
             dimensions.entry(symbol).or_insert((number, 0));
         }
@@ -49,18 +51,42 @@ impl Describer {
         }
         Self {
             dimensions,
+            mentions: RefCell::new(mentions),
             from_version,
         }
     }
 
-    /// `inputs` are the entry's operands and control inputs, in the notation of a `NodeDef`.
-    pub(super) fn describe(&self, entry: &Entry, inputs: Vec<String>, def: &mut NodeDef) {
+    /// Adds what a node of the graph says and one of a body does not, so that a body is the same in
+    /// every piece.
+    pub(super) fn place(&self, entry: &Entry, def: &mut NodeDef) {
+        if self.from_version > 0 {
+            def.set(FROM_VERSION, Attr::Int(self.from_version as i64));
+        }
+        let dimension = |symbol: &Symbol| {
+            let (number, age) = self.dimensions[symbol];
+            format!("{number},{age},{}", symbol.name)
+        };
+        let symbols = self.mentions.borrow_mut().of(&entry.node);
+        if !symbols.is_empty() {
+            def.set(DIMENSIONS, Attr::texts(symbols.iter().map(dimension)));
+        }
+    }
+
+    /// `inputs` are the entry's operands and control inputs, in the notation of a `NodeDef`. A loop's
+    /// `body` is the name of a function.
+    pub(super) fn describe(
+        &self,
+        entry: &Entry,
+        inputs: Vec<String>,
+        body: Option<String>,
+        def: &mut NodeDef,
+    ) {
         let node = &entry.node;
         def.set(OP, Attr::text(node.op.name()));
         def.set(POSITION, Attr::Int(entry.id.0 as i64));
         def.set(DTYPE, Attr::Type(tensor::code(entry.dtype())));
-        if self.from_version > 0 {
-            def.set(FROM_VERSION, Attr::Int(self.from_version as i64));
+        if let Some(body) = body {
+            def.set(BODY, Attr::text(body));
         }
         if def.name != *entry.name {
             def.set(ORIGINAL_NAME, Attr::text(&*entry.name));
@@ -73,17 +99,12 @@ impl Describer {
             };
             format!("{left},{relation},{right},{}", condition.message)
         };
-        let dimension = |symbol: Symbol| {
-            let (number, age) = self.dimensions[&symbol];
-            format!("{number},{age},{}", symbol.name)
-        };
         let shape = node.ty.shape.iter().map(|extent| self.extent(extent));
         let lists = [
             (INPUTS, inputs),
             (SHAPE, shape.collect()),
             (ARGUMENTS, self.arguments(&node.op)),
             (CONDITIONS, node.conditions.iter().map(condition).collect()),
-            (DIMENSIONS, symbols(node).map(dimension).collect()),
         ];
         for (key, texts) in lists.into_iter().filter(|(_, texts)| !texts.is_empty()) {
             def.set(key, Attr::texts(texts));
@@ -114,6 +135,19 @@ impl Describer {
                 lists.map(|list| numbers(list)).collect()
             }
             Op::View { subscripts, .. } => subscripts.iter().map(subscript).collect(),
+            Op::Gather(positions) => {
+                let subscripts = positions.subscripts.iter().map(subscript);
+                let head = [numbers(&positions.indexed)];
+                head.into_iter().chain(subscripts).collect()
+            }
+            Op::Scatter { positions, .. } => {
+                let shape = Vec::from_iter(positions.shape.iter().map(|x| self.extent(x)));
+                let subscripts = positions.subscripts.iter().map(subscript);
+                let head = [shape.join(","), numbers(&positions.indexed)];
+                head.into_iter().chain(subscripts).collect()
+            }
+            Op::Uniform { stream, .. } => vec![stream.to_string()],
+            Op::Loop { count, result, .. } => vec![self.extent(count), result.to_string()],
             Op::Input(_)
             | Op::Constant { .. }
             | Op::Literal { .. }
@@ -127,10 +161,6 @@ impl Describer {
             | Op::Assign
             | Op::IsSet
             | Op::StopGradient
-            | Op::Gather(_)
-            | Op::Scatter { .. }
-            | Op::Uniform { .. }
-            | Op::Loop { .. }
             | Op::Group => Vec::new(),
         }
     }
@@ -154,23 +184,45 @@ impl Describer {
     }
 }
 
-/// Each dimension that the node mentions, once.
-fn symbols(node: &Node) -> impl Iterator<Item = Symbol> {
-    let found = RefCell::new(BTreeSet::new());
-    let note = |symbol: &Symbol| {
-        found.borrow_mut().insert(symbol.clone());
-        None
-    };
-    node.op.substitute(&note, &[]);
-    let sides = node.conditions.iter().flat_map(|c| [&c.left, &c.right]);
-    let mut found = found.into_inner();
-    found.extend(
-        sides
-            .chain(&node.ty.shape)
-            .flat_map(Extent::symbols)
-            .cloned(),
-    );
-    found.into_iter()
+/// The dimensions of each body so far, which all the results of its loop mention.
+#[derive(Default)]
+struct Mentions(HashMap<*const Body, BTreeSet<Symbol>>);
+
+impl Mentions {
+    /// Each dimension that the node mentions.
+    fn of(&mut self, node: &Node) -> BTreeSet<Symbol> {
+        let found = RefCell::new(BTreeSet::new());
+        let note = |symbol: &Symbol| {
+            found.borrow_mut().insert(symbol.clone());
+            None
+        };
+        match &node.op {
+            Op::Loop { body, count, .. } => {
+                found.replace(self.in_body(body));
+                count.substitute(&note);
+            }
+            op => drop(op.substitute(&note, &[])),
+        }
+        let sides = node.conditions.iter().flat_map(|c| [&c.left, &c.right]);
+        let mut found = found.into_inner();
+        found.extend(
+            sides
+                .chain(&node.ty.shape)
+                .flat_map(Extent::symbols)
+                .cloned(),
+        );
+        found
+    }
+
+    fn in_body(&mut self, body: &Arc<Body>) -> BTreeSet<Symbol> {
+        let key = Arc::as_ptr(body);
+        if !self.0.contains_key(&key) {
+            let mut found = BTreeSet::new();
+            (body.nodes().iter()).for_each(|(_, node)| found.extend(self.of(node)));
+            self.0.insert(key, found);
+        }
+        self.0[&key].clone()
+    }
 }
 
 /// A node of ours as a file describes it.
@@ -182,6 +234,8 @@ pub(super) struct Description<'a> {
     /// Its name in the graph, if TensorFlow would have refused that.
     pub(super) original_name: Option<&'a str>,
     pub(super) inputs: Vec<&'a str>,
+    /// For a loop's result, the function that describes its body.
+    pub(super) body: Option<&'a str>,
     pub(super) dimensions: Vec<Dimension<'a>>,
 }
 
@@ -216,6 +270,7 @@ impl<'a> Description<'a> {
             from_version: def.or_default(FROM_VERSION)?,
             original_name: def.optional(ORIGINAL_NAME)?,
             inputs: def.or_default(INPUTS)?,
+            body: def.optional(BODY)?,
             dimensions: each(def, DIMENSIONS, dimension)?,
         }))
     }
@@ -251,8 +306,13 @@ impl<'a> Description<'a> {
         matches!(self.def.get(OP), Ok("variable"))
     }
 
-    /// The op of a node of type `ty`.
-    pub(super) fn op(&self, ty: &Type, dimensions: &Dimensions) -> Result<Op, RuleError> {
+    /// The op of a node of type `ty`, which for a loop has this `body`.
+    pub(super) fn op(
+        &self,
+        ty: &Type,
+        dimensions: &Dimensions,
+        body: Option<Arc<Body>>,
+    ) -> Result<Op, RuleError> {
         let name: &str = self.def.get(OP)?;
         let arguments: Vec<&str> = self.def.or_default(ARGUMENTS)?;
         let numbers = |text: &&str| -> Result<Vec<usize>, RuleError> {
@@ -261,6 +321,21 @@ impl<'a> Description<'a> {
             numbers.map_err(|_| malformed(ARGUMENTS))
         };
         let axis = |text: &str| text.parse().map_err(|_| malformed(ARGUMENTS));
+        let size = |text: &str| extent(text, dimensions).ok_or_else(|| malformed(ARGUMENTS));
+        let subscripts = |texts: &[&str]| {
+            let all: Option<_> = texts
+                .iter()
+                .map(|text| subscript(text, dimensions))
+                .collect();
+            all.ok_or_else(|| malformed(ARGUMENTS))
+        };
+        let positions = |shape, indexed, texts| -> Result<Positions, RuleError> {
+            Ok(Positions {
+                shape,
+                subscripts: subscripts(texts)?,
+                indexed: numbers(indexed)?,
+            })
+        };
         let function = Function::ALL.iter().find(|f| f.name() == name);
         let Type { elem, shape } = ty.clone();
 
@@ -270,9 +345,9 @@ impl<'a> Description<'a> {
                 let (shape, values) = tensor::decode(self.def.get("value")?)?;
                 Op::Constant { shape, values }
             }
-            ("size", [size]) => Op::Size {
+            ("size", [text]) => Op::Size {
                 elem,
-                extent: extent(size, dimensions).ok_or_else(|| malformed(ARGUMENTS))?,
+                extent: size(text)?,
             },
             ("arange", []) => Op::Iota {
                 elem,
@@ -288,9 +363,26 @@ impl<'a> Description<'a> {
                     _ => return Err(malformed(ARGUMENTS)),
                 },
             },
-            ("view", _) => Op::View {
+            ("view", texts) => Op::View {
                 shape,
-                subscripts: each(self.def, ARGUMENTS, |text| subscript(text, dimensions))?,
+                subscripts: subscripts(texts)?,
+            },
+            ("gather", [indexed, texts @ ..]) => Op::Gather(positions(shape, indexed, texts)?),
+            ("scatter" | "scatter_add", [shape, indexed, texts @ ..]) => {
+                let shape = shape.split_terminator(',').map(size);
+                Op::Scatter {
+                    positions: positions(shape.collect::<Result<_, _>>()?, indexed, texts)?,
+                    adds: name == "scatter_add",
+                }
+            }
+            ("uniform", [stream]) => Op::Uniform {
+                ty: ty.clone(),
+                stream: stream.parse().map_err(|_| malformed(ARGUMENTS))?,
+            },
+            ("loop", [count, result]) => Op::Loop {
+                body: body.ok_or_else(|| malformed(BODY))?,
+                count: size(count)?,
+                result: axis(result)?,
             },
             ("stop_gradient", []) => Op::StopGradient,
             ("reshape", []) => Op::Reshape(shape),

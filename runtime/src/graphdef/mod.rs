@@ -6,6 +6,7 @@
 
 mod description;
 mod export;
+mod function;
 mod import;
 mod proto;
 mod stamp;

@@ -11,8 +11,53 @@ use prost::{Message, Oneof};
 pub(super) struct GraphDef {
     #[prost(message, repeated, tag = "1")]
     pub(super) node: Vec<NodeDef>,
+    #[prost(message, optional, tag = "2")]
+    pub(super) library: Option<FunctionDefLibrary>,
     #[prost(message, optional, tag = "4")]
     pub(super) versions: Option<VersionDef>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct FunctionDefLibrary {
+    #[prost(message, repeated, tag = "1")]
+    pub(super) function: Vec<FunctionDef>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct FunctionDef {
+    #[prost(message, required, tag = "1")]
+    pub(super) signature: Signature,
+    #[prost(message, repeated, tag = "3")]
+    pub(super) node: Vec<NodeDef>,
+    /// The edge that gives each output, by the output's name.
+    #[prost(btree_map = "string, string", tag = "4")]
+    pub(super) ret: BTreeMap<String, String>,
+}
+
+/// TensorFlow's `OpDef`.
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct Signature {
+    #[prost(string, tag = "1")]
+    pub(super) name: String,
+    #[prost(message, repeated, tag = "2")]
+    pub(super) inputs: Vec<Argument>,
+    #[prost(message, repeated, tag = "3")]
+    pub(super) outputs: Vec<Argument>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct Argument {
+    #[prost(string, tag = "1")]
+    pub(super) name: String,
+    #[prost(int32, tag = "3")]
+    pub(super) dtype: i32,
+}
+
+/// A function, as the value of an attribute.
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct NameAttrList {
+    #[prost(string, tag = "1")]
+    pub(super) name: String,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -36,7 +81,7 @@ pub(super) struct NodeDef {
 
 #[derive(Clone, PartialEq, Message)]
 pub(super) struct AttrValue {
-    #[prost(oneof = "Attr", tags = "1, 2, 3, 4, 5, 6, 7, 8")]
+    #[prost(oneof = "Attr", tags = "1, 2, 3, 4, 5, 6, 7, 8, 10")]
     pub(super) value: Option<Attr>,
 }
 
@@ -58,6 +103,8 @@ pub(super) enum Attr {
     Shape(Shape),
     #[prost(message, tag = "8")]
     Tensor(Box<Tensor>),
+    #[prost(message, tag = "10")]
+    Function(NameAttrList),
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -66,6 +113,8 @@ pub(super) struct List {
     pub(super) texts: Vec<Vec<u8>>,
     #[prost(int64, repeated, tag = "3")]
     pub(super) ints: Vec<i64>,
+    #[prost(int32, repeated, tag = "6")]
+    pub(super) types: Vec<i32>,
     #[prost(message, repeated, tag = "7")]
     pub(super) shapes: Vec<Shape>,
 }
@@ -110,6 +159,12 @@ pub(super) struct Tensor {
     pub(super) c64_parts: Vec<f64>,
 }
 
+impl GraphDef {
+    pub(super) fn functions(&self) -> &[FunctionDef] {
+        (self.library.as_ref()).map_or(&[], |library| &library.function)
+    }
+}
+
 impl Shape {
     pub(super) fn of(shape: &[Extent]) -> Self {
         let dim = |extent: &Extent| Dim {
@@ -137,6 +192,13 @@ impl Attr {
     pub(super) fn ints(ints: impl IntoIterator<Item = usize>) -> Self {
         Self::List(Box::new(List {
             ints: ints.into_iter().map(|int| int as i64).collect(),
+            ..List::default()
+        }))
+    }
+
+    pub(super) fn types(types: Vec<i32>) -> Self {
+        Self::List(Box::new(List {
+            types,
             ..List::default()
         }))
     }
@@ -180,6 +242,7 @@ from_attr! {
     &'a str, "a string": Text(text) => str::from_utf8(text).ok();
     &'a Shape, "a shape": Shape(shape) => Some(shape);
     &'a Tensor, "a tensor": Tensor(tensor) => Some(tensor);
+    &'a NameAttrList, "a function": Function(function) => Some(function);
     &'a [i64], "a list of integers": List(list) => Some(&list.ints);
     Vec<&'a str>, "a list of strings": List(list) => {
         list.texts.iter().map(|text| str::from_utf8(text).ok()).collect()

@@ -49,7 +49,7 @@ pub(super) fn read(node: &NodeDef) -> Result<Option<Stamp<'_>>, RuleError> {
     }))
 }
 
-/// The 64-bit FNV-1a hash of the op and the inputs, or `None` if an input lacks the prefix.
+/// The hash of the op and the inputs, or `None` if an input lacks the prefix.
 fn check(node: &NodeDef, prefix: &str) -> Option<i64> {
     let edges = node.input.iter().map(|input| Edge::parse(input));
     let (operands, mut control): (Vec<_>, Vec<_>) = edges.partition(|edge| edge.output.is_some());
@@ -63,6 +63,11 @@ fn check(node: &NodeDef, prefix: &str) -> Option<i64> {
             None => format!(" ^{node}"),
         };
     }
-    let mix = |hash: u64, byte: u8| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
-    Some(text.bytes().fold(0xcbf2_9ce4_8422_2325, mix) as i64)
+    Some(hash(text.as_bytes()) as i64)
+}
+
+/// The 64-bit FNV-1a hash.
+pub(super) fn hash(bytes: &[u8]) -> u64 {
+    let mix = |hash: u64, &byte: &u8| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
+    bytes.iter().fold(0xcbf2_9ce4_8422_2325, mix)
 }

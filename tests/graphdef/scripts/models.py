@@ -63,6 +63,18 @@ def frozen_keras_classifier(case: Case) -> None:
 
 
 @graph
+def frozen_keras_convolutions(case: Case) -> None:
+    def make() -> Any:
+        layers = tf.keras.layers
+        stack = [tf.keras.Input([None, None, 1]), layers.Conv2D(2, 3, padding="same", activation="relu")]
+        stack += [layers.MaxPooling2D(), layers.ZeroPadding2D(), layers.SeparableConv2D(3, 2, strides=2)]
+        model = tf.keras.Sequential([*stack, layers.BatchNormalization(), layers.GlobalMaxPooling2D()])
+        return lambda x: model(x, training=False)
+
+    freeze(case, make, *({"x": case.data(*shape, 1, dtype="float32")} for shape in [(2, 4, 5), (1, 6, 2)]))
+
+
+@graph
 def frozen_keras_transformer(case: Case) -> None:
     def make() -> Any:
         layers, tokens = tf.keras.layers, tf.keras.Input([None], dtype="int32")

@@ -290,3 +290,99 @@ def gathers_and_gradients(case: Case) -> None:
     ]:
         case.show(tf.gradients(function(4 * x[0, 0]), x)[0][0, 0])
     case.run(x=case.data(2, 3, 4), at=np.array([[1, 2], [0, 0]], "int32"))
+
+
+@graph
+def scatters(case: Case) -> None:
+    x, at = placeholder("x", [None, 3, 2]), placeholder("at", [None, 2], "int32")
+    rows = tf.cumsum(tf.gather_nd(x, at)) + 1
+    case.show(tf.tensor_scatter_nd_update(x, at, rows), tf.tensor_scatter_nd_add(x, at, rows))
+    case.show(tf.tensor_scatter_nd_sub(x, at, rows), tf.scatter_nd(at, rows, tf.shape(x)))
+    case.show(tf.tensor_scatter_nd_update(x > 0, [[0, 2, 1]], [True]), tf.gather_nd(x, at[:, None, :0]))
+    case.show(tf.gather(x, at[:, 1] % 2, axis=-1), tf.math.unsorted_segment_sum(rows, at[:, 1] - 1, 4))
+    # Shape arithmetic through both.
+    shape = tf.tensor_scatter_nd_update(tf.gather(tf.shape(x), [1, 0]), [[0]], [6])
+    case.show(tf.reshape(x, shape), tf.reshape(x, tf.pad(shape, [[1, 0]], constant_values=1)))
+    case.run(x=case.data(2, 3, 2), at=np.array([[1, 2], [0, 0], [1, 2], [1, 0]], "int32"))
+    case.run(x=case.data(1, 3, 2), at=np.array([[0, 1]], "int32"))
+
+
+@graph
+def embedding_training(case: Case) -> None:
+    at, steps = placeholder("at", [None], "int64"), []
+    for use_resource in [True, False]:
+        table = tf1.Variable(case.data(4, 2), use_resource=use_resource)
+        loss = tf.reduce_sum(tf.nn.embedding_lookup(table, at) ** 2)
+        steps += [tf1.train.GradientDescentOptimizer(0.125).minimize(loss)]
+        steps += [tf1.scatter_update(table, [3], case.data(1, 2)), tf1.scatter_sub(table, at, np.float64(1))]
+        steps += [tf1.scatter_nd_add(table, [[1, 0], [1, 0]], case.data(2))]
+        steps += [tf1.scatter_nd_update(table, [[2, 1]], case.data(1))]
+        case.show(tf.identity(table), tf1.gather_nd(table, at[:, None]))
+    feeds = {"at:0": np.array([2, 0, 2])}
+    case.runs.append(Run(targets=[tf1.global_variables_initializer().name]))
+    case.runs += [Run(feeds, targets=[getattr(step, "op", step).name]) for step in steps]
+    case.run(at=np.array([1]))
+
+
+@graph
+def convolutions(case: Case) -> None:
+    x, nn = placeholder("x", [None, None, 5, 2], "float32"), tf.nn
+
+    def weights(*shape: int) -> Any:
+        return case.constant(*shape, dtype="float32")
+
+    for padding in ["SAME", "VALID"]:
+        case.show(nn.conv2d(x, weights(3, 2, 2, 1), [1, 2], padding), nn.max_pool2d(x, [2, 3], 3, padding))
+        case.show(nn.conv2d(x, weights(1, 2, 2, 1), 3, padding), nn.avg_pool2d(x, 3, 2, padding))
+    case.show(nn.conv2d(x, weights(2, 2, 2, 1), 1, "SAME", dilations=2), nn.max_pool1d(x[0], 2, 2, "VALID"))
+    case.show(nn.conv2d(x, weights(3, 3, 1, 4), 2, [[0, 0], [0, 1], [2, 0], [0, 0]]))
+    case.show(nn.depthwise_conv2d(x, weights(2, 3, 2, 2), [1, 2, 2, 1], "SAME"))
+    case.show(nn.conv1d(x[0], weights(2, 2, 1), 2, "SAME"), nn.avg_pool3d(x[None], 2, 2, "SAME"))
+    case.show(nn.conv3d(x[None], weights(1, 2, 3, 2, 1), [1, 1, 2, 2, 1], "VALID"))
+    case.show(nn.max_pool3d(x[None], 2, 3, "SAME"))
+    case.run(x=case.data(2, 4, 5, 2, dtype="float32"))
+    case.run(x=case.data(1, 3, 5, 2, dtype="float32"))
+
+
+@graph
+def stateless_numbers(case: Case) -> None:
+    x, seed = placeholder("x", [None]), placeholder("seed", [], "int32")
+    for dtype, bits in [(tf.float32, 23), (tf.float64, 52)]:
+        # As integers, the numbers are compared bit for bit.
+        numbers = [
+            tf.random.stateless_uniform(tf.shape(x), [seed, -7], dtype=dtype),
+            tf.raw_ops.StatelessRandomUniform(shape=[3, 3], seed=np.array([2**40, 2**50]), dtype=dtype),
+        ]
+        case.show([tf.cast(each * 2.0**bits, tf.int64) for each in numbers])
+    case.show(tf.nn.experimental.stateless_dropout(x, 0.5, [seed, 1]))
+    for value, length in [(-3, 9), (4, 1)]:
+        case.run(x=case.data(length), seed=np.array(value, "int32"))
+
+
+@graph
+def counted_loops(case: Case) -> None:
+    x, w = placeholder("x", [None, 2]), case.constant(2, 2)
+    n = tf.shape(x)[0]
+
+    def step(t: Any, h: Any, kept: Any) -> Any:
+        h = tf.tanh(tf.linalg.matvec(w, h) + tf.gather(x, t))
+        _, h = tf.while_loop(lambda i, _: i < n, lambda i, h: (i + 2, h * 0.5 + 1), (1, h))
+        return t + 1, h, tf.tensor_scatter_nd_update(kept, [[t]], [h])
+
+    case.show(tf.while_loop(lambda t, *_: t < n, step, (0, case.constant(2), tf.zeros_like(x))))
+    for rows in [4, 1, 0]:
+        case.run(x=case.data(rows, 2))
+
+
+@graph
+def differentiable(case: Case) -> None:
+    """`cargo test` also differentiates `loss` itself, and expects `dx` and `dw`."""
+    x, w = placeholder("x", [None, 2, 3]), placeholder("w", [3, 3])
+    labels = placeholder("labels", [None], "int32")
+    h = tf.nn.softplus(tf.pad(x, [[0, 0], [1, 0], [0, 0]]) @ w) * tf.stop_gradient(x[:, :1])
+    logits = tf.reduce_max(h, 1) + tf.gather(w, labels) + tf.nn.softmax(x[:, 1, ::-1])
+    losses = tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits)
+    loss = tf.reduce_sum(tf.math.unsorted_segment_sum(losses, labels, 3) ** 2, name="loss")
+    for name, gradient in zip(["dx", "dw"], tf.gradients(loss, [x, w]), strict=True):
+        case.show(tf.identity(tf.convert_to_tensor(gradient), name))
+    case.run(x=case.data(3, 2, 3), w=case.data(3, 3), labels=np.array([2, 0, 2], "int32"))

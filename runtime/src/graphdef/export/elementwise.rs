@@ -110,7 +110,7 @@ impl Writer<'_> {
     }
 
     /// `number` where `test` holds, and `x` elsewhere.
-    fn replace(&mut self, test: &Value, number: Number, x: Value) -> Value {
+    pub(super) fn replace(&mut self, test: &Value, number: Number, x: Value) -> Value {
         let number = self.number(number, x.dtype);
         self.function(Function::Select, &[test.clone(), number, x])
     }

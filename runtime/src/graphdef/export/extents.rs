@@ -16,6 +16,9 @@ use crate::graphdef::proto::Attr;
 /// and is far more than lie between an extent and a tensor that has it in any graph of the tests.
 const REACH: usize = 256;
 
+/// The most terms of a product that is multiplied out, which leaves room to multiply it again.
+const MAX_TERMS: usize = 8;
+
 /// An axis of a node.
 type Place = (NodeId, usize);
 
@@ -104,6 +107,22 @@ impl<'a> Writer<'a> {
         let value = self.polynomial(&shown.express(extent), &shown);
         self.extents.insert(extent.clone(), value.clone());
         value
+    }
+
+    /// The product of extents. One that is too long to multiply out is a new dimension, whose value
+    /// TensorFlow computes.
+    pub(super) fn volume(&mut self, extents: &[Extent]) -> Extent {
+        let product = Extent::product(extents);
+        if product.is_valid() && product.terms().len() <= MAX_TERMS {
+            return product;
+        }
+        let factors: Vec<Value> = extents.iter().map(|extent| self.extent(extent)).collect();
+        let multiply = |product, factor| self.combine("Mul", product, factor);
+        let value = factors.into_iter().fold(None, multiply);
+        let dimension = crate::Extent::dimension("volume").0;
+        self.extents
+            .extend(value.map(|value| (dimension.clone(), value)));
+        dimension
     }
 
     /// An `i64` vector.
@@ -200,10 +219,11 @@ impl<'a> Writer<'a> {
         if let Some(value) = self.extents.get(&extent) {
             return value.clone();
         }
-        let value = match place {
-            Some((id, axis)) => self.axis_extent(&self.source.value(id), axis),
+        let value = match (place, &self.source.extras) {
+            (Some((id, axis)), _) => self.axis_extent(&self.source.value(id), axis),
+            (None, Some(extras)) => extras.dimension(symbol),
             // No input has the dimension, so a run in TensorFlow has to feed it.
-            None => self.placeholder(DType::I64, &[]),
+            (None, None) => self.placeholder(DType::I64, &[]),
         };
         self.extents.insert(extent, value.clone());
         value

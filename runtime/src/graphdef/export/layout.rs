@@ -21,7 +21,10 @@ impl Writer<'_> {
         let is_diagonal = order.windows(2).any(|pair| axes[pair[0]] == axes[pair[1]]);
         let sliced = (!is_diagonal).then(|| self.slice(x, shape, subscripts));
         let Some(mut x) = sliced.flatten() else {
-            return self.gather(x, shape, subscripts);
+            let positions = self.flat_positions(&x.shape, shape, subscripts);
+            let len = self.volume(&x.shape);
+            let flat = self.reshape(x, &[len]);
+            return self.take(&flat, &positions);
         };
 
         let is_fixed = |&axis: &usize| subscripts[axis].steps.is_empty();
@@ -65,30 +68,40 @@ impl Writer<'_> {
         Some(slice)
     }
 
-    /// Any view, by the position of each of its elements in the flat operand.
-    fn gather(&mut self, x: &Value, shape: &[Extent], subscripts: &[Subscript]) -> Value {
+    /// Where each element of a view lies in an operand of these extents, in C order.
+    pub(super) fn flat_positions(
+        &mut self,
+        extents: &[Extent],
+        shape: &[Extent],
+        subscripts: &[Subscript],
+    ) -> Value {
         let (mut start, mut strides) = (Extent::ZERO, vec![Extent::ZERO; shape.len()]);
         for (axis, Subscript { offset, steps }) in subscripts.iter().enumerate() {
-            let stride = Extent::product(&x.shape[axis + 1..]);
+            let stride = self.volume(&extents[axis + 1..]);
             start = start + offset * &stride;
             for (axis, step) in steps {
                 strides[*axis] = &strides[*axis] + &(step * &stride);
             }
         }
         let mut positions = self.extent(&start);
+        if strides.iter().all(|stride| *stride == Extent::ZERO) {
+            return self.broadcast(&positions, shape);
+        }
         for (extent, stride) in shape.iter().zip(&strides) {
             let factors = [self.range(extent), self.extent(stride)];
             let steps = self.function(Function::Mul, &factors);
             // Each earlier axis is in one column, so the rank stays low.
-            let column = self.reshape(
-                &positions,
-                &[Extent::product(&positions.shape), Extent::ONE],
-            );
+            let len = self.volume(&positions.shape);
+            let column = self.reshape(&positions, &[len, Extent::ONE]);
             positions = self.function(Function::Add, &[column, steps]);
         }
-        let positions = self.reshape(&positions, shape);
-        let (flat, axis) = (self.reshape(x, &[Extent::product(&x.shape)]), self.axis(0));
-        let value = self.untyped("GatherV2", &[&flat, &positions, &axis], x.dtype, shape);
+        self.reshape(&positions, shape)
+    }
+
+    /// The slices of `x` along its first axis.
+    pub(super) fn take(&mut self, x: &Value, positions: &Value) -> Value {
+        let (shape, axis) = ([&positions.shape, &x.shape[1..]].concat(), self.axis(0));
+        let value = self.untyped("GatherV2", &[x, positions, &axis], x.dtype, &shape);
         self.set_type("Tparams", x.dtype);
         self.set_type("Tindices", DType::I64);
         self.set_type("Taxis", DType::I32);

@@ -7,10 +7,13 @@
 mod contract;
 mod elementwise;
 mod extents;
+mod indexing;
 mod layout;
+mod loops;
 mod state;
 mod writer;
 
+use std::cell::RefCell;
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -18,9 +21,13 @@ use eingraph_ir::{NodeId, Op, Values};
 use prost::Message;
 
 use self::extents::Neighbours;
+use self::loops::{Extras, Library, Loops};
 use self::writer::{Value, Writer};
 use super::description::Describer;
-use super::proto::{Attr, GraphDef, NodeDef, Shape, VersionDef, is_name_character, is_node_name};
+use super::function::MAX_NESTING;
+use super::proto::{
+    Attr, FunctionDefLibrary, GraphDef, NodeDef, Shape, VersionDef, is_name_character, is_node_name,
+};
 use super::stamp;
 use crate::error::{Error, Result};
 use crate::graph::{Entry, Graph};
@@ -79,7 +86,7 @@ impl Graph {
     ///
     /// # Errors
     ///
-    /// If the result would pass protobuf's limit of 2 GiB.
+    /// If the result would pass protobuf's limit of 2 GiB, or loops are nested more than 32 deep.
     pub fn as_graph_def(&self, options: &ExportOptions) -> Result<Vec<u8>> {
         let entries = self.entries();
         let new = entries.get(options.from_version..).unwrap_or_default();
@@ -90,29 +97,32 @@ impl Graph {
         });
         check_size(constants.fold(0, usize::saturating_add))?;
 
-        let source = Source {
-            entries: &entries,
-            neighbours: Neighbours::new(&entries),
-            seen: state::assigns_seen(&entries),
+        let shared = Shared {
+            describer: Describer::new(&entries, options.from_version),
+            library: RefCell::default(),
             add_shapes: options.add_shapes,
         };
-        let describer = Describer::new(&entries, options.from_version);
+        let source = Source::new(&entries, &shared);
         let (mut nodes, mut initialisers) = (Vec::new(), state::Initialisers::new(&entries));
         for entry in new {
-            let mut writer = Writer::new(&source, entry);
-            let operands: Vec<Value> = source.values(&entry.node.inputs);
-            let value = writer.lower(&operands);
-            let control = entry.control.iter().map(|&id| source.control(id));
-            let def = writer.name_result(value, control);
-            describer.describe(entry, source.inputs(entry), def);
+            let mut writer = source.lower(entry);
+            shared.describer.place(entry, writer.last());
             initialisers.write(&mut writer);
             nodes.extend(writer.finish());
         }
         nodes.extend(initialisers.group(options.from_version));
         nodes.iter_mut().for_each(stamp::write);
 
+        let Library { functions, nesting } = shared.library.take();
+        if nesting > MAX_NESTING {
+            return Err(Error::invalid(format!(
+                "the graph's loops are nested {nesting} deep, and a GraphDef may hold {MAX_NESTING}"
+            )));
+        }
+        let function = Vec::from_iter(functions.into_values());
         let def = GraphDef {
             node: nodes,
+            library: (nesting > 0).then_some(FunctionDefLibrary { function }),
             versions: Some(VersionDef { producer: PRODUCER }),
         };
         check_size(def.encoded_len())?;
@@ -129,16 +139,49 @@ fn check_size(bytes: usize) -> Result<()> {
     }
 }
 
-/// The graph that is being written.
-struct Source<'a> {
-    entries: &'a [Arc<Entry>],
-    neighbours: Neighbours,
-    /// For each read that is ordered after assigns to its variable, the last of those.
-    seen: HashMap<NodeId, NodeId>,
+/// What the graph has in common with the bodies of its loops.
+struct Shared {
+    describer: Describer,
+    library: RefCell<Library>,
     add_shapes: bool,
 }
 
-impl Source<'_> {
+/// The graph or the body that is being written.
+struct Source<'a> {
+    entries: &'a [Arc<Entry>],
+    shared: &'a Shared,
+    neighbours: Neighbours,
+    /// For each read that is ordered after assigns to its variable, the last of those.
+    seen: HashMap<NodeId, NodeId>,
+    loops: Loops,
+    /// How many loops are around it.
+    nesting: usize,
+    /// Only a body has these.
+    extras: Option<Extras>,
+}
+
+impl<'a> Source<'a> {
+    fn new(entries: &'a [Arc<Entry>], shared: &'a Shared) -> Self {
+        Self {
+            entries,
+            shared,
+            neighbours: Neighbours::new(entries),
+            seen: state::assigns_seen(entries),
+            loops: Loops::new(entries),
+            nesting: 0,
+            extras: None,
+        }
+    }
+
+    /// A writer with the entry's helpers, and last the node that describes it.
+    fn lower(&'a self, entry: &'a Entry) -> Writer<'a> {
+        let mut writer = Writer::new(self, entry);
+        let value = writer.lower(&self.values(&entry.node.inputs));
+        let def = writer.name_result(value, entry.control.iter().map(|&id| self.control(id)));
+        (self.shared.describer).describe(entry, self.inputs(entry), self.step(entry), def);
+        writer
+    }
+
     fn entry(&self, id: NodeId) -> &Entry {
         &self.entries[id.0]
     }
@@ -194,6 +237,7 @@ impl Writer<'_> {
         let entry = self.entry;
         let (dtype, shape) = (entry.dtype(), &entry.node.ty.shape[..]);
         Some(match &entry.node.op {
+            Op::Input(_) if self.source.nesting > 0 => loops::argument(entry.id.0, dtype, shape),
             Op::Input(_) => self.placeholder(dtype, shape),
             Op::Constant { values, .. } => self.constant(shape, values),
             Op::Literal { numbers, .. } => {
@@ -224,9 +268,19 @@ impl Writer<'_> {
             Op::Concat { axis } => self.concat(operands, *axis, shape),
             Op::Ensure(_) => self.ensure(&operands[0], shape),
             Op::StopGradient => self.typed("StopGradient", &[&operands[0]], dtype, shape),
-            Op::Gather(_) | Op::Scatter { .. } | Op::Uniform { .. } | Op::Loop { .. } => {
-                self.placeholder(dtype, shape)
-            }
+            Op::Gather(positions) => self.gather(&operands[0], positions, &operands[1..]),
+            Op::Scatter { positions, adds } => self.scatter(
+                [&operands[0], &operands[1]],
+                positions,
+                &operands[2..],
+                *adds,
+            ),
+            Op::Uniform { stream, .. } => self.uniform(&operands[0], *stream),
+            Op::Loop {
+                body,
+                count,
+                result,
+            } => self.repeat(body, count, *result, operands),
             Op::Variable(_) => self.variable(),
             Op::Read => self.read(),
             Op::Assign => self.assign(&operands[1]),

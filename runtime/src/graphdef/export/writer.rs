@@ -42,7 +42,12 @@ impl<'a> Writer<'a> {
         }
     }
 
-    /// Adds a helper that has no output.
+    /// Whether the entry is a part of the owner's initialiser.
+    pub(super) fn is_copying(&self) -> bool {
+        self.name != file_name(self.entry)
+    }
+
+    /// Adds a helper that has no output, or several.
     pub(super) fn effect(&mut self, op: &'static str, input: Vec<String>) -> &mut NodeDef {
         let count = self.counts.entry(op).or_default();
         let name = match std::mem::replace(count, *count + 1) {
@@ -68,7 +73,7 @@ impl<'a> Writer<'a> {
     ) -> Value {
         let input = inputs.iter().map(|input| input.name.clone()).collect();
         let name = self.effect(op, input).name.clone();
-        if self.source.add_shapes {
+        if self.source.shared.add_shapes {
             self.set("_output_shapes", Attr::shapes(vec![Shape::of(shape)]));
         }
         let shape = shape.to_vec();

@@ -32,7 +32,7 @@ pub(super) struct Output {
     pub(super) alias: Option<Alias>,
 }
 
-/// The variable that an output stands for.
+/// The variable, or the seeds, that an output stands for.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Alias {
     /// It has no value of its own.
@@ -41,6 +41,8 @@ pub(super) enum Alias {
     Memory(NodeId),
     /// It is the result of an assign to a `VariableV2`.
     Assigned(NodeId),
+    /// It has no value, and is the key that TensorFlow makes of these two seeds.
+    Key(NodeId),
 }
 
 impl Output {

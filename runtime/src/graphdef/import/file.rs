@@ -14,6 +14,7 @@ use super::{in_node, rule};
 use crate::error::{Error, Result, quoted};
 use crate::graph::check_name;
 use crate::graphdef::description::Description;
+use crate::graphdef::function::is_edited;
 use crate::graphdef::proto::{Attr, Edge, GraphDef, NodeDef, is_node_name};
 use crate::graphdef::stamp::{self, Stamp};
 use crate::graphdef::tensor;
@@ -85,7 +86,11 @@ impl<'a> File<'a> {
             }));
         }
         let index = index(&def.node)?;
-        let changed = changed_copies(&marks, &index);
+        let mut changed = changed_copies(&marks, &index);
+        if def.functions().iter().any(is_edited) {
+            let loops = marks.iter().filter(|mark| mark.def.op == "StatelessWhile");
+            changed.extend(loops.filter_map(|mark| Some(mark.stamp?.prefix)));
+        }
         let marks = match roots {
             Some(roots) => needed(marks, &index, roots)?,
             None => marks,

@@ -98,26 +98,20 @@ impl Call<'_, '_, '_> {
         self.apply(Op::Concat { axis }, &pieces)
     }
 
-    /// Puts runs of the scalar `filler` before and after `x` along an axis.
+    /// Puts runs of the scalar `filler`, or else of zeros, before and after each axis.
     pub(super) fn pad(
         &mut self,
         x: NodeId,
-        axis: usize,
-        runs: [Extent; 2],
-        filler: NodeId,
+        widths: &[(Extent, Extent)],
+        filler: Option<NodeId>,
     ) -> Built {
-        let mut pieces = vec![x];
-        for (run, is_before) in runs.into_iter().zip([true, false]) {
-            if run != Extent::ZERO {
-                let mut shape = self.shape(x);
-                shape[axis] = run;
-                let piece = self.broadcast_to(filler, &shape)?;
-                pieces.insert(if is_before { 0 } else { pieces.len() }, piece);
-            }
-        }
-        match pieces[..] {
-            [x] => Ok(x),
-            _ => self.concat(&pieces, axis),
+        self.check_per_axis(widths.len(), x)?;
+        match widths
+            .iter()
+            .all(|pair| *pair == (Extent::ZERO, Extent::ZERO))
+        {
+            true => Ok(x),
+            false => self.build(|builder| builder.pad(x, widths, filler)),
         }
     }
 
@@ -211,16 +205,11 @@ fn concat(call: &mut Call<'_, '_, '_>, pieces: std::ops::Range<usize>, axis: usi
 }
 
 fn pad(call: &mut Call<'_, '_, '_>) -> Built {
-    let (mut x, runs) = (call.x(0)?, call.extents(1)?);
+    let (x, runs) = (call.x(0)?, call.extents(1)?);
     call.check_per_axis(runs.len().div_ceil(2), x)?;
-    let filler = match call.def.op == "PadV2" {
-        true => call.x(2)?,
-        false => call.zero(call.dtype(x))?,
-    };
-    for (axis, runs) in runs.as_chunks().0.iter().enumerate() {
-        x = call.pad(x, axis, runs.clone(), filler)?;
-    }
-    Ok(x)
+    let filler = (call.def.op == "PadV2").then(|| call.x(2)).transpose()?;
+    let widths = runs.as_chunks::<2>().0.iter().cloned().map(Into::into);
+    call.pad(x, &Vec::from_iter(widths), filler)
 }
 
 /// The extents of the last two axes.

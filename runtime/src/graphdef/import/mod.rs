@@ -3,6 +3,7 @@
 //! Nothing in a file is trusted. Its nodes are put in order without recursion, each goes through
 //! the rules of `ir`, and no claimed size is allocated. If one is refused, none is added.
 
+mod body;
 mod call;
 mod contract;
 mod elementwise;
@@ -10,14 +11,18 @@ mod file;
 mod formula;
 mod gathers;
 mod layout;
+mod library;
+mod loops;
 mod optimisers;
 mod options;
 mod own;
+mod random;
 mod reduce;
 mod slices;
 mod sources;
 mod state;
 mod statics;
+mod windows;
 
 use std::collections::HashMap;
 
@@ -26,6 +31,7 @@ use prost::Message;
 
 use self::call::{Built, Call, Output, Rule};
 use self::file::{File, FileNode, Kind};
+use self::library::Library;
 pub use self::options::ImportOptions;
 use self::own::Copies;
 pub(crate) use self::own::Imports;
@@ -48,6 +54,9 @@ fn rule(op: &str) -> Option<Rule> {
         layout::rule,
         slices::rule,
         gathers::rule,
+        windows::rule,
+        loops::rule,
+        random::rule,
         optimisers::rule,
         sources::rule,
         state::rule,
@@ -97,6 +106,7 @@ impl Graph {
             ))
         })?;
         let file = File::new(&def, options.roots.as_deref())?;
+        let library = Library::new(&def, graph_def.len());
         let scope = Some(options.scope()).filter(|scope| !scope.is_empty());
         let returned = self.atomically(scope, || {
             let prefix = self.name_prefix();
@@ -106,15 +116,10 @@ impl Graph {
             let earlier = imports.continued_by(&file, &prefix);
             let (returned, added) = self.extend(|draft| {
                 let mut importer = Importer {
-                    file: &file,
                     mapped: options.mapped(&file, earlier, draft)?,
                     shapes: options.shapes(&file)?,
-                    is_specialised: false,
-                    draft,
                     copies: Copies::after(earlier),
-                    outputs: HashMap::new(),
-                    statics: Statics::default(),
-                    shared: HashMap::new(),
+                    ..Importer::new(&file, &library, draft)
                 };
                 importer.add_all(&names, &prefix)?;
                 let returned = options.returned().map(|name| importer.element(name));
@@ -138,6 +143,9 @@ fn in_node(def: &NodeDef, error: RuleError) -> Error {
 
 struct Importer<'a, 'd> {
     file: &'a File<'a>,
+    library: &'a Library<'a>,
+    /// How many loops are around the file, which is one of their functions unless this is 0.
+    nesting: usize,
     draft: &'a mut Draft<'d>,
     /// What stands in for an output or a control input.
     mapped: HashMap<Edge<'a>, NodeId>,
@@ -153,7 +161,23 @@ struct Importer<'a, 'd> {
     shared: HashMap<[&'a str; 2], NodeId>,
 }
 
-impl<'a> Importer<'a, '_> {
+impl<'a, 'd> Importer<'a, 'd> {
+    fn new(file: &'a File<'a>, library: &'a Library<'a>, draft: &'a mut Draft<'d>) -> Self {
+        Self {
+            file,
+            library,
+            nesting: 0,
+            draft,
+            mapped: HashMap::new(),
+            shapes: HashMap::new(),
+            is_specialised: false,
+            copies: Copies::after(None),
+            outputs: HashMap::new(),
+            statics: Statics::default(),
+            shared: HashMap::new(),
+        }
+    }
+
     /// `names` has the whole name of each node, which starts with `prefix`.
     fn add_all(&mut self, names: &[String], prefix: &str) -> Result<()> {
         self.check_ranks()?;

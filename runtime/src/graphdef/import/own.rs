@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use eingraph_ir::{Extent, NodeId, Nodes, Op, RuleError, Symbol, solve};
+use eingraph_ir::{Builder, Condition, Extent, NodeId, Op, RuleError, Symbol, Type, solve};
 
 use super::Importer;
+use super::body::{Bodies, Context};
 use super::call::{Built, Output};
 use super::file::{File, FileNode, Own};
 use crate::graphdef::description::Dimensions;
@@ -22,8 +23,9 @@ pub(super) struct Piece {
     version: usize,
     /// By their names in the file.
     pub(super) nodes: HashMap<String, NodeId>,
-    /// By the prefix of their copy.
+    /// These and the bodies go by the prefix of their copy.
     dimensions: BTreeMap<String, Dimensions>,
+    bodies: BTreeMap<String, Bodies>,
 }
 
 impl Imports {
@@ -63,6 +65,7 @@ impl<'a> Copies<'a> {
     pub(super) fn after(earlier: Option<&'a Piece>) -> Self {
         let added = Piece {
             dimensions: earlier.map_or_else(BTreeMap::new, |piece| piece.dimensions.clone()),
+            bodies: earlier.map_or_else(BTreeMap::new, |piece| piece.bodies.clone()),
             ..Piece::default()
         };
         Self { earlier, added }
@@ -116,7 +119,14 @@ impl<'a> Importer<'a, '_> {
         let description = &own.description;
         let dimensions = &self.copies.added.dimensions[own.prefix];
         let stated = description.ty(dimensions)?;
-        let mut op = description.op(&stated, dimensions)?;
+        let context = Context {
+            library: self.library,
+            dimensions,
+            nesting: 0,
+        };
+        let bodies = self.copies.added.bodies.entry(own.prefix.into());
+        let body = bodies.or_default().of(description, context)?;
+        let mut op = description.op(&stated, dimensions, body)?;
         let conditions = description.conditions(dimensions)?;
         let (operands, control) = self.inputs(node)?;
 
@@ -142,24 +152,35 @@ impl<'a> Importer<'a, '_> {
         }
 
         let is_ordered = op == Op::Assign || operands.iter().chain(&control).any(|x| x.is_ordered);
-        let mut builder = self.draft.builder();
-        for condition in conditions {
-            match condition.left.known().and(condition.right.known()) {
-                Some(_) => builder.conditions.recheck(condition)?,
-                None => builder.conditions.defer(condition),
-            }
-        }
-        let id = builder.apply(op, &inputs)?;
-        let found = self.draft.operand(id).ty;
-        if *found != stated {
-            let message = format!("the file states that it is {stated}, but it is {found}");
-            return Err(RuleError::new(message));
-        }
+        let id = add_described(self.draft.builder(), op, &inputs, &stated, conditions)?;
         self.draft.wait_for(id, control.iter().map(|x| x.node));
 
         let added = &mut self.copies.added;
         added.nodes.insert(node.def.name.clone(), id);
         added.version = added.version.max(description.position.saturating_add(1));
         Ok(Output::value(id, is_ordered))
+    }
+}
+
+/// Puts a node through its rule, which must give the type that the file states.
+pub(super) fn add_described(
+    mut builder: Builder<'_>,
+    op: Op,
+    inputs: &[NodeId],
+    stated: &Type,
+    conditions: Vec<Condition>,
+) -> Built {
+    for condition in conditions {
+        match condition.left.known().and(condition.right.known()) {
+            Some(_) => builder.conditions.recheck(condition)?,
+            None => builder.conditions.defer(condition),
+        }
+    }
+    let id = builder.apply(op, inputs)?;
+    match builder.ty(id) {
+        found if found == stated => Ok(id),
+        found => Err(RuleError::new(format!(
+            "the file states that it is {stated}, but it is {found}"
+        ))),
     }
 }

@@ -1,6 +1,8 @@
 //! TensorFlow's reductions, running sums, softmaxes and losses.
 
-use eingraph_ir::{Along, DType, Extent, Function, NodeId, Op, Reducer, Reduction, resolve_axis};
+use eingraph_ir::{
+    Along, DType, Extent, Function, NodeId, Number, Op, Reducer, Reduction, resolve_axis,
+};
 
 use super::call::{Built, Call, Rule};
 use super::elementwise::channel_axis;
@@ -38,17 +40,8 @@ pub(super) fn rule(op: &str) -> Option<Rule> {
         "Cumprod" => cumprod,
         "Softmax" => |call| along_last(call, Along::Softmax),
         "LogSoftmax" => |call| along_last(call, Along::LogSoftmax),
-        "SoftmaxCrossEntropyWithLogits" => |call| {
-            let labels = call.x(1)?;
-            cross_entropy(call, labels, false)
-        },
-        "SparseSoftmaxCrossEntropyWithLogits" => |call| {
-            let [logits, labels] = call.first()?;
-            let classes = call.shape(logits)[resolve_axis(1, call.operand(logits))?].clone();
-            let labels = call.within(labels, &classes)?;
-            let hits = call.one_hot(labels, classes, call.rank(labels))?;
-            cross_entropy(call, hits, true)
-        },
+        "SoftmaxCrossEntropyWithLogits" => cross_entropy,
+        "SparseSoftmaxCrossEntropyWithLogits" => sparse_cross_entropy,
         _ => return None,
     })
 }
@@ -119,8 +112,10 @@ fn cumsum(call: &mut Call<'_, '_, '_>) -> Built {
     let reversed = Vec::from_iter(call.def.or_default::<bool>("reverse")?.then_some(axis));
     x = call.reverse(x, &reversed)?;
     if call.def.or_default("exclusive")? {
-        let (extent, zero) = (call.shape(x)[axis].clone(), call.zero(call.dtype(x))?);
-        let shifted = call.pad(x, axis, [Extent::ONE, Extent::ZERO], zero)?;
+        let extent = call.shape(x)[axis].clone();
+        let mut widths = vec![(Extent::ZERO, Extent::ZERO); call.rank(x)];
+        widths[axis].0 = Extent::ONE;
+        let shifted = call.pad(x, &widths, None)?;
         x = call.slice_along(shifted, axis, Span::forward(Extent::ZERO, extent))?;
     }
     let sums = call.apply(Op::CumSum { axis }, &[x])?;
@@ -155,20 +150,25 @@ fn along_last(call: &mut Call<'_, '_, '_>, along: Along) -> Built {
     call.build(|builder| builder.along(along, x, &[axis]))
 }
 
-/// The loss of each row, and its gradient. Sparse labels are `bool`.
-fn cross_entropy(call: &mut Call<'_, '_, '_>, labels: NodeId, is_sparse: bool) -> Built {
-    let logs = along_last(call, Along::LogSoftmax)?;
-    let (terms, labels) = match is_sparse {
-        true => (
-            call.formula_of([labels, logs], |[hits, logs]| hits.pick(-logs, 0.0))?,
-            call.cast(labels, call.dtype(logs))?,
-        ),
-        false => (
-            call.formula_of([labels, logs], |[labels, logs]| labels * -logs)?,
-            labels,
-        ),
-    };
+/// The loss of each row, and its gradient.
+fn cross_entropy(call: &mut Call<'_, '_, '_>) -> Built {
+    let (labels, logs) = (call.x(1)?, along_last(call, Along::LogSoftmax)?);
+    let terms = call.formula_of([labels, logs], |[labels, logs]| labels * -logs)?;
     let loss = call.reduce(Reducer::Sum, terms, &[1])?;
     let gradient = call.formula_of([labels, logs], |[labels, logs]| logs.exp() - labels)?;
+    call.outputs(vec![loss, gradient])
+}
+
+/// The same, with the position of one class for each row.
+fn sparse_cross_entropy(call: &mut Call<'_, '_, '_>) -> Built {
+    let (labels, logs) = (call.x(1)?, along_last(call, Along::LogSoftmax)?);
+    call.check_per_axis(1, labels)?;
+    call.check_per_axis(2, logs)?;
+    let places = call.along(logs, labels, 1, 1)?;
+    let picked = call.gather(logs, places.clone())?;
+    let (loss, elem) = (call.map(Function::Neg, &[picked])?, call.dtype(logs).into());
+    let minus_one = call.build(|builder| builder.scalar(Number::Int(-1), elem))?;
+    let probabilities = call.map(Function::Exp, &[logs])?;
+    let gradient = call.scatter(probabilities, places, minus_one, true)?;
     call.outputs(vec![loss, gradient])
 }

@@ -1,6 +1,6 @@
 //! TensorFlow's ops that take parts of a tensor: slices and splits.
 
-use eingraph_ir::{Extent, NodeId, RuleError, Subscript, resolve_axis};
+use eingraph_ir::{Extent, NodeId, Positions, RuleError, Subscript, resolve_axis};
 
 use super::call::{Built, Call, MAX_ITEMS, Rule};
 
@@ -73,31 +73,39 @@ impl Span {
     }
 }
 
+fn positions(spans: Vec<Span>) -> Positions {
+    let (mut shape, mut subscripts) = (Vec::new(), Vec::new());
+    for span in spans {
+        match span {
+            Span::At(position) => subscripts.push(Subscript::fixed(position)),
+            Span::Run { length, .. } if length == Extent::ZERO => {
+                subscripts.push(Subscript::axis(shape.len()));
+                shape.push(length);
+            }
+            Span::Run {
+                start,
+                step,
+                length,
+            } => {
+                subscripts.push(Subscript {
+                    offset: start,
+                    steps: vec![(shape.len(), Extent::from_i64(step))],
+                });
+                shape.push(length);
+            }
+            Span::New => shape.push(Extent::ONE),
+        }
+    }
+    Positions {
+        shape,
+        subscripts,
+        indexed: Vec::new(),
+    }
+}
+
 impl Call<'_, '_, '_> {
     fn slice(&mut self, x: NodeId, spans: Vec<Span>) -> Built {
-        let (mut shape, mut subscripts) = (Vec::new(), Vec::new());
-        for span in spans {
-            match span {
-                Span::At(position) => subscripts.push(Subscript::fixed(position)),
-                Span::Run { length, .. } if length == Extent::ZERO => {
-                    subscripts.push(Subscript::axis(shape.len()));
-                    shape.push(length);
-                }
-                Span::Run {
-                    start,
-                    step,
-                    length,
-                } => {
-                    subscripts.push(Subscript {
-                        offset: start,
-                        steps: vec![(shape.len(), Extent::from_i64(step))],
-                    });
-                    shape.push(length);
-                }
-                Span::New => shape.push(Extent::ONE),
-            }
-        }
-        self.build(|builder| builder.view(x, shape, subscripts))
+        self.gather(x, (positions(spans), Vec::new()))
     }
 
     pub(super) fn slice_along(&mut self, x: NodeId, axis: usize, span: Span) -> Built {
@@ -228,43 +236,9 @@ fn strided_spans(call: &mut Call<'_, '_, '_>, shape: &[Extent]) -> Built<Vec<Spa
 fn strided_slice_gradient(call: &mut Call<'_, '_, '_>) -> Built {
     let (shape, x) = (call.extents(0)?, call.x(4)?);
     eingraph_ir::check_shape(&shape)?;
-    let run = |span| match span {
-        Span::At(position) => Some((position, 1, Extent::ONE)),
-        Span::Run {
-            start,
-            step,
-            length,
-        } => Some((start, step, length)),
-        Span::New => None,
-    };
-    let spans = strided_spans(call, &shape)?;
-    let runs: Vec<_> = spans.into_iter().filter_map(run).collect();
-    let lengths = runs.iter().map(|(_, _, length)| length.clone()).collect();
-    let (mut x, zero) = (call.reshape(x, lengths)?, call.zero(call.dtype(x))?);
-    for (axis, ((start, step, length), extent)) in runs.into_iter().zip(shape).enumerate() {
-        let (first, stride) = match step {
-            1.. => (start, Extent::from_i64(step)),
-            _ => (
-                &extent - &(start + Extent::ONE),
-                Extent::ZERO - Extent::from_i64(step),
-            ),
-        };
-        let mut after = &extent - &(&first + &length);
-        if !stride.is_one() {
-            // The zeros that follow the last element may pass the end, so the result is cut.
-            let mut spread = call.shape(x);
-            spread[axis] = &length * &stride;
-            x = call.insert_axes(x, &[axis + 1])?;
-            x = call.pad(x, axis + 1, [Extent::ZERO, stride - Extent::ONE], zero)?;
-            (x, after) = (call.reshape(x, spread)?, &extent - &first);
-        }
-        x = call.pad(x, axis, [first, after], zero)?;
-        x = call.slice_along(x, axis, Span::forward(Extent::ZERO, extent))?;
-        if step < 0 {
-            x = call.reverse(x, &[axis])?;
-        }
-    }
-    Ok(x)
+    let positions = positions(strided_spans(call, &shape)?);
+    let zeros = call.zeros_for(x, shape)?;
+    call.scatter(zeros, (positions, Vec::new()), x, false)
 }
 
 fn slice(call: &mut Call<'_, '_, '_>) -> Built {

@@ -175,7 +175,7 @@ fn constant(call: &mut Call<'_, '_, '_>) -> Built {
     }
     let head = hold(vec![listed], values)?;
     let last = call.slice_along(head, 0, Span::At((listed - 1).into()))?;
-    let flat = call.pad(head, 0, [Extent::ZERO, len - listed.into()], last)?;
+    let flat = call.pad(head, &[(Extent::ZERO, len - listed.into())], Some(last))?;
     call.reshape(flat, shape)
 }
 

@@ -15,10 +15,6 @@ pub(super) fn rule(op: &str) -> Option<Rule> {
         "VarHandleOp" => |call| variable(call, Alias::Handle),
         "VariableV2" | "Variable" => |call| variable(call, Alias::Memory),
         "ReadVariableOp" => |call| call.read(0),
-        "ResourceGather" => |call| {
-            let value = call.read(0)?;
-            call.gather(value, 0)
-        },
         "VarIsInitializedOp" | "IsVariableInitialized" => |call| {
             let variable = call.variable(0)?;
             call.apply(Op::IsSet, &[variable])
@@ -56,7 +52,7 @@ impl Call<'_, '_, '_> {
         let input = self.input(position)?;
         match input.alias {
             Some(Alias::Handle(id) | Alias::Memory(id) | Alias::Assigned(id)) => Ok(id),
-            None => Err(RuleError::new(format!(
+            Some(Alias::Key(_)) | None => Err(RuleError::new(format!(
                 "it needs a variable, and {} is not one",
                 self.operand(input.node)
             ))),

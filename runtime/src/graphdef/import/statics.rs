@@ -6,7 +6,9 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use eingraph_ir::{DType, Extent, Function, Node, NodeId, Number, Op, Reducer, Subscript};
+use eingraph_ir::{
+    DType, Extent, Function, Node, NodeId, Number, Op, Positions, Reducer, Subscript,
+};
 
 use super::call::MAX_ITEMS;
 use crate::graph::Draft;
@@ -19,7 +21,7 @@ type Elements = Rc<[Extent]>;
 #[derive(Default)]
 pub(super) struct Statics {
     known: HashMap<NodeId, Option<Elements>>,
-    spent: usize,
+    pub(super) spent: usize,
 }
 
 impl Statics {
@@ -36,7 +38,7 @@ impl Statics {
             if self.known.contains_key(&id) {
                 continue;
             }
-            if !has_inputs && small_shape(node).is_some() {
+            if !has_inputs && small_shape(&node.ty.shape).is_some() {
                 unfinished.push((id, true));
                 unfinished.extend(node.inputs.iter().map(|&input| (input, false)));
                 continue;
@@ -51,11 +53,11 @@ impl Statics {
         let array = |id: &NodeId| {
             Some(Array {
                 elements: self.known[id].clone()?,
-                shape: small_shape(draft.get(*id))?,
+                shape: small_shape(&draft.get(*id).ty.shape)?,
             })
         };
         let inputs: Vec<Array> = node.inputs.iter().map(array).collect::<Option<_>>()?;
-        let (shape, dtype) = (small_shape(node)?, node.ty.elem.known()?);
+        let (shape, dtype) = (small_shape(&node.ty.shape)?, node.ty.elem.known()?);
         if let (Op::Ensure(_) | Op::Reshape(_) | Op::StopGradient, [x]) = (&node.op, &inputs[..]) {
             return Some(Rc::clone(&x.elements));
         }
@@ -81,8 +83,22 @@ impl Statics {
                     apply(*function, &operands, dtype)
                 })
                 .collect(),
-            (Op::View { subscripts, .. }, [x]) => {
-                indices().map(|index| x.at(subscripts, &index)).collect()
+            (Op::View { subscripts, .. }, [x]) => indices()
+                .map(|index| Some(x.elements[x.position(subscripts, &index, &|_| None)?].clone()))
+                .collect(),
+            (Op::Gather(positions), [x, rest @ ..]) => indices()
+                .map(|index| Some(x.elements[x.place(positions, rest, &index)?].clone()))
+                .collect(),
+            (Op::Scatter { positions, adds }, [x, update, rest @ ..]) => {
+                let (mut elements, shape) = (x.elements.to_vec(), small_shape(&positions.shape)?);
+                for position in 0..shape.iter().product() {
+                    let index = unravel(position, &shape);
+                    let old = &mut elements[x.place(positions, rest, &index)?];
+                    let new = update.stretched(&index);
+                    *old = if *adds { &*old + new } else { new.clone() };
+                    self.spent += 1 + shape.len();
+                }
+                Some(elements.into())
             }
             (Op::Concat { axis }, _) => {
                 let rows: usize = shape[..*axis].iter().product();
@@ -102,9 +118,9 @@ impl Statics {
     }
 }
 
-fn small_shape(node: &Node) -> Option<Vec<usize>> {
+fn small_shape(shape: &[Extent]) -> Option<Vec<usize>> {
     let size = |extent: &Extent| usize::try_from(extent.known()?).ok();
-    let shape: Vec<usize> = node.ty.shape.iter().map(size).collect::<Option<_>>()?;
+    let shape: Vec<usize> = shape.iter().map(size).collect::<Option<_>>()?;
     let grow = |len: usize, &extent: &usize| len.checked_mul(extent.max(1));
     let len = shape.iter().try_fold(1, grow)?;
     (len <= MAX_ITEMS).then_some(shape)
@@ -142,17 +158,30 @@ impl Array {
         &self.elements[axes.fold(0, |position, (extent, n)| position * extent + n % extent)]
     }
 
-    fn at(&self, subscripts: &[Subscript], index: &[usize]) -> Option<Extent> {
+    /// The position in C order that the subscripts give at `index`, with `added` along each axis.
+    fn position(
+        &self,
+        subscripts: &[Subscript],
+        index: &[usize],
+        added: &dyn Fn(usize) -> Option<Extent>,
+    ) -> Option<usize> {
         let mut position = 0;
-        for (Subscript { offset, steps }, &extent) in subscripts.iter().zip(&self.shape) {
+        for (axis, (Subscript { offset, steps }, &extent)) in
+            subscripts.iter().zip(&self.shape).enumerate()
+        {
             let step = |(axis, step): &(usize, Extent)| step * &index[*axis].into();
-            let along = steps.iter().map(step).fold(offset.clone(), |a, b| a + b);
-            let along = usize::try_from(along.known()?)
-                .ok()
-                .filter(|&n| n < extent)?;
-            position = position * extent + along;
+            let terms = steps.iter().map(step).chain(added(axis));
+            let along = terms.fold(offset.clone(), |a, b| a + b).known()?;
+            position = position * extent + usize::try_from(along).ok().filter(|&n| n < extent)?;
         }
-        self.elements.get(position).cloned()
+        Some(position)
+    }
+
+    fn place(&self, positions: &Positions, indices: &[Self], index: &[usize]) -> Option<usize> {
+        self.position(&positions.subscripts, index, &|axis| {
+            let operand = positions.indexed.iter().position(|&other| other == axis)?;
+            Some(indices[operand].stretched(index).clone())
+        })
     }
 
     /// One of `rows` equal runs of the elements.
@@ -231,7 +260,7 @@ pub(super) fn lesser(a: &Extent, b: &Extent) -> Option<Extent> {
     })
 }
 
-fn greater(a: &Extent, b: &Extent) -> Option<Extent> {
+pub(super) fn greater(a: &Extent, b: &Extent) -> Option<Extent> {
     if b.at_most(a) == Some(true) {
         return Some(a.clone());
     }

@@ -1,0 +1,117 @@
+//! Rebuilding the body of one of our loops from the function whose nodes describe it.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use eingraph_ir::{Body, Builder, Node, NodeId, Nodes, Operand, RuleError};
+
+use super::call::Built;
+use super::library::Library;
+use super::own::add_described;
+use crate::graphdef::description::{Description, Dimensions};
+use crate::graphdef::function::{next, plain_edge};
+use crate::graphdef::proto::{Edge, NodeDef};
+
+/// The bodies that the nodes of one graph or body have so far, by the names of their functions.
+#[derive(Clone, Default)]
+pub(super) struct Bodies(HashMap<String, Arc<Body>>);
+
+/// What reading a body needs besides its name.
+#[derive(Clone, Copy)]
+pub(super) struct Context<'a> {
+    pub(super) library: &'a Library<'a>,
+    pub(super) dimensions: &'a Dimensions,
+    /// How many loops are around this one.
+    pub(super) nesting: usize,
+}
+
+impl Bodies {
+    /// The body of a node that is a loop's result. Nodes that name one function share it.
+    pub(super) fn of(
+        &mut self,
+        description: &Description<'_>,
+        context: Context<'_>,
+    ) -> Built<Option<Arc<Body>>> {
+        let Some(name) = description.body else {
+            return Ok(None);
+        };
+        if !self.0.contains_key(name) {
+            self.0.insert(name.into(), Arc::new(read(name, context)?));
+        }
+        Ok(self.0.get(name).cloned())
+    }
+}
+
+/// The nodes of a body so far.
+#[derive(Default)]
+struct Steps<'a> {
+    nodes: Vec<(Arc<str>, Node)>,
+    /// By their names in the file.
+    ids: HashMap<&'a str, NodeId>,
+    bodies: Bodies,
+}
+
+fn read(name: &str, context: Context<'_>) -> Built<Body> {
+    let function = context.library.open(name, context.nesting)?;
+    let mut described = BTreeMap::new();
+    for def in &function.node {
+        if let Some(description) = Description::read(def).map_err(|error| in_body(def, error))? {
+            described.insert(description.position, (def, description));
+        }
+    }
+    let (mut steps, nesting) = (Steps::default(), context.nesting + 1);
+    for (def, description) in described.values() {
+        let body = steps
+            .bodies
+            .of(description, Context { nesting, ..context })?;
+        let added = steps.add(def, description, body, context.dimensions);
+        added.map_err(|error| in_body(def, error))?;
+    }
+    let results = (0..).map_while(|result| function.ret.get(&next(result)));
+    let results = results.map(|edge| steps.id(Edge::parse(&plain_edge(edge)).node));
+    let results = results.collect::<Built<_>>()?;
+    Body::new(steps.nodes, results)
+}
+
+fn in_body(def: &NodeDef, error: RuleError) -> RuleError {
+    RuleError::new(format!("in `{}` of its body: {error}", def.name))
+}
+
+impl<'a> Steps<'a> {
+    fn id(&self, name: &str) -> Built {
+        let missing = || RuleError::new(format!("the body uses `{name}` before it has that node"));
+        self.ids.get(name).copied().ok_or_else(missing)
+    }
+
+    fn add(
+        &mut self,
+        def: &'a NodeDef,
+        description: &Description<'a>,
+        body: Option<Arc<Body>>,
+        dimensions: &Dimensions,
+    ) -> Built<()> {
+        let stated = description.ty(dimensions)?;
+        let op = description.op(&stated, dimensions, body)?;
+        let inputs = description.inputs.iter().map(|name| self.id(name));
+        let inputs: Vec<NodeId> = inputs.collect::<Built<_>>()?;
+        let conditions = description.conditions(dimensions)?;
+        let id = add_described(Builder::new(self), op, &inputs, &stated, conditions)?;
+        // The file has the node's position before its name.
+        let name = description.original_name.unwrap_or(&def.name);
+        self.nodes[id.0].0 = name.split_once('_').map_or(name, |(_, name)| name).into();
+        self.ids.insert(&def.name, id);
+        Ok(())
+    }
+}
+
+impl Nodes for Steps<'_> {
+    fn operand(&self, id: NodeId) -> Operand<'_> {
+        let (name, node) = &self.nodes[id.0];
+        Operand { name, ty: &node.ty }
+    }
+
+    fn push(&mut self, node: Node) -> NodeId {
+        self.nodes.push((node.op.name().into(), node));
+        NodeId(self.nodes.len() - 1)
+    }
+}

@@ -1,0 +1,187 @@
+//! TensorFlow's convolutions and pools, each a contraction or a reduction of a view of windows.
+
+use eingraph_ir::{Extent, Function, NodeId, Number, Reducer, RuleError, Subscript, Type};
+
+use super::call::{Built, Call, Rule};
+use super::statics::greater;
+
+pub(super) fn rule(op: &str) -> Option<Rule> {
+    Some(match op {
+        "Conv2D" | "Conv3D" | "DepthwiseConv2dNative" => |call| channels_last(call, convolve),
+        "MaxPool" | "MaxPool3D" => |call| {
+            channels_last(call, |call, x| {
+                let (lowest, elem) = (Number::Float(f64::NEG_INFINITY), call.dtype(x).into());
+                let lowest = call.build(|builder| builder.scalar(lowest, elem))?;
+                pool(call, x, Reducer::Max, Some(lowest))
+            })
+        },
+        "AvgPool" | "AvgPool3D" => |call| channels_last(call, average),
+        _ => return None,
+    })
+}
+
+fn has_channels_first(call: &Call<'_, '_, '_>) -> Built<bool> {
+    Ok(call
+        .def
+        .or_default::<&str>("data_format")?
+        .starts_with("NC"))
+}
+
+/// Applies `lower` to the first input as `[batch, space…, channels]`.
+fn channels_last(
+    call: &mut Call<'_, '_, '_>,
+    lower: fn(&mut Call<'_, '_, '_>, NodeId) -> Built,
+) -> Built {
+    let (x, rank) = (call.x(0)?, 2 + spatial_rank(call));
+    call.check_per_axis(rank, x)?;
+    let turn = usize::from(has_channels_first(call)?);
+    let turned = |call: &mut Call<'_, '_, '_>, x, by: usize| {
+        let mut order = Vec::from_iter(0..rank as isize);
+        order[1..].rotate_left(by);
+        call.build(|builder| builder.transpose(x, Some(&order)))
+    };
+    let x = turned(call, x, turn)?;
+    let y = lower(call, x)?;
+    turned(call, y, turn * (rank - 2))
+}
+
+fn spatial_rank(call: &Call<'_, '_, '_>) -> usize {
+    2 + usize::from(call.def.op.ends_with("3D"))
+}
+
+/// The spatial part of an attribute that has `each` numbers for each axis, all `usual` elsewhere.
+fn spatial(call: &Call<'_, '_, '_>, key: &str, each: usize, usual: i64) -> Built<Vec<Extent>> {
+    let len = (2 + spatial_rank(call)) * each;
+    let given: Option<&[i64]> = call.def.optional(key)?;
+    let mut numbers = given.map_or(vec![usual; len], Vec::from);
+    if numbers.len() == len && numbers.iter().all(|&number| number >= usual) {
+        let start = (1 + usize::from(has_channels_first(call)?)) * each;
+        let spatial = numbers.drain(start..start + len - 2 * each);
+        let spatial = spatial.map(Extent::from_i64).collect();
+        if numbers.iter().all(|&number| number == usual) {
+            return Ok(spatial);
+        }
+    }
+    Err(RuleError::new(format!(
+        "its `{key}` must be {len} numbers of at least {usual}, and {usual} for the batch and the channels"
+    )))
+}
+
+/// `[batch, space…, rest…]` as `[batch, windows…, rest…, sizes…]`, padded with `filler` or zeros.
+fn windows(
+    call: &mut Call<'_, '_, '_>,
+    x: NodeId,
+    sizes: &[Extent],
+    filler: Option<NodeId>,
+) -> Built {
+    let (strides, dilations) = (
+        spatial(call, "strides", 1, 1)?,
+        spatial(call, "dilations", 1, 1)?,
+    );
+    let mut shape = call.shape(x);
+    let mut widths = vec![(Extent::ZERO, Extent::ZERO); shape.len()];
+    let mut subscripts = Vec::from_iter((0..shape.len()).map(Subscript::axis));
+    for (n, (stride, dilation)) in strides.into_iter().zip(dilations).enumerate() {
+        let (extent, one) = (shape[1 + n].clone(), &Extent::ONE);
+        let span = &(&(&sizes[n] - one) * &dilation) + one;
+        let fitting = |padded: &Extent| &(&(padded - &span) / &stride) + one;
+        shape[1 + n] = match call.def.get("padding")? {
+            "VALID" => fitting(&extent),
+            "EXPLICIT" => {
+                let pairs = spatial(call, "explicit_paddings", 2, 0)?;
+                let (before, after) = (pairs[2 * n].clone(), pairs[2 * n + 1].clone());
+                let padded = &(&extent + &before) + &after;
+                widths[1 + n] = (before, after);
+                fitting(&padded)
+            }
+            "SAME" => {
+                let count = &(&(&extent + &stride) - one) / &stride;
+                widths[1 + n] = same_padding(&extent, &count, &span, &stride);
+                count
+            }
+            other => return Err(RuleError::new(format!("its padding {other:?} is unknown"))),
+        };
+        subscripts[1 + n].steps = vec![(1 + n, stride), (shape.len(), dilation)];
+        shape.push(sizes[n].clone());
+    }
+    let x = call.pad(x, &widths, filler)?;
+    call.build(|builder| builder.view(x, shape, subscripts))
+}
+
+/// The widths that make room for `count` windows, of which the second may be too large.
+fn same_padding(
+    extent: &Extent,
+    count: &Extent,
+    span: &Extent,
+    stride: &Extent,
+) -> (Extent, Extent) {
+    // Each is a stride too long, so that neither can be negative.
+    let (reach, length) = (&(count * stride) + span, extent + stride);
+    let may_fall_short = stride.at_most(span) != Some(true);
+    let longer = may_fall_short.then(|| greater(&reach, &length)).flatten();
+    let (total, two) = (longer.unwrap_or(reach) - length, Extent::from_i64(2));
+    let before = match span.at_most(&two) {
+        Some(true) => Extent::ZERO,
+        _ => &total / &two,
+    };
+    // The most that any extent needs keeps the padded extent simple.
+    let total = total.known().map_or(span - &Extent::ONE, Extent::from_i64);
+    (before.clone(), total - before)
+}
+
+/// The channels are in groups, each with its own filters. A depthwise convolution has groups of one.
+fn convolve(call: &mut Call<'_, '_, '_>, x: NodeId) -> Built {
+    let (filter, space) = (call.x(1)?, spatial_rank(call));
+    call.check_per_axis(space + 2, filter)?;
+    let (mut shape, mut sizes) = (call.shape(x), call.shape(filter));
+    let (channels, last) = (shape.split_off(space + 1).remove(0), sizes.split_off(space));
+    let (inputs, outputs) = (last[0].clone(), last[1].clone());
+    let [groups, inputs, outputs] = match (&channels / &inputs).known() {
+        _ if call.def.op.starts_with("Depthwise") => [inputs, Extent::ONE, outputs],
+        Some(groups) => [
+            Extent::from_i64(groups),
+            inputs,
+            outputs / Extent::from_i64(groups),
+        ],
+        None => [Extent::ONE, inputs, outputs],
+    };
+    let x = call.reshape(x, [&shape[..], &[groups.clone(), inputs.clone()]].concat())?;
+    let x = windows(call, x, &sizes, None)?;
+    let filter = call.reshape(
+        filter,
+        [&sizes[..], &[inputs, groups.clone(), outputs.clone()]].concat(),
+    )?;
+
+    // The labels are the axes of the windows, and one more for a group's outputs.
+    let (group, input, output) = (space + 1, space + 2, call.rank(x));
+    let labels = vec![
+        (0..output).collect(),
+        (input + 1..output).chain([input, group, output]).collect(),
+    ];
+    let kept = (0..=group).chain([output]).collect();
+    let y = call.build(|builder| builder.contract(&[x, filter], labels, kept, &[]))?;
+    let merged = [&call.shape(y)[..group], &[groups * outputs]].concat();
+    call.reshape(y, merged)
+}
+
+fn pool(call: &mut Call<'_, '_, '_>, x: NodeId, reducer: Reducer, filler: Option<NodeId>) -> Built {
+    let sizes = spatial(call, "ksize", 1, 1)?;
+    let windows = windows(call, x, &sizes, filler)?;
+    call.reduce(
+        reducer,
+        windows,
+        &Vec::from_iter(call.rank(x)..call.rank(windows)),
+    )
+}
+
+/// The padding does not count.
+fn average(call: &mut Call<'_, '_, '_>, x: NodeId) -> Built {
+    let (mut image, last) = (Type::new(call.dtype(x), call.shape(x)), call.rank(x) - 1);
+    (image.shape[0], image.shape[last]) = (Extent::ONE, Extent::ONE);
+    let ones = call.build(|builder| builder.fill(true, &image))?;
+    let sums = [
+        pool(call, x, Reducer::Sum, None)?,
+        pool(call, ones, Reducer::Sum, None)?,
+    ];
+    call.map(Function::Div, &sums)
+}
