@@ -9,6 +9,7 @@ mod elementwise;
 mod layout;
 mod loops;
 mod pass;
+mod product;
 mod reads;
 mod reduce;
 mod rules;

@@ -2,8 +2,8 @@
 
 use eingraph_ir::{Extent, Function, Node, NodeId, Op, Reducer, Subscript};
 
-use super::Built;
 use super::tape::{Tape, Value};
+use super::{Built, product};
 
 pub(super) fn reducer<'a>(
     tape: &'a Tape<'a>,
@@ -25,31 +25,13 @@ pub(super) fn reducer<'a>(
     let share = match reducer {
         Reducer::Any | Reducer::All | Reducer::ArgMax | Reducer::ArgMin => return Ok(None),
         Reducer::Sum => grad,
-        Reducer::Prod => grad * product_of_others(tape, x, axes)?.conj(),
+        Reducer::Prod => tape.value(product::share(tape, x.conj().id, axes, grad.id)?),
         Reducer::Max | Reducer::Min => {
             let ties = x.with(Function::Eq, spread(out)?).cast(x.dtype());
             grad / tape.value(tape.reduce_keeping(Reducer::Sum, ties.id, axes)?) * ties
         }
     };
     Ok(Some(share.id))
-}
-
-/// For each element, the product of the others along `axes`.
-///
-/// Only what is not zero can be divided out. The product of up to two zeros is spelt in sums of
-/// them, so that it keeps its derivatives. That of more has none below the third.
-fn product_of_others<'a>(tape: &'a Tape<'a>, x: Value<'a>, axes: &[usize]) -> Built<Value<'a>> {
-    let all = |reducer, x: Value<'_>| Ok(tape.value(tape.reduce_keeping(reducer, x.id, axes)?));
-    let sum_of_others = |x| -> Built<Value<'a>> { Ok(all(Reducer::Sum, x)? - x) };
-    let is_zero = x.equals(0.0);
-    let (nonzero, zero) = (x.unless(is_zero, 1.0), x.only(is_zero));
-    let (zeros, sum) = (
-        sum_of_others(is_zero.cast(x.dtype()))?,
-        sum_of_others(zero)?,
-    );
-    let pair = (sum * sum - sum_of_others(zero * zero)?) * x.number(0.5);
-    let of_zeros = zeros.equals(1.0).select(sum, pair.only(zeros.equals(2.0)));
-    Ok(all(Reducer::Prod, nonzero)? / nonzero * of_zeros.unless(zeros.equals(0.0), 1.0))
 }
 
 /// The running sum of `grad` from the far end.

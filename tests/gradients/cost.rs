@@ -1,0 +1,121 @@
+//! What a backward pass costs, as its plan tells.
+
+use eingraph::{AnyArray, AnyTensor, DType, Graph, Plan, Result, Session};
+use ndarray::ArrayD;
+
+use crate::support::{feeding, total};
+
+fn inputs(shapes: &[&[usize]]) -> Vec<AnyTensor> {
+    let graph = Graph::new();
+    let input = |&shape: &&[usize]| graph.input("x", DType::F32, shape).unwrap();
+    shapes.iter().map(input).collect()
+}
+
+fn plan(inputs: &[AnyTensor], fetches: &[AnyTensor]) -> Plan {
+    let zeros = |x: &AnyTensor| {
+        let shape: Vec<usize> = x.shape().iter().map(|n| n.value().unwrap()).collect();
+        ArrayD::<f32>::zeros(shape).into()
+    };
+    let arrays: Vec<AnyArray> = inputs.iter().map(zeros).collect();
+    let session = Session::new(inputs[0].graph());
+    let plan = session.plan(fetches, feeding(inputs, &arrays)).unwrap();
+    println!("{plan}\n");
+    plan
+}
+
+#[test]
+fn a_perceptron_takes_two_products_a_layer() -> Result<()> {
+    let x = inputs(&[
+        &[128, 784],
+        &[128, 10],
+        &[784, 512],
+        &[512],
+        &[512, 10],
+        &[10],
+    ]);
+    let hidden = (x[0].matmul(&x[2])? + &x[3])?.relu()?;
+    let logits = (hidden.matmul(&x[4])? + &x[5])?;
+    let loss = (-(logits.log_softmax(1)? * &x[1])?.sum(&[1])?.mean(&[0])?)?;
+    let mut fetches = x[2..]
+        .iter()
+        .map(|w| w - (loss.grad(w)? * 0.1)?)
+        .collect::<Result<Vec<_>>>()?;
+    fetches.push(loss);
+    let plan = plan(&x, &fetches);
+    assert_eq!(
+        plan.flops(),
+        2.0 * 128.0 * 512.0 * (2.0 * 784.0 + 3.0 * 10.0)
+    );
+    Ok(())
+}
+
+#[test]
+fn a_convolution() -> Result<()> {
+    let x = inputs(&[&[32, 16, 28, 28], &[32, 16, 3, 3]]);
+    let padded = x[0].pad(&[(0, 0), (0, 0), (1, 1), (1, 1)], 0.0)?;
+    let windows = padded.windows(3, 3, 1)?.windows(2, 3, 1)?;
+    let y = AnyTensor::einsum("nciajb,ocab->noij", &[&windows, &x[1]])?.relu()?;
+    let pooled = y.windows(3, 2, 2)?.windows(2, 2, 2)?.max(&[3, 5])?;
+    let loss = total(&pooled.pow(2)?)?;
+    let (forward, backward) = (plan(&x, &[loss.clone()]), plan(&x, &loss.grads(&x)?));
+    assert_eq!(backward.flops(), 3.0 * forward.flops());
+    Ok(())
+}
+
+#[test]
+fn attention() -> Result<()> {
+    let x = inputs(&[&[8, 256, 64], &[8, 256, 64], &[8, 256, 64]]);
+    let p = (AnyTensor::einsum("hid,hjd->hij", &x[..2])? / 8.0)?.softmax(2)?;
+    let loss = total(&p.matmul(&x[2])?.pow(2)?)?;
+    let (forward, backward) = (plan(&x, &[loss.clone()]), plan(&x, &loss.grads(&x)?));
+    assert_eq!(backward.flops(), 3.0 * forward.flops());
+    Ok(())
+}
+
+#[test]
+fn a_network_costs_three_contractions_however_many_its_operands() -> Result<()> {
+    let (rows, columns) = (5, 6);
+    let legs = |n: usize| {
+        vec![
+            2 * n,
+            2 * n + 1,
+            2 * ((n + 1) % 30),
+            2 * ((n + columns) % 30) + 1,
+        ]
+    };
+    let labels: Vec<Vec<usize>> = (0..rows * columns).map(legs).collect();
+    let x = inputs(&[&[2_usize; 4][..]; 30]);
+    let loss = AnyTensor::contract(&x, &labels, &[])?;
+    let mut fetches = x.iter().map(|x| loss.grad(x)).collect::<Result<Vec<_>>>()?;
+    fetches.push(loss.clone());
+    let (forward, backward) = (plan(&x, &[loss]), plan(&x, &fetches));
+    assert!(backward.flops() <= 3.0 * forward.flops(), "{backward}");
+    Ok(())
+}
+
+#[test]
+fn slices_are_added_to_one_tensor() -> Result<()> {
+    let x = inputs(&[&[20, 1000]]);
+    let mut loss = total(&x[0].slice(0, 0, 1, 1)?)?;
+    for row in 1..20 {
+        loss = (loss + total(&x[0].slice(0, row, 1, 1)?.sin()?)?)?;
+    }
+    let plan = plan(&x, &loss.grads(&x)?);
+    Ok(())
+}
+
+#[test]
+fn recurrent() -> Result<()> {
+    let x = inputs(&[&[100, 32, 64], &[64, 64], &[32, 64]]);
+    let graph = x[0].graph();
+    let last = graph.repeat(
+        100,
+        &[x[2].clone(), graph.zeros(DType::F32, [100, 32, 64])?],
+        |t, c| {
+            let h = (c[0].matmul(&x[1])? + x[0].gather(t, 0)?)?.tanh()?;
+            Ok(vec![h.clone(), c[1].scatter(t, 0, h)?])
+        },
+    )?;
+    plan(&x, &total(&last[1].pow(2)?)?.grads(&x)?);
+    Ok(())
+}

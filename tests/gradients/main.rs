@@ -1,0 +1,14 @@
+//! Gradients: each rule against finite differences, and what the backward pass costs.
+
+mod contractions;
+mod cost;
+mod edges;
+mod elementwise;
+#[path = "../common/errors.rs"]
+mod errors;
+mod graphs;
+mod layouts;
+mod loops;
+mod programs;
+mod state;
+mod support;
