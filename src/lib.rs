@@ -11,6 +11,7 @@ macro_rules! pages {
 
 pages! {
     files "docs/files.md"
+    gradients "docs/gradients.md"
     graphdef "docs/graphdef.md"
     kernels "docs/kernels.md"
     language "docs/language.md"

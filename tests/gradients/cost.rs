@@ -18,9 +18,7 @@ fn plan(inputs: &[AnyTensor], fetches: &[AnyTensor]) -> Plan {
     };
     let arrays: Vec<AnyArray> = inputs.iter().map(zeros).collect();
     let session = Session::new(inputs[0].graph());
-    let plan = session.plan(fetches, feeding(inputs, &arrays)).unwrap();
-    println!("{plan}\n");
-    plan
+    session.plan(fetches, feeding(inputs, &arrays)).unwrap()
 }
 
 #[test]
@@ -50,25 +48,33 @@ fn a_perceptron_takes_two_products_a_layer() -> Result<()> {
 }
 
 #[test]
-fn a_convolution() -> Result<()> {
+fn a_convolution_scatters_once() -> Result<()> {
     let x = inputs(&[&[32, 16, 28, 28], &[32, 16, 3, 3]]);
     let padded = x[0].pad(&[(0, 0), (0, 0), (1, 1), (1, 1)], 0.0)?;
     let windows = padded.windows(3, 3, 1)?.windows(2, 3, 1)?;
     let y = AnyTensor::einsum("nciajb,ocab->noij", &[&windows, &x[1]])?.relu()?;
     let pooled = y.windows(3, 2, 2)?.windows(2, 2, 2)?.max(&[3, 5])?;
     let loss = total(&pooled.pow(2)?)?;
-    let (forward, backward) = (plan(&x, &[loss.clone()]), plan(&x, &loss.grads(&x)?));
+    let (forward, backward) = (plan(&x, &[loss.named("loss")?]), plan(&x, &loss.grads(&x)?));
     assert_eq!(backward.flops(), 3.0 * forward.flops());
+    let text = backward.to_string();
+    let scatters = text.lines().filter(|row| row.ends_with("scatter_add"));
+    assert_eq!(scatters.count(), 1, "{backward}");
     Ok(())
 }
 
 #[test]
-fn attention() -> Result<()> {
+fn attention_keeps_only_its_weights() -> Result<()> {
     let x = inputs(&[&[8, 256, 64], &[8, 256, 64], &[8, 256, 64]]);
     let p = (AnyTensor::einsum("hid,hjd->hij", &x[..2])? / 8.0)?.softmax(2)?;
     let loss = total(&p.matmul(&x[2])?.pow(2)?)?;
-    let (forward, backward) = (plan(&x, &[loss.clone()]), plan(&x, &loss.grads(&x)?));
+    let (forward, backward) = (plan(&x, &[loss.named("loss")?]), plan(&x, &loss.grads(&x)?));
     assert_eq!(backward.flops(), 3.0 * forward.flops());
+    // The weights and their adjoint, and five tensors of the size of an input.
+    assert!(
+        backward.peak_bytes() < (2 * 256 + 5 * 64) * 8 * 256 * 4,
+        "{backward}"
+    );
     Ok(())
 }
 
@@ -94,28 +100,48 @@ fn a_network_costs_three_contractions_however_many_its_operands() -> Result<()> 
 }
 
 #[test]
-fn slices_are_added_to_one_tensor() -> Result<()> {
-    let x = inputs(&[&[20, 1000]]);
-    let mut loss = total(&x[0].slice(0, 0, 1, 1)?)?;
-    for row in 1..20 {
-        loss = (loss + total(&x[0].slice(0, row, 1, 1)?.sin()?)?)?;
+fn many_slices_are_added_to_one_tensor() -> Result<()> {
+    type View = fn(&AnyTensor) -> Result<AnyTensor>;
+    let views: [View; 3] = [
+        |x| Ok(x.clone()),
+        |x| x.named("alias"),
+        |x| x.transpose(&[1, 0]),
+    ];
+    for view in views {
+        let x = inputs(&[&[200, 200]]);
+        let mut loss = x[0].graph().constant(0.0_f32)?;
+        for row in 0..20 {
+            loss = (loss + total(&view(&x[0])?.slice(0, row, 1, 1)?.sin()?)?)?;
+        }
+        let plan = plan(&x, &loss.grads(&x)?);
+        assert!(plan.peak_bytes() < 220 * 200 * 4, "{plan}");
+        let text = plan.to_string();
+        let is_whole_pass =
+            |row: &&str| row.contains("[200, 200]") && !row.ends_with("scatter_add");
+        assert_eq!(text.lines().filter(is_whole_pass).count(), 1, "{plan}");
     }
-    let plan = plan(&x, &loss.grads(&x)?);
     Ok(())
 }
 
 #[test]
-fn recurrent() -> Result<()> {
-    let x = inputs(&[&[100, 32, 64], &[64, 64], &[32, 64]]);
-    let graph = x[0].graph();
-    let last = graph.repeat(
-        100,
-        &[x[2].clone(), graph.zeros(DType::F32, [100, 32, 64])?],
-        |t, c| {
-            let h = (c[0].matmul(&x[1])? + x[0].gather(t, 0)?)?.tanh()?;
-            Ok(vec![h.clone(), c[1].scatter(t, 0, h)?])
-        },
-    )?;
-    plan(&x, &total(&last[1].pow(2)?)?.grads(&x)?);
+fn a_sum_is_not_undone_by_a_product_with_ones() -> Result<()> {
+    let x = inputs(&[&[300, 200], &[200, 100]]);
+    let plan = plan(&x, &total(&x[0].matmul(&x[1])?)?.grads(&x)?);
+    assert_eq!(plan.flops(), 0.0, "{plan}");
+    Ok(())
+}
+
+#[test]
+fn separate_calls_add_what_one_call_adds() -> Result<()> {
+    let nodes = |together: usize| -> Result<usize> {
+        let x = inputs(&[&[4_usize, 4][..]; 6]);
+        let layer = |y: AnyTensor, w: &AnyTensor| y.matmul(w)?.tanh();
+        let loss = total(&x[1..].iter().try_fold(x[0].clone(), layer)?)?;
+        for some in x.chunks(together).rev().chain([&x[..]]) {
+            loss.grads(some)?;
+        }
+        Ok(loss.graph().version())
+    };
+    assert_eq!(nodes(1)?, nodes(6)?);
     Ok(())
 }

@@ -100,19 +100,12 @@ fn nodes_that_were_taken_back_are_not_reused() -> Result<()> {
     assert_eq!(value(loss.grad(&x)), [100.0]);
 
     // These losses come and go at one place in the graph.
-    let functions = [AnyTensor::exp, AnyTensor::log];
-    for (function, expected) in functions.into_iter().zip([2.0_f64.exp(), 0.5]) {
-        let mut slope = None;
-        let _ = graph.repeat(1, &[&x], |_, y| {
-            slope = Some(
-                function(&y[0])?.grad(&y[0])?.done().inputs()[0]
-                    .done()
-                    .kind(),
-            );
-            Ok(Vec::new())
-        });
-        assert_eq!(slope, Some(if expected == 0.5 { "div" } else { "exp" }));
-    }
+    assert_fails(
+        graph.repeat(1, &[&x], |_, y| y[0].exp()?.grads(&[&y[0]; 2])),
+        "its step gives 2",
+    );
+    let slope = graph.repeat(1, &[&x], |_, y| y[0].log()?.grads(y))?;
+    assert_eq!(value(Ok(slope[0].clone())), [0.5]);
     Ok(())
 }
 

@@ -56,6 +56,24 @@ fn slices_and_windows() {
 }
 
 #[test]
+fn views_of_views() {
+    for (start, length, step) in [(1, 2, 2), (3, 0, 1), (3, 2, -2)] {
+        let slice = |x: AnyTensor| x.slice(0, start, length, step);
+        check(&[&[2, 4]], |x| slice(x[0].transpose(&[1, 0])?));
+        check(&[&[9]], |x| slice(x[0].windows(0, 3, 2)?));
+        check(&[&[4]], |x| slice(x[0].slice(0, 3, 4, -1)?));
+        check(&[&[4]], |x| slice(x[0].ensure_shape([4])?));
+        check(&[&[3]], |x| {
+            slice(x[0].broadcast_to((4, extent(&x[0], 0)))?)
+        });
+    }
+    check(&[&[4, 4]], |x| {
+        let diagonal = diagonal(&x[0].typed::<f64, (Dyn, Dyn)>()?)?;
+        diagonal.windows(0, 2, 1)?.slice(0, 1, 2, 1)
+    });
+}
+
+#[test]
 fn a_convolution_and_a_pool() {
     check(&[&[2, 4, 4], &[3, 2, 3, 3]], |x| {
         let size = extent(&x[1], 2);

@@ -2,6 +2,7 @@
 
 use eingraph::{AnyTensor, DType, Graph, Result, Session, feeds};
 
+use crate::errors::assert_fails;
 use crate::support::{parts, value};
 
 /// A variable that starts at 3.
@@ -101,6 +102,23 @@ fn a_loop_reads_a_variable_in_its_scope() -> Result<()> {
     assert_eq!(
         value(graph.control_dependencies(&doubled, cube)?[0].grad(&w)),
         [216.0]
+    );
+    Ok(())
+}
+
+#[test]
+fn a_gradient_in_a_loop_that_waits_for_an_assign() -> Result<()> {
+    let (graph, w) = variable()?;
+    let (one, square) = (graph.constant(1.0)?, (&w * &w)?);
+    let doubled = w.assign((&w * 2.0)?)?;
+    let once = |loss: &dyn Fn() -> Result<AnyTensor>| {
+        let step = || graph.repeat(1, &[&one], |_, _| loss()?.grads(&[&w]));
+        Ok::<_, eingraph::Error>(graph.control_dependencies(&doubled, step)?.remove(0))
+    };
+    assert_eq!(value(once(&|| &w * &w)), [12.0]);
+    assert_fails(
+        once(&|| &square * 2.0),
+        "assign to `w` cannot pass through `mul`",
     );
     Ok(())
 }

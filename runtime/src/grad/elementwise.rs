@@ -19,13 +19,16 @@ pub(super) fn function(
     operand: usize,
     grad: NodeId,
 ) -> Built<Option<NodeId>> {
-    let (x, out, grad) = (node.inputs[operand], tape.value(out), tape.value(grad));
-    let summed = |share: Value<'_>| tape.unbroadcast(share.id, &node.ty.shape, x);
-    // `x` is the operand in question, and `y` the other one of two.
-    let (x, y) = (
-        tape.value(x),
-        tape.value(node.inputs[usize::from(operand == 0) % node.inputs.len()]),
-    );
+    // `x` is the operand in question. `y` is the other one of two, or a select's condition.
+    let (x, y) = match node.inputs[..] {
+        [x, y] if operand == 0 => (x, y),
+        _ => (node.inputs[operand], node.inputs[0]),
+    };
+    let [x, y, out, grad] = [x, y, out, grad].map(|id| tape.value(id));
+    let summed = |share: Value<'_>| {
+        let sum = tape.unbroadcast(share.id, &node.ty.shape, x.id);
+        sum.map(|sum| tape.value(sum))
+    };
     let (is_first, is_complex) = (operand == 0, x.dtype().is_complex());
     let number = |number: f64| x.number(number);
     let share = match function {
@@ -36,9 +39,7 @@ pub(super) fn function(
         Abs if is_complex => {
             grad.cast(x.dtype()) * (x / out.unless(out.equals(0.0), 1.0).cast(x.dtype()))
         }
-        Abs => x
-            .with(Lt, number(0.0))
-            .select(-grad, grad.unless(x.equals(0.0), 0.0)),
+        Abs => (x.with(Lt, number(0.0))).select(-grad, grad.unless(x.equals(0.0), 0.0)),
         Sqrt => grad / (out + out).conj(),
         Exp => grad * out.conj(),
         Log => grad / x.conj(),
@@ -55,14 +56,11 @@ pub(super) fn function(
 
         Add => grad,
         Sub | Rem if is_first => grad,
-        Sub => return Ok(Some((-tape.value(summed(grad)?)).id)),
         Mul => grad * y.conj(),
         Div if is_first => grad / y.conj(),
-        Div => {
-            return Ok(Some(
-                (-tape.value(summed(grad * out.conj())?) / x.conj()).id,
-            ));
-        }
+        // These two sum first, which leaves less to negate and divide.
+        Sub => return Ok(Some((-summed(grad)?).id)),
+        Div => return Ok(Some((-summed(grad * out.conj())? / x.conj()).id)),
         Rem => {
             let quotient = tape.apply(Op::StopGradient, &[((out - y) / x).id])?;
             grad * tape.value(quotient)
@@ -87,7 +85,7 @@ pub(super) fn function(
         Select if operand == 1 => grad.only(y),
         Select => grad.unless(y, 0.0),
     };
-    summed(share).map(Some)
+    Ok(Some(summed(share)?.id))
 }
 
 /// The share of an operand of type `from`.

@@ -49,6 +49,34 @@ pub(super) fn view(
     })
 }
 
+/// The share of the operand of `op`, if that only moves elements and its whole adjoint is `sparse`.
+///
+/// A slice of a view, or windows of windows, thus need no zeros for the tensor in between.
+pub(super) fn through(op: &Op, sparse: &Share) -> Option<Share> {
+    let mut share = sparse.clone();
+    let (outer, positions) = match (op, &mut share) {
+        (Op::Ensure(_) | Op::Read, _) => return Some(share),
+        (Op::View { subscripts, .. }, Share::At { positions, .. }) => (subscripts, positions),
+        _ => return None,
+    };
+    // Without a step backwards, what was within both bounds is within those of the two together.
+    let mut steps = (outer.iter().chain(&positions.subscripts)).flat_map(|each| &each.steps);
+    if !positions.indexed.is_empty() || steps.any(|(_, step)| size(step) != *step) {
+        return None;
+    }
+    let composed = |outer: &Subscript| {
+        let mut both = Subscript::fixed(outer.offset.clone());
+        for (axis, scale) in &outer.steps {
+            let inner = &positions.subscripts[*axis];
+            both.offset = &both.offset + &(scale * &inner.offset);
+            (both.steps).extend(inner.steps.iter().map(|(axis, step)| (*axis, scale * step)));
+        }
+        both
+    };
+    positions.subscripts = outer.iter().map(composed).collect();
+    Some(share)
+}
+
 /// An axis of a view, and whether it runs backwards.
 type Part = (usize, bool);
 

@@ -139,7 +139,7 @@ impl Backward {
 
     /// Adds to the graph what these gradients still lack.
     fn extend(&mut self, graph: &Graph, wrt: &[&AnyTensor]) -> Result<Vec<NodeId>> {
-        let derived = self.derive(&graph.read(), wrt, &graph.awaited());
+        let derived = self.derive(graph, wrt);
         let added = derived.map_err(Error::rule).and_then(|(nodes, results)| {
             // In a control scope each variable would be read anew, and might have another value.
             graph.after(None, || {
@@ -159,26 +159,27 @@ impl Backward {
         added
     }
 
-    /// The new nodes and the gradients. `awaited` is what the open control scopes wait for.
-    fn derive(
-        &mut self,
-        store: &Store,
-        wrt: &[&AnyTensor],
-        awaited: &[NodeId],
-    ) -> Built<(Vec<Named>, Vec<NodeId>)> {
+    /// The new nodes, and the gradients among them.
+    fn derive(&mut self, graph: &Graph, wrt: &[&AnyTensor]) -> Built<(Vec<Named>, Vec<NodeId>)> {
+        let (store, awaited) = (graph.read(), graph.awaited());
         let tape = Tape::new(store.entries());
         self.pass.seed(&tape, &self.marks[0])?;
         let mut assigns = Assigns::default();
         let mut wanted = Vec::new();
         for x in wrt.iter().map(|x| x.entry()) {
             // A variable stands for its value in this scope, or else the last that the loss reads.
-            let mut value = assigns.value(store.entries(), x.id, awaited);
+            let mut value = assigns.value(store.entries(), x.id, &awaited);
             while value != x.id && !self.pass.reaches(&tape, value) {
                 value = assigns.before(store.entries(), value);
             }
             wanted.push(value);
         }
         let adjoints = self.pass.adjoints(&tape, &wanted, HashMap::new())?;
+        if let Some((step, awaited)) = graph.around_step() {
+            let passed = |&id: &NodeId| id < step && wanted.iter().any(|&x| x < id);
+            let outside = self.pass.reached().filter(passed);
+            reads::check_outside_loop(store.entries(), outside.collect(), &awaited)?;
+        }
 
         let mut results = Vec::new();
         for ((x, id), adjoint) in wrt.iter().zip(wanted).zip(adjoints) {

@@ -50,6 +50,8 @@ pub(super) struct Pass {
     adjoints: HashMap<NodeId, Option<NodeId>>,
     /// The shares of the nodes whose rules give them all at once.
     joint: HashMap<NodeId, Shares>,
+    /// The adjoints that are one scatter into zeros.
+    sparse: HashMap<NodeId, Share>,
 }
 
 impl Pass {
@@ -80,6 +82,7 @@ impl Pass {
         };
         self.adjoints.retain(|_, adjoint| *adjoint <= Some(last));
         (self.joint).retain(|_, shares| shares.iter().flatten().all(is_kept));
+        self.sparse.retain(|_, share| is_kept(share));
     }
 
     /// Whether a gradient flows from a root to `id`. This finds all its uses, and looks no further
@@ -104,6 +107,10 @@ impl Pass {
             }
         }
         self.uses.contains_key(&id)
+    }
+
+    pub(super) fn reached(&self) -> impl Iterator<Item = NodeId> {
+        self.uses.keys().copied()
     }
 
     fn reach(&mut self, id: NodeId) -> &mut Vec<Use> {
@@ -143,6 +150,9 @@ impl Pass {
             for &(edge, id) in edges {
                 tape.name_after(edge.user);
                 if let Some(share) = self.share(tape, &node, edge)? {
+                    if matches!(share, Share::At { .. }) && self.uses(id) == [edge] {
+                        self.sparse.insert(id, share.clone());
+                    }
                     let sum = add(tape, sums.remove(&id), share, id)?;
                     sums.insert(id, sum);
                 }
@@ -166,17 +176,38 @@ impl Pass {
                 (Op::Concat { axis }, Some(grad)) => layout::concat(tape, node, *axis, grad)?,
                 (_, Some(grad)) => match contract::tree(tape, node, grad)? {
                     Some(shares) => shares,
-                    None => {
-                        return match self.softmax_share(tape, user, node)? {
-                            None => rules::share(tape, user, node, operand, grad),
-                            share => Ok(share),
-                        };
-                    }
+                    None => return self.single_share(tape, node, edge, grad),
                 },
             };
             self.joint.insert(user, shares);
         }
         Ok(self.joint[&user].get(operand).cloned().flatten())
+    }
+
+    /// The share that the node's own rule gives, unless there is a cheaper way to it.
+    fn single_share(
+        &self,
+        tape: &Tape<'_>,
+        node: &Node,
+        Use { user, operand }: Use,
+        grad: NodeId,
+    ) -> Built<Option<Share>> {
+        let cheaper = match self.sparse.get(&user) {
+            Some(share) => layout::through(&node.op, share),
+            None => self.softmax_share(tape, user, node)?,
+        };
+        match cheaper {
+            None => rules::share(tape, user, node, operand, grad),
+            share => Ok(share),
+        }
+    }
+
+    /// The uses of a node, unless it has a share from outside as well.
+    fn uses(&self, id: NodeId) -> &[Use] {
+        match self.roots.contains(&id) {
+            true => &[],
+            false => &self.uses[&id],
+        }
     }
 
     /// The first result of a loop gives the shares of them all, since it is the last to be met.
@@ -205,14 +236,10 @@ impl Pass {
 
     /// The share of `x` in `exp(x)`, if all that comes of that is `exp(x) / sum(exp(x))`.
     fn softmax_share(&self, tape: &Tape<'_>, exp: NodeId, node: &Node) -> Built<Option<Share>> {
-        let uses = |id: NodeId| match self.roots.contains(&id) {
-            true => &[][..],
-            false => &self.uses[&id],
-        };
         if node.op == Op::Map(Function::Exp)
-            && let &[div, sum] = uses(exp)
-            && let &[kept] = uses(sum.user)
-            && let &[divisor] = uses(kept.user)
+            && let &[div, sum] = self.uses(exp)
+            && let &[kept] = self.uses(sum.user)
+            && let &[divisor] = self.uses(kept.user)
             && (divisor.user, divisor.operand) == (div.user, 1)
             && tape.node(div.user).op == Op::Map(Function::Div)
             && let Op::Reduce { reducer, axes } = &tape.node(sum.user).op

@@ -1,11 +1,12 @@
 //! Which value of a variable a place in the graph sees: that of the last assign that it is ordered
 //! after, or else the one at the start of the run. A run refuses assigns that have no order.
 
-use std::collections::{BinaryHeap, HashMap};
+use std::collections::{BTreeSet, BinaryHeap, HashMap};
 use std::sync::Arc;
 
-use eingraph_ir::{NodeId, Op};
+use eingraph_ir::{NodeId, Op, RuleError};
 
+use super::Built;
 use crate::graph::Entry;
 
 /// A search back from some nodes, last node first. The reads of one scope all continue the same.
@@ -56,4 +57,25 @@ impl Assigns {
             &[&node.inputs[1..], control].concat(),
         )
     }
+}
+
+/// In a loop that waits for an assign, the variable can only stand for the assigned value. So a
+/// gradient that is taken there cannot pass through nodes `outside` the loop that name it.
+pub(super) fn check_outside_loop(
+    graph: &[Arc<Entry>],
+    outside: BTreeSet<NodeId>,
+    awaited: &[NodeId],
+) -> Built<()> {
+    let mut assigns = Assigns::default();
+    for user in outside.into_iter().map(|id| &graph[id.0]) {
+        let mut inputs = user.node.inputs.iter();
+        if let Some(variable) = inputs.find(|&&x| assigns.value(graph, x, awaited) != x) {
+            let message = format!(
+                "a gradient in a loop that waits for an assign to `{}` cannot pass through `{}`, which uses that variable outside the loop",
+                graph[variable.0].name, user.name
+            );
+            return Err(RuleError::new(message).help("compute it inside the loop"));
+        }
+    }
+    Ok(())
 }

@@ -56,9 +56,7 @@ impl Graph {
         step: &mut Step<'_>,
     ) -> Result<Vec<AnyTensor>> {
         let mut operands = self.ids(&initial)?;
-        // The loop waits for the scopes around it as a whole.
-        let (body, captured) =
-            self.tentatively(|| self.after(None, || self.trace(initial, step)))?;
+        let (body, captured) = self.tentatively(|| self.in_step(|| self.trace(initial, step)))?;
         operands.extend(captured);
         let body = Arc::new(body);
         let results = self.extend(|draft| {

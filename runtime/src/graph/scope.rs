@@ -22,6 +22,8 @@ pub(super) struct Scope {
     /// Empty, or ends in `/`.
     pub(super) prefix: Arc<str>,
     pub(super) control: Option<Arc<Control>>,
+    /// The first node of the step that is being traced, and what its loop as a whole waits for.
+    around_step: Option<(NodeId, Arc<[NodeId]>)>,
 }
 
 /// A control scope, inside those that it adds to.
@@ -150,6 +152,20 @@ impl Graph {
             .flat_map(|scope| &scope.inputs)
             .copied()
             .collect()
+    }
+
+    /// Sets the control scopes aside for the step of a loop, which waits for them as a whole.
+    pub(super) fn in_step<R>(&self, trace: impl FnOnce() -> R) -> R {
+        let mut scope = self.scope();
+        if scope.control.take().is_some() {
+            scope.around_step = Some((NodeId(self.version()), self.awaited().into()));
+        }
+        self.within(scope, trace)
+    }
+
+    /// In the step of a loop that waits for something, its first node and what that is.
+    pub(crate) fn around_step(&self) -> Option<(NodeId, Arc<[NodeId]>)> {
+        self.scope().around_step
     }
 
     /// The scope that this thread adds nodes to this graph in.
