@@ -69,13 +69,15 @@ pub(crate) struct Item {
 }
 
 impl Item {
-    /// Every statement in source order, those inside `after` blocks included.
+    /// Every statement in source order, those inside `after` blocks and loops included.
     pub fn statements(&self) -> Vec<&Statement> {
         let mut pending: Vec<_> = self.body.iter().flatten().rev().collect();
         let mut statements = Vec::new();
         while let Some(statement) = pending.pop() {
-            if let Statement::After(after) = statement {
-                pending.extend(after.body.iter().rev());
+            if let Statement::After(After { body, .. }) | Statement::For(For { body, .. }) =
+                statement
+            {
+                pending.extend(body.iter().rev());
             }
             statements.push(statement);
         }
@@ -92,6 +94,15 @@ impl Item {
         }
         dims
     }
+
+    /// The names of the `usize` parameters.
+    pub fn sizes(&self) -> Vec<&Name> {
+        let ItemKind::Fn { parameters, .. } = &self.kind else {
+            return Vec::new();
+        };
+        let sizes = parameters.iter().flatten().filter(|p| p.is_size());
+        sizes.map(|parameter| &parameter.name).collect()
+    }
 }
 
 #[derive(Debug)]
@@ -101,6 +112,16 @@ pub(crate) enum ItemKind {
         result: Result<Annotation>,
     },
     Graph,
+    Struct(Vec<Result<Member>>),
+}
+
+/// A field of a `struct`.
+#[derive(Debug)]
+pub(crate) struct Member {
+    pub prefix: Prefix,
+    /// What `#[name = "…"]` gives.
+    pub key: Option<String>,
+    pub declared: Parameter,
 }
 
 /// A name in an item's angle brackets: an element parameter if it has a bound, else a dimension.
@@ -113,22 +134,39 @@ pub(crate) struct Generic {
 #[derive(Debug)]
 pub(crate) struct Parameter {
     pub name: Name,
+    pub is_mutable: bool,
     pub ty: Result<TypeExpr>,
 }
 
+impl Parameter {
+    pub fn is_size(&self) -> bool {
+        matches!(&self.ty, Ok(ty) if matches!(ty.kind, TypeKind::Size))
+    }
+}
+
 /// `f32`, `T` or `T::Real`.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct ElemExpr {
     pub name: Name,
     pub real: bool,
 }
 
-/// `f32[B, 784]`.
 #[derive(Debug)]
 pub(crate) struct TypeExpr {
-    pub elem: ElemExpr,
-    pub extents: Vec<Expr>,
+    pub kind: TypeKind,
     pub place: Place,
+}
+
+#[derive(Debug)]
+pub(crate) enum TypeKind {
+    /// `f32[B, 784]`.
+    Tensor(ElemExpr, Vec<Expr>),
+    /// `Linear<I, 10>`.
+    Record(Name, Vec<Expr>),
+    /// `[Layer; 6]`.
+    Array(Box<TypeExpr>, Expr),
+    /// `usize`.
+    Size,
 }
 
 /// The stated type of a result or a `let`.
@@ -149,6 +187,8 @@ pub(crate) enum Statement {
     /// A `var` without one.
     UnsetVar(Prefix, Parameter),
     Let(Let),
+    Assignment(Assignment),
+    For(For),
     After(After),
     /// The last expression of a `fn`.
     Tail(Expr),
@@ -165,9 +205,39 @@ pub(crate) struct After {
 }
 
 #[derive(Debug)]
+pub(crate) struct Assignment {
+    /// A name with any fields and subscripts, or a tuple of those.
+    pub target: Expr,
+    /// For `x += y` this is `x + y`.
+    pub value: Expr,
+    pub is_compound: bool,
+}
+
+impl Assignment {
+    pub fn targets(&self) -> &[Expr] {
+        match &self.target.kind {
+            ExprKind::Tuple(targets) => targets,
+            _ => std::slice::from_ref(&self.target),
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct For {
+    pub keyword: Span,
+    pub variable: Name,
+    pub start: Expr,
+    pub end: Expr,
+    pub is_inclusive: bool,
+    pub body: Vec<Statement>,
+}
+
+#[derive(Debug)]
 pub(crate) struct Let {
     pub prefix: Prefix,
     pub pattern: Pattern,
+    /// Whether each name of the pattern has a `mut`.
+    pub mutable: Vec<bool>,
     pub annotation: Option<Annotation>,
     pub value: Expr,
 }
@@ -190,7 +260,7 @@ impl Pattern {
 }
 
 /// An entry in the brackets of a left side or a reducer.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) enum Axis {
     Index(Binder),
     /// `(h, d)`.
@@ -200,19 +270,19 @@ pub(crate) enum Axis {
 }
 
 /// `h`, or `h: 12`.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Binder {
     pub name: Name,
     pub extent: Option<Expr>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Expr {
     pub kind: ExprKind,
     pub place: Place,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) enum ExprKind {
     /// A literal, with the type that its suffix names.
     Number(Number, Option<DType>),
@@ -233,12 +303,19 @@ pub(crate) enum ExprKind {
     /// Conditions with their values, and the value of the last `else`.
     If(Vec<(Expr, Expr)>, Box<Expr>),
     Call(Call),
+    /// A tensor at its subscripts, or an entry of an array.
     Subscripted(Box<Expr>, Vec<Expr>),
+    /// `t: 4` as a subscript on the left of an assignment.
+    Stated(Name, Box<Expr>),
+    Field(Box<Expr>, Name),
+    Record(Literal),
+    /// `[x; 6]`.
+    Repeat(Box<Expr>, Box<Expr>),
     /// `sum[k](…)`, and also `softmax[j](…)`.
     Reduce(Name, Vec<Axis>, Box<Expr>),
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Link {
     pub operator: Operator,
     pub place: Place,
@@ -275,7 +352,7 @@ impl Operator {
     pub const COMPARISON: u8 = 3;
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Call {
     pub callee: Path,
     pub arguments: Vec<Expr>,
@@ -283,7 +360,30 @@ pub(crate) struct Call {
     pub keyword: Option<(Name, Box<Expr>)>,
 }
 
+/// `Linear { weight, bias: zeros() }`.
+#[derive(Clone, Debug)]
+pub(crate) struct Literal {
+    pub name: Name,
+    pub fields: Vec<(Name, Expr)>,
+    /// What follows `..`.
+    pub base: Option<Box<Expr>>,
+}
+
 impl Expr {
+    /// Whether it is a list, or a tuple that may serve as one.
+    pub fn is_list(&self) -> bool {
+        matches!(self.kind, ExprKind::List(_) | ExprKind::Tuple(_))
+    }
+
+    /// The name under any fields and subscripts.
+    pub fn root(&self) -> Option<&Name> {
+        match &self.kind {
+            ExprKind::Name(name) => Some(name),
+            ExprKind::Field(base, _) | ExprKind::Subscripted(base, _) => base.root(),
+            _ => None,
+        }
+    }
+
     /// The expressions directly inside this one, apart from the extents of binders.
     pub fn children(&self) -> Vec<&Self> {
         match &self.kind {
@@ -292,10 +392,17 @@ impl Expr {
             | ExprKind::Name(_)
             | ExprKind::Path(_)
             | ExprKind::Const(_)
+            | ExprKind::Stated(..)
             | ExprKind::Rest => Vec::new(),
+            ExprKind::Record(Literal { fields, base, .. }) => {
+                let values = fields.iter().map(|(_, value)| value);
+                values.chain(base.as_deref()).collect()
+            }
             ExprKind::List(items) | ExprKind::Tuple(items) => items.iter().collect(),
             ExprKind::Unary(_, inner)
             | ExprKind::Cast(inner, _)
+            | ExprKind::Field(inner, _)
+            | ExprKind::Repeat(inner, _)
             | ExprKind::Reduce(_, _, inner) => vec![inner],
             ExprKind::Chain(first, links) => {
                 let rest = links.iter().map(|link| &link.operand);

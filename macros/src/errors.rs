@@ -35,6 +35,11 @@ impl From<Span> for Place {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Reported(());
 
+impl Reported {
+    /// For a result that only a program with a reported mistake can come to look at.
+    pub const ELSEWHERE: Self = Self(());
+}
+
 pub(crate) type Result<T> = std::result::Result<T, Reported>;
 
 #[derive(Clone, Debug)]
@@ -74,9 +79,11 @@ impl Errors {
         Err(self.report(place, message))
     }
 
-    /// Refuses syntax that the language reserves. `what` ends in its verb: "loops are".
-    pub fn unsupported(&mut self, place: impl Into<Place>, what: &str) -> Reported {
-        self.report(place, format!("{what} not supported yet"))
+    /// Adds a line to the latest message.
+    pub fn note(&mut self, line: &str) {
+        if let Some(error) = self.list.last_mut() {
+            error.message = format!("{}\n{line}", error.message);
+        }
     }
 }
 

@@ -40,6 +40,14 @@ pub(crate) fn brief(source: impl Display) -> String {
     head.iter().chain(&[' ', '…', ' ']).chain(tail).collect()
 }
 
+/// The message for an element type that stands where a type should.
+pub(crate) fn needs_brackets(elem: impl Display) -> String {
+    format!(
+        "a type lists its extents in brackets\n\
+         help: write `{elem}[]` for a scalar, or `{elem}[N, 3]` for a matrix"
+    )
+}
+
 /// An expression in a position that needs at least the given precedence.
 pub(crate) struct Operand<'a>(pub &'a Expr, pub u8);
 
@@ -97,6 +105,10 @@ impl Display for Expr {
             ExprKind::Subscripted(base, subscripts) => {
                 write!(f, "{}[{}]", Operand(base, TIGHTEST), commas(subscripts))
             }
+            ExprKind::Stated(name, extent) => write!(f, "{name}: {extent}"),
+            ExprKind::Field(base, name) => write!(f, "{}.{name}", Operand(base, TIGHTEST)),
+            ExprKind::Record(literal) => write!(f, "{} {{ … }}", literal.name),
+            ExprKind::Repeat(entry, length) => write!(f, "[{entry}; {length}]"),
             ExprKind::Reduce(name, axes, body) => write!(f, "{name}[{}]({body})", commas(axes)),
         }
     }

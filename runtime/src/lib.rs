@@ -37,7 +37,7 @@
 //! | --- | --- |
 //! | `graphdef` | `Graph::as_graph_def` and `Graph::import_graph_def`, for TensorFlow's GraphDef |
 //! | `npy` | `read_npy` and `write_npy` |
-//! | `safetensors` | `Session::save` and `Session::load` |
+//! | `safetensors` | `Session::save` and `Session::load`, and `read_record` and `write_record` |
 
 #![warn(missing_docs)]
 
@@ -57,6 +57,7 @@ mod lock;
 mod oneshot;
 mod order;
 mod plan;
+mod record;
 mod session;
 mod tensor;
 mod tuples;
@@ -73,12 +74,15 @@ pub use expansion::private as __private;
 pub use extent::{Extent, IntoShape};
 #[cfg(feature = "npy")]
 pub use files::{read_npy, write_npy};
+#[cfg(feature = "safetensors")]
+pub use files::{read_record, write_record};
 pub use graph::{Dependencies, Graph, Operation, Operations, default_graph};
 #[cfg(feature = "graphdef")]
 pub use graphdef::{ExportOptions, ImportOptions};
 pub use oneshot::{contract, contraction_order, einsum, tensordot};
 pub use order::{ContractionOrder, Effort};
 pub use plan::Plan;
+pub use record::{Done, Record};
 pub use session::{
     Cancellation, FedBy, Feeds, Fetch, Progress, RunMetadata, RunOptions, Session, StepMetadata,
 };

@@ -2,17 +2,24 @@
 
 #![deny(warnings)]
 
+mod assignment;
 mod calls;
 #[path = "../common/errors.rs"]
 mod errors;
 mod extents;
 mod functions;
+mod generated;
+mod gradients;
 mod graphs;
 mod hygiene;
 mod indices;
+mod loops;
 mod names;
+mod records;
 mod reducers;
+mod sizes;
 mod state;
+mod subscripts;
 mod values;
 mod whole;
 

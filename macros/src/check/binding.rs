@@ -13,11 +13,13 @@ use eingraph_ir::{Along, Condition, DType, Extent, Reduction};
 use super::Checker;
 use super::consts::looks_like_const;
 use super::literal::named_number;
+use super::subscript::Window;
 use super::suggest::did_you_mean;
-use super::value::{Value, Want, has_matmul};
+use super::tree::Column;
+use super::value::{Value, has_matmul};
 use crate::ast::{Axis, Binder, Expr, ExprKind, Name};
 use crate::errors::{Place, Reported, Result, all};
-use crate::print::{brief, counted, listed};
+use crate::print::listed;
 
 /// The name under which `...` is bound.
 pub(super) const REST: &str = "...";
@@ -92,13 +94,15 @@ pub(super) enum Role {
     /// An index used as a value.
     Index(usize),
     Reducer(Reducer, Vec<usize>),
+    /// In an expression on records, the value for each column, or one value for all.
+    Leaves(Vec<Value>),
     Broken(Reported),
 }
 
 #[derive(Clone)]
-pub(super) struct Access {
+pub(super) struct Access<'a> {
     pub tensor: Result<Value>,
-    pub parts: Vec<(Part, Place)>,
+    pub parts: Vec<(Part<'a>, Place)>,
     pub conditions: Vec<Condition>,
     /// Whether the tensor holds untyped floats.
     pub adapts: bool,
@@ -106,19 +110,20 @@ pub(super) struct Access {
 
 /// A subscript, with binders for its names.
 #[derive(Clone)]
-pub(super) enum Part {
+pub(super) enum Part<'a> {
     Bare(usize),
     Split(Vec<usize>),
     Rest(usize),
-    Fixed(Extent),
+    /// Any other, even a fixed position.
+    Window(Window<'a>),
 }
 
-impl Part {
+impl Part<'_> {
     pub fn binders(&self) -> &[usize] {
         match self {
             Self::Bare(binder) | Self::Rest(binder) => std::slice::from_ref(binder),
             Self::Split(binders) => binders,
-            Self::Fixed(_) => &[],
+            Self::Window(_) => &[],
         }
     }
 }
@@ -126,7 +131,7 @@ impl Part {
 #[derive(Default)]
 pub(super) struct Scope<'a> {
     pub bindings: Vec<Binding<'a>>,
-    pub accesses: Vec<Access>,
+    pub accesses: Vec<Access<'a>>,
     /// By the address of the expression, which is borrowed for as long as the scope lives.
     roles: HashMap<*const Expr, Role>,
     /// The binders around the expression being scanned.
@@ -137,6 +142,10 @@ pub(super) struct Scope<'a> {
     pub outer: Vec<&'a str>,
     /// Set once the scan has met a mistake, after which an index may lack an extent innocently.
     pub broken: Option<Reported>,
+    /// Whether a subscript is being scanned, in which a bare name is never a tensor.
+    pub in_subscript: bool,
+    /// In an expression on records, the column that is being checked.
+    pub column: Option<(usize, Column)>,
 }
 
 impl<'a> Scope<'a> {
@@ -151,7 +160,7 @@ impl<'a> Scope<'a> {
         self.roles.insert(expr, role);
     }
 
-    fn find(&self, name: &str) -> Option<usize> {
+    pub fn find(&self, name: &str) -> Option<usize> {
         let mut visible = self.visible.iter().copied();
         visible.find(|&binder| self.bindings[binder].name == name)
     }
@@ -174,11 +183,21 @@ impl<'a> Scope<'a> {
     }
 
     /// The binder of a name in a subscript.
-    fn mention(&mut self, name: &'a str, place: Place) -> usize {
+    pub fn mention(&mut self, name: &'a str, place: Place) -> usize {
         let known = self.find(name).or_else(|| self.unbound(name));
         let binder = known.unwrap_or_else(|| self.add(name, place, BoundBy::Nothing));
         self.bindings[binder].uses += 1;
         binder
+    }
+
+    /// Has the left side bind every index that nothing else does.
+    pub fn bind_the_rest(&mut self) {
+        for (binder, binding) in self.bindings.iter_mut().enumerate() {
+            if binding.by == BoundBy::Nothing {
+                binding.by = BoundBy::Left;
+                self.visible.push(binder);
+            }
+        }
     }
 
     /// Whether any subscript or index within `expr` has a binder that passes `test`.
@@ -186,9 +205,10 @@ impl<'a> Scope<'a> {
         match self.role(expr) {
             Some(&Role::Access(access)) => {
                 let parts = self.accesses[access].parts.iter();
-                parts
-                    .flat_map(|(part, _)| part.binders())
-                    .any(|&binder| test(binder))
+                parts.map(|(part, _)| part).any(|part| match part {
+                    Part::Window(window) => self.mentions(window.expr, test),
+                    _ => part.binders().iter().any(|&binder| test(binder)),
+                })
             }
             Some(&Role::Index(binder)) => test(binder),
             _ => expr
@@ -228,12 +248,28 @@ impl<'a> Checker<'a, '_> {
     }
 
     fn binder(&mut self, Binder { name, extent }: &'a Binder, by: BoundBy) -> Result<usize> {
+        self.bind_index(name, extent.as_ref(), by)
+    }
+
+    pub(super) fn bind_index(
+        &mut self,
+        name: &'a Name,
+        extent: Option<&Expr>,
+        by: BoundBy,
+    ) -> Result<usize> {
         let binder = self.bind_name(&name.text, name.span().into(), by)?;
         let extent = match extent {
             _ if self.dimension(&name.text).is_some() => {
                 let message = format!(
                     "`{name}` is a dimension, so it can't also be an index\n\
                      help: for an index that runs over it, write `i: {name}`"
+                );
+                self.errors.fail(name.span(), message)
+            }
+            _ if self.is_counter(name) => {
+                let message = format!(
+                    "`{name}` is the variable of a loop, so it can't also be an index\n\
+                     help: give this index another name"
                 );
                 self.errors.fail(name.span(), message)
             }
@@ -272,13 +308,15 @@ impl<'a> Checker<'a, '_> {
     /// operand there must be one number for each value of the indices.
     pub(super) fn scan(&mut self, expr: &'a Expr, is_indexed: bool) {
         let is_whole = match &expr.kind {
-            ExprKind::Subscripted(tensor, subscripts) => {
+            ExprKind::Subscripted(tensor, subscripts) if !self.is_part(expr) => {
                 return self.scan_access(expr, tensor, subscripts);
             }
             ExprKind::Reduce(name, axes, body) => return self.scan_reducer(expr, name, axes, body),
             ExprKind::Name(name) => match self.scope.find(&name.text) {
+                _ if self.scope.in_subscript => return self.scan_position(expr, name),
                 Some(binder) => return self.scope.assign(expr, Role::Index(binder)),
-                None if self.tensors.contains_key(name.text.as_str()) => true,
+                None if self.is_counter(name) => return,
+                None if self.locals.has(&name.text) => true,
                 None => {
                     let is_value = looks_like_const(name) || named_number(name).is_some();
                     if !is_value && self.dimension(&name.text).is_none() {
@@ -289,21 +327,35 @@ impl<'a> Checker<'a, '_> {
             },
             ExprKind::Call(call) => !self.builtin(call).is_some_and(|f| f.is_elementwise(call)),
             ExprKind::Chain(_, links) => is_indexed && has_matmul(links),
-            ExprKind::List(_) | ExprKind::Tuple(_) => true,
+            ExprKind::List(_)
+            | ExprKind::Tuple(_)
+            | ExprKind::Subscripted(..)
+            | ExprKind::Field(..)
+            | ExprKind::Record(_)
+            | ExprKind::Repeat(..) => true,
             _ => false,
         };
         if !is_whole {
-            let (outer, children) = (self.in_branch, expr.children());
-            for (position, child) in children.iter().enumerate() {
-                // The children of an `if` are tests and values in turn, and then a last value.
-                let is_value = position % 2 == 1 || position + 1 == children.len();
-                self.in_branch = outer || (is_value && matches!(expr.kind, ExprKind::If(..)));
-                self.scan(child, is_indexed);
-            }
-            self.in_branch = outer;
+            self.each_child(expr, &mut |checker, child| checker.scan(child, is_indexed));
         } else if is_indexed {
             self.scan_access(expr, expr, &[]);
         }
+    }
+
+    /// Visits the children of `expr`, minding which of them are the branches of an `if`.
+    pub(super) fn each_child(
+        &mut self,
+        expr: &'a Expr,
+        visit: &mut dyn FnMut(&mut Self, &'a Expr),
+    ) {
+        let (outer, children) = (self.in_branch, expr.children());
+        for (position, child) in children.iter().enumerate() {
+            // The children of an `if` are tests and values in turn, and then a last value.
+            let is_value = position % 2 == 1 || position + 1 == children.len();
+            self.in_branch = outer || (is_value && matches!(expr.kind, ExprKind::If(..)));
+            visit(self, child);
+        }
+        self.in_branch = outer;
     }
 
     fn scan_reducer(&mut self, expr: &'a Expr, name: &Name, axes: &'a [Axis], body: &'a Expr) {
@@ -334,7 +386,9 @@ impl<'a> Checker<'a, '_> {
                 Err(reported)
             }
         };
+        let in_subscript = std::mem::take(&mut self.scope.in_subscript);
         self.scan(body, true);
+        self.scope.in_subscript = in_subscript;
         self.scope.visible.truncate(depth);
         let role = match (reducer, binders) {
             (Ok(_), Ok(binders)) if binders.is_empty() => {
@@ -362,120 +416,5 @@ impl<'a> Checker<'a, '_> {
             }
         };
         Ok(self.scope.mention(name, place))
-    }
-
-    fn scan_access(&mut self, expr: &'a Expr, tensor: &'a Expr, subscripts: &'a [Expr]) {
-        let is_untyped = self.is_untyped(tensor);
-        let value = match &tensor.kind {
-            ExprKind::Name(name) => match self.tensors.get(name.text.as_str()) {
-                Some(node) => node.map(|node| Value::of(tensor, node)),
-                None => Err(self.unknown_name(name)),
-            },
-            _ => self.whole(tensor, &Want::default()),
-        };
-        let parts: Vec<_> = subscripts
-            .iter()
-            .map(|s| Ok((self.part(s)?, s.place)))
-            .collect();
-        let tensor = all(parts.iter().cloned()).and(value);
-        let parts: Vec<_> = parts.into_iter().flatten().collect();
-        let tensor = tensor.and_then(|tensor| self.check_rank(tensor, &parts, expr));
-        if let Err(reported) = tensor {
-            self.scope.broken = Some(reported);
-        }
-        let adapts = is_untyped && tensor.as_ref().is_ok_and(|x| self.is_default_float(x));
-        self.scope
-            .assign(expr, Role::Access(self.scope.accesses.len()));
-        self.scope.accesses.push(Access {
-            tensor,
-            parts,
-            conditions: Vec::new(),
-            adapts,
-        });
-    }
-
-    fn check_rank(&mut self, tensor: Value, parts: &[(Part, Place)], expr: &Expr) -> Result<Value> {
-        let mut rests = parts
-            .iter()
-            .filter(|(part, _)| matches!(part, Part::Rest(_)));
-        let has_rest = rests.next().is_some();
-        if let Some((_, place)) = rests.next() {
-            return self
-                .errors
-                .fail(*place, "`...` may occur once in a list of subscripts");
-        }
-        let (ty, given) = (self.ty(&tensor), parts.len() - usize::from(has_rest));
-        if ty.rank() == given || (has_rest && ty.rank() > given) {
-            return Ok(tensor);
-        }
-        let (name, axes) = (&tensor.label, counted(ty.rank(), "axis", "axes"));
-        let help = if !matches!(expr.kind, ExprKind::Subscripted(..)) {
-            "\nhelp: in index notation every axis needs one, and only a scalar may go without"
-        } else if given < ty.rank() {
-            "\nhelp: give each axis a subscript, or let `...` stand for several"
-        } else {
-            ""
-        };
-        let given = counted(given, "subscript", "subscripts");
-        let message = format!("`{name}` has {axes} but is given {given}\n`{name}` is {ty}{help}");
-        self.errors.fail(expr.place, message)
-    }
-
-    fn part(&mut self, subscript: &'a Expr) -> Result<Part> {
-        if let Some(binder) = self.subscript_index(subscript) {
-            return Ok(Part::Bare(binder));
-        }
-        match &subscript.kind {
-            ExprKind::Rest => Ok(Part::Rest(self.scope.mention(REST, subscript.place))),
-            ExprKind::Tuple(factors) => {
-                let binders = factors.iter().map(|factor| {
-                    self.subscript_index(factor).ok_or_else(|| {
-                        let message = format!(
-                            "an axis splits into indices, and `{}` is not one",
-                            brief(factor)
-                        );
-                        self.errors.report(factor.place, message)
-                    })
-                });
-                all(binders).map(Part::Split)
-            }
-            _ => {
-                self.refuse_computed(subscript, subscript.place)?;
-                self.extent(subscript).map(Part::Fixed)
-            }
-        }
-    }
-
-    fn subscript_index(&mut self, expr: &'a Expr) -> Option<usize> {
-        let ExprKind::Name(name) = &expr.kind else {
-            return None;
-        };
-        let is_index =
-            self.scope.find(&name.text).is_some() || self.dimension(&name.text).is_none();
-        is_index.then(|| self.scope.mention(&name.text, expr.place))
-    }
-
-    /// Refuses a subscript that is computed from indices or tensors.
-    fn refuse_computed(&mut self, expr: &Expr, place: Place) -> Result<()> {
-        match &expr.kind {
-            ExprKind::Subscripted(..) => Err(self
-                .errors
-                .unsupported(place, "a tensor as a subscript (a gather) is")),
-            ExprKind::Name(name) if self.dimension(&name.text).is_some() => Ok(()),
-            ExprKind::Name(name)
-                if looks_like_const(name) && self.scope.find(&name.text).is_none() =>
-            {
-                let message = format!(
-                    "in a subscript a bare name is an index or a dimension\n\
-                     help: write `{{{name}}}` for a Rust const"
-                );
-                self.errors.fail(expr.place, message)
-            }
-            ExprKind::Name(_) => Err(self
-                .errors
-                .unsupported(place, "arithmetic on an index in a subscript (a window) is")),
-            _ => (expr.children().into_iter())
-                .try_for_each(|child| self.refuse_computed(child, place)),
-        }
     }
 }

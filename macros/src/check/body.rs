@@ -1,42 +1,54 @@
-//! The body of a `fn`, and the `let` that it shares with a `graph`.
+//! The body of a `fn`, and the statements that it shares with a `graph`.
 
-use eingraph_ir::table::{Step, Table};
-use eingraph_ir::{Conditions, NodeId, Op, RuleError, Type};
+use eingraph_ir::table::{self, Form, Step, Table};
+use eingraph_ir::{Conditions, NodeId, Op};
 
-use super::call::Stated;
-use super::store::state_type;
-use super::value::{Value, Want};
-use super::{Checker, Interface, Unit, names};
-use crate::ast::{Annotation, Expr, ExprKind, ItemKind, Let, Name, Parameter, Pattern, Statement};
-use crate::errors::{Place, Result, all};
+use super::locals::Kind;
+use super::stated::Stated;
+use super::tree::{Tree, TreeType, Wants, columns};
+use super::value::Want;
+use super::{Checker, Interface, Port, Unit, names};
+use crate::ast::{Annotation, Expr, ItemKind, Let, Name, Parameter, Pattern, Statement};
+use crate::errors::{Result, all};
 use crate::print::counted;
 
 impl<'a> Checker<'a, '_> {
     /// Checks the body of the item at `position`.
     pub(super) fn unit(mut self, position: usize) -> Unit<'a> {
         let (item, header) = (self.item, self.block.headers[position].clone());
-        let mut interface = header.signature.map(Interface::Fn);
-        let mut outputs = Vec::new();
+        let mut interface = header.signature.map(|mut signature| match item.kind {
+            ItemKind::Struct(_) => Interface::Struct(signature.results.remove(0)),
+            _ => Interface::Fn(signature),
+        });
+        let (mut ports, mut outputs) = (Vec::new(), Vec::new());
         // A parameter that failed to parse would be missed wherever it is used.
         let parameters = all(header.parameters);
         if let (Ok(generics), Ok(parameters), Ok(body)) = (header.generics, parameters, &item.body)
         {
             (self.generics, self.links) = (generics, header.links);
-            for (name, ty) in parameters {
-                self.input(name, ty).ok();
-            }
-            if let ItemKind::Fn { result, .. } = &item.kind {
-                let result = result.as_ref().ok();
-                outputs = self
-                    .function(body, result, &header.results)
-                    .unwrap_or_default();
-            } else {
-                interface = self.graph(body).map(|fields| {
-                    outputs = fields.iter().map(|(_, node)| *node).collect();
-                    Interface::Graph(fields.into_iter().map(|(field, _)| field).collect())
-                });
+            match &item.kind {
+                ItemKind::Fn { result, .. } => {
+                    ports.extend(
+                        parameters
+                            .into_iter()
+                            .filter_map(|(parameter, port)| self.parameter(parameter, port)),
+                    );
+                    outputs = self
+                        .function(body, result.as_ref().ok(), header.results)
+                        .unwrap_or_default();
+                }
+                ItemKind::Graph => {
+                    interface = self.graph(body).map(|fields| {
+                        let (fields, trees) = fields.into_iter().unzip();
+                        outputs = trees;
+                        Interface::Graph(fields)
+                    });
+                }
+                ItemKind::Struct(_) => {}
             }
         }
+        let results = outputs.iter().map(|tree| tree.form.clone()).collect();
+        let outputs: Vec<_> = outputs.into_iter().flat_map(|tree| tree.columns).collect();
         let fields = match interface {
             Ok(Interface::Graph(_)) => &outputs[..],
             _ => &[],
@@ -49,7 +61,10 @@ impl<'a> Checker<'a, '_> {
             .for_each(|condition| conditions.defer(condition.clone()));
         let header = &mut self.block.headers[position];
         header.conditions = conditions.take();
-        header.links.consts.clone_from(&self.links.consts);
+        header
+            .links
+            .consts
+            .extend(self.links.consts.iter().cloned());
         Unit {
             item,
             interface,
@@ -59,77 +74,109 @@ impl<'a> Checker<'a, '_> {
                 dimensions: self.generics.dimensions,
                 passed: self.generics.passed,
                 consts: self.links.consts.iter().cloned().collect(),
+                parameters: ports,
                 rows: self.store.rows,
                 scopes: self.store.scopes,
+                results,
                 outputs,
             },
             links: self.links,
         }
     }
 
+    fn parameter(
+        &mut self,
+        Parameter {
+            name, is_mutable, ..
+        }: &'a Parameter,
+        port: Result<Port>,
+    ) -> Option<table::Parameter> {
+        let ty = match port {
+            Ok(Port::Size(symbol)) => return Some(table::Parameter::Size(symbol)),
+            Ok(Port::Value(ty)) => Ok(ty),
+            Err(reported) => Err(reported),
+        };
+        self.input(
+            name,
+            if *is_mutable {
+                Kind::Mutable
+            } else {
+                Kind::Parameter
+            },
+            ty.clone(),
+        );
+        Some(table::Parameter::Value(
+            name.text.as_str().into(),
+            ty.ok()?.form,
+        ))
+    }
+
     fn function(
         &mut self,
         body: &'a [Statement],
         written: Option<&Annotation>,
-        results: &[Result<Type>],
-    ) -> Result<Vec<NodeId>> {
-        let mut missing = None;
-        for statement in self.item.statements() {
-            missing = None;
-            match statement {
-                Statement::Let(binding) => {
-                    if let Some(first) = binding.prefix.visibility.clone().into_iter().next() {
-                        let message =
-                            "`pub let` belongs in a `graph`\nhelp: return the value instead";
-                        self.errors.report(first.span(), message);
-                    }
-                    self.binding(binding);
-                }
-                Statement::Broken(names, reported) => {
-                    names
-                        .iter()
-                        .for_each(|name| self.define(name, Err(*reported)));
-                    missing = Some(*reported);
-                }
-                Statement::Tail(expr) => {
-                    let Some(written) = written else {
-                        return all(results.iter().cloned()).map(|_| Vec::new());
-                    };
-                    self.defining = None;
-                    let what = format!("`{}` returns", self.item.name);
-                    let stated = Stated {
-                        written,
-                        types: results,
-                        fills: false,
-                    };
-                    let values = self.stated(expr, stated, &what);
-                    return all(values.into_iter().map(|value| Ok(value?.node)));
-                }
-                _ => self.misplaced(statement),
-            }
+        results: Vec<Result<TreeType>>,
+    ) -> Result<Vec<Tree>> {
+        for statement in body {
+            let Statement::Tail(expr) = statement else {
+                self.pure(statement);
+                continue;
+            };
+            let Some(written) = written else {
+                return all(results).map(|_| Vec::new());
+            };
+            self.defining = None;
+            let stated = Stated {
+                is_result: true,
+                ..Stated::new(written, results)
+            };
+            return all(self.stated(expr, &stated, &format!("`{}` returns", self.item.name)));
         }
-        let help = match body.last() {
+        let last = match body.last() {
+            Some(Statement::Broken(_, reported)) => return Err(*reported),
             Some(Statement::Let(Let {
                 pattern: Pattern::Name(name) | Pattern::Indexed(name, _),
                 ..
-            })) => {
-                format!("add `{name}` as its last line")
-            }
-            _ => "end it with an expression that has no `;`".to_owned(),
+            })) => Some(name),
+            Some(Statement::Assignment(assignment)) => assignment.target.root(),
+            _ => None,
+        };
+        let help = match last {
+            Some(name) => format!("add `{name}` as its last line"),
+            None => "end it with an expression that has no `;`".to_owned(),
         };
         let name = &self.item.name;
-        let message = format!("the body of `{name}` has no result\nhelp: {help}");
-        Err(missing.unwrap_or_else(|| self.errors.report(name.span(), message)))
+        self.errors.fail(
+            name.span(),
+            format!("the body of `{name}` has no result\nhelp: {help}"),
+        )
     }
 
-    /// Reports a statement that only a `graph` may have, and defines its names all the same.
-    fn misplaced(&mut self, statement: &'a Statement) {
+    /// A statement of a `fn` or a loop. One that needs state is reported, and defines its names all the same.
+    pub(super) fn pure(&mut self, statement: &'a Statement) {
+        const PURE: &str = "a `fn` keeps no state, so take the value and return the new one";
+        let is_graph = matches!(self.item.kind, ItemKind::Graph);
         let mut refuse = |span, keyword: &str, help: &str| {
-            let message = format!("`{keyword}` belongs in a `graph`\nhelp: {help}");
+            let message = match is_graph {
+                true => format!("`{keyword}` can't be in a loop\nhelp: move it out of the loop"),
+                false => format!("`{keyword}` belongs in a `graph`\nhelp: {help}"),
+            };
             self.errors.report(span, message)
         };
-        const PURE: &str = "a `fn` keeps no state, so take the value and return the new one";
         match statement {
+            Statement::Let(binding) => {
+                if let Some(first) = binding.prefix.visibility.clone().into_iter().next() {
+                    refuse(first.span(), "pub let", "return the value instead");
+                }
+                self.binding(binding);
+            }
+            Statement::Assignment(assignment) => drop(self.assignment(assignment)),
+            Statement::For(repeated) => self.repetition(repeated),
+            Statement::Broken(names, reported) => {
+                names
+                    .iter()
+                    .for_each(|name| _ = self.locals.add(name, Kind::Let, Err(*reported)));
+            }
             Statement::Input(_, input) => {
                 refuse(
                     input.name.span(),
@@ -137,17 +184,17 @@ impl<'a> Checker<'a, '_> {
                     "make this a parameter of the `fn`",
                 );
                 let ty = self.input_type(input);
-                self.input(&input.name, ty).ok();
+                self.input(&input.name, Kind::Input, ty);
             }
             Statement::Var(Let { pattern, .. }) => {
                 for name in pattern.names() {
-                    let reported = refuse(name.span(), "var", PURE);
-                    self.tensors.insert(&name.text, Err(reported));
+                    self.locals
+                        .add(name, Kind::Variable, Err(refuse(name.span(), "var", PURE)));
                 }
             }
             Statement::UnsetVar(_, Parameter { name, .. }) => {
-                let reported = refuse(name.span(), "var", PURE);
-                self.define(name, Err(reported));
+                self.locals
+                    .add(name, Kind::Variable, Err(refuse(name.span(), "var", PURE)));
             }
             Statement::Dim(_, names) => {
                 let help = "put it in the angle brackets, and a parameter gives its value";
@@ -159,96 +206,128 @@ impl<'a> Checker<'a, '_> {
                     "after",
                     "put the call of this `fn` in an `after` block",
                 );
+                after.body.iter().for_each(|statement| self.pure(statement));
             }
-            Statement::Let(_) | Statement::Tail(_) | Statement::Broken(..) => {}
+            Statement::Tail(_) => {}
         }
     }
 
-    pub(super) fn input(&mut self, name: &'a Name, ty: Result<Type>) -> Result<NodeId> {
-        let node = ty.map(|ty| {
-            self.store
-                .add(Step::Apply(Op::Input(ty.clone())), Vec::new(), ty)
-        });
-        self.define(name, node);
-        node
+    /// Defines `name` as new inputs, and returns its position among the locals.
+    pub(super) fn input(&mut self, name: &'a Name, kind: Kind, ty: Result<TreeType>) -> usize {
+        let tree = ty.map(|ty| self.sources(name, &ty, |_, ty| (Op::Input(ty), Vec::new())));
+        self.locals.add(name, kind, tree)
     }
 
-    pub(super) fn define(&mut self, name: &'a Name, node: Result<NodeId>) {
-        if let Ok(node) = node {
-            let row = &mut self.store.rows[node.0];
-            row.name.get_or_insert_with(|| name.text.as_str().into());
-        }
-        if name.text != "_" {
-            self.tensors.insert(&name.text, node);
+    /// A row called `name` for each column of `ty`. `source` gives its op and inputs.
+    pub(super) fn sources(
+        &mut self,
+        name: &Name,
+        ty: &TreeType,
+        source: impl Fn(usize, eingraph_ir::Type) -> (Op, Vec<NodeId>),
+    ) -> Tree {
+        let rows = columns(&ty.form)
+            .into_iter()
+            .zip(&ty.columns)
+            .enumerate()
+            .map(|(position, (column, ty))| {
+                let (op, inputs) = source(position, ty.clone());
+                let row = self
+                    .store
+                    .add_each(Step::Apply(op), inputs, ty.clone(), column.each);
+                self.store.rows[row.0].name = Some(format!("{name}{}", column.key).into());
+                row
+            });
+        Tree {
+            form: ty.form.clone(),
+            columns: rows.collect(),
+            label: name.text.as_str().into(),
+            place: name.span().into(),
         }
     }
 
-    /// Checks a `let` and defines its names.
-    pub(super) fn binding(&mut self, binding: &'a Let) -> Vec<(&'a Name, Result<NodeId>)> {
+    /// Checks a `let` and defines its names. Returns their positions among the locals.
+    pub(super) fn binding(&mut self, binding: &'a Let) -> Vec<usize> {
         let names = binding.pattern.names();
-        let types = binding.annotation.as_ref().map(|a| self.annotation(a));
-        let stated = binding.annotation.as_ref().zip(types.as_deref());
-        let stated = stated.map(|(written, types)| Stated {
-            written,
-            types,
-            fills: false,
-        });
-        let values = match self.bound_values(binding, stated) {
-            Ok(values) => values,
-            Err(reported) => {
-                names
-                    .iter()
-                    .for_each(|name| self.define(name, Err(reported)));
-                return names.iter().map(|name| (name, Err(reported))).collect();
-            }
+        let stated = binding.annotation.as_ref().map(|a| self.annotation(a));
+        let (trees, stated) = match self.bound_values(binding, stated.as_ref()) {
+            Ok(trees) => (trees, stated),
+            Err(reported) => (vec![Err(reported); names.len()], None),
         };
-        let mut nodes = Vec::new();
-        for (position, (name, value)) in names.iter().zip(values).enumerate() {
-            let node = match (value, &types) {
-                (Ok(_), _) if name.text == "_" => continue,
-                (Ok(value), _) => self.own_row(name, &value),
+        let mut locals = Vec::new();
+        for (position, (name, tree)) in names.iter().zip(trees).enumerate() {
+            let is_mutable = binding.mutable[position];
+            let tree = match (tree, &stated) {
+                (tree, _) if name.text == "_" => tree,
+                (Ok(tree), _) => self.named(name, is_mutable, tree),
                 // The stated type lets the statements that follow be checked all the same.
-                (Err(_), Some(types)) => types[position].clone().map(|ty| self.store.stand_in(ty)),
+                (Err(_), Some(stated)) => {
+                    let ty = stated.types[position].clone();
+                    ty.map(|ty| self.sources(name, &ty, |_, ty| (Op::Ensure(ty.shape), Vec::new())))
+                }
                 (Err(reported), None) => Err(reported),
             };
-            self.define(name, node);
-            nodes.push((name, node));
+            locals.push(self.locals.add(
+                name,
+                if is_mutable { Kind::Mutable } else { Kind::Let },
+                tree,
+            ));
         }
-        nodes
+        locals
     }
 
-    /// A row that no other name has claimed, so that each name has a node to be found and fed by.
-    fn own_row(&mut self, name: &'a Name, value: &Value) -> Result<NodeId> {
-        let row = &self.store.rows[value.node.0];
-        let node = if row.name.is_none() && !matches!(row.step, Step::Call { .. }) {
-            value.node
-        } else {
-            let same = Op::Ensure(self.ty(value).shape.clone());
-            self.build(&[value], value.place, |builder, x| builder.apply(same, x))?
-        };
+    fn named(&mut self, name: &'a Name, is_mutable: bool, tree: Tree) -> Result<Tree> {
+        let value = tree.values().remove(0);
+        let tree = self.own_rows(&name.text, tree)?;
         // A `let` that states or casts to the default type has it for good.
-        let defaulted = self.defaulted.get(&value.node);
-        if defaulted.is_some_and(|&defaulted| std::ptr::eq(defaulted, name)) {
-            if self.is_default_float(value) {
-                self.defaulted.remove(&value.node);
-                self.adaptable.insert(node);
-            } else {
-                self.defaulted.insert(node, name);
+        if self
+            .defaulted
+            .get(&value.node)
+            .is_some_and(|&defaulted| std::ptr::eq(defaulted, name))
+        {
+            self.defaulted.remove(&value.node);
+            match (is_mutable, self.is_default_float(&value)) {
+                (true, _) => drop(self.undecided.insert(tree.columns[0], name)),
+                (false, true) => drop(self.adaptable.insert(tree.columns[0])),
+                (false, false) => drop(self.defaulted.insert(tree.columns[0], name)),
             }
         }
-        Ok(node)
+        Ok(tree)
+    }
+
+    /// Rows that no other name has claimed, so that each name has nodes to be found and fed by.
+    pub(super) fn own_rows(&mut self, name: &str, mut tree: Tree) -> Result<Tree> {
+        for (position, (value, column)) in tree
+            .values()
+            .into_iter()
+            .zip(columns(&tree.form))
+            .enumerate()
+        {
+            let row = &self.store.rows[value.node.0];
+            let is_computed = matches!(
+                row.step,
+                Step::Apply(_) | Step::Const { .. } | Step::Random { .. }
+            );
+            if row.name.is_some() || !is_computed {
+                let same = Op::Ensure(self.ty(&value).shape.clone());
+                tree.columns[position] =
+                    self.build(&[&value], value.place, |builder, x| builder.apply(same, x))?;
+            }
+            self.store.rows[tree.columns[position].0].name =
+                Some(format!("{name}{}", column.key).into());
+        }
+        Ok(tree)
     }
 
     /// A value for each name of the pattern, unless the pattern itself is at fault.
     pub(super) fn bound_values(
         &mut self,
         binding: &'a Let,
-        stated: Option<Stated<'_>>,
-    ) -> Result<Vec<Result<Value>>> {
+        stated: Option<&Stated>,
+    ) -> Result<Vec<Result<Tree>>> {
         let (pattern, expr) = (&binding.pattern, &binding.value);
         let count = pattern.names().len();
         self.defining = pattern.names().first();
-        if let Some(Stated { written, types, .. }) = stated
+        if let Some(Stated { place, types, .. }) = stated
             && types.len() != count
         {
             let message = format!(
@@ -256,122 +335,64 @@ impl<'a> Checker<'a, '_> {
                 counted(count, "name", "names"),
                 counted(types.len(), "type", "types")
             );
-            return self.errors.fail(written.place, message);
+            return self.errors.fail(*place, message);
         }
         let what = match pattern.names() {
             [name] => format!("`{name}` is declared as"),
             _ => "this `let` declares".to_owned(),
         };
         Ok(match (pattern, stated) {
-            (Pattern::Indexed(name, axes), None) => vec![self.indexed(name, axes, expr, None)],
-            (Pattern::Indexed(name, axes), Some(Stated { types, .. })) => {
+            (Pattern::Indexed(name, axes), None) => {
+                vec![self.indexed(name, axes, expr, None).map(Tree::from)]
+            }
+            (Pattern::Indexed(name, axes), Some(Stated { types, place, .. })) => {
                 let ty = types[0].clone()?;
-                let value = self.indexed(name, axes, expr, Some(&ty));
-                vec![value.and_then(|value| self.conform(value, &ty, &what))]
+                let Some(ty) = ty.tensor() else {
+                    return self.errors.fail(
+                        *place,
+                        format!("index notation gives a tensor, but {what} {ty}"),
+                    );
+                };
+                let value = self.indexed(name, axes, expr, Some(ty));
+                vec![
+                    value
+                        .and_then(|value| self.conform(value, ty, &what))
+                        .map(Tree::from),
+                ]
             }
             (_, Some(stated)) => self.stated(expr, stated, &what),
-            (Pattern::Tuple(_, span), None) => {
-                let values = self.tuple(expr, &[]);
-                self.exactly(values, count, (*span).into(), "this `let` names")?
-            }
-            (Pattern::Name(name), None) => {
-                vec![self.scanned(expr, |checker| {
-                    let value = checker.value(expr, &Want::default())?;
-                    if checker.is_untyped(expr) {
-                        checker.defaulted.insert(value.node, name);
-                    }
-                    Ok(value)
-                })]
-            }
+            (Pattern::Tuple(names, span), None) => match &expr.kind {
+                crate::ast::ExprKind::Tuple(parts) if parts.len() == count => names
+                    .iter()
+                    .zip(parts)
+                    .map(|(name, part)| self.unstated(name, part))
+                    .collect(),
+                _ => {
+                    let values = self.tuple(expr, &[]);
+                    self.exactly(values, count, (*span).into(), "this `let` names")?
+                }
+            },
+            (Pattern::Name(name), None) => vec![self.unstated(name, expr)],
         })
     }
 
-    /// The values of `expr`, each of which must have its stated type.
-    fn stated(&mut self, expr: &'a Expr, stated: Stated<'_>, what: &str) -> Vec<Result<Value>> {
-        let count = stated.types.len();
-        let values = all(stated.types.iter().cloned()).and_then(|types| {
-            let values = match self.outside_call(expr, stated.written, &types) {
-                Some(values) => values.map(|values| values.into_iter().map(Ok).collect()),
-                None => self.tuple(expr, &types),
-            };
-            let values = self.exactly(values, count, expr.place, what)?;
-            let conformed = values.into_iter().zip(&types).map(|(value, ty)| {
-                let mut value = value?;
-                if stated.fills && *self.ty(&value) == Type::new(ty.elem.clone(), Vec::new()) {
-                    value.node = self.build(&[&value], value.place, |builder, x| {
-                        builder.broadcast_to(x[0], &ty.shape)
-                    })?;
-                }
-                self.conform(value, ty, what)
-            });
-            Ok(conformed.collect())
-        });
-        values.unwrap_or_else(|reported| vec![Err(reported); count])
+    /// The value of a name that states no type.
+    fn unstated(&mut self, name: &'a Name, expr: &'a Expr) -> Result<Tree> {
+        if self.form_of(expr) != Form::Tensor {
+            return self.tree(expr, &Wants::default());
+        }
+        let inferred = self.inferred(name);
+        self.scanned(expr, |checker| {
+            let value = checker.value(expr, &Want::elem(inferred.clone()))?;
+            if inferred.is_none() && checker.is_untyped(expr) {
+                checker.defaulted.insert(value.node, name);
+            }
+            Ok(value.into())
+        })
     }
 
-    /// The parts of an expression that may be a tuple, with the types that they should have.
-    fn tuple(&mut self, expr: &'a Expr, types: &[Type]) -> Result<Vec<Result<Value>>> {
-        let want = |position: usize| types.get(position).map(Want::of).unwrap_or_default();
-        match &expr.kind {
-            ExprKind::Tuple(parts) => {
-                let parts = parts.iter().enumerate();
-                Ok(parts.map(|(n, part)| self.whole(part, &want(n))).collect())
-            }
-            ExprKind::Call(call) if self.block.function(&call.callee.text, self.item).is_some() => {
-                let values = self.inside_call(call, expr, &want(0))?;
-                Ok(values.into_iter().map(Ok).collect())
-            }
-            _ => Ok(vec![Ok(self.whole(expr, &want(0))?)]),
-        }
-    }
-
-    fn exactly<T>(
-        &mut self,
-        values: Result<Vec<T>>,
-        count: usize,
-        place: Place,
-        what: &str,
-    ) -> Result<Vec<T>> {
-        let values = values?;
-        if values.len() == count {
-            return Ok(values);
-        }
-        let wanted = counted(count, "tensor", "tensors");
-        let what = what.trim_end_matches(" as");
-        let message = format!("{what} {wanted}, but is given {}", values.len());
-        self.errors.fail(place, message)
-    }
-
-    /// `value` under the type `ty`, which the sentence begun by `what` states.
-    pub(super) fn conform(&mut self, value: Value, ty: &Type, what: &str) -> Result<Value> {
-        if self.ty(&value) == ty {
-            return Ok(value);
-        }
-        let defaulted = self.defaulted.get(&value.node).copied();
-        let node = self.build(&[&value], value.place, |builder, x| {
-            let (operands, conditions) = builder.inspect(x);
-            let found = operands[0];
-            let mistake = || {
-                let error = RuleError::new(format!("{what} {ty}, but {}", found.typed()));
-                if found.ty.shape == ty.shape {
-                    let convert = format!("convert it with `as {}`", ty.elem);
-                    error.help(defaulted.map_or(convert, |name| state_type(name, &ty.elem)))
-                } else if found.ty.rank() == 0 && found.ty.elem == ty.elem {
-                    error.help("fill the shape with `zeros()`, or a multiple of `ones()`")
-                } else if found.ty.shape.iter().eq(ty.shape.iter().rev()) {
-                    error.help("the axes are reversed; add or remove a `transpose`")
-                } else {
-                    error
-                }
-            };
-            if found.ty.elem != ty.elem || found.ty.rank() != ty.rank() {
-                return Err(mistake());
-            }
-            for (extent, expected) in found.ty.shape.iter().zip(&ty.shape) {
-                conditions.equal(expected, extent, mistake)?;
-            }
-            builder.apply(Op::Ensure(ty.shape.clone()), x)
-        })?;
-        Ok(Value { node, ..value })
+    /// The element type that an earlier pass over the item found for a `let mut`.
+    pub(super) fn inferred(&self, name: &Name) -> Option<eingraph_ir::Elem> {
+        self.block.inferred.get(&std::ptr::from_ref(name)).cloned()
     }
 }

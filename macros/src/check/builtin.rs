@@ -1,6 +1,6 @@
 //! The functions that every block knows: how each reads its arguments, and which rule it runs.
 
-use eingraph_ir::{Axes, DType, Function, NodeId, Op, Type};
+use eingraph_ir::{Axes, DType, Function, NodeId, Op};
 
 use super::Checker;
 use super::value::{Value, Want};
@@ -22,6 +22,11 @@ pub(super) enum Builtin {
     Arange,
     Eye,
     Assign,
+    Grad,
+    StopGradient,
+    Pad,
+    /// `normal` if true, else `uniform`.
+    Random(bool),
 }
 
 /// The name of each function that is not one primitive, and an example of its use.
@@ -37,6 +42,11 @@ const COMPOSED: &[(&str, Builtin, &str)] = &[
     ("arange", Builtin::Arange, "arange(N)"),
     ("eye", Builtin::Eye, "eye(N)"),
     ("assign", Builtin::Assign, "assign(w, w - step)"),
+    ("grad", Builtin::Grad, "grad(loss, w)"),
+    ("stop_gradient", Builtin::StopGradient, "stop_gradient(x)"),
+    ("pad", Builtin::Pad, "pad(x, [[1, 1], [0, 2]])"),
+    ("normal", Builtin::Random(true), "normal(seed, [N, 3])"),
+    ("uniform", Builtin::Random(false), "uniform(seed, [N, 3])"),
 ];
 
 impl Builtin {
@@ -56,7 +66,7 @@ impl Builtin {
     pub fn is_elementwise(self, call: &Call) -> bool {
         match self {
             Self::Fill(_) => call.arguments.is_empty() && call.keyword.is_none(),
-            other => matches!(other, Self::Map(_) | Self::Clamp),
+            other => matches!(other, Self::Map(_) | Self::Clamp | Self::StopGradient),
         }
     }
 
@@ -66,11 +76,11 @@ impl Builtin {
             Self::Map(function) => (function.arity(), function.arity()),
             Self::Clamp => (3, 3),
             Self::Einsum => (1, usize::MAX),
-            Self::Tensordot => (2, 3),
-            Self::Reshape | Self::Assign => (2, 2),
-            Self::Transpose | Self::Concat => (1, 2),
+            Self::Tensordot | Self::Pad => (2, 3),
+            Self::Reshape | Self::Assign | Self::Grad => (2, 2),
+            Self::Transpose | Self::Concat | Self::Random(_) => (1, 2),
             Self::Fill(_) => (0, 1),
-            Self::Arange | Self::Eye => (1, 1),
+            Self::Arange | Self::Eye | Self::StopGradient => (1, 1),
         }
     }
 
@@ -80,7 +90,8 @@ impl Builtin {
             Self::Tensordot | Self::Transpose => Some("axes"),
             Self::Concat => Some("axis"),
             Self::Einsum => Some("order"),
-            Self::Reshape | Self::Fill(_) => Some("shape"),
+            Self::Reshape | Self::Fill(_) | Self::Random(_) => Some("shape"),
+            Self::Pad => Some("value"),
             _ => None,
         }
     }
@@ -146,7 +157,16 @@ impl<'a> Checker<'a, '_> {
                 })
             }
             Builtin::Fill(one) => self.fill(one, arguments.first().copied(), expr, want),
-            Builtin::Assign => self.assign(arguments[0], arguments[1], place),
+            Builtin::Random(is_normal) => self.random(is_normal, &arguments, expr, want),
+            Builtin::Pad => self.pad(&arguments, &elem_only),
+            Builtin::StopGradient => {
+                let x = self.value(arguments[0], want)?;
+                return self.elementwise(&[x], place, |b, x| b.apply(Op::StopGradient, x));
+            }
+            Builtin::Assign | Builtin::Grad => {
+                let result = self.single_result(call, expr, &want.clone().into())?;
+                return self.tensor(result);
+            }
             Builtin::Arange => {
                 let (extent, elem) = (self.length(arguments[0])?, want.number_or(DType::I64));
                 self.build(&[], place, |b, _| b.apply(Op::Iota { elem, extent }, &[]))
@@ -161,7 +181,7 @@ impl<'a> Checker<'a, '_> {
     }
 
     /// The arguments in order, with a named one last.
-    fn arguments(&mut self, builtin: Builtin, call: &'a Call) -> Result<Vec<&'a Expr>> {
+    pub(super) fn arguments(&mut self, builtin: Builtin, call: &'a Call) -> Result<Vec<&'a Expr>> {
         let (name, (fewest, most)) = (&call.callee.text, builtin.arity());
         let example = COMPOSED.iter().find(|(known, ..)| known == name);
         let help = example.map_or(String::new(), |(.., example)| {
@@ -207,39 +227,14 @@ impl<'a> Checker<'a, '_> {
     }
 
     fn axes(&mut self, expr: &'a Expr) -> Result<Axes> {
-        let is_list = |expr: &Expr| matches!(expr.kind, ExprKind::List(_) | ExprKind::Tuple(_));
         let (ExprKind::List(entries) | ExprKind::Tuple(entries)) = &expr.kind else {
             return self.integer(expr).map(Axes::Count);
         };
-        Ok(Axes::Lists(if entries.iter().any(is_list) {
+        Ok(Axes::Lists(if entries.iter().any(Expr::is_list) {
             all(entries.iter().take(2).map(|entry| self.integers(entry)))?
         } else {
             vec![self.integers(expr)?]
         }))
-    }
-
-    fn fill(
-        &mut self,
-        one: bool,
-        shape: Option<&'a Expr>,
-        expr: &Expr,
-        want: &Want,
-    ) -> Result<NodeId> {
-        let shape = match (shape, want) {
-            (Some(shape), _) => {
-                let extents = self.entries(shape, "a shape such as `[N, 3]`")?;
-                self.shape(extents, shape.place)?
-            }
-            (None, Want { elem: None, .. }) => {
-                let message = format!(
-                    "cannot tell the type of `{expr}`\nhelp: state it, as in `let x: f32[N, 3] = {expr};`"
-                );
-                return self.errors.fail(expr.place, message);
-            }
-            (None, Want { shape, .. }) => shape.clone().unwrap_or_default(),
-        };
-        let ty = Type::new(want.elem.clone().unwrap_or(DType::F64.into()), shape);
-        self.build(&[], expr.place, |builder, _| builder.fill(one, &ty))
     }
 
     fn integers(&mut self, list: &'a Expr) -> Result<Vec<isize>> {

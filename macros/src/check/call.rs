@@ -1,20 +1,18 @@
 //! Calls of other `fn` items: inferred within the block, and stated across its edge.
 
-use eingraph_ir::table::Step;
-use eingraph_ir::{Conditions, Elem, Instance, Operand, Param, SymbolKind, Type};
+use eingraph_ir::table::{FIRST_VALUE, Form, Step};
+use eingraph_ir::{Elem, Extent, Function, NodeId, Number, Param, Symbol, SymbolKind, Type};
 
+use super::arguments::{Argument, value_in};
 use super::binding::Reducer;
 use super::builtin::Builtin;
-use super::signature::operands;
+use super::stated::Stated;
 use super::suggest::{closest, did_you_mean};
-use super::value::{Value, Want};
-use super::{Callee, Checker, Outside, Signature};
-use crate::ast::{Annotation, Call, Expr, ExprKind};
+use super::tree::{Tree, TreeType, Wants, columns, lengths};
+use super::{Callee, Checker, Outside};
+use crate::ast::{Call, Expr, ExprKind, Operator};
 use crate::errors::{Place, Reported, Result, all};
 use crate::print::brief;
-
-/// Functions that the language reserves.
-const RESERVED: &[&str] = &["grad", "stop_gradient", "pad", "normal", "uniform"];
 
 /// Other libraries' names, and what a block writes instead.
 const FOREIGN: &[(&str, &str)] = &[
@@ -30,15 +28,6 @@ const FOREIGN: &[(&str, &str)] = &[
     ("select", "if test { a } else { b }"),
 ];
 
-/// An annotation, and what its types came to.
-#[derive(Clone, Copy)]
-pub(super) struct Stated<'s> {
-    pub written: &'s Annotation,
-    pub types: &'s [Result<Type>],
-    /// Whether a scalar may stand for every element.
-    pub fills: bool,
-}
-
 impl Callee<'_> {
     /// Whether one piece of Rust serves both calls.
     fn is_like(&self, other: &Self) -> bool {
@@ -50,7 +39,7 @@ impl Callee<'_> {
                 a.text == b.text && a_elems == b_elems
             }
             (Self::Outside(a), Self::Outside(b)) => {
-                (&a.path.text, a.is_tuple) == (&b.path.text, b.is_tuple)
+                (&a.path.text, a.is_tuple, &a.sizes) == (&b.path.text, b.is_tuple, &b.sizes)
                     && same(&a.arguments, &b.arguments)
                     && same(&a.results, &b.results)
             }
@@ -60,202 +49,205 @@ impl Callee<'_> {
 }
 
 impl<'a> Checker<'a, '_> {
-    /// The results of a call that states none, and so must be of a `fn` in this block.
-    pub(super) fn inside_call(
+    /// The results of a call that states none, and that may give records or a tuple.
+    pub(super) fn call_results(
         &mut self,
         call: &'a Call,
         expr: &Expr,
-        want: &Want,
-    ) -> Result<Vec<Value>> {
+        wants: &Wants,
+    ) -> Result<Vec<Tree>> {
+        let Some(builtin) = self.builtin(call) else {
+            return self.inside_call(call, expr, wants);
+        };
+        let arguments = self.arguments(builtin, call)?;
+        if matches!(builtin, Builtin::Grad) {
+            return self.gradients(arguments[0], arguments[1], expr);
+        }
+        let tree = self.assign(arguments[0], arguments[1], call.callee.place)?;
+        Ok(vec![Tree::of(expr, tree.form, tree.columns)])
+    }
+
+    pub(super) fn single_result(
+        &mut self,
+        call: &'a Call,
+        expr: &Expr,
+        wants: &Wants,
+    ) -> Result<Tree> {
+        let mut results = self.call_results(call, expr, wants)?;
+        if results.len() == 1 {
+            return Ok(results.remove(0));
+        }
+        let message = format!(
+            "`{}` returns {} tensors, but one is expected here\n\
+             help: name each of them, as in `let (a, b) = {};`",
+            call.callee.text,
+            results.len(),
+            brief(expr)
+        );
+        self.errors.fail(expr.place, message)
+    }
+
+    fn inside_call(&mut self, call: &'a Call, expr: &Expr, wants: &Wants) -> Result<Vec<Tree>> {
         let Some(position) = self.block.function(&call.callee.text, self.item) else {
             return Err(self.unknown_function(call, expr));
         };
         self.refuse_keyword(call)?;
+        let arguments = call.arguments.iter().map(Argument::Written).collect();
+        let bound = self.bind_arguments(position, arguments, wants, expr.place)?;
         let header = &self.block.headers[position];
-        let (name, needs) = (header.name, header.conditions.clone());
-        self.links
-            .consts
-            .extend(header.links.consts.iter().cloned());
-        let (generics, signature) = (header.generics.clone(), header.signature.clone());
-        let typed = self.typed_arguments(&call.arguments)?;
-        let (generics, signature) = (generics?, signature?);
-        let elems = self.call_elems(&generics.elems, &signature, &typed, want);
-        let arguments =
-            all(call
-                .arguments
-                .iter()
-                .zip(typed)
-                .enumerate()
-                .map(|(n, (expr, typed))| {
-                    let parameter = signature.parameters.get(n).map(|(_, ty)| ty);
-                    typed.map_or_else(|| self.whole(expr, &wanted(parameter, &elems)), Ok)
-                }))?;
-
-        let given: Vec<_> = (arguments.iter())
-            .map(|value| Operand {
-                name: &value.label,
-                ty: self.ty(value),
-            })
-            .collect();
-        let mut conditions = Conditions::default();
-        let callee = eingraph_ir::Signature {
-            name: &name.text,
-            elems: &generics.elems,
-            dimensions: &generics.dimensions,
-            parameters: &operands(&signature.parameters),
-        };
-        let instance = callee
-            .instantiate(&given, &mut conditions)
-            .and_then(|instance| {
-                for condition in needs {
-                    let mut condition =
-                        condition.substitute(&|symbol| instance.dimensions.value(symbol));
-                    if !condition.message.starts_with("in the call of") {
-                        condition.message =
-                            format!("in the call of `{name}`: {}", condition.message).into();
-                    }
-                    conditions.recheck(condition)?;
-                }
-                Ok(instance)
-            });
-        let guilty: Vec<_> = arguments.iter().collect();
-        let mut instance = instance.map_err(|error| self.refuse(error, &guilty, expr.place))?;
-        self.complete(&mut instance, &generics.elems, &signature, &elems, call)?;
-        let results: Vec<_> = signature
+        let (name, generics, signature) = (
+            &header.item.name,
+            header.generics.clone()?,
+            header.signature.clone()?,
+        );
+        let elems = generics
+            .elems
+            .iter()
+            .zip(bound.elems)
+            .map(|(param, elem)| self.completed(param, elem, call));
+        let elems = elems.collect::<Result<Vec<_>>>()?;
+        let results = signature
             .results
             .iter()
-            .map(|ty| instance.apply(ty))
-            .collect();
+            .map(|ty| ty.substitute(&value_in(&bound.dimensions), &elems));
+        let results: Vec<_> = results.collect();
         for result in &results {
-            eingraph_ir::check_shape(&result.shape).map_err(|error| {
-                let error = error.note(format!("this is the shape that `{name}` would return"));
-                self.refuse(error, &[], expr.place)
-            })?;
-        }
-        let conditions = self.assert_consts(conditions.take(), expr.place);
-        self.inherited.extend(conditions);
-        let callee = Callee::Inside(name, instance.elems);
-        Ok(self.add_call(callee, &arguments, results, expr))
-    }
-
-    /// The arguments that have a type of their own. The others wait for their parameter's.
-    pub(super) fn typed_arguments(&mut self, arguments: &'a [Expr]) -> Result<Vec<Option<Value>>> {
-        all(arguments
-            .iter()
-            .map(|argument| match self.is_untyped(argument) {
-                true => Ok(None),
-                false => self.whole(argument, &Want::default()).map(Some),
-            }))
-    }
-
-    /// What each element parameter appears to be, from the typed arguments or else from the result.
-    fn call_elems(
-        &self,
-        params: &[Param],
-        signature: &Signature<'_>,
-        typed: &[Option<Value>],
-        want: &Want,
-    ) -> Vec<Option<Elem>> {
-        let given = typed
-            .iter()
-            .map(|value| Some(&self.ty(value.as_ref()?).elem));
-        let declared = signature.parameters.iter().map(|(_, ty)| ty);
-        let result = signature.results.iter().zip([want.elem.as_ref()]);
-        let clues: Vec<_> = declared.zip(given).chain(result).collect();
-        let find = |param: &Param| {
-            let own = Elem::Param(param.clone());
-            clues
-                .iter()
-                .find_map(|(ty, elem)| elem.filter(|_| ty.elem == own))
-                .cloned()
-        };
-        params.iter().map(find).collect()
-    }
-
-    /// Gives the element parameters that occur in no parameter the type wanted of the result.
-    fn complete(
-        &mut self,
-        instance: &mut Instance,
-        params: &[Param],
-        signature: &Signature<'_>,
-        elems: &[Option<Elem>],
-        call: &Call,
-    ) -> Result<()> {
-        for (param, elem) in params.iter().zip(elems) {
-            let own = Elem::Param(param.clone());
-            if signature.parameters.iter().any(|(_, ty)| ty.elem == own) {
-                continue;
+            let shapes = result.columns.iter().map(|ty| ty.shape.clone());
+            for shape in shapes.chain([lengths(&result.form)]) {
+                eingraph_ir::check_shape(&shape).map_err(|error| {
+                    let error = error.note(format!("this is the shape that `{name}` would return"));
+                    self.refuse(error, &[], expr.place)
+                })?;
             }
-            let (name, bound) = (&call.callee.text, param.bound);
-            let message = match elem {
-                Some(elem) if elem.is_in(bound.members()) => {
-                    instance.elems[param.position] = elem.clone();
-                    continue;
-                }
-                Some(elem) => format!(
-                    "`{name}` needs `{own}: {}`, but {elem} is wanted here",
-                    bound.name()
-                ),
-                None => format!(
-                    "cannot tell what `{own}` is in this call of `{name}`\n\
-                     help: state the result, as in `let y: f32[…] = {name}(…);`"
-                ),
-            };
-            return self.errors.fail(call.callee.place, message);
         }
-        Ok(())
+        self.inherited.extend(bound.conditions);
+        Ok(self.add_call(
+            Callee::Inside(name, elems),
+            &bound.trees,
+            bound.sizes,
+            results,
+            expr,
+        ))
+    }
+
+    /// An element parameter that occurs in no parameter takes the type wanted of the result.
+    fn completed(&mut self, param: &Param, elem: Option<Elem>, call: &Call) -> Result<Elem> {
+        let (name, own, bound) = (&call.callee.text, &param.name, param.bound);
+        let message = match elem {
+            Some(elem) if elem.is_in(bound.members()) => return Ok(elem),
+            Some(elem) => format!(
+                "`{name}` needs `{own}: {}`, but {elem} is wanted here",
+                bound.name()
+            ),
+            None => format!(
+                "cannot tell what `{own}` is in this call of `{name}`\n\
+                 help: state the result, as in `let y: f32[…] = {name}(…);`"
+            ),
+        };
+        self.errors.fail(call.callee.place, message)
     }
 
     /// The results of `expr`, if it calls a function that the block doesn't know.
     pub(super) fn outside_call(
         &mut self,
         expr: &'a Expr,
-        written: &Annotation,
-        results: &[Type],
-    ) -> Option<Result<Vec<Value>>> {
+        stated: &Stated,
+        results: &[TreeType],
+    ) -> Option<Result<Vec<Tree>>> {
         let ExprKind::Call(call) = &expr.kind else {
             return None;
         };
         let name = call.callee.text.as_str();
         let is_known = self.block.functions.contains_key(name)
+            || self.block.record(name).is_some()
             || Builtin::named(name).is_some()
-            || matches!(Reducer::named(name), Some(Reducer::Dropping(_)))
-            || RESERVED.contains(&name);
+            || Reducer::named(name)
+                .is_some_and(|reducer| stated.is_result || matches!(reducer, Reducer::Dropping(_)));
         (!is_known).then(|| {
             self.refuse_keyword(call)?;
-            let arguments = self.guessed(&call.arguments, results)?;
-            let given = arguments
-                .iter()
-                .map(|value| (self.ty(value).clone(), value.place))
-                .collect();
-            let stated = results
-                .iter()
-                .cloned()
-                .zip(written.types.iter().map(|ty| ty.place));
-            let [given, stated] = [given, stated.collect()].map(|types: Vec<_>| {
-                all(types
-                    .into_iter()
-                    .map(|(ty, place)| Ok((self.for_handle(ty, place)?, place))))
+            let mut records = call.arguments.iter().filter(|x| self.form_of(x) != Form::Tensor).map(|x| x.place);
+            if let Some(place) = records.next().or(results.iter().any(|ty| ty.tensor().is_none()).then_some(expr.place)) {
+                let functions = did_you_mean(name, self.block.functions.keys().copied());
+                let message = format!(
+                    "`{name}` is not in this block, and a record or an array can't cross into another{functions}\n\
+                     help: move the function here, or pass the tensors one by one"
+                );
+                return self.errors.fail(place, message);
+            }
+            let types: Vec<_> = results.iter().flat_map(|ty| ty.columns.clone()).collect();
+            let arguments = self.guessed(&call.arguments, &types)?;
+            let given = arguments.iter().map(|value| (self.ty(value).clone(), value.place)).collect();
+            let returned = types.into_iter().zip(stated.places.iter().copied());
+            let [given, returned] = [given, returned.collect()].map(|types: Vec<_>| {
+                all(types.into_iter().map(|(ty, place)| Ok((self.for_handle(ty, place)?, place))))
             });
+            let sizes = call.arguments.iter().enumerate().filter_map(|(n, x)| Some((n, self.as_size(x)?)));
+            let (positions, sizes) = sizes.filter(|(_, size)| size.is_valid()).unzip();
             let callee = Callee::Outside(Outside {
                 path: &call.callee,
                 similar: closest(name, Builtin::names()),
                 arguments: given?,
-                results: stated?,
-                is_tuple: written.is_tuple,
+                sizes: positions,
+                results: returned?,
+                is_tuple: stated.is_tuple,
                 place: expr.place,
             });
-            Ok(self.add_call(callee, &arguments, results.to_vec(), expr))
+            let arguments: Vec<_> = arguments.into_iter().map(Tree::from).collect();
+            Ok(self.add_call(callee, &arguments, sizes, results.to_vec(), expr))
         })
+    }
+
+    /// An argument of an outside call as an extent, if it reads as one. Only rustc knows whether
+    /// the parameter is a `usize` or a const is an integer, so the argument is a tensor as well.
+    fn as_size(&self, expr: &Expr) -> Option<Extent> {
+        match &expr.kind {
+            ExprKind::Number(Number::Int(value), None) => Some(Extent::from_i64(*value)),
+            _ if self.is_const(expr) => {
+                let name = expr.to_string().replace(['{', '}'], "");
+                let slot = self
+                    .links
+                    .values
+                    .iter()
+                    .position(|(known, _)| known.path.text == name)?;
+                Some(
+                    Symbol {
+                        kind: SymbolKind::Const,
+                        id: FIRST_VALUE + slot as u64,
+                        name: name.into(),
+                    }
+                    .into(),
+                )
+            }
+            ExprKind::Name(name) if !self.locals.has(&name.text) => self.dimension(&name.text),
+            ExprKind::Chain(first, links) => {
+                links.iter().try_fold(self.as_size(first)?, |left, link| {
+                    let (Operator::Map(function), right) =
+                        (link.operator, self.as_size(&link.operand)?)
+                    else {
+                        return None;
+                    };
+                    match function {
+                        Function::Add => Some(left + right),
+                        Function::Sub => Some(left - right),
+                        Function::Mul => Some(left * right),
+                        Function::Div => Some(left / right),
+                        Function::Rem => Some(&left - &(&left / &right * right)),
+                        _ => None,
+                    }
+                })
+            }
+            _ => None,
+        }
     }
 
     fn add_call(
         &mut self,
         callee: Callee<'a>,
-        arguments: &[Value],
-        results: Vec<Type>,
+        arguments: &[Tree],
+        sizes: Vec<Extent>,
+        results: Vec<TreeType>,
         expr: &Expr,
-    ) -> Vec<Value> {
+    ) -> Vec<Tree> {
         let calls = &mut self.links.calls;
         let slot = calls
             .iter()
@@ -264,18 +256,46 @@ impl<'a> Checker<'a, '_> {
                 calls.push(callee);
                 calls.len() - 1
             });
-        let mut inputs = arguments.iter().map(|value| value.node).collect();
-        let mut values = Vec::new();
-        for (result, ty) in results.into_iter().enumerate() {
-            let step = Step::Call {
-                slot,
-                result,
-                ty: ty.clone(),
-            };
-            let node = self.store.add(step, std::mem::take(&mut inputs), ty);
-            values.push(Value::of(expr, node));
-        }
-        values
+        let step = Step::Call {
+            slot,
+            arguments: arguments.iter().map(|tree| tree.form.clone()).collect(),
+            sizes,
+            results: results.iter().map(|ty| ty.form.clone()).collect(),
+        };
+        let inputs = arguments
+            .iter()
+            .flat_map(|tree| tree.columns.clone())
+            .collect();
+        let call = self
+            .store
+            .add_each(step, inputs, results[0].columns[0].clone(), Vec::new());
+        self.results(call, results, expr)
+    }
+
+    /// The rows that take the results of `step`, which is the latest row.
+    pub(super) fn results(&mut self, step: NodeId, types: Vec<TreeType>, expr: &Expr) -> Vec<Tree> {
+        let tree = |TreeType {
+                        form,
+                        columns: types,
+                    }| {
+            let rows = columns(&form)
+                .into_iter()
+                .zip(types)
+                .map(|(column, ty): (_, Type)| {
+                    let position = self.store.rows.len() - step.0 - 1;
+                    self.store.add_each(
+                        Step::Result {
+                            position,
+                            ty: ty.clone(),
+                        },
+                        vec![step],
+                        ty,
+                        column.each,
+                    )
+                });
+            Tree::of(expr, form.clone(), rows.collect())
+        };
+        types.into_iter().map(tree).collect()
     }
 
     fn refuse_keyword(&mut self, call: &Call) -> Result<()> {
@@ -289,11 +309,8 @@ impl<'a> Checker<'a, '_> {
         self.errors.fail(keyword.span(), message)
     }
 
-    fn unknown_function(&mut self, call: &Call, expr: &Expr) -> Reported {
+    pub(super) fn unknown_function(&mut self, call: &Call, expr: &Expr) -> Reported {
         let (name, place) = (call.callee.text.as_str(), call.callee.place);
-        if RESERVED.contains(&name) {
-            return self.errors.unsupported(place, &format!("`{name}` is"));
-        }
         let stated = format!("`let y: f32[…] = {};`", brief(expr));
         let message = if matches!(name, "max" | "min") && call.arguments.len() == 2 {
             format!("`{name}` is a reducer\nhelp: to compare two tensors, write `{name}imum(a, b)`")
@@ -301,7 +318,11 @@ impl<'a> Checker<'a, '_> {
             format!(
                 "`{name}` needs the indices to work along\nhelp: write it as in `{name}[j](x[i, j])`"
             )
-        } else if self.tensors.contains_key(name) {
+        } else if self.block.record(name).is_some() {
+            format!(
+                "`{name}` is a record, not a function\nhelp: name its fields, as in `{name} {{ field: x }}`"
+            )
+        } else if self.locals.has(name) {
             format!("`{name}` is a tensor, not a function\nhelp: subscripts go in square brackets")
         } else if name.contains("::") {
             format!(
@@ -320,21 +341,5 @@ impl<'a> Checker<'a, '_> {
             format!("cannot find function `{name}` in this block{help}")
         };
         self.errors.report(place, message)
-    }
-}
-
-/// What a parameter wants of an untyped argument, as far as that is known before the call is.
-fn wanted(parameter: Option<&Type>, elems: &[Option<Elem>]) -> Want {
-    let Some(Type { elem, shape }) = parameter else {
-        return Want::default();
-    };
-    let is_fixed = !shape.iter().any(|e| e.mentions(SymbolKind::Dimension));
-    Want {
-        elem: match elem {
-            Elem::Known(_) => Some(elem.clone()),
-            Elem::Param(param) => elems[param.position].clone(),
-            Elem::RealOf(param) => elems[param.position].as_ref().map(Elem::real),
-        },
-        shape: is_fixed.then(|| shape.clone()),
     }
 }

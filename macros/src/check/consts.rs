@@ -24,7 +24,7 @@ impl Checker<'_, '_> {
     /// Refuses a name in mixed case, which few consts have, if it is near that of a dimension or,
     /// where it `is_value`, of a tensor.
     pub(super) fn refuse_misspelt(&mut self, name: &Name, is_value: bool) -> Result<()> {
-        let tensors = self.tensors.keys().copied().filter(|_| is_value);
+        let tensors = self.locals.names().filter(|_| is_value);
         let Some(meant) = (name.text.contains(char::is_lowercase))
             .then(|| closest(&name.text, self.dimension_names().chain(tensors)))
             .flatten()

@@ -1,7 +1,7 @@
 //! The extent of each index in a scanned scope.
 //!
 //! It is the one that its binder states, else that of the axes it subscripts bare, else what a
-//! split leaves for it, else the one in the `let`'s annotation.
+//! split leaves for it, else the largest that its windows allow, else the one in the `let`'s annotation.
 
 use eingraph_ir::{Conditions, Extent, Operand, RuleError, Type, broadcast, list};
 
@@ -12,16 +12,16 @@ use crate::errors::{Place, Result};
 use crate::print::{commas, listed};
 
 /// A subscript, with the tensor and the axes that it applies to.
-struct Use {
+struct Use<'a> {
     access: usize,
-    part: Part,
+    part: Part<'a>,
     place: Place,
     label: String,
     ty: Type,
     extents: Vec<Extent>,
 }
 
-impl Use {
+impl Use<'_> {
     fn operand(&self) -> Operand<'_> {
         Operand {
             name: &self.label,
@@ -38,7 +38,7 @@ impl Scope<'_> {
         found.as_deref().map_err(|reported| *reported)
     }
 
-    fn known(&self, binder: usize) -> Option<&Extent> {
+    pub fn known(&self, binder: usize) -> Option<&Extent> {
         self.bindings[binder]
             .extents
             .as_ref()?
@@ -52,12 +52,13 @@ impl Scope<'_> {
     }
 }
 
-impl Checker<'_, '_> {
+impl<'a> Checker<'a, '_> {
     /// Gives every binder its extents or an error. `annotated` holds the last resorts.
     pub(super) fn find_extents(&mut self, annotated: Vec<(usize, Extent)>) {
         let uses = self.uses();
         for binder in 0..self.scope.bindings.len() {
-            let direct = |u: &&Use| matches!(u.part, Part::Bare(b) | Part::Rest(b) if b == binder);
+            let direct =
+                |u: &&Use<'_>| matches!(u.part, Part::Bare(b) | Part::Rest(b) if b == binder);
             let direct: Vec<_> = uses.iter().filter(direct).collect();
             match self.scope.bindings[binder].name {
                 REST => self.rest_extents(binder, &direct),
@@ -68,12 +69,17 @@ impl Checker<'_, '_> {
             .iter()
             .filter(|u| matches!(u.part, Part::Split(_)))
             .collect();
-        while splits.iter().any(|split| self.solve_split(split)) {}
+        let limits = uses
+            .iter()
+            .filter_map(|u| self.limit(&u.part, u.extents.first()?));
+        let limits: Vec<_> = limits.collect();
+        while splits.iter().any(|split| self.solve_split(split)) || self.solve_window(&limits) {}
         for (binder, extent) in annotated {
             self.scope.suggest(binder, vec![extent]);
         }
-        while splits.iter().any(|split| self.solve_split(split)) {}
+        while splits.iter().any(|split| self.solve_split(split)) || self.solve_window(&limits) {}
         splits.iter().for_each(|split| self.check_split(split));
+        self.refuse_undetermined();
         let innocent = self.scope.broken;
         for binder in 0..self.scope.bindings.len() {
             let binding = &self.scope.bindings[binder];
@@ -100,7 +106,45 @@ impl Checker<'_, '_> {
         }
     }
 
-    fn uses(&self) -> Vec<Use> {
+    /// Gives one error for the indices that occur only in subscripts which don't bound them.
+    fn refuse_undetermined(&mut self) {
+        let scope = &self.scope;
+        let is_computed = |binder: &usize| {
+            let mut parts = scope.accesses.iter().flat_map(|access| &access.parts);
+            parts.any(|(part, _)| matches!(part, Part::Window(window) if scope.mentions(window.expr, &|own| own == *binder)))
+        };
+        let unknown =
+            (0..scope.bindings.len()).filter(|&binder| scope.bindings[binder].extents.is_none());
+        let unknown: Vec<_> = unknown.filter(is_computed).collect();
+        let Some(last) = unknown.last().map(|&binder| &scope.bindings[binder]) else {
+            return;
+        };
+        let help = match self.as_position(last.name) {
+            Some(read) => format!("to read the tensor `{}`, write `{read}`", last.name),
+            None => format!(
+                "state an extent where the index is bound, as in `{}: 8`",
+                last.name
+            ),
+        };
+        let message = format!(
+            "the subscripts don't determine the extent of {}\n\
+             an index takes it from an axis that it subscripts bare, or from a window in which it is the only unknown\n\
+             help: {help}",
+            listed(unknown.iter().map(|&binder| scope.bindings[binder].name))
+        );
+        let failed = scope
+            .bindings
+            .iter()
+            .find_map(|binding| binding.extents.clone()?.err());
+        let reported = failed
+            .or(scope.broken)
+            .unwrap_or_else(|| self.errors.report(last.place, message));
+        for binder in unknown {
+            self.scope.bindings[binder].extents = Some(Err(reported));
+        }
+    }
+
+    fn uses(&self) -> Vec<Use<'a>> {
         let mut uses = Vec::new();
         for (position, access) in self.scope.accesses.iter().enumerate() {
             let Ok(tensor) = &access.tensor else { continue };
@@ -122,7 +166,7 @@ impl Checker<'_, '_> {
     }
 
     /// Checks a requirement of one subscript. What must wait for a run stays with its tensor.
-    fn require_of(&mut self, at: &Use, rule: impl FnOnce(&mut Conditions) -> Ruled<()>) {
+    fn require_of(&mut self, at: &Use<'_>, rule: impl FnOnce(&mut Conditions) -> Ruled<()>) {
         if self.scope.accesses[at.access].tensor.is_err() {
             return;
         }
@@ -134,7 +178,7 @@ impl Checker<'_, '_> {
         }
     }
 
-    fn bare_extent(&mut self, binder: usize, uses: &[&Use]) {
+    fn bare_extent(&mut self, binder: usize, uses: &[&Use<'_>]) {
         let Some(first) = uses.first() else { return };
         self.scope.suggest(binder, first.extents.clone());
         let Some(extent) = self.scope.known(binder).cloned() else {
@@ -165,7 +209,7 @@ impl Checker<'_, '_> {
     }
 
     /// The axes under `...` broadcast, as they do in NumPy's `einsum`.
-    fn rest_extents(&mut self, binder: usize, uses: &[&Use]) {
+    fn rest_extents(&mut self, binder: usize, uses: &[&Use<'_>]) {
         let Some(first) = uses.first() else { return };
         let mut shape = first.extents.clone();
         for here in &uses[1..] {
@@ -184,7 +228,7 @@ impl Checker<'_, '_> {
     }
 
     /// Finds the extent of a split's only unknown index, and tells whether it did.
-    fn solve_split(&mut self, split: &Use) -> bool {
+    fn solve_split(&mut self, split: &Use<'_>) -> bool {
         let scope = &self.scope;
         let binders = split.part.binders().iter().copied();
         let (unknown, others): (Vec<_>, Vec<_>) =
@@ -200,7 +244,7 @@ impl Checker<'_, '_> {
             .is_some()
     }
 
-    fn check_split(&mut self, split: &Use) {
+    fn check_split(&mut self, split: &Use<'_>) {
         let (scope, binders) = (&self.scope, split.part.binders());
         let name = |binder: &usize| scope.bindings[*binder].name;
         let (names, x, axis) = (
@@ -243,7 +287,7 @@ impl Checker<'_, '_> {
     }
 }
 
-impl Part {
+impl Part<'_> {
     /// How many axes it takes of a tensor with `rank` axes and `parts` subscripts.
     pub fn width(&self, rank: usize, parts: usize) -> usize {
         match self {

@@ -2,25 +2,28 @@
 
 use std::collections::HashSet;
 
-use eingraph_ir::{NodeId, Type};
+use eingraph_ir::Type;
 
+use super::locals::Kind;
+use super::tree::Tree;
 use super::{Checker, Field, FieldKind};
-use crate::ast::{After, Name, Prefix, Statement};
+use crate::ast::{After, Prefix, Statement};
 use crate::errors::{Reported, Result, all};
 
 /// What the statements so far have given.
 #[derive(Default)]
 struct Body<'a> {
-    fields: Vec<Result<(Field<'a>, NodeId)>>,
+    /// Each with the position of its local, whose last value it is.
+    fields: Vec<Result<(&'a Prefix, usize)>>,
     names: HashSet<&'a str>,
-    inputs: Vec<(&'a Name, Type)>,
+    inputs: Vec<(String, Type)>,
     /// A mistake that leaves in doubt what the inputs or the dimensions were meant to be.
     broken: Option<Reported>,
 }
 
 impl<'a> Checker<'a, '_> {
     /// The fields, with their rows.
-    pub(super) fn graph(&mut self, body: &'a [Statement]) -> Result<Vec<(Field<'a>, NodeId)>> {
+    pub(super) fn graph(&mut self, body: &'a [Statement]) -> Result<Vec<(Field<'a>, Tree)>> {
         let mut found = Body::default();
         let mut generics = self.item.generics.iter().flatten();
         if let Some(generic) = generics.find(|generic| generic.bound.is_some()) {
@@ -33,9 +36,10 @@ impl<'a> Checker<'a, '_> {
         for statement in body {
             self.statement(statement, &mut found);
         }
+        let fields = all(found.fields.into_iter().map(|field| self.finished(field?)));
         match found.broken {
             Some(reported) => Err(reported),
-            None => self.solvable(&found.inputs, "input").and(all(found.fields)),
+            None => self.solvable(&found.inputs, "input").and(fields),
         }
     }
 
@@ -45,30 +49,29 @@ impl<'a> Checker<'a, '_> {
             Statement::Input(prefix, input) => {
                 let ty = self.input_type(input);
                 match &ty {
-                    Ok(ty) => found.inputs.push((&input.name, ty.clone())),
+                    Ok(ty) => found.inputs.extend(ty.named(&input.name)),
                     Err(reported) => found.broken = Some(*reported),
                 }
-                let node = self.input(&input.name, ty);
-                self.field(found, prefix, &input.name, node, FieldKind::Input);
+                let local = self.input(&input.name, Kind::Input, ty);
+                self.field(found, prefix, local);
             }
             Statement::Dim(..) => {}
             Statement::Var(binding) => {
                 let name = &binding.pattern.names()[0];
-                let node = self.initialised(name, binding);
-                found.broken = found.broken.or(node.err());
-                self.field(found, &binding.prefix, name, node, FieldKind::Variable);
+                let local = self.initialised(name, binding);
+                self.field(found, &binding.prefix, local);
             }
             Statement::UnsetVar(prefix, declared) => {
-                let node = self.unset(declared);
-                found.broken = found.broken.or(node.err());
-                self.field(found, prefix, &declared.name, node, FieldKind::Variable);
+                let local = self.unset(declared);
+                self.field(found, prefix, local);
             }
             Statement::Let(binding) => {
                 let is_public = !binding.prefix.visibility.is_empty();
-                for (name, node) in self.binding(binding).into_iter().filter(|_| is_public) {
-                    self.field(found, &binding.prefix, name, node, FieldKind::Output);
+                for local in self.binding(binding).into_iter().filter(|_| is_public) {
+                    self.field(found, &binding.prefix, local);
                 }
             }
+            Statement::Assignment(_) | Statement::For(_) => self.pure(statement),
             Statement::After(After { operands, body, .. }) => {
                 let after = self.awaited(operands);
                 self.after(after, |checker| {
@@ -77,10 +80,8 @@ impl<'a> Checker<'a, '_> {
                     }
                 });
             }
-            Statement::Broken(names, reported) => {
-                for name in names {
-                    self.define(name, Err(*reported));
-                }
+            Statement::Broken(_, reported) => {
+                self.pure(statement);
                 found.broken = Some(*reported);
             }
             Statement::Tail(expr) => {
@@ -90,14 +91,12 @@ impl<'a> Checker<'a, '_> {
         }
     }
 
-    fn field(
-        &mut self,
-        found: &mut Body<'a>,
-        prefix: &'a Prefix,
-        name: &'a Name,
-        node: Result<NodeId>,
-        kind: FieldKind,
-    ) {
+    fn field(&mut self, found: &mut Body<'a>, prefix: &'a Prefix, position: usize) {
+        let local = &self.locals.all[position];
+        let name = local.name;
+        if let (Kind::Variable, Err(reported)) = (local.kind, &local.value) {
+            found.broken = Some(*reported);
+        }
         if name.text == "_" {
             return;
         }
@@ -109,17 +108,26 @@ impl<'a> Checker<'a, '_> {
             );
             return found.fields.push(self.errors.fail(name.span(), message));
         }
-        found.fields.push(node.and_then(|node| {
-            let ty = self.for_handle(self.store.ty(node).clone(), name.span().into())?;
-            Ok((
-                Field {
-                    prefix,
-                    name,
-                    ty,
-                    kind,
-                },
-                node,
-            ))
-        }));
+        found.fields.push(Ok((prefix, position)));
+    }
+
+    fn finished(&mut self, (prefix, position): (&'a Prefix, usize)) -> Result<(Field<'a>, Tree)> {
+        let local = &self.locals.all[position];
+        let (name, tree) = (local.name, local.value.clone()?);
+        let kind = match local.kind {
+            Kind::Input => FieldKind::Input,
+            Kind::Variable => FieldKind::Variable,
+            _ => FieldKind::Output,
+        };
+        let ty = self.for_handles(self.type_of(&tree), name.span().into())?;
+        Ok((
+            Field {
+                prefix,
+                name,
+                ty,
+                kind,
+            },
+            tree,
+        ))
     }
 }

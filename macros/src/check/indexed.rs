@@ -4,10 +4,11 @@
 use eingraph_ir::{DType, Extent, Op, Reducer as Primitive, Reduction, Subscript, Type};
 
 use super::Checker;
-use super::binding::{BoundBy, Index, Part, Reducer, Role};
+use super::binding::{BoundBy, Index, Reducer, Role};
+use super::unbound::Left;
 use super::value::{Value, Want};
 use crate::ast::{Axis, Expr, ExprKind, Name};
-use crate::errors::{Place, Result};
+use crate::errors::Result;
 use crate::print::commas;
 
 pub(super) const SUM: Reduction = Reduction::Primitive(Primitive::Sum);
@@ -61,7 +62,7 @@ impl<'a> Checker<'a, '_> {
         self.scoped(|checker| {
             let groups = checker.bind(axes, BoundBy::Left);
             checker.scan(expr, true);
-            let summed = checker.settle(expr, Some((name, axes)));
+            let summed = checker.settle(expr, Some(Left::Let(name, axes)));
             let stated_extents = stated
                 .filter(|ty| ty.rank() == axes.len())
                 .map(|ty| &ty.shape);
@@ -71,8 +72,8 @@ impl<'a> Checker<'a, '_> {
                 .map(|((_, binders), extent)| (binders[0], extent.clone()));
             checker.find_extents(annotated.collect());
 
-            let want = Want::elem(stated.map(|ty| ty.elem.clone()));
-            let is_defaulted = stated.is_none() && checker.is_untyped(expr);
+            let want = Want::elem(stated.map(|ty| ty.elem.clone()).or(checker.inferred(name)));
+            let is_defaulted = want.elem.is_none() && checker.is_untyped(expr);
             let value = match summed[..] {
                 [] => checker.value(expr, &want)?,
                 _ => checker.sum_of_products(expr, &summed, &want, true)?,
@@ -118,90 +119,29 @@ impl<'a> Checker<'a, '_> {
         Ok(indices)
     }
 
-    fn extent_of(&self, index: Index) -> Result<Extent> {
+    pub(super) fn extent_of(&self, index: Index) -> Result<Extent> {
         Ok(self.scope.extents(index.binder)?[index.part].clone())
     }
 
-    fn shape_of(&self, indices: &[Index]) -> Result<Vec<Extent>> {
+    pub(super) fn shape_of(&self, indices: &[Index]) -> Result<Vec<Extent>> {
         indices.iter().map(|&index| self.extent_of(index)).collect()
     }
 
     /// A tensor at its subscripts.
     pub(super) fn access(&mut self, access: usize, expr: &Expr, want: &Want) -> Result<Value> {
-        let access = self.scope.accesses[access].clone();
-        let mut tensor = access.tensor?;
-        let ty = self.ty(&tensor).clone();
-        let mut indices: Vec<Index> = Vec::new();
-        let mut axis_of = |index| {
-            indices
-                .iter()
-                .position(|&other| other == index)
-                .unwrap_or_else(|| {
-                    indices.push(index);
-                    indices.len() - 1
-                })
-        };
-        let mut subscripts = Vec::new();
-        for (part, place) in &access.parts {
-            let own = self.indices_of(part.binders())?;
-            match part {
-                Part::Fixed(position) => {
-                    self.refuse_from_end(position, &ty.shape[subscripts.len()], *place)?;
-                    subscripts.push(Subscript::fixed(position.clone()));
-                    tensor.place = *place;
-                }
-                Part::Split(_) => {
-                    let extents = self.shape_of(&own)?;
-                    let step = |(n, &index): (usize, &Index)| {
-                        (axis_of(index), Extent::product(&extents[n + 1..]))
-                    };
-                    let steps = own.iter().enumerate().map(step).collect();
-                    subscripts.push(Subscript {
-                        offset: Extent::ZERO,
-                        steps,
-                    });
-                }
-                Part::Bare(_) => subscripts.push(Subscript::axis(axis_of(own[0]))),
-                Part::Rest(_) => {
-                    for &index in &own[own.len() - part.width(ty.rank(), access.parts.len())..] {
-                        let stretches =
-                            ty.shape[subscripts.len()].is_one() && !self.extent_of(index)?.is_one();
-                        subscripts.push(match stretches {
-                            true => Subscript::fixed(Extent::ZERO),
-                            false => Subscript::axis(axis_of(index)),
-                        });
-                    }
-                }
-            }
-        }
-        let shape = self.shape_of(&indices)?;
-        let node = self.build(&[&tensor], expr.place, |builder, x| {
-            access
-                .conditions
-                .into_iter()
-                .for_each(|c| builder.conditions.defer(c));
-            builder.view(x[0], shape, subscripts)
+        let located = self.locate(access)?;
+        let indices = located.indices.clone();
+        let node = self.build_at(located, None, expr.place, |builder, positions, x| {
+            builder.gather(x[0], positions, &x[1..])
         })?;
         let value = Value {
             indices,
             ..Value::of(expr, node)
         };
-        match access.adapts {
+        match self.scope.accesses[access].adapts {
             true => self.adapted(value, want),
             false => Ok(value),
         }
-    }
-
-    fn refuse_from_end(&mut self, position: &Extent, extent: &Extent, place: Place) -> Result<()> {
-        if position.known().is_none_or(|position| position >= 0) {
-            return Ok(());
-        }
-        let message = format!(
-            "position {position} is out of bounds, as subscripts don't count from the end\n\
-             help: write `{}`",
-            extent + position
-        );
-        self.errors.fail(place, message)
     }
 
     pub(super) fn index_value(&mut self, binder: usize, expr: &Expr, want: &Want) -> Result<Value> {
@@ -266,7 +206,7 @@ impl<'a> Checker<'a, '_> {
     }
 
     /// `value` with exactly these indices, repeated along those that it does not depend on.
-    fn spread(&mut self, value: Value, indices: Vec<Index>) -> Result<Value> {
+    pub(super) fn spread(&mut self, value: Value, indices: Vec<Index>) -> Result<Value> {
         let shape = self.shape_of(&indices)?;
         self.viewed(value, indices, shape)
     }

@@ -3,6 +3,9 @@
 //! Every shape rule comes from `eingraph_ir`, apart from how index notation binds its indices.
 //! This file orders the items; a [`Checker`] then takes one item at a time.
 
+mod access;
+mod arguments;
+mod assignment;
 mod binding;
 mod body;
 mod builtin;
@@ -10,19 +13,30 @@ mod call;
 mod consts;
 mod einsum;
 mod extents;
+mod generate;
+mod gradient;
 mod graph;
 mod indexed;
+mod leafwise;
 mod literal;
+mod locals;
+mod loops;
 mod names;
 mod product;
+mod record;
 mod signature;
 mod state;
+mod stated;
 mod store;
+mod structs;
+mod subscript;
 mod suggest;
+mod tree;
 mod types;
 mod unbound;
 mod untyped;
 mod value;
+mod windows;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
@@ -30,8 +44,10 @@ use eingraph_ir::table::Table;
 use eingraph_ir::{Condition, Elem, NodeId, Param, Symbol, Type};
 
 use self::binding::Scope;
+use self::locals::Locals;
 use self::store::Store;
-use crate::ast::{ExprKind, Item, ItemKind, Name, Path, Prefix, Statement};
+pub(crate) use self::tree::TreeType;
+use crate::ast::{ExprKind, Item, ItemKind, Name, Path, Prefix, Statement, TypeKind};
 use crate::errors::{Error, Errors, Place, Result};
 use crate::print::listed;
 
@@ -62,19 +78,28 @@ pub(crate) struct Unit<'a> {
 pub(crate) enum Interface<'a> {
     Fn(Signature<'a>),
     Graph(Vec<Field<'a>>),
+    Struct(TreeType),
 }
 
 #[derive(Clone)]
 pub(crate) struct Signature<'a> {
-    pub parameters: Vec<(&'a Name, Type)>,
-    pub results: Vec<Type>,
+    pub parameters: Vec<(&'a Name, Port)>,
+    pub results: Vec<TreeType>,
     pub is_tuple: bool,
+}
+
+/// What a parameter takes.
+#[derive(Clone)]
+pub(crate) enum Port {
+    Value(TreeType),
+    /// The value of a dimension.
+    Size(Symbol),
 }
 
 pub(crate) struct Field<'a> {
     pub prefix: &'a Prefix,
     pub name: &'a Name,
-    pub ty: Type,
+    pub ty: TreeType,
     pub kind: FieldKind,
 }
 
@@ -117,6 +142,8 @@ pub(crate) struct Outside<'a> {
     /// A built-in function whose name is near.
     pub similar: Option<&'static str>,
     pub arguments: Vec<(Type, Place)>,
+    /// The positions of the arguments that could also be meant for a `usize` parameter.
+    pub sizes: Vec<usize>,
     /// The stated type of each result, and where it is stated.
     pub results: Vec<(Type, Place)>,
     pub is_tuple: bool,
@@ -126,15 +153,19 @@ pub(crate) struct Outside<'a> {
 #[derive(Clone, Default)]
 struct Generics {
     elems: Vec<Param>,
-    /// Those in the angle brackets, which the arrays give.
+    /// Those that each run gives.
     dimensions: Vec<Symbol>,
-    /// Those that `dim` declares.
+    /// Those that `dim` declares, or that count the entries of an array that a `fn` takes.
     passed: Vec<Symbol>,
 }
 
 impl Generics {
     fn all_dimensions(&self) -> impl Iterator<Item = &Symbol> {
         self.dimensions.iter().chain(&self.passed)
+    }
+
+    fn declares(&self, symbol: &Symbol) -> bool {
+        self.all_dimensions().any(|own| own == symbol)
     }
 }
 
@@ -145,7 +176,12 @@ struct Block<'a> {
     dimensions: u64,
     /// The position of each `fn` among the items.
     functions: HashMap<&'a str, usize>,
+    /// The position of each `struct`.
+    records: HashMap<&'a str, usize>,
+    /// By position. One that has not been checked yet is an error, which only a cycle meets.
     headers: Vec<signature::Header<'a>>,
+    /// The element type that later statements ask of a `let mut`, by the address of its name.
+    inferred: HashMap<*const Name, Elem>,
 }
 
 /// The state of checking one item.
@@ -158,13 +194,19 @@ struct Checker<'a, 'b> {
     store: Store,
     /// What its callees need of its dimensions. They check that themselves when they are built.
     inherited: Vec<Condition>,
-    tensors: HashMap<&'a str, Result<NodeId>>,
+    locals: Locals<'a>,
+    /// The loops around the statement being checked, outermost first.
+    loops: Vec<loops::Loop>,
     /// The name that the statement being checked defines.
     defining: Option<&'a Name>,
     /// The `let`s whose element type is only a default, since nothing gave them one.
     defaulted: HashMap<NodeId, &'a Name>,
     /// The `let`s of untyped floats, which instead convert to the type around each use.
     adaptable: HashSet<NodeId>,
+    /// The rows whose element type is the default that a `let mut` got, with its name.
+    undecided: HashMap<NodeId, &'a Name>,
+    /// Whether the position in an array is being checked.
+    in_pick: bool,
     /// Whether a branch of an `if` is being checked.
     in_branch: bool,
     scope: Scope<'a>,
@@ -180,7 +222,10 @@ impl<'a, 'b> Checker<'a, 'b> {
             links: Links::default(),
             store: Store::default(),
             inherited: Vec::new(),
-            tensors: HashMap::new(),
+            locals: Locals::default(),
+            loops: Vec::new(),
+            undecided: HashMap::new(),
+            in_pick: false,
             defining: None,
             defaulted: HashMap::new(),
             adaptable: HashSet::new(),
@@ -194,16 +239,33 @@ pub(crate) fn check<'a>(items: &'a [Item], errors: &mut Errors) -> Checked<'a> {
     let items = distinct(items, errors);
     let mut block = Block::default();
     for (position, item) in items.iter().enumerate() {
-        if matches!(item.kind, ItemKind::Fn { .. }) {
-            block.functions.entry(&item.name.text).or_insert(position);
-        }
-        let header = Checker::new(item, &mut block, errors).header();
-        block.headers.push(header);
+        let known = match item.kind {
+            ItemKind::Fn { .. } => &mut block.functions,
+            ItemKind::Struct(_) => &mut block.records,
+            ItemKind::Graph => continue,
+        };
+        known.entry(&item.name.text).or_insert(position);
+    }
+    let mut order = used_first(&items, &|item| contents(item, &block), errors);
+    order.sort_by_key(|&position| !matches!(items[position].kind, ItemKind::Struct(_)));
+    block.headers = items
+        .iter()
+        .map(|item| signature::Header::unchecked(item))
+        .collect();
+    for position in order {
+        block.headers[position] = Checker::new(items[position], &mut block, errors).header();
     }
     let mut units = Vec::new();
-    for position in callees_first(&items, &block, errors) {
-        let unit = Checker::new(items[position], &mut block, errors).unit(position);
-        units.push((position, unit));
+    for position in used_first(&items, &|item| calls(item, &block), errors) {
+        // An item is checked anew once the element types of more of its `let mut`s are known.
+        loop {
+            let (mistakes, inferred) = (errors.list.len(), block.inferred.len());
+            let unit = Checker::new(items[position], &mut block, errors).unit(position);
+            if block.inferred.len() == inferred {
+                break units.push((position, unit));
+            }
+            errors.list.truncate(mistakes);
+        }
     }
     units.sort_by_key(|(position, _)| *position);
     Checked {
@@ -229,11 +291,15 @@ fn distinct<'a>(items: &'a [Item], errors: &mut Errors) -> Vec<&'a Item> {
     items.iter().filter(&mut is_new).collect()
 }
 
-/// An order in which each item follows those that it calls. Reports each call that closes a cycle.
-fn callees_first<'a>(items: &[&'a Item], block: &Block<'a>, errors: &mut Errors) -> Vec<usize> {
+/// An order in which each item follows those that it `uses`. Reports each use that closes a cycle.
+fn used_first(
+    items: &[&Item],
+    uses: &dyn Fn(&Item) -> Vec<(usize, Place)>,
+    errors: &mut Errors,
+) -> Vec<usize> {
     let mut order = Vec::new();
     let mut started = vec![false; items.len()];
-    let start = |position: usize| (position, calls(items[position], block).into_iter());
+    let start = |position: usize| (position, uses(items[position]).into_iter());
     for root in 0..items.len() {
         if std::mem::replace(&mut started[root], true) {
             continue;
@@ -253,11 +319,16 @@ fn callees_first<'a>(items: &[&'a Item], block: &Block<'a>, errors: &mut Errors)
                     names if names.is_empty() => names,
                     names => format!(" through {names}"),
                 };
-                let message = format!(
-                    "`{}` calls itself{through}\n\
-                     a call adds the callee's nodes to the graph, so recursion would never end",
-                    items[callee].name
-                );
+                let Item { name, kind, .. } = items[callee];
+                let message = match kind {
+                    ItemKind::Struct(_) => {
+                        format!("`{name}` contains itself{through}, so it would never end")
+                    }
+                    _ => format!(
+                        "`{name}` calls itself{through}\n\
+                         a call adds the callee's nodes to the graph, so recursion would never end"
+                    ),
+                };
                 errors.report(place, message);
             }
         }
@@ -273,7 +344,11 @@ fn calls(item: &Item, block: &Block<'_>) -> Vec<(usize, Place)> {
             Statement::Let(binding) | Statement::Var(binding) => pending.push(&binding.value),
             Statement::After(after) => pending.extend(after.operands.iter().flatten().flatten()),
             Statement::Tail(value) => pending.push(value),
+            Statement::Assignment(assignment) => {
+                pending.extend([&assignment.value, &assignment.target])
+            }
             Statement::Input(..)
+            | Statement::For(_)
             | Statement::Dim(..)
             | Statement::UnsetVar(..)
             | Statement::Broken(..) => {}
@@ -292,7 +367,35 @@ fn calls(item: &Item, block: &Block<'_>) -> Vec<(usize, Place)> {
     calls
 }
 
+/// The first use of each `struct` of the block in the fields of `item`.
+fn contents(item: &Item, block: &Block<'_>) -> Vec<(usize, Place)> {
+    let ItemKind::Struct(members) = &item.kind else {
+        return Vec::new();
+    };
+    let mut used: Vec<(usize, Place)> = Vec::new();
+    for mut ty in members
+        .iter()
+        .flatten()
+        .flat_map(|member| &member.declared.ty)
+    {
+        while let TypeKind::Array(entry, _) = &ty.kind {
+            ty = entry;
+        }
+        if let TypeKind::Record(name, _) = &ty.kind
+            && let Some(record) = block.record(&name.text)
+            && used.iter().all(|(known, _)| *known != record)
+        {
+            used.push((record, ty.place));
+        }
+    }
+    used
+}
+
 impl Block<'_> {
+    fn record(&self, name: &str) -> Option<usize> {
+        self.records.get(name).copied()
+    }
+
     /// The `fn` that `name` means inside `caller`. It hides a built-in function of the same name,
     /// except from itself.
     fn function(&self, name: &str, caller: &Item) -> Option<usize> {

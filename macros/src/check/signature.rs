@@ -1,25 +1,43 @@
 //! The part of an item that its callers see, checked before any body so that order is free.
 
-use eingraph_ir::{Bound, Condition, DType, Operand, Param, Symbol, SymbolKind, Type};
+use eingraph_ir::{
+    Bound, Condition, DType, Extent, Operand, Param, Symbol, SymbolKind, Type, solve,
+};
 
 use super::suggest::{closest, did_you_mean};
-use super::{Checker, Generics, Links, Signature};
-use crate::ast::{Generic, ItemKind, Name, Parameter};
-use crate::errors::{Result, all};
+use super::tree::{TreeType, lengths};
+use super::{Checker, Generics, Links, Port, Signature};
+use crate::ast::{Generic, Item, ItemKind, Name, Parameter};
+use crate::errors::{Reported, Result, all};
 use crate::print::listed;
 
 #[derive(Clone)]
 pub(super) struct Header<'a> {
-    pub name: &'a Name,
+    pub item: &'a Item,
     /// An `Err` means that no name in the body can be trusted.
     pub generics: Result<Generics>,
-    pub parameters: Vec<Result<(&'a Name, Result<Type>)>>,
-    pub results: Vec<Result<Type>>,
+    /// Those of a `struct` are its fields, and its result is the record.
+    pub parameters: Vec<Result<(&'a Parameter, Result<Port>)>>,
+    pub results: Vec<Result<TreeType>>,
     /// The above once more, if all of it is sound. A `graph` has no parameters or results.
     pub signature: Result<Signature<'a>>,
     pub links: Links<'a>,
     /// What the body needs of the dimensions, known once it has been checked.
     pub conditions: Vec<Condition>,
+}
+
+impl<'a> Header<'a> {
+    pub fn unchecked(item: &'a Item) -> Self {
+        Self {
+            item,
+            generics: Err(Reported::ELSEWHERE),
+            parameters: Vec::new(),
+            results: Vec::new(),
+            signature: Err(Reported::ELSEWHERE),
+            links: Links::default(),
+            conditions: Vec::new(),
+        }
+    }
 }
 
 impl<'a> Checker<'a, '_> {
@@ -28,38 +46,50 @@ impl<'a> Checker<'a, '_> {
         let declared = item.generics.as_ref().map_err(|reported| *reported);
         let mut sound = declared.and_then(|generics| self.declare(generics));
         let (mut parameters, mut results, mut is_tuple) = (Vec::new(), Vec::new(), false);
-        if let (
-            Ok(()),
-            ItemKind::Fn {
-                parameters: written,
-                result,
-            },
-        ) = (sound, &item.kind)
-        {
-            for parameter in written {
-                let parameter = parameter.as_ref().map_err(|reported| *reported);
-                let checked = parameter.map(|p| (&p.name, self.parameter(p, &parameters)));
-                parameters.push(checked);
-            }
-            match result {
-                Ok(result) => {
-                    is_tuple = result.is_tuple;
-                    for ty in &result.types {
-                        results.push(self.written(ty).and_then(|t| self.for_handle(t, ty.place)));
+        match (sound, &item.kind) {
+            (
+                Ok(()),
+                ItemKind::Fn {
+                    parameters: written,
+                    result,
+                },
+            ) => {
+                parameters = self.parameters(written.iter().map(Result::as_ref));
+                sound = self.count_entries(&parameters);
+                match result {
+                    Ok(result) => {
+                        is_tuple = result.is_tuple;
+                        results.extend(result.types.iter().map(|ty| self.outer_type(ty)));
                     }
+                    Err(reported) => results.push(Err(*reported)),
                 }
-                Err(reported) => results.push(Err(*reported)),
             }
+            (Ok(()), ItemKind::Struct(members)) => {
+                parameters =
+                    self.parameters(members.iter().map(|member| Ok(&member.as_ref()?.declared)));
+                let ports = all(parameters.iter().cloned().map(|parameter| parameter?.1));
+                let members: Vec<_> = members.iter().flatten().collect();
+                results.push(ports.and_then(|ports| {
+                    let types = ports.iter().filter_map(Port::value).cloned();
+                    self.declared_record(&members, types.collect())
+                }));
+            }
+            _ => {}
         }
         let signature = sound.and_then(|()| {
             let typed = parameters
                 .iter()
                 .cloned()
-                .map(|p| p.and_then(|(name, ty)| Ok((name, ty?))));
+                .map(|p| p.and_then(|(p, port)| Ok((&p.name, port?))));
             let (parameters, results) = (all(typed)?, all(results.iter().cloned())?);
+            let values = parameters
+                .iter()
+                .filter_map(|(name, port)| Some(port.value()?.named(name)));
             let solved = match item.kind {
-                ItemKind::Fn { .. } => self.solvable(&parameters, "parameter"),
-                ItemKind::Graph => Ok(()),
+                ItemKind::Fn { .. } => {
+                    self.solvable(&values.flatten().collect::<Vec<_>>(), "parameter")
+                }
+                ItemKind::Graph | ItemKind::Struct(_) => Ok(()),
             };
             // One of the consts may be the missing dimension, misspelt.
             if !self.links.consts.is_empty() {
@@ -72,7 +102,7 @@ impl<'a> Checker<'a, '_> {
             })
         });
         Header {
-            name: &item.name,
+            item,
             generics: sound.map(|()| self.generics),
             parameters,
             results,
@@ -82,29 +112,100 @@ impl<'a> Checker<'a, '_> {
         }
     }
 
-    fn parameter(
+    fn parameters(
         &mut self,
-        parameter: &Parameter,
-        earlier: &[Result<(&Name, Result<Type>)>],
-    ) -> Result<Type> {
-        let name = &parameter.name;
-        let mut earlier = earlier.iter().flatten();
-        if name.text != "_" && earlier.any(|(other, _)| other.text == name.text) {
-            let message = format!("`{}` has two parameters called `{name}`", self.item.name);
-            return self.errors.fail(name.span(), message);
-        }
-        self.input_type(parameter)
+        written: impl Iterator<Item = std::result::Result<&'a Parameter, &'a Reported>>,
+    ) -> Vec<Result<(&'a Parameter, Result<Port>)>> {
+        let is_fn = matches!(self.item.kind, ItemKind::Fn { .. });
+        let mut names = std::collections::HashSet::new();
+        let mut port = |parameter: &'a Parameter| {
+            let (name, ty) = (
+                &parameter.name,
+                parameter.ty.as_ref().map_err(|reported| *reported)?,
+            );
+            let dimension = self.dimension(&name.text);
+            if name.text != "_" && !names.insert(&name.text) {
+                let nouns = if is_fn { "parameters" } else { "fields" };
+                let message = format!("`{}` has two {nouns} called `{name}`", self.item.name);
+                self.errors.fail(name.span(), message)
+            } else if let Some(symbol) = dimension
+                .as_ref()
+                .and_then(Extent::as_symbol)
+                .filter(|_| is_fn && parameter.is_size())
+            {
+                Ok(Port::Size(symbol.clone()))
+            } else {
+                self.written(ty)
+                    .and_then(|written| self.for_handles(written, ty.place))
+                    .map(Port::Value)
+            }
+        };
+        written
+            .map(|parameter| {
+                parameter
+                    .map(|p| (p, port(p)))
+                    .map_err(|reported| *reported)
+            })
+            .collect()
     }
 
-    pub(super) fn input_type(&mut self, parameter: &Parameter) -> Result<Type> {
-        let written = parameter.ty.as_ref().map_err(|reported| *reported)?;
-        let ty = self.written(written)?;
-        self.for_handle(ty, written.place)
+    /// Sets apart the dimensions that count the entries of an array, which shape the graph itself.
+    fn count_entries(&mut self, parameters: &[Result<(&Parameter, Result<Port>)>]) -> Result<()> {
+        let types = parameters
+            .iter()
+            .flatten()
+            .filter_map(|(_, port)| port.as_ref().ok()?.value());
+        let lengths: Vec<_> = types.flat_map(|ty| lengths(&ty.form)).collect();
+        let is_counted = |symbol: &mut Symbol| {
+            lengths
+                .iter()
+                .any(|length| length.symbols().contains(&&*symbol))
+        };
+        let counted: Vec<_> = self
+            .generics
+            .dimensions
+            .extract_if(.., is_counted)
+            .collect();
+        let any = Extent::ONE;
+        let equations: Vec<_> = lengths.iter().map(|length| (length, &any)).collect();
+        let solution = solve(&equations, &|symbol| counted.contains(symbol));
+        let open = listed(
+            counted
+                .iter()
+                .filter(|symbol| solution.value(symbol).is_none())
+                .map(|symbol| &symbol.name),
+        );
+        self.generics.passed.extend(counted);
+        let name = &self.item.name;
+        match open.is_empty() {
+            true => Ok(()),
+            false => self.errors.fail(
+                name.span(),
+                format!("the lengths of the arrays that `{name}` takes don't determine {open}"),
+            ),
+        }
+    }
+
+    pub(super) fn input_type(&mut self, parameter: &Parameter) -> Result<TreeType> {
+        self.outer_type(parameter.ty.as_ref().map_err(|reported| *reported)?)
+    }
+
+    /// A type that crosses into Rust, other than a parameter's.
+    fn outer_type(&mut self, written: &crate::ast::TypeExpr) -> Result<TreeType> {
+        let ty = self.counted_type(written)?;
+        self.for_handles(ty, written.place)
     }
 
     /// Declares the names in the angle brackets, and those of `dim`, which hold for the whole item.
     fn declare(&mut self, generics: &[Generic]) -> Result<()> {
         let bracketed = all(generics.iter().map(|generic| self.generic(generic)));
+        for name in self.item.sizes() {
+            if self.dimension(&name.text).is_none() {
+                self.refuse_taken(name)?;
+                let symbol = self.new_dimension(name);
+                self.generics.dimensions.push(symbol);
+            }
+        }
         for (_, name) in self.item.dims() {
             let mut earlier = self.generics.dimensions.iter();
             if let Some(position) = earlier.position(|symbol| *symbol.name == name.text) {
@@ -138,7 +239,7 @@ impl<'a> Checker<'a, '_> {
         self.errors.fail(name.span(), format!("`{name}` {mistake}"))
     }
 
-    fn new_dimension(&mut self, name: &Name) -> Symbol {
+    pub(super) fn new_dimension(&mut self, name: &Name) -> Symbol {
         self.block.dimensions += 1;
         Symbol {
             kind: SymbolKind::Dimension,
@@ -162,8 +263,16 @@ impl<'a> Checker<'a, '_> {
                 return self.errors.fail(written.span(), message);
             }
             if written.text == "usize" {
-                let what = "dimensions passed from Rust are";
-                return Err(self.errors.unsupported(written.span(), what));
+                let help = match self.item.kind {
+                    ItemKind::Fn { .. } => {
+                        format!("for the caller to pass it, add the parameter `{name}: usize`")
+                    }
+                    _ => format!("write a bare `{name}`"),
+                };
+                return self.errors.fail(
+                    written.span(),
+                    format!("a dimension has no bound\nhelp: {help}"),
+                );
             }
             let bounds = Bound::ALL.map(Bound::name);
             let help = did_you_mean(&written.text, bounds);
@@ -182,11 +291,13 @@ impl<'a> Checker<'a, '_> {
     }
 
     /// Requires that the extents of `inputs`, each of which is a `noun`, give every dimension.
-    pub(super) fn solvable(&mut self, inputs: &[(&Name, Type)], noun: &str) -> Result<()> {
+    pub(super) fn solvable(&mut self, inputs: &[(String, Type)], noun: &str) -> Result<()> {
+        let (sizes, mut open) = (self.item.sizes(), self.generics.dimensions.clone());
+        open.retain(|symbol| sizes.iter().all(|size| *size.text != *symbol.name));
         let signature = eingraph_ir::Signature {
             name: &self.item.name.text,
             elems: &self.generics.elems,
-            dimensions: &self.generics.dimensions,
+            dimensions: &open,
             parameters: &operands(inputs),
         };
         let extents = inputs.iter().flat_map(|(_, ty)| &ty.shape);
@@ -207,7 +318,9 @@ impl<'a> Checker<'a, '_> {
                 None if matches!(item.kind, ItemKind::Graph) => format!(
                     "use it in one of their types, or have the constructor take it with `dim {name};`"
                 ),
-                None => "use it in one of their types, or make it a Rust const".to_owned(),
+                None => format!(
+                    "use it in one of their types, add the parameter `{name}: usize`, or make it a Rust const"
+                ),
             };
             let message = format!(
                 "dimension `{name}` occurs in no {noun}, so nothing gives its value\nhelp: {help}"
@@ -228,10 +341,18 @@ impl<'a> Checker<'a, '_> {
     }
 }
 
-pub(super) fn operands<'a>(named: &'a [(&Name, Type)]) -> Vec<Operand<'a>> {
-    let operand = |(name, ty): &'a (&Name, Type)| Operand {
-        name: &name.text,
-        ty,
-    };
-    named.iter().map(operand).collect()
+impl Port {
+    pub fn value(&self) -> Option<&TreeType> {
+        match self {
+            Self::Value(ty) => Some(ty),
+            Self::Size(_) => None,
+        }
+    }
+}
+
+pub(super) fn operands(named: &[(String, Type)]) -> Vec<Operand<'_>> {
+    named
+        .iter()
+        .map(|(name, ty)| Operand { name, ty })
+        .collect()
 }

@@ -4,79 +4,81 @@
 //! so the session decides those.
 
 use eingraph_ir::table::{Scope, Step};
-use eingraph_ir::{Extent, NodeId, Op, Type};
+use eingraph_ir::{Extent, NodeId, Op};
 
 use super::Checker;
-use super::call::Stated;
-use super::value::Want;
+use super::locals::Kind;
+use super::stated::Stated;
+use super::tree::{Tree, TreeType, Wants};
 use crate::ast::{Expr, ExprKind, ItemKind, Let, Name, Parameter};
 use crate::errors::{Place, Result};
 use crate::print::brief;
 
 impl<'a> Checker<'a, '_> {
-    /// A `var` without an initial value.
-    pub(super) fn unset(&mut self, declared: &'a Parameter) -> Result<NodeId> {
+    /// Defines a `var` without an initial value, and returns its position among the locals.
+    pub(super) fn unset(&mut self, declared: &'a Parameter) -> usize {
         let name = &declared.name;
         let ty = self
             .input_type(declared)
             .and_then(|ty| self.fixed(name, ty));
-        self.variable(name, ty, None)
+        self.variable(name, ty, &[])
     }
 
-    /// A `var` with an initial value, which no `after` around it applies to.
-    pub(super) fn initialised(&mut self, name: &'a Name, binding: &'a Let) -> Result<NodeId> {
-        let types = binding.annotation.as_ref().map(|a| self.annotation(a));
-        let stated = binding.annotation.as_ref().zip(types.as_deref());
-        let stated = stated.map(|(written, types)| Stated {
-            written,
-            types,
+    /// The same for one with an initial value, which no `after` around it applies to.
+    pub(super) fn initialised(&mut self, name: &'a Name, binding: &'a Let) -> usize {
+        let stated = binding.annotation.as_ref().map(|a| Stated {
             fills: true,
+            ..self.annotation(a)
         });
         let value = self.after(None, |checker| {
-            checker.bound_values(binding, stated)?.remove(0)
+            checker.bound_values(binding, stated.as_ref())?.remove(0)
         });
-        let ty = match (&types, &value) {
-            (Some(types), _) => types[0].clone(),
-            (None, Ok(value)) => Ok(self.ty(value).clone()),
+        let ty = match (&stated, &value) {
+            (Some(stated), _) => stated.types[0].clone(),
+            (None, Ok(tree)) => Ok(self.type_of(tree)),
             (None, Err(reported)) => Err(*reported),
         };
         let ty = ty.and_then(|ty| self.fixed(name, ty));
-        let initial = value.ok().map(|value| value.node).filter(|_| ty.is_ok());
-        if let Some(cause) = initial.and_then(|initial| self.needs_a_run(initial)) {
+        let initial = value
+            .ok()
+            .filter(|_| ty.is_ok())
+            .map_or(Vec::new(), |tree| tree.columns);
+        if let Some(cause) = self.needs_a_run(&initial) {
             let message = format!(
                 "the initial value of `{name}` depends on {cause}, which only a run has\n\
                  help: give it no initial value, and set or assign it instead"
             );
             self.errors.report(binding.value.place, message);
         }
-        self.variable(name, ty, initial)
+        self.variable(name, ty, &initial)
     }
 
-    fn variable(
-        &mut self,
-        name: &'a Name,
-        ty: Result<Type>,
-        initial: Option<NodeId>,
-    ) -> Result<NodeId> {
-        let node = ty.map(|ty| {
-            let step = Step::Apply(Op::Variable(ty.clone()));
-            self.store.add(step, Vec::from_iter(initial), ty)
-        });
-        self.define(name, node);
-        node
+    fn variable(&mut self, name: &'a Name, ty: Result<TreeType>, initial: &[NodeId]) -> usize {
+        let source = |column: usize, ty| {
+            (
+                Op::Variable(ty),
+                Vec::from_iter(initial.get(column).copied()),
+            )
+        };
+        let tree = ty.map(|ty| self.sources(name, &ty, source));
+        self.locals.add(name, Kind::Variable, tree)
     }
 
     /// Refuses a variable's type if it may change from run to run.
-    fn fixed(&mut self, name: &Name, ty: Type) -> Result<Type> {
-        let Some(dimension) = self.fed_dimension(&ty.shape) else {
-            return Ok(ty);
+    fn fixed(&mut self, name: &Name, whole: TreeType) -> Result<TreeType> {
+        let mut columns = whole.named(name).into_iter();
+        let place = name.span();
+        let Some((dimension, (name, ty))) =
+            columns.find_map(|column| Some((self.fed_dimension(&column.1.shape)?, column)))
+        else {
+            return Ok(whole);
         };
         let message = format!(
             "the variable `{name}` is {ty}, but `{dimension}` may change from run to run\n\
              help: move `{dimension}` from the angle brackets to `dim {dimension};`, \
              and the constructor takes its value"
         );
-        self.errors.fail(name.span(), message)
+        self.errors.fail(place, message)
     }
 
     /// A dimension in `extents` that the feeds give.
@@ -86,27 +88,26 @@ impl<'a> Checker<'a, '_> {
         found.map(|symbol| &*symbol.name)
     }
 
-    /// What keeps `node` from being computed outside a run, if anything.
-    fn needs_a_run(&self, node: NodeId) -> Option<String> {
-        let mut is_needed = vec![false; node.0 + 1];
-        is_needed[node.0] = true;
+    /// What keeps `rows` from being computed outside a run, if anything.
+    fn needs_a_run(&self, rows: &[NodeId]) -> Option<String> {
+        let last = rows.iter().max()?;
+        let mut is_needed = vec![false; last.0 + 1];
+        rows.iter().for_each(|row| is_needed[row.0] = true);
         let mut dimension = None;
-        for (position, row) in self.store.rows[..=node.0].iter().enumerate().rev() {
+        for (position, row) in self.store.rows[..=last.0].iter().enumerate().rev() {
             if !is_needed[position] {
                 continue;
             }
             let size = match (&row.step, &row.name) {
                 (Step::Apply(Op::Variable(_)), _) => continue,
                 (Step::Apply(Op::Input(_)), Some(name)) => {
+                    let name = name.split('.').next().unwrap_or_default();
                     return Some(format!("the input `{name}`"));
                 }
                 (Step::Apply(Op::Assign), _) => return Some("an `assign`".to_owned()),
                 (Step::Apply(Op::Size { extent, .. }), _) => std::slice::from_ref(extent),
-                // The row of the first result has the arguments.
-                (Step::Call { result, .. }, _) => {
-                    is_needed[position - result] = true;
-                    &[]
-                }
+                (Step::Call { sizes, .. }, _) => sizes,
+                (Step::Loop { start, count, .. }, _) => &[start.clone(), count.clone()],
                 _ => &[],
             };
             let shape = &self.store.ty(NodeId(position)).shape;
@@ -133,10 +134,10 @@ impl<'a> Checker<'a, '_> {
         operands: &'a Result<Option<Vec<Expr>>>,
     ) -> Option<Vec<NodeId>> {
         let operands = operands.as_ref().ok()?.as_ref()?;
-        let values = operands
+        let trees = operands
             .iter()
-            .map(|operand| self.whole(operand, &Want::default()));
-        Some(values.flatten().map(|value| value.node).collect())
+            .map(|operand| self.tree(operand, &Wants::default()));
+        Some(trees.flatten().flat_map(|tree| tree.columns).collect())
     }
 
     /// Orders the rows that `check` adds after others, or with `None` after nothing at all.
@@ -166,10 +167,18 @@ impl<'a> Checker<'a, '_> {
         target: &'a Expr,
         expr: &'a Expr,
         place: Place,
-    ) -> Result<NodeId> {
+    ) -> Result<Tree> {
         if !matches!(self.item.kind, ItemKind::Graph) {
             let message = "`assign` belongs in a `graph`\n\
                            help: return the new value, and assign that where the `fn` is called";
+            return self.errors.fail(place, message);
+        }
+        if !self.loops.is_empty() {
+            let message = format!(
+                "`assign` can't be in a loop\n\
+                 help: carry a copy, `let mut new = {};`, and assign that after the loop",
+                brief(target)
+            );
             return self.errors.fail(place, message);
         }
         if self.in_branch {
@@ -181,46 +190,55 @@ impl<'a> Checker<'a, '_> {
             );
             return self.errors.fail(place, message);
         }
-        let ExprKind::Name(name) = &target.kind else {
+        let is_whole = self.is_part(target) || matches!(target.kind, ExprKind::Name(_));
+        let Some(name) = target.root().filter(|_| is_whole) else {
             let message = format!(
-                "expected the name of a `var`, found `{}`\n`assign` replaces all of a variable's value",
+                "expected the name of a `var`, found `{}`\n`assign` replaces all of a variable's value\n\
+                 help: scatter into a `let mut` copy, and assign that",
                 brief(target)
             );
             return self.errors.fail(target.place, message);
         };
-        let Some(&node) = self.tensors.get(name.text.as_str()) else {
-            return Err(self.unknown_name(name));
-        };
-        let variable = self.refuse_unless_variable(name, node?)?;
-        let ty = self.store.ty(variable).clone();
-        let value = self.whole(expr, &Want::of(&ty))?;
-        let value = self.conform(value, &ty, &format!("`{name}` is declared as"))?;
-        let inputs = vec![variable, value.node];
-        Ok(self.store.add(Step::Apply(Op::Assign), inputs, ty))
+        self.refuse_unless_variable(name)?;
+        let variable = self.tree(target, &Wants::default())?;
+        let ty = self.type_of(&variable);
+        let value = self.tree(expr, &Wants::of(&ty))?;
+        let value =
+            self.conform_tree(value, &ty, &format!("`{}` is declared as", variable.label))?;
+        let pairs = variable.columns.iter().zip(value.columns).zip(ty.columns);
+        let assigns = pairs.map(|((&variable, value), ty)| {
+            self.store
+                .add(Step::Apply(Op::Assign), vec![variable, value], ty)
+        });
+        Ok(Tree {
+            columns: assigns.collect(),
+            ..variable
+        })
     }
 
-    fn refuse_unless_variable(&mut self, name: &Name, node: NodeId) -> Result<NodeId> {
-        let mut rows = self.store.rows.iter();
-        let message = match &self.store.rows[node.0].step {
-            Step::Apply(Op::Variable(_)) => return Ok(node),
-            _ if rows.any(|row| {
-                row.name.as_deref() == Some(&name.text)
-                    && matches!(row.step, Step::Apply(Op::Variable(_)))
-            }) =>
+    fn refuse_unless_variable(&mut self, name: &Name) -> Result<()> {
+        let Some(local) = self.locals.get(&name.text) else {
+            return Err(self.unknown_name(name));
+        };
+        local.value.as_ref().map_err(|reported| *reported)?;
+        let mut locals = self.locals.all.iter();
+        let message = match local.kind {
+            Kind::Variable => return Ok(()),
+            _ if locals
+                .any(|other| other.kind == Kind::Variable && other.name.text == name.text) =>
             {
                 format!(
                     "`{name}` is no longer the variable, since a `let` has reused its name\n\
                  help: give that `let` another name"
                 )
             }
-            step => format!(
-                "`{name}` is {}, and only a `var` can be assigned\n\
-                 help: declare it with `var`",
-                if matches!(step, Step::Apply(Op::Input(_))) {
-                    "an `input`"
-                } else {
-                    "a `let`"
-                },
+            kind => format!(
+                "`{name}` is {}, and only a `var` can be assigned\nhelp: {}",
+                kind.noun(),
+                match kind {
+                    Kind::Mutable => format!("write `{name} = …;`"),
+                    _ => "declare it with `var`".to_owned(),
+                }
             ),
         };
         self.errors.fail(name.span(), message)

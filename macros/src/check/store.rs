@@ -42,12 +42,34 @@ impl Store {
         &self.types[id.0]
     }
 
-    /// A row for a tensor whose type is stated but whose value has a mistake.
-    pub fn stand_in(&mut self, ty: Type) -> NodeId {
-        self.add(Step::Apply(Op::Ensure(ty.shape.clone())), Vec::new(), ty)
+    /// A row that has a copy for each of its inputs' copies.
+    pub fn add(&mut self, step: Step, inputs: Vec<NodeId>, ty: Type) -> NodeId {
+        let each = inputs.iter().map(|input| &self.rows[input.0].each);
+        let each = each.max_by_key(|each| each.len()).cloned();
+        self.add_each(step, inputs, ty, each.unwrap_or_default())
     }
 
-    pub fn add(&mut self, step: Step, inputs: Vec<NodeId>, ty: Type) -> NodeId {
+    /// `row`, or a row that repeats it if `each` has more arrays than it is in.
+    pub fn repeated(&mut self, row: NodeId, each: &[Extent]) -> NodeId {
+        if self.rows[row.0].each.len() == each.len() {
+            return row;
+        }
+        let ty = self.ty(row).clone();
+        self.add_each(
+            Step::Apply(Op::Ensure(ty.shape.clone())),
+            vec![row],
+            ty,
+            each.to_vec(),
+        )
+    }
+
+    pub fn add_each(
+        &mut self,
+        step: Step,
+        inputs: Vec<NodeId>,
+        ty: Type,
+        each: Vec<Extent>,
+    ) -> NodeId {
         let label = inputs.first().map(|first| self.labels[first.0].clone());
         self.labels.push(label.unwrap_or_default());
         self.types.push(ty);
@@ -55,6 +77,8 @@ impl Store {
             name: None,
             step,
             inputs,
+            each,
+            is_target: false,
             conditions: Vec::new(),
         });
         NodeId(self.rows.len() - 1)
@@ -110,7 +134,38 @@ impl Checker<'_, '_> {
             let conditions = std::mem::take(&mut self.store.rows[row].conditions);
             self.store.rows[row].conditions = self.assert_consts(conditions, place);
         }
+        operands
+            .iter()
+            .for_each(|operand| self.inherit(operand.node, node));
         Ok(node)
+    }
+
+    /// Notes that `row` has the element type of `source`, if that is undecided.
+    pub(super) fn inherit(&mut self, source: NodeId, row: NodeId) {
+        if let Some(&name) = self.undecided.get(&source)
+            && self.store.ty(source).elem == self.store.ty(row).elem
+        {
+            self.undecided.insert(row, name);
+        }
+    }
+
+    /// Notes that `row` should hold `elem`. If a `let mut` left that open, it takes this type.
+    pub(super) fn infer(&mut self, row: NodeId, elem: &Elem) {
+        let own = &self.store.ty(row).elem;
+        let holders = if own.is_in(Bound::Field.members()) {
+            Bound::Field.members()
+        } else {
+            NUMBERS
+        };
+        if let Some(&name) = self.undecided.get(&row)
+            && own != elem
+            && elem.is_in(holders)
+        {
+            self.block
+                .inferred
+                .entry(name)
+                .or_insert_with(|| elem.clone());
+        }
     }
 
     /// Reports a rule's error on the operand at fault, or else at `place`.
@@ -122,6 +177,25 @@ impl Checker<'_, '_> {
     ) -> Reported {
         let guilty = error.operand.and_then(|position| operands.get(position));
         let place = guilty.map_or(place, |operand| operand.place);
+        if error
+            .notes
+            .last()
+            .is_some_and(|note| note.starts_with(CONVERT))
+        {
+            let mut decided = operands
+                .iter()
+                .filter(|x| !self.undecided.contains_key(&x.node))
+                .map(|x| &self.ty(x).elem);
+            let is_other = |elem: &&Elem| {
+                elem.is_in(NUMBERS)
+                    && operands
+                        .iter()
+                        .any(|x| self.undecided.contains_key(&x.node) && self.ty(x).elem != **elem)
+            };
+            if let Some(elem) = decided.find(is_other).cloned() {
+                operands.iter().for_each(|x| self.infer(x.node, &elem));
+            }
+        }
         let mended = operands.iter().find_map(|x| {
             let name = self.defaulted.get(&x.node)?;
             let mut elems = operands.iter().map(|x| &self.ty(x).elem);

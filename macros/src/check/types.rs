@@ -1,24 +1,66 @@
 //! Written types and extents, resolved against the item's generics and Rust's consts.
 
+use eingraph_ir::table::Form;
 use eingraph_ir::{DType, Elem, Extent, Function, Number, RuleError, Type, check_shape};
 
 use super::Checker;
 use super::consts::looks_like_const;
+use super::stated::Stated;
 use super::suggest::did_you_mean;
-use crate::ast::{Annotation, ElemExpr, Expr, ExprKind, Link, Name, Operator, TypeExpr};
+use super::tree::TreeType;
+use crate::ast::{
+    Annotation, ElemExpr, Expr, ExprKind, ItemKind, Link, Name, Operator, TypeExpr, TypeKind,
+};
 use crate::errors::{Place, Result, all};
 
 /// The most axes that a typed handle has.
 const MAX_HANDLE_RANK: usize = 12;
 
 impl Checker<'_, '_> {
-    pub(super) fn annotation(&mut self, annotation: &Annotation) -> Vec<Result<Type>> {
-        annotation.types.iter().map(|ty| self.written(ty)).collect()
+    pub(super) fn annotation(&mut self, annotation: &Annotation) -> Stated {
+        let types = annotation.types.iter().map(|ty| self.counted_type(ty));
+        Stated::new(annotation, types.collect())
     }
 
-    pub(super) fn written(&mut self, ty: &TypeExpr) -> Result<Type> {
-        let (elem, shape) = (self.elem(&ty.elem), self.shape(&ty.extents, ty.place));
-        Ok(Type::new(elem?, shape?))
+    /// A type whose arrays have lengths that are known when the graph is built.
+    pub(super) fn counted_type(&mut self, written: &TypeExpr) -> Result<TreeType> {
+        let ty = self.written(written)?;
+        self.require_counted(&ty.form, written.place).map(|()| ty)
+    }
+
+    pub(super) fn written(&mut self, ty: &TypeExpr) -> Result<TreeType> {
+        match &ty.kind {
+            TypeKind::Tensor(elem, extents) => {
+                let (elem, shape) = (self.elem(elem), self.shape(extents, ty.place));
+                Ok(Type::new(elem?, shape?).into())
+            }
+            TypeKind::Record(name, arguments) => self.record_type(name, arguments, ty.place),
+            TypeKind::Array(entry, length) => {
+                let (entry, length) = (self.written(entry), self.length(length)?);
+                let TreeType { form, columns } = entry?;
+                let form = Form::Array(length, form.into());
+                self.check_form(&form, ty.place)
+                    .map(|()| TreeType { form, columns })
+            }
+            TypeKind::Size => {
+                let help = match self.item.kind {
+                    ItemKind::Graph => {
+                        "declare a dimension with `dim`, or write `i64[]` for a number"
+                    }
+                    _ => "declare a dimension in the angle brackets, or write `i64[]` for a number",
+                };
+                self.errors.fail(
+                    ty.place,
+                    format!("only a parameter of a `fn` can be a `usize`\nhelp: {help}"),
+                )
+            }
+        }
+    }
+
+    pub(super) fn for_handles(&mut self, ty: TreeType, place: Place) -> Result<TreeType> {
+        (ty.columns.iter())
+            .try_for_each(|column| self.for_handle(column.clone(), place).map(drop))?;
+        Ok(ty)
     }
 
     /// Refuses a type that crosses into Rust with more axes than a handle has.
@@ -44,6 +86,10 @@ impl Checker<'_, '_> {
         }
         let help = if self.dimension(name).is_some() {
             format!("\nhelp: without a bound it is a dimension; declare it as `{name}: Float`")
+        } else if self.block.record(name).is_some() {
+            format!(
+                "\nhelp: a record's arguments go in angle brackets, and an array of them is `[{name}; N]`"
+            )
         } else if name.len() == 1 {
             format!("\nhelp: declare it in the angle brackets: `<{name}: Float>`")
         } else {
@@ -90,14 +136,7 @@ impl Checker<'_, '_> {
             ExprKind::Name(name) => self.named_extent(name),
             ExprKind::Path(path) | ExprKind::Const(path) => Ok(self.const_extent(path)),
             ExprKind::Unary(Function::Neg, inner) => Ok(Extent::ZERO - self.extent(inner)?),
-            ExprKind::Chain(first, links) => {
-                let mut left = self.extent(first);
-                for link in links {
-                    let right = self.extent(&link.operand);
-                    left = left.and_then(|left| self.arithmetic(left, link, right?));
-                }
-                left
-            }
+            ExprKind::Chain(first, links) => self.extent_chain(first, links),
             _ => {
                 let message = format!(
                     "`{}` is not an extent\n\
@@ -107,6 +146,15 @@ impl Checker<'_, '_> {
                 self.errors.fail(expr.place, message)
             }
         }
+    }
+
+    pub(super) fn extent_chain(&mut self, first: &Expr, links: &[Link]) -> Result<Extent> {
+        let mut left = self.extent(first);
+        for link in links {
+            let right = self.extent(&link.operand);
+            left = left.and_then(|left| self.arithmetic(left, link, right?));
+        }
+        left
     }
 
     fn arithmetic(&mut self, left: Extent, link: &Link, right: Extent) -> Result<Extent> {
@@ -143,13 +191,16 @@ impl Checker<'_, '_> {
         if let Some(dimension) = self.dimension(text) {
             return Ok(dimension);
         }
+        if self.is_counter(name) {
+            return self.counter_extent(name);
+        }
         let message = if self.generics.elems.iter().any(|param| &*param.name == text) {
             format!("`{name}` has a bound, so it is an element type and not an extent")
         } else if looks_like_const(name) {
             self.refuse_misspelt(name, false)?;
             return Ok(self.const_extent(&name.into()));
-        } else if let Some(tensor) = self.tensors.get(text) {
-            (*tensor)?;
+        } else if let Some(local) = self.locals.get(text) {
+            local.value.as_ref().map_err(|reported| *reported)?;
             format!("`{name}` is a tensor, but an extent can't depend on a tensor's value")
         } else if text == "_" {
             "an extent can't be left out\nhelp: name it, and declare that name in the angle brackets"

@@ -11,7 +11,12 @@ use crate::errors::Reported;
 use crate::print::{brief, commas, listed};
 
 /// The left side of index notation.
-pub(super) type Left<'a> = (&'a Name, &'a [Axis]);
+#[derive(Clone, Copy)]
+pub(super) enum Left<'a> {
+    Let(&'a Name, &'a [Axis]),
+    /// That of a scatter.
+    Positions,
+}
 
 impl<'a> Checker<'a, '_> {
     /// Settles every unbound name in the scanned `expr`, and returns the binders to sum.
@@ -102,10 +107,12 @@ impl<'a> Checker<'a, '_> {
         let name = names[0];
         let help = if name.starts_with(char::is_uppercase) && bindings[unbound[0]].uses == 1 {
             format!("if `{name}` is a Rust const, write `{{{name}}}`")
-        } else if self.is_position(name) && bindings[unbound[0]].uses == 1 {
+        } else if let Some(read) = self
+            .as_position(name)
+            .filter(|_| bindings[unbound[0]].uses == 1 || !is_product)
+        {
             format!(
-                "in a subscript `{name}` is an index, not the tensor of that name, \
-                 and a tensor as a subscript is not supported yet"
+                "in a subscript a bare name is an index; to read the tensor `{name}`, write `{read}`"
             )
         } else if let (Some(unused), [_]) = (unused.filter(|b| b.name != REST), &names[..]) {
             format!(
@@ -114,8 +121,14 @@ impl<'a> Checker<'a, '_> {
             )
         } else {
             let kept = match left {
-                Some((name, [])) => format!("let {name}[{indices}] = …"),
-                Some((name, axes)) => format!("let {name}[{}, {indices}] = …", commas(axes)),
+                Some(Left::Positions) => format!(
+                    "{}[…, {indices}]",
+                    self.defining.map_or("y", |name| &name.text)
+                ),
+                Some(Left::Let(name, [])) => format!("let {name}[{indices}] = …"),
+                Some(Left::Let(name, axes)) => {
+                    format!("let {name}[{}, {indices}] = …", commas(axes))
+                }
                 None => {
                     let name = self.defining.map_or("y", |name| &name.text);
                     format!("let {name}[{indices}] = …")
@@ -138,12 +151,13 @@ impl<'a> Checker<'a, '_> {
         format!("{message}\nhelp: {help}")
     }
 
-    /// Whether `name` is also that of a tensor which could be meant as a position.
-    fn is_position(&self, name: &str) -> bool {
-        matches!(self.tensors.get(name), Some(Ok(node)) if {
-            let ty = self.store.ty(*node);
-            ty.rank() == 0 && ty.elem.is_in(Bound::Integer.members())
-        })
+    /// How to read the tensor `name`, if there is one that could be meant as a position.
+    pub(super) fn as_position(&self, name: &str) -> Option<String> {
+        let ty = self.store.ty(self.locals.tensor(name)?);
+        let indices = commas(["i", "j", "k", "…"].iter().take(ty.rank()));
+        ty.elem
+            .is_in(Bound::Integer.members())
+            .then(|| format!("{name}[{indices}]"))
     }
 
     /// Whether `softmax` or its kin works along one of `binders`, which a sum would not be meant for.
@@ -157,6 +171,9 @@ impl<'a> Checker<'a, '_> {
 
     /// The smallest part of `expr` that holds every use of `binders`.
     fn smallest_with<'e>(&self, expr: &'e Expr, binders: &[usize]) -> &'e Expr {
+        if matches!(self.scope.role(expr), Some(Role::Access(_))) {
+            return expr;
+        }
         let mut children = expr.children();
         children.retain(|child| {
             self.scope
@@ -176,13 +193,14 @@ impl<'a> Checker<'a, '_> {
             || super::builtin::Builtin::named(text).is_some()
         {
             format!("`{name}` is a function, not a tensor\nhelp: call it, as in `{name}(x)`")
+        } else if self.block.record(text).is_some() {
+            format!("`{name}` is the type of a record, not a value")
         } else if self.dimension(text).is_some() {
             format!("`{name}` is a dimension, not a tensor")
         } else {
             let known = self
-                .tensors
-                .keys()
-                .copied()
+                .locals
+                .names()
                 .chain(self.dimension_names())
                 .chain(["inf", "nan"]);
             format!("cannot find tensor `{name}`{}", did_you_mean(text, known))

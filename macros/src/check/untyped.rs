@@ -115,7 +115,9 @@ impl<'a> Checker<'a, '_> {
 
     /// Whether `name` is that of a `let` of untyped floats.
     pub(super) fn is_adaptable(&self, name: &Name) -> bool {
-        matches!(self.tensors.get(name.text.as_str()), Some(Ok(node)) if self.adaptable.contains(node))
+        self.locals
+            .tensor(&name.text)
+            .is_some_and(|row| self.adaptable.contains(&row))
     }
 
     /// Untyped floats under the wanted element type, if that can hold them.
@@ -129,7 +131,10 @@ impl<'a> Checker<'a, '_> {
     /// The arguments of a call whose parameters the block can't see. An untyped one takes the
     /// first element type that can hold it, among the other arguments and then the `results`.
     pub(super) fn guessed(&mut self, exprs: &'a [Expr], results: &[Type]) -> Result<Vec<Value>> {
-        let typed = self.typed_arguments(exprs)?;
+        let typed = all(exprs.iter().map(|expr| match self.is_untyped(expr) {
+            true => Ok(None),
+            false => self.whole(expr, &Want::default()).map(Some),
+        }))?;
         let given = typed.iter().flatten().map(|value| self.ty(value));
         let elems: Vec<_> = given.chain(results).map(|ty| ty.elem.clone()).collect();
         all(exprs.iter().zip(typed).map(|(expr, typed)| {
@@ -153,7 +158,7 @@ impl<'a> Checker<'a, '_> {
                 looks_like_const(name)
                     && self.scope.role(expr).is_none()
                     && self.dimension(&name.text).is_none()
-                    && !self.tensors.contains_key(name.text.as_str())
+                    && !self.locals.has(&name.text)
             }
             _ => false,
         }
@@ -189,7 +194,8 @@ impl<'a> Checker<'a, '_> {
                 _,
             ) => Some(Needs::Integer),
             (ExprKind::Number(Number::Float(_), None), _) => Some(Needs::Float),
-            (ExprKind::Name(name), _) if !self.tensors.contains_key(name.text.as_str()) => {
+            (ExprKind::Name(name), _) if self.is_counter(name) => Some(Needs::Integer),
+            (ExprKind::Name(name), _) if !self.locals.has(&name.text) => {
                 let counts = self.dimension(&name.text).is_some() || looks_like_const(name);
                 let float = named_number(name).map(|_| Needs::Float);
                 counts.then_some(Needs::Integer).or(float)
@@ -216,15 +222,20 @@ impl<'a> Checker<'a, '_> {
             Builtin::Map(function) => {
                 Some(self.all_need(arguments)?.max(Needs::of(function.takes())))
             }
-            Builtin::Clamp => self.all_need(arguments),
+            Builtin::Clamp | Builtin::StopGradient => self.all_need(arguments),
             Builtin::Einsum => self.all_need(arguments.skip(1)),
             Builtin::Tensordot => self.all_need(arguments.take(2)),
             Builtin::Reshape | Builtin::Transpose | Builtin::Concat => {
                 self.all_need(arguments.take(1))
             }
-            Builtin::Assign => None,
+            Builtin::Pad => self.all_need(
+                arguments
+                    .step_by(2)
+                    .chain(call.keyword.iter().map(|(_, value)| &**value)),
+            ),
+            Builtin::Assign | Builtin::Grad => None,
             Builtin::Arange => Some(Needs::Integer),
-            Builtin::Eye | Builtin::Fill(_) => Some(Needs::Float),
+            Builtin::Eye | Builtin::Fill(_) | Builtin::Random(_) => Some(Needs::Float),
         }
     }
 }

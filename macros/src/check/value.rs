@@ -8,6 +8,7 @@ use super::Checker;
 use super::binding::{Index, Role};
 use super::builtin::Builtin;
 use super::store::Ruled;
+use super::tree::Wants;
 use crate::ast::{Call, ElemExpr, Expr, ExprKind, Link, Name, Operator, Path};
 use crate::errors::{Place, Result, all};
 use crate::print::{Operand, brief};
@@ -61,6 +62,14 @@ impl Want {
         Self { elem, shape: None }
     }
 
+    /// The same shape with another element type.
+    pub fn with(&self, elem: Option<Elem>) -> Self {
+        Self {
+            elem,
+            shape: self.shape.clone(),
+        }
+    }
+
     /// The wanted element type if it is a number, or else `fallback`.
     pub fn number_or(&self, fallback: DType) -> Elem {
         let wanted = self.elem.clone().filter(|elem| *elem != DType::Bool.into());
@@ -75,6 +84,10 @@ impl<'a> Checker<'a, '_> {
             Some(Role::Broken(reported)) => Err(*reported),
             Some(&Role::Access(access)) => self.access(access, expr, want),
             Some(&Role::Index(binder)) => self.index_value(binder, expr, want),
+            Some(Role::Leaves(values)) => {
+                let column = self.scope.column.as_ref().map_or(0, |(column, _)| *column);
+                Ok(values[column % values.len()].clone())
+            }
             Some(Role::Reducer(..)) => self.reducer(expr, want),
             None => self.unindexed(expr, want).map(|value| value.called(expr)),
         }
@@ -86,13 +99,25 @@ impl<'a> Checker<'a, '_> {
                 return self.function_of(*function, &[inner], want, expr.place);
             }
             ExprKind::Chain(first, links) => return self.chain(first, links, want),
-            ExprKind::Cast(inner, to) => return self.cast(inner, to),
+            ExprKind::Cast(inner, to) => return self.cast(inner, to, want),
             ExprKind::If(arms, otherwise) => return self.select(arms, otherwise, want),
             ExprKind::Call(call) => return self.call(call, expr, want),
             ExprKind::Number(number, suffix) => self.number(*number, *suffix, want, expr.place)?,
-            ExprKind::Name(name) if self.is_adaptable(name) => {
-                let node = self.name(name, want)?;
-                return self.adapted(Value::of(expr, node), want);
+            ExprKind::Name(name) if self.locals.has(&name.text) => {
+                let value = self.local(name, expr).and_then(|tree| self.tensor(tree))?;
+                return match (self.is_counter(name), self.is_adaptable(name)) {
+                    (true, _) => self.converted(value, want.number_or(DType::I64)),
+                    (_, true) => self.adapted(value, want),
+                    _ => Ok(value),
+                };
+            }
+            ExprKind::Field(..)
+            | ExprKind::Subscripted(..)
+            | ExprKind::Record(_)
+            | ExprKind::Repeat(..) => {
+                return self
+                    .tree(expr, &Wants::default())
+                    .and_then(|tree| self.tensor(tree));
             }
             ExprKind::Name(name) => self.name(name, want)?,
             ExprKind::Path(path) | ExprKind::Const(path) => self.const_value(path, want),
@@ -112,9 +137,7 @@ impl<'a> Checker<'a, '_> {
 
     fn name(&mut self, name: &Name, want: &Want) -> Result<NodeId> {
         let place = name.span().into();
-        if let Some(tensor) = self.tensors.get(name.text.as_str()) {
-            *tensor
-        } else if let Some(extent) = self.dimension(&name.text) {
+        if let Some(extent) = self.dimension(&name.text) {
             let elem = want.number_or(DType::I64);
             self.build(&[], place, |builder, _| {
                 builder.apply(Op::Size { elem, extent }, &[])
@@ -131,8 +154,8 @@ impl<'a> Checker<'a, '_> {
         let operands = links.iter().map(|link| &link.operand);
         let exprs: Vec<_> = std::iter::once(first).chain(operands).collect();
         let want = match links[0].operator {
-            Operator::Map(Function::And | Function::Or) => Want::elem(Some(DType::Bool.into())),
-            operator if operator.precedence() == Operator::COMPARISON => Want::default(),
+            Operator::Map(Function::And | Function::Or) => want.with(Some(DType::Bool.into())),
+            operator if operator.precedence() == Operator::COMPARISON => want.with(None),
             _ if has_matmul(links) => Want::elem(want.elem.clone()),
             _ => want.clone(),
         };
@@ -169,14 +192,14 @@ impl<'a> Checker<'a, '_> {
         })
     }
 
-    fn cast(&mut self, inner: &'a Expr, to: &ElemExpr) -> Result<Value> {
+    fn cast(&mut self, inner: &'a Expr, to: &ElemExpr, want: &Want) -> Result<Value> {
         let to = self.elem(to);
         // Only rustc knows whether a const is an integer, and `EPS as f32` must work either way.
         let takes_target = match &inner.kind {
             ExprKind::Call(call) => matches!(self.builtin(call), Some(Builtin::Fill(_))),
             _ => self.is_const(inner),
         };
-        let want = Want::elem(if takes_target {
+        let want = want.with(if takes_target {
             Some(to.clone()?)
         } else {
             None
@@ -196,7 +219,7 @@ impl<'a> Checker<'a, '_> {
         otherwise: &'a Expr,
         want: &Want,
     ) -> Result<Value> {
-        let truth = Want::elem(Some(DType::Bool.into()));
+        let truth = want.with(Some(DType::Bool.into()));
         let tests = all(arms.iter().map(|(test, _)| self.value(test, &truth)));
         let exprs: Vec<_> = arms
             .iter()
@@ -224,18 +247,11 @@ impl<'a> Checker<'a, '_> {
         if let Some(builtin) = self.builtin(call) {
             return self.call_builtin(builtin, call, expr, want);
         }
-        let mut results = self.inside_call(call, expr, want)?;
-        if results.len() == 1 {
-            return Ok(results.remove(0));
+        if let Some(total) = self.total(call, expr) {
+            return total;
         }
-        let message = format!(
-            "`{}` returns {} tensors, but one is expected here\n\
-             help: name each of them, as in `let (a, b) = {};`",
-            call.callee.text,
-            results.len(),
-            brief(expr)
-        );
-        self.errors.fail(expr.place, message)
+        let result = self.single_result(call, expr, &want.clone().into())?;
+        self.tensor(result)
     }
 
     /// Applies an elementwise function to expressions.

@@ -102,7 +102,10 @@ impl Emitter<'_> {
         for (position, (ty, place)) in call.arguments.iter().enumerate() {
             let name = format_ident!("__argument{position}", span = place.last);
             let (elem, shape) = types(ty);
-            bindings.push(quote!(let #name = site.argument::<#elem, #shape>(#position)?;));
+            bindings.push(match call.sizes.iter().position(|&size| size == position) {
+                Some(size) => quote!(let #name = site.number::<#elem>(#position, #size)?;),
+                None => quote!(let #name = site.argument::<#elem, #shape>(#position)?;),
+            });
             arguments.push(quote_spanned!(place.first=> &#name));
         }
         let (mut names, mut results) = (Vec::new(), Vec::new());

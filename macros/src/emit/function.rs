@@ -1,142 +1,53 @@
 //! A `fn` item: a Rust function over handles, a struct that runs it, and its prepared form.
-//!
-//! All of them give each axis of each argument a type parameter. The first axis that is a bare
-//! dimension defines it, and every other must `Fits` what the signature says, if types can say it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use proc_macro2::TokenStream;
+use quote::quote;
 
-use eingraph_ir::{Symbol, Type};
-use proc_macro2::{Ident, Literal, TokenStream};
-use quote::{format_ident, quote};
-
+use super::arguments::{Arguments, Axes, Way};
 use super::{Emitter, hidden};
-use crate::check::Signature;
+use crate::check::{Port, Signature, TreeType};
 use crate::print::commas;
 
-/// The highest rank that `ndarray` has a type for.
-const MAX_STATIC_RANK: usize = 6;
-
-/// Type parameters for the axes of a list of arguments.
-#[derive(Clone)]
-struct Axes<'a> {
-    emitter: &'a Emitter<'a>,
-    /// Names that a new parameter must avoid.
-    taken: BTreeSet<String>,
-    dimensions: BTreeMap<Symbol, Ident>,
-    /// Each parameter, and what it must fit.
-    generics: Vec<(Ident, Option<TokenStream>)>,
-}
-
-impl Axes<'_> {
-    fn fresh(&mut self, wanted: &str) -> Ident {
-        super::fresh(wanted, &mut self.taken)
-    }
-
-    /// The shape of an argument called `name`.
-    fn shape(&mut self, name: &str, ty: &Type) -> TokenStream {
-        let mut axes = Vec::new();
-        for (axis, extent) in ty.shape.iter().enumerate() {
-            let fixed = self.emitter.fixed_extent(extent);
-            let dimension = extent.as_symbol().filter(|_| fixed.is_none());
-            let first = dimension.and_then(|symbol| self.dimensions.get(symbol));
-            let fits = fixed.or(first.map(|first| quote!(#first)));
-            let generic = match dimension.filter(|_| fits.is_none()) {
-                Some(symbol) => {
-                    let generic = self.fresh(&symbol.name);
-                    self.dimensions.insert(symbol.clone(), generic.clone());
-                    generic
-                }
-                None => self.fresh(&format!("{}{axis}", name.to_ascii_uppercase())),
-            };
-            axes.push(generic.clone());
-            self.generics.push((generic, fits));
-        }
-        quote!((#(#axes,)*))
-    }
-
-    fn declarations(&self) -> TokenStream {
-        let root = self.emitter.root;
-        let generics = self.generics.iter().map(|(name, fits)| {
-            let fits = fits.iter();
-            quote!(#name: #root::ExtentType #(+ #root::Fits<#fits>)*)
-        });
-        quote!(#(#generics,)*)
-    }
-}
-
-/// The arguments of a generated function.
-#[derive(Clone)]
-struct Arguments<'a> {
-    axes: Axes<'a>,
-    names: Vec<Ident>,
-    types: Vec<(TokenStream, Literal, TokenStream)>,
-}
-
-impl Arguments<'_> {
-    fn push(&mut self, name: &str, ty: &Type) {
-        // Lower case, so that no const in scope turns the name into a pattern.
-        let ident = self.axes.fresh(&name.to_ascii_lowercase());
-        let shape = self.axes.shape(name, ty);
-        let elem = self.axes.emitter.elem(&ty.elem);
-        self.names.push(ident);
-        self.types
-            .push((elem, Literal::usize_unsuffixed(ty.rank()), shape));
-    }
-
-    /// The arguments from `start` on, each as any value that implements `bound`.
-    fn arrays(&self, start: usize, bound: &TokenStream) -> TokenStream {
-        let each = self.names.iter().zip(&self.types).skip(start);
-        let each = each.map(
-            |(name, (elem, rank, shape))| quote!(#name: impl #bound<#elem, #rank, Shape = #shape>),
-        );
-        quote!(#(#each,)*)
-    }
+fn parameters<'s>(signature: &'s Signature<'_>) -> impl Iterator<Item = (String, &'s Port)> {
+    (signature.parameters.iter()).map(|(name, port)| (name.text.clone(), port))
 }
 
 impl Emitter<'_> {
     pub(super) fn function(&self, signature: &Signature<'_>) -> TokenStream {
-        let elems = self
-            .unit
-            .table
-            .elems
-            .iter()
-            .map(|param| param.name.to_string());
-        let mut arguments = Arguments {
-            axes: Axes {
-                emitter: self,
-                taken: elems.collect(),
-                dimensions: BTreeMap::new(),
-                generics: Vec::new(),
-            },
-            names: Vec::new(),
-            types: Vec::new(),
-        };
-        for (name, ty) in &signature.parameters {
-            arguments.push(&name.text, ty);
-        }
-        let mut tokens = self.over_handles(signature, &arguments);
-        tokens.extend(self.over_arrays(signature, &arguments));
+        let mut tokens = self.over_handles(signature);
+        tokens.extend(self.over_arrays(signature));
         tokens
     }
 
-    fn over_handles(&self, signature: &Signature<'_>, arguments: &Arguments<'_>) -> TokenStream {
+    fn over_handles(&self, signature: &Signature<'_>) -> TokenStream {
         let (root, item) = (self.root, self.unit.item);
         let (name, visibility) = (&item.name.ident, &item.prefix.visibility);
         let (attributes, builder, (_, elems)) =
             (self.own_attributes(), self.builder(), self.elem_generics());
-        let (axes, names) = (arguments.axes.declarations(), &arguments.names);
-        let handles = arguments
-            .types
-            .iter()
-            .map(|(elem, _, shape)| quote!(&#root::Tensor<#elem, #shape>));
+        let mut axes = Axes::new(self);
+        let arguments = Arguments::new(&mut axes, Way::Handle, parameters(signature));
         let result = one_or_tuple(signature, |ty| {
-            let elem = self.elem(&ty.elem);
-            let shape = self.shape(ty, &|symbol| {
-                arguments.axes.dimensions.get(symbol).map(|d| quote!(#d))
-            });
-            quote!(#root::Tensor<#elem, #shape>)
+            self.tree(ty, &mut |ty| {
+                let elem = self.elem(&ty.elem);
+                let shape = self.shape(ty, &|symbol| {
+                    axes.dimensions.get(symbol).map(|d| quote!(#d))
+                });
+                quote!(#root::Tensor<#elem, #shape>)
+            })
         });
         let take = self.take(signature, &quote!(Tensors), |_| quote!(take));
+        let (axes, handles, sizes) = (
+            axes.declarations(),
+            &arguments.declarations,
+            &arguments.sizes,
+        );
+        let call = if arguments.has_records || !sizes.is_empty() {
+            let leaves = arguments.leaves(root);
+            quote!(call_with(#builder, #leaves, &[#(::core::convert::Into::into(#sizes)),*], #take))
+        } else {
+            let array = arguments.array();
+            quote!(call(#builder, &#array, #take))
+        };
         let summary = self.summary(signature);
         quote! {
             #attributes
@@ -149,13 +60,13 @@ impl Emitter<'_> {
             ///
             /// If the arguments are from different graphs, or their extents don't fit in a way that
             /// their types could not show. The graph is then as it was.
-            #visibility fn #name<#(#elems,)* #axes>(#(#names: #handles),*) -> #root::Result<#result> {
-                #root::__private::call(#builder, &[#(#names),*], #take)
+            #visibility fn #name<#(#elems,)* #axes>(#handles) -> #root::Result<#result> {
+                #root::__private::#call
             }
         }
     }
 
-    fn over_arrays(&self, signature: &Signature<'_>, arguments: &Arguments<'_>) -> TokenStream {
+    fn over_arrays(&self, signature: &Signature<'_>) -> TokenStream {
         let (root, item) = (self.root, self.unit.item);
         let (name, visibility) = (&item.name.ident, &item.prefix.visibility);
         let (common, docs) = (
@@ -169,23 +80,24 @@ impl Emitter<'_> {
             all => quote!((#(#all,)*)),
         };
 
-        let mut with_outputs = arguments.clone();
-        for (position, ty) in signature.results.iter().enumerate() {
-            let suffix = if signature.is_tuple {
-                position.to_string()
-            } else {
-                String::new()
-            };
-            with_outputs.push(&format!("out{suffix}"), ty);
-        }
-        let (names, outputs) = with_outputs.names.split_at(arguments.names.len());
-        let feeds = arguments.arrays(0, &quote!(#root::Feed));
-        let destinations = with_outputs.arrays(names.len(), &quote!(#root::Destination));
-        let (axes, all_axes) = (
-            arguments.axes.declarations(),
-            with_outputs.axes.declarations(),
+        let mut axes = Axes::new(self);
+        let inputs = Arguments::new(&mut axes, Way::Feed, parameters(signature));
+        let (mut all_axes, axes) = (axes.clone(), axes.declarations());
+        let ports: Vec<_> = signature.results.iter().cloned().map(Port::Value).collect();
+        let named = ports
+            .iter()
+            .enumerate()
+            .map(|(position, port)| match signature.is_tuple {
+                true => (format!("out{position}"), port),
+                false => ("out".to_owned(), port),
+            });
+        let outputs = Arguments::new(&mut all_axes, Way::Destination, named);
+        let (feeds, destinations, all_axes) = (
+            &inputs.declarations,
+            &outputs.declarations,
+            all_axes.declarations(),
         );
-        let result = one_or_tuple(signature, |ty| self.array(ty));
+        let result = one_or_tuple(signature, |ty| self.tree(ty, &mut |ty| self.array(ty)));
         let take = self.take(signature, &quote!(Arrays), |ty| {
             let (elem, axes) = (
                 self.elem(&ty.elem),
@@ -193,8 +105,29 @@ impl Emitter<'_> {
             );
             quote!(take::<#elem, (#(#axes,)*)>)
         });
-        let erased = quote!([#(#root::__private::feed(#names)),*]);
-        let erased_outputs = quote!([#(#root::__private::destination(#outputs)),*]);
+        let ([run, run_into, plan], [erased, erased_outputs]) =
+            match inputs.has_records || outputs.has_records {
+                true => (
+                    [quote!(run_with), quote!(run_into_with), quote!(plan_with)],
+                    [&inputs, &outputs].map(|all| all.leaves(root)),
+                ),
+                false => (
+                    [quote!(run), quote!(run_into), quote!(plan)],
+                    [&inputs, &outputs].map(Arguments::array),
+                ),
+            };
+        let mut taken = ["config".to_owned()].into();
+        let counted = &self.unit.table.passed;
+        let counts: Vec<_> = counted
+            .iter()
+            .map(|symbol| super::fresh(&symbol.name.to_ascii_lowercase(), &mut taken))
+            .collect();
+        let count_docs = counted.iter().map(|symbol| {
+            format!(
+                "\n It takes the dimension `{}`, which counts the entries of an array.",
+                symbol.name
+            )
+        });
         let runners = hidden(&item.name, "runners");
         let dtypes = quote!(&[#(#root::DType::of::<#elems>()),*]);
         quote! {
@@ -216,7 +149,7 @@ impl Emitter<'_> {
                 /// Before any work starts, if an extent does not fit the signature or memory is
                 /// short. During the run, if integer arithmetic has no result.
                 #visibility fn run<#(#bounded,)* #axes>(#feeds) -> #root::Result<#result> {
-                    #runners.run(#builder, #dtypes, #erased, #take)
+                    #runners.#run(#builder, #dtypes, #erased, #take)
                 }
 
                 /// Computes the result into the last arguments, one for each tensor returned.
@@ -225,17 +158,18 @@ impl Emitter<'_> {
                 ///
                 /// As for [`run`](Self::run), and if a destination has another shape than its result.
                 #visibility fn run_into<#(#bounded,)* #all_axes>(#feeds #destinations) -> #root::Result<()> {
-                    #runners.run_into(#builder, #dtypes, #erased, #erased_outputs)
+                    #runners.#run_into(#builder, #dtypes, #erased, #erased_outputs)
                 }
 
                 /// The function with settings, plans and buffers of its own.
+                #(#[doc = #count_docs])*
                 ///
                 /// # Errors
                 ///
                 /// If a call into another block refuses its arguments or returns another shape
                 /// than is stated.
-                #visibility fn prepare<#(#bounded),*>(config: &#root::Config) -> #root::Result<#root::Prepared<Self, #key>> {
-                    #root::__private::prepare(#builder, config)
+                #visibility fn prepare<#(#bounded),*>(config: &#root::Config #(, #counts: ::core::primitive::usize)*) -> #root::Result<#root::Prepared<Self, #key>> {
+                    #root::__private::prepare(#builder, config, &[#(#counts),*])
                 }
             }
 
@@ -260,15 +194,15 @@ impl Emitter<'_> {
             #[doc(hidden)]
             impl<#(#bounded),*> #prepared<#(#elems),*> {
                 #visibility fn run<#axes>(&self, #feeds) -> #root::Result<#result> {
-                    self.0.run(#erased, #take)
+                    self.0.#run(#erased, #take)
                 }
 
                 #visibility fn run_into<#all_axes>(&self, #feeds #destinations) -> #root::Result<()> {
-                    self.0.run_into(#erased, #erased_outputs)
+                    self.0.#run_into(#erased, #erased_outputs)
                 }
 
                 #visibility fn plan<#axes>(&self, #feeds) -> #root::Result<#root::Plan> {
-                    self.0.plan(#erased)
+                    self.0.#plan(#erased)
                 }
             }
         }
@@ -279,32 +213,25 @@ impl Emitter<'_> {
         &self,
         signature: &Signature<'_>,
         source: &TokenStream,
-        method: impl Fn(&Type) -> TokenStream,
+        method: impl Fn(&eingraph_ir::Type) -> TokenStream,
     ) -> TokenStream {
-        let (root, methods) = (self.root, signature.results.iter().map(method));
+        let methods = signature
+            .results
+            .iter()
+            .map(|ty| ty.tensor().map_or(quote!(record), &method));
+        let root = self.root;
         match signature.is_tuple {
             true => quote!(|results| (#(results.#methods(),)*)),
             false => quote!(#(#root::__private::#source::#methods)*),
         }
     }
 
-    /// What a result is returned as.
-    fn array(&self, ty: &Type) -> TokenStream {
-        let (root, elem) = (self.root, self.elem(&ty.elem));
-        let array = match ty.rank() {
-            0 => return elem,
-            rank @ ..=MAX_STATIC_RANK => format_ident!("Array{rank}"),
-            _ => format_ident!("ArrayD"),
-        };
-        quote!(#root::ndarray::#array<#elem>)
-    }
-
     /// The signature as the block writes it, for the docs.
     fn summary(&self, signature: &Signature<'_>) -> String {
-        let parameters = signature
-            .parameters
-            .iter()
-            .map(|(name, ty)| format!("{name}: {ty}"));
+        let parameters = signature.parameters.iter().map(|(name, port)| match port {
+            Port::Value(ty) => format!("{name}: {ty}"),
+            Port::Size(_) => format!("{name}: usize"),
+        });
         let results = commas(&signature.results);
         let results = if signature.is_tuple {
             format!("({results})")
@@ -319,7 +246,7 @@ impl Emitter<'_> {
     }
 }
 
-fn one_or_tuple(signature: &Signature<'_>, each: impl Fn(&Type) -> TokenStream) -> TokenStream {
+fn one_or_tuple(signature: &Signature<'_>, each: impl Fn(&TreeType) -> TokenStream) -> TokenStream {
     let parts = signature.results.iter().map(each);
     match signature.is_tuple {
         true => quote!((#(#parts,)*)),

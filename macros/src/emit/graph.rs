@@ -18,6 +18,10 @@ impl Emitter<'_> {
         );
         let declarations = fields.iter().map(|field| self.field(field));
         let names = fields.iter().map(|field| &field.name.ident);
+        let takes = fields.iter().map(|field| match field.ty.tensor() {
+            Some(_) => quote!(take),
+            None => quote!(record),
+        });
         let written = self.attributes(&["derive"]).to_string();
         let clone = (!written.contains("Clone")).then(|| quote!(#[derive(::core::clone::Clone)]));
         let debug = (!written.contains("Debug")).then(|| self.debug(fields));
@@ -74,7 +78,7 @@ impl Emitter<'_> {
                 /// in, or a call into another block does not fit. The graph is then as it was.
                 #visibility fn new_in(graph: &#root::Graph, #parameters) -> #root::Result<Self> {
                     #root::__private::instance(#builder, graph, &[#(#sizes),*], |_fields| {
-                        Self { #(#names: _fields.take(),)* }
+                        Self { #(#names: _fields.#takes(),)* }
                     })
                 }
             }
@@ -85,14 +89,17 @@ impl Emitter<'_> {
     fn debug(&self, fields: &[Field<'_>]) -> TokenStream {
         let (root, common) = (self.root, self.common_attributes());
         let Name { ident, text } = &self.unit.item.name;
-        let idents = fields.iter().map(|field| &field.name.ident);
+        let values = fields.iter().map(|field| {
+            let (ident, erased) = (&field.name.ident, field.ty.tensor().map(|_| quote!(*)));
+            quote!(&#erased self.#ident)
+        });
         let texts = fields.iter().map(|field| &field.name.text);
         quote! {
             #common
             impl ::core::fmt::Debug for #ident {
                 #[inline]
                 fn fmt(&self, __f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
-                    #root::__private::debug(__f, #text, &[#(#texts),*], &[#(&self.#idents),*])
+                    #root::__private::debug(__f, #text, &[#(#texts),*], &[#(#values),*])
                 }
             }
         }
@@ -107,7 +114,10 @@ impl Emitter<'_> {
             kind,
         }: &Field<'_>,
     ) -> TokenStream {
-        let (root, elem, shape) = (self.root, self.elem(&ty.elem), self.marked_shape(ty));
+        let handles = self.tree(ty, &mut |ty| {
+            let (root, elem, shape) = (self.root, self.elem(&ty.elem), self.marked_shape(ty));
+            quote!(#root::Tensor<#elem, #shape>)
+        });
         let attributes = prefix.attributes.iter().map(|attribute| &attribute.tokens);
         let visibility = match prefix.visibility.is_empty() {
             true => &self.unit.item.prefix.visibility,
@@ -123,7 +133,7 @@ impl Emitter<'_> {
         quote! {
             #(#attributes)*
             #[doc = #summary]
-            #visibility #name: #root::Tensor<#elem, #shape>
+            #visibility #name: #handles
         }
     }
 }

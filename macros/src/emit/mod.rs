@@ -3,9 +3,11 @@
 //! Each item becomes a hidden type that holds its table, and the public names that lead there.
 //! The code is short calls through absolute paths, and its size does not grow with the body.
 
+mod arguments;
 mod definition;
 mod function;
 mod graph;
+mod record;
 mod types;
 
 use std::cell::RefCell;
@@ -25,6 +27,7 @@ struct Emitter<'a> {
     /// The path of the `eingraph` crate.
     root: &'a TokenStream,
     consts: &'a [RustConst],
+    units: &'a [Unit<'a>],
     unit: &'a Unit<'a>,
     dims: Vec<(&'a Prefix, &'a Name)>,
     mentioned: RefCell<types::Mentioned>,
@@ -39,6 +42,7 @@ pub(crate) fn emit(checked: &Checked<'_>, errors: &Errors, root: TokenStream) ->
         let emitter = Emitter {
             root: &root,
             consts: &checked.consts,
+            units: &checked.units,
             unit,
             dims: unit.item.dims(),
             mentioned: RefCell::default(),
@@ -47,6 +51,7 @@ pub(crate) fn emit(checked: &Checked<'_>, errors: &Errors, root: TokenStream) ->
         tokens.extend(match &unit.interface {
             Ok(Interface::Fn(signature)) => emitter.function(signature),
             Ok(Interface::Graph(fields)) => emitter.graph(fields),
+            Ok(Interface::Struct(ty)) => emitter.record(ty),
             Err(_) => errors
                 .list
                 .iter()

@@ -2,11 +2,16 @@
 
 use std::collections::BTreeMap;
 
+use eingraph_ir::table::Form;
 use eingraph_ir::{Atom, Elem, Extent, Param, Symbol, SymbolKind, Type};
 use proc_macro2::{Ident, Literal, Span, TokenStream};
-use quote::quote;
+use quote::{format_ident, quote};
 
 use super::{Emitter, hidden};
+use crate::check::TreeType;
+
+/// The highest rank that `ndarray` has a type for.
+const MAX_STATIC_RANK: usize = 6;
 
 /// The hidden types that an item's code has mentioned so far.
 #[derive(Default)]
@@ -50,7 +55,8 @@ impl Emitter<'_> {
     pub(super) fn generic(&self, name: &str) -> TokenStream {
         let bracketed = self.unit.item.generics.iter().flatten();
         let dims = self.dims.iter().map(|(_, name)| *name);
-        let mut declared = bracketed.map(|generic| &generic.name).chain(dims);
+        let declared = bracketed.map(|generic| &generic.name).chain(dims);
+        let mut declared = declared.chain(self.unit.item.sizes());
         let ident = declared
             .find(|known| known.text == name)
             .map(|known| &known.ident);
@@ -84,6 +90,47 @@ impl Emitter<'_> {
                 quote!(<#name as #root::Element>::Real)
             }
         }
+    }
+
+    /// A record as its struct, an array as a `Vec`, and each tensor as what `leaf` gives.
+    pub(super) fn tree(
+        &self,
+        ty: &TreeType,
+        leaf: &mut dyn FnMut(&Type) -> TokenStream,
+    ) -> TokenStream {
+        let mut columns = ty.columns.iter();
+        self.nested(&ty.form, &mut || {
+            columns.next().map(&mut *leaf).unwrap_or_default()
+        })
+    }
+
+    pub(super) fn nested(&self, form: &Form, leaf: &mut dyn FnMut() -> TokenStream) -> TokenStream {
+        match form {
+            Form::Tensor => leaf(),
+            Form::Record(name, members) => {
+                let mut names = self.units.iter().map(|unit| &unit.item.name);
+                let name = names
+                    .find(|known| *known.text == **name)
+                    .map(|known| &known.ident);
+                let fields = members.iter().map(|member| self.nested(&member.form, leaf));
+                quote!(#name<#(#fields),*>)
+            }
+            Form::Array(_, entry) => {
+                let entry = self.nested(entry, leaf);
+                quote!(::std::vec::Vec<#entry>)
+            }
+        }
+    }
+
+    /// What a tensor is fetched as.
+    pub(super) fn array(&self, ty: &Type) -> TokenStream {
+        let (root, elem) = (self.root, self.elem(&ty.elem));
+        let array = match ty.rank() {
+            0 => return elem,
+            rank @ ..=MAX_STATIC_RANK => format_ident!("Array{rank}"),
+            _ => format_ident!("ArrayD"),
+        };
+        quote!(#root::ndarray::#array<#elem>)
     }
 
     /// `Const<N>` for an extent without dimensions.

@@ -25,6 +25,8 @@ pub(super) struct Cursor<'e> {
     /// Where an error about a missing token goes.
     end: Span,
     depth: usize,
+    /// Whether this is the head of an `if` or a `for`, where a `{` after a name opens the block.
+    pub is_head: bool,
     pub errors: &'e mut Errors,
 }
 
@@ -41,6 +43,7 @@ impl<'e> Cursor<'e> {
             position: 0,
             end,
             depth: 0,
+            is_head: false,
             errors,
         }
     }

@@ -35,7 +35,15 @@ impl Cursor<'_> {
         self.operators_from(0)
     }
 
-    fn operators_from(&mut self, lowest: u8) -> Result<Expr> {
+    /// The expression before the block of an `if` or a `for`.
+    pub(super) fn head(&mut self) -> Result<Expr> {
+        let outer = std::mem::replace(&mut self.is_head, true);
+        let expr = self.expr();
+        self.is_head = outer;
+        expr
+    }
+
+    pub(super) fn operators_from(&mut self, lowest: u8) -> Result<Expr> {
         let start = self.span();
         let mut left = self.cast()?;
         while let Some((_, operator)) = self.operator()? {
@@ -132,25 +140,37 @@ impl Cursor<'_> {
     }
 
     fn postfix(&mut self) -> Result<Expr> {
-        let start = self.span();
-        let mut expr = self.primary()?;
-        if let Some(brackets) = self.eat_group(Delimiter::Bracket) {
-            let subscripts = self.list(&brackets, |inner| inner.subscript())?;
-            expr = self.finish(start, ExprKind::Subscripted(Box::new(expr), subscripts));
-        }
-        if self.sees_group(0, Delimiter::Bracket) {
-            let message = "subscripts go in one pair of brackets\nhelp: write `x[i, j]`";
-            return self.errors.fail(self.span(), message);
-        }
-        if self.sees(".") && !self.sees("..") {
-            let message = "a tensor has no methods or fields, and records are not supported yet\n\
-                           help: functions are called as in `transpose(x)` and `sum[i](x[i])`";
-            return self.errors.fail(self.span(), message);
-        }
-        Ok(expr)
+        let primary = self.primary()?;
+        self.suffixes(primary, |inner| inner.subscript())
     }
 
-    fn subscript(&mut self) -> Result<Expr> {
+    /// `expr` with the fields and subscripts that follow it.
+    pub(super) fn suffixes(
+        &mut self,
+        expr: Expr,
+        subscript: fn(&mut Cursor<'_>) -> Result<Expr>,
+    ) -> Result<Expr> {
+        let (start, dot) = (expr.place.first, self.span());
+        let kind = if let Some(brackets) = self.eat_group(Delimiter::Bracket) {
+            ExprKind::Subscripted(expr.into(), self.list(&brackets, subscript)?)
+        } else if !self.sees("..") && self.eat(".") {
+            if self.sees_group(1, Delimiter::Parenthesis) {
+                let message = "a tensor has no methods\n\
+                               help: functions are called as in `transpose(x)` and `sum[i](x[i])`";
+                return self.errors.fail(dot, message);
+            }
+            ExprKind::Field(expr.into(), self.name("the name of a field")?)
+        } else {
+            return Ok(expr);
+        };
+        let expr = self.finish(start, kind);
+        if !self.sees(".") && !self.sees_group(0, Delimiter::Bracket) {
+            return Ok(expr);
+        }
+        self.deeper(|cursor| cursor.suffixes(expr, subscript))
+    }
+
+    pub(super) fn subscript(&mut self) -> Result<Expr> {
         let start = self.span();
         if self.eat("...") {
             return Ok(self.finish(start, ExprKind::Rest));
@@ -197,7 +217,24 @@ impl Cursor<'_> {
 
     fn bracketed(&mut self, group: &Group) -> Result<ExprKind> {
         match group.delimiter() {
-            Delimiter::Bracket => Ok(ExprKind::List(self.list(group, |inner| inner.expr())?)),
+            Delimiter::Bracket => {
+                let (mut count, mut length) = (0, None);
+                let mut items = self.list(group, |inner| {
+                    if length.is_some() {
+                        return inner.expected("`]`");
+                    }
+                    let item = inner.expr()?;
+                    count += 1;
+                    length = (count == 1 && inner.eat(";"))
+                        .then(|| inner.expr())
+                        .transpose()?;
+                    Ok(item)
+                })?;
+                Ok(match length {
+                    Some(length) => ExprKind::Repeat(items.remove(0).into(), length.into()),
+                    None => ExprKind::List(items),
+                })
+            }
             Delimiter::Brace => self.inside(group, |inner| {
                 let path = inner.word(0).is_some() || inner.sees("::");
                 match path.then(|| inner.path()).transpose()? {
@@ -225,7 +262,7 @@ impl Cursor<'_> {
         let start = self.span();
         let mut arms = Vec::new();
         while self.eat_word("if") {
-            arms.push((self.expr()?, self.branch()?));
+            arms.push((self.head()?, self.branch()?));
             if !self.eat_word("else") {
                 let message = "this `if` has no `else`\n\
                                `if` selects between two values, so it needs both";
@@ -237,13 +274,25 @@ impl Cursor<'_> {
 
     fn branch(&mut self) -> Result<Expr> {
         let braces = self.group(Delimiter::Brace, "`{`")?;
-        self.inside(&braces, |inner| inner.expr())
+        self.inside(&braces, |inner| {
+            if !inner.sees_assignment() && inner.word(0) != Some("let") {
+                return inner.expr();
+            }
+            let message = "`if` selects between two values, so a branch holds no statements\n\
+                           help: write it as in `x = if test { y } else { x };`";
+            inner.errors.fail(inner.span(), message)
+        })
     }
 
     /// A name or a path, with the brackets and parentheses that make it a reducer or a call.
     fn named(&mut self) -> Result<ExprKind> {
         let is_simple = !self.sees_at(1, "::") && !self.sees_group(1, Delimiter::Parenthesis);
         if let Some(name) = is_simple.then(|| self.eat_name()).flatten() {
+            if !self.is_head
+                && let Some(braces) = self.eat_group(Delimiter::Brace)
+            {
+                return self.record(name, &braces);
+            }
             if !self.sees_group(0, Delimiter::Bracket)
                 || !self.sees_group(1, Delimiter::Parenthesis)
             {
@@ -343,7 +392,7 @@ impl Cursor<'_> {
         parsed.map_err(|message| self.errors.report(span, message))
     }
 
-    fn finish(&self, start: Span, kind: ExprKind) -> Expr {
+    pub(super) fn finish(&self, start: Span, kind: ExprKind) -> Expr {
         let place: Place = self.place_from(start);
         Expr { kind, place }
     }

@@ -2,7 +2,10 @@
 
 mod cursor;
 mod expr;
+mod mutation;
+mod record;
 mod statement;
+mod types;
 
 use proc_macro2::{Delimiter, Span, TokenStream, TokenTree};
 
@@ -42,25 +45,22 @@ impl Cursor<'_> {
             Some(keyword @ ("fn" | "graph" | "struct")) => keyword.to_owned(),
             Some(keyword @ ("const" | "use" | "static" | "type" | "mod" | "impl")) => {
                 let message = format!(
-                    "a block holds `fn` and `graph` items\n\
+                    "a block holds `fn`, `graph` and `struct` items\n\
                      help: move this `{keyword}` out of `graph!`; the block still sees it"
                 );
                 self.advance(1);
                 return self.errors.fail(start, message);
             }
-            _ => return self.expected("`fn` or `graph`"),
+            _ => return self.expected("`fn`, `graph` or `struct`"),
         };
         self.advance(1);
         let name = self.name("a name")?;
         if name.text == "_" {
             return self.errors.fail(name.span(), "expected a name, found `_`");
         }
-        let mut generics = match keyword.as_str() {
-            "struct" => Err(self.errors.unsupported(start, "records are")),
-            _ => self.generics(),
-        };
+        let mut generics = self.generics();
         let mut header = generics.as_ref().map(drop).map_err(|reported| *reported);
-        let kind = if keyword == "fn" {
+        let mut kind = if keyword == "fn" {
             self.signature(&mut header)
         } else {
             ItemKind::Graph
@@ -76,6 +76,15 @@ impl Cursor<'_> {
         }
         self.skip_to(Delimiter::Brace);
         let body = match (self.eat_group(Delimiter::Brace), header) {
+            (Some(braces), _) if generics.is_ok() && keyword == "struct" => {
+                let members = self.list(&braces, |inner| {
+                    Ok(inner.or_skip("`,` or `}`", |inner| inner.member()))
+                });
+                members.map(|members| {
+                    kind = ItemKind::Struct(members);
+                    Vec::new()
+                })
+            }
             (Some(braces), _) if generics.is_ok() => {
                 self.inside(&braces, |inner| Ok(inner.statements()))
             }
@@ -83,6 +92,9 @@ impl Cursor<'_> {
         };
         if let (ItemKind::Graph, Err(reported)) = (&kind, &body) {
             generics = Err(*reported);
+            if keyword == "struct" {
+                kind = ItemKind::Struct(Vec::new());
+            }
         }
         Ok(Item {
             prefix,
@@ -129,12 +141,20 @@ impl Cursor<'_> {
     }
 
     fn parameter_or_skip(&mut self) -> Result<Parameter> {
-        let mut parameter = self.parameter();
-        if matches!(parameter, Ok(Parameter { ty: Ok(_), .. }))
-            && !self.is_done()
-            && !self.sees(",")
-        {
-            parameter = self.expected("`,` or `)`");
+        let is_mutable = self.eat_word("mut");
+        let parameter = self.or_skip("`,` or `)`", Self::parameter)?;
+        Ok(Parameter {
+            is_mutable,
+            ..parameter
+        })
+    }
+
+    /// Parses one entry of a list, and moves to its end whatever is wrong with it.
+    fn or_skip<T>(&mut self, expected: &str, entry: fn(&mut Self) -> Result<T>) -> Result<T> {
+        let mistakes = self.errors.list.len();
+        let mut parsed = entry(self);
+        if self.errors.list.len() == mistakes && !self.is_done() && !self.sees(",") {
+            parsed = self.expected(expected);
         }
         // The commas of `Linear<I, O>` don't end a parameter.
         let mut angles = 0_usize;
@@ -142,7 +162,7 @@ impl Cursor<'_> {
             angles = (angles + usize::from(self.sees("<"))).saturating_sub(self.sees(">").into());
             self.advance(1);
         }
-        parameter
+        parsed
     }
 
     fn generics(&mut self) -> Result<Vec<Generic>> {

@@ -1,10 +1,10 @@
-//! The statements of a body, and types. After a mistake, parsing resumes at the next statement.
+//! The statements of a body. After a mistake, parsing resumes at the next statement.
 
 use proc_macro2::Delimiter;
 
 use super::cursor::Cursor;
 use crate::ast::{
-    After, Annotation, Expr, ExprKind, Let, Name, Parameter, Pattern, Prefix, Statement, TypeExpr,
+    After, Annotation, Expr, ExprKind, Let, Name, Parameter, Pattern, Prefix, Statement,
 };
 use crate::errors::Result;
 
@@ -29,7 +29,7 @@ impl Cursor<'_> {
     }
 
     fn sees_statement(&self) -> bool {
-        matches!(self.word(0), Some("let" | "pub"))
+        matches!(self.word(0), Some("let" | "pub" | "for"))
             || ["input", "var", "dim"]
                 .iter()
                 .any(|word| self.declares(word))
@@ -71,6 +71,10 @@ impl Cursor<'_> {
             out.push(Statement::Input(prefix, input));
         } else if self.declares("var") {
             self.advance(1);
+            if self.eat_word("mut") {
+                let message = "a `var` needs no `mut`, and changes by `assign`";
+                self.errors.report(self.previous(), message);
+            }
             out.push(self.variable(prefix, names)?);
         } else if self.declares("dim") {
             self.advance(1);
@@ -78,14 +82,16 @@ impl Cursor<'_> {
         } else if self.sees_after() {
             return self.after().map(|after| out.push(Statement::After(after)));
         } else if matches!(self.word(0), Some("for" | "while" | "loop")) {
-            let reported = self.errors.unsupported(start, "loops are");
-            while !self.is_done() && self.eat_group(Delimiter::Brace).is_none() {
-                self.advance(1);
-            }
-            out.push(Statement::Broken(Vec::new(), reported));
+            let broken = |reported| Statement::Broken(Vec::new(), reported);
+            out.push(self.repetition().map_or_else(broken, Statement::For));
             return Ok(());
+        } else if self.sees_assignment() {
+            out.push(Statement::Assignment(self.assignment()?));
+            if self.is_done() {
+                return Ok(());
+            }
         } else {
-            out.push(self.tail(names)?);
+            out.push(self.tail()?);
             return Ok(());
         }
         // A value that was cut short would only mislead the checker.
@@ -118,14 +124,15 @@ impl Cursor<'_> {
         if self.sees_at(1, "=") || self.sees_group(1, Delimiter::Bracket) {
             return self.binding(prefix, names).map(Statement::Var);
         }
-        let Parameter { name, ty } = self.declaration(names)?;
+        let declared = self.declaration(names)?;
         if !self.eat("=") {
-            return Ok(Statement::UnsetVar(prefix, Parameter { name, ty }));
+            return Ok(Statement::UnsetVar(prefix, declared));
         }
-        let ty = ty?;
+        let ty = declared.ty?;
         Ok(Statement::Var(Let {
             prefix,
-            pattern: Pattern::Name(name),
+            pattern: Pattern::Name(declared.name),
+            mutable: vec![false],
             annotation: Some(Annotation {
                 place: ty.place,
                 types: vec![ty],
@@ -175,22 +182,18 @@ impl Cursor<'_> {
         })
     }
 
-    fn tail(&mut self, names: &mut Vec<Name>) -> Result<Statement> {
+    fn tail(&mut self) -> Result<Statement> {
         let start = self.span();
         if self.word(0) == Some("return") {
             let message =
                 "the result of a `fn` is its last expression\nhelp: remove `return` and the `;`";
             return self.errors.fail(start, message);
         }
-        let after_target = 1 + usize::from(self.sees_group(1, Delimiter::Bracket));
-        let mut assignments = ["=", "+=", "-=", "*=", "/=", ":="].into_iter();
-        if assignments.any(|symbol| self.sees_at(after_target, symbol))
-            && !self.sees_at(after_target, "==")
-        {
-            names.extend(self.eat_name());
-            let message = "assignment is not supported yet\n\
-                           help: define a tensor with `let`, which may reuse a name, \
-                           or change a `var` with `assign`";
+        if let Some(word @ ("break" | "continue")) = self.word(0) {
+            let message = format!(
+                "a loop runs all of its steps, so there is no `{word}`\n\
+                 help: keep a value as it is with `x = if done {{ x }} else {{ … }};`"
+            );
             return self.errors.fail(start, message);
         }
         let value = self.expr()?;
@@ -217,11 +220,8 @@ impl Cursor<'_> {
     }
 
     fn binding(&mut self, prefix: Prefix, names: &mut Vec<Name>) -> Result<Let> {
-        let start = self.span();
-        if self.eat_word("mut") {
-            self.errors.unsupported(start, "`let mut` is");
-        }
-        let pattern = self.pattern(names)?;
+        let mut mutable = Vec::new();
+        let pattern = self.pattern(names, &mut mutable)?;
         let annotation = self.eat(":").then(|| self.annotation()).transpose()?;
         if !self.eat("=") {
             return self.expected("`=`");
@@ -229,91 +229,27 @@ impl Cursor<'_> {
         Ok(Let {
             prefix,
             pattern,
+            mutable,
             annotation,
             value: self.expr()?,
         })
     }
 
-    fn pattern(&mut self, names: &mut Vec<Name>) -> Result<Pattern> {
+    fn pattern(&mut self, names: &mut Vec<Name>, mutable: &mut Vec<bool>) -> Result<Pattern> {
         if let Some(parentheses) = self.eat_group(Delimiter::Parenthesis) {
             self.list(&parentheses, |inner| {
+                mutable.push(inner.eat_word("mut"));
                 names.push(inner.name("a name")?);
                 Ok(())
             })?;
             return Ok(Pattern::Tuple(names.clone(), parentheses.span()));
         }
+        mutable.push(self.eat_word("mut"));
         let name = self.name("a name")?;
         names.push(name.clone());
         Ok(match self.eat_group(Delimiter::Bracket) {
             Some(brackets) => Pattern::Indexed(name, self.list(&brackets, |inner| inner.axis())?),
             None => Pattern::Name(name),
-        })
-    }
-
-    /// `x: f32[B, 784]`.
-    pub(super) fn parameter(&mut self) -> Result<Parameter> {
-        let name = self.name("a name")?;
-        let ty = if self.eat(":") {
-            self.tensor_type()
-        } else {
-            self.expected(&format!("`:` and a type, as in `{name}: f32[N]`"))
-        };
-        Ok(Parameter { name, ty })
-    }
-
-    pub(super) fn annotation(&mut self) -> Result<Annotation> {
-        let start = self.span();
-        let (types, is_tuple) = match self.eat_group(Delimiter::Parenthesis) {
-            Some(parentheses) => {
-                let mut is_tuple = false;
-                let types = self.list(&parentheses, |inner| {
-                    let ty = inner.tensor_type();
-                    is_tuple |= inner.sees(",");
-                    ty
-                })?;
-                if types.is_empty() {
-                    return self.errors.fail(start, "expected at least one tensor type");
-                }
-                (types, is_tuple)
-            }
-            None => (vec![self.tensor_type()?], false),
-        };
-        Ok(Annotation {
-            types,
-            is_tuple,
-            place: self.place_from(start),
-        })
-    }
-
-    fn tensor_type(&mut self) -> Result<TypeExpr> {
-        let start = self.span();
-        if self.word(0).is_none() {
-            return self.expected("a tensor type such as `f32[N, 3]`");
-        }
-        let elem = self.elem()?;
-        let Some(brackets) = self.eat_group(Delimiter::Bracket) else {
-            let name = &elem.name.text;
-            return Err(if name == "usize" {
-                self.errors
-                    .unsupported(start, "dimensions passed from Rust are")
-            } else if name.len() > 1 && name.starts_with(char::is_uppercase) {
-                let message = format!(
-                    "expected a tensor type such as `f32[N, 3]`, found `{name}`\n\
-                     records are not supported yet"
-                );
-                self.errors.report(start, message)
-            } else {
-                let message = format!(
-                    "a type lists its extents in brackets\n\
-                     help: write `{elem}[]` for a scalar, or `{elem}[N, 3]` for a matrix"
-                );
-                self.errors.report(start, message)
-            });
-        };
-        Ok(TypeExpr {
-            elem,
-            extents: self.list(&brackets, |inner| inner.expr())?,
-            place: self.place_from(start),
         })
     }
 }

@@ -32,8 +32,8 @@ pub use error::{Operand, RuleError};
 pub use extent::{Atom, Extent, Symbol, SymbolKind};
 pub use function::{Function, Reducer};
 pub use infer::{
-    LabelUse, broadcast, check_carried, check_gradient, check_output, check_shape, order_steps,
-    resolve_axes, resolve_axis,
+    LabelUse, broadcast, check_carried, check_gradient, check_output, check_random, check_shape,
+    order_steps, resolve_axes, resolve_axis,
 };
 pub use op::{Op, Positions, Subscript};
 pub use signature::{Instance, Signature};

@@ -102,6 +102,11 @@ impl<'a> ArrayIn<'a> {
         Self::at(elements.as_ptr(), Axes::contiguous(elements.len(), shape))
     }
 
+    /// An array of `bool` with no elements, whose shape is `[extent, 0]`.
+    pub(crate) fn empty(extent: usize) -> Self {
+        Self::slice::<bool>(&[], &[extent, 0])
+    }
+
     #[inline]
     pub(super) fn scalar<T: Stored>(value: T) -> Self {
         const {

@@ -6,6 +6,7 @@
 #![allow(missing_docs, reason = "no user reads these items")]
 
 mod assertion;
+mod layout;
 mod replay;
 mod runner;
 mod scalar;
@@ -19,9 +20,15 @@ pub mod private {
 
     pub use super::assertion::{length, quotient, require};
     pub use super::replay::Definition;
-    pub use super::runner::{Arrays, Function, Runner, Runners, destination, feed, prepare};
+    pub use super::runner::{Arrays, Function, Runner, Runners, destination, feed, prepare, size};
     pub use super::scalar::scalar;
-    pub use super::site::{Built, Site, Tensors, call, debug, instance, returned, stated};
+    pub use super::site::{
+        Built, Site, Tensors, call, call_with, debug, instance, returned, stated,
+    };
+    pub use crate::array::{ArrayIn, ArrayOut, Results};
+    pub use crate::graph::{References, Sealed};
+    pub use crate::record::{Handles, Holds, Leaves, Make, Receives, Slot, Source, done, field};
+    pub use crate::session::feed_record;
 }
 
 /// Defines tensor functions and graphs, and checks their shapes as the crate compiles.

@@ -7,13 +7,17 @@ use std::fmt;
 use std::ops::Deref;
 use std::sync::{Arc, LazyLock, OnceLock};
 
+use ndarray::{Array, Dimension};
+
+use super::layout::Lengths;
 use super::site::{Build, Site};
 use crate::array::{AnyFeed, ArrayIn, ArrayOut, Destination, Results};
 use crate::config::Config;
 use crate::element::{DType, Element};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::graph::Graph;
 use crate::plan::Plan;
+use crate::record::{Leaves, Make, Source, check_lengths};
 use crate::session::{Callable, Engine};
 use crate::tensor::Shape;
 
@@ -73,20 +77,42 @@ pub trait Function<T> {
     fn methods(runner: Runner) -> Self::Methods;
 }
 
-pub fn prepare<F: Function<T>, T>(build: Build, config: &Config) -> Result<Prepared<F, T>> {
+pub fn prepare<F: Function<T>, T>(
+    build: Build,
+    config: &Config,
+    passed: &[usize],
+) -> Result<Prepared<F, T>> {
     let graph = Graph::new();
-    let methods = F::methods(Runner::new(build, &graph, Engine::new(config))?);
+    let methods = F::methods(Runner::new(
+        build,
+        &Site::instance(&graph, passed),
+        Engine::new(config),
+    )?);
     Ok(Prepared { graph, methods })
 }
 
 #[derive(Debug)]
-pub struct Runner(Callable);
+pub struct Runner {
+    callable: Callable,
+    /// The names of the `usize` parameters.
+    sizes: Vec<String>,
+    /// The arrays of the parameters, and of the results.
+    lengths: [Lengths; 2],
+}
 
 impl Runner {
-    fn new(build: Build, graph: &Graph, engine: Arc<Engine>) -> Result<Self> {
-        let built = build(&Site::instance(graph, &[]))?;
+    fn new(build: Build, site: &Site, engine: Arc<Engine>) -> Result<Self> {
+        let built = build(site)?;
         let [feeds, fetches] = [&built.inputs, built.outputs.as_slice()].map(Vec::from_iter);
-        Callable::new(graph, &feeds, &fetches, engine).map(Self)
+        Ok(Self {
+            callable: Callable::new(&site.graph, &feeds, &fetches, engine)?,
+            sizes: built
+                .sizes
+                .iter()
+                .map(|&size| feeds[size].name().into())
+                .collect(),
+            lengths: built.lengths,
+        })
     }
 
     #[inline(never)]
@@ -100,18 +126,107 @@ impl Runner {
         feeds: [ArrayIn<'_>; N],
         mut destinations: [ArrayOut<'_>; M],
     ) -> Result<()> {
-        self.0.run_into(&feeds, &mut destinations)
+        self.written(&feeds, &mut destinations)
     }
 
     #[inline(never)]
     pub fn plan<const N: usize>(&self, feeds: [ArrayIn<'_>; N]) -> Result<Plan> {
-        self.0.plan(&feeds)
+        self.callable
+            .plan(&feeds)
+            .map_err(|error| self.explained(error))
+    }
+
+    #[inline(never)]
+    pub fn run_with<R>(&self, feeds: Leaves<ArrayIn<'_>>, take: Take<R>) -> Result<R> {
+        self.check(0, &feeds.lengths)?;
+        self.taken(&feeds.items, take)
+    }
+
+    pub fn run_into_with(
+        &self,
+        feeds: Leaves<ArrayIn<'_>>,
+        mut destinations: Leaves<ArrayOut<'_>>,
+    ) -> Result<()> {
+        self.check(0, &feeds.lengths)?;
+        self.check(1, &destinations.lengths)?;
+        self.written(&feeds.items, &mut destinations.items)
+    }
+
+    pub fn plan_with(&self, feeds: Leaves<ArrayIn<'_>>) -> Result<Plan> {
+        self.check(0, &feeds.lengths)?;
+        self.callable
+            .plan(&feeds.items)
+            .map_err(|error| self.explained(error))
+    }
+
+    fn check(&self, side: usize, found: &[usize]) -> Result<()> {
+        check_lengths(&self.lengths[side].paths, &self.lengths[side].values, found)
     }
 
     #[inline]
     fn taken<R>(&self, feeds: &[ArrayIn<'_>], take: Take<R>) -> Result<R> {
-        Ok(take(&mut Arrays(self.0.run(feeds)?)))
+        let results = self
+            .callable
+            .run(feeds)
+            .map_err(|error| self.explained(error))?;
+        Ok(take(&mut Arrays(
+            results,
+            self.lengths[1].values.clone().into_iter(),
+        )))
     }
+
+    #[inline]
+    fn written(&self, feeds: &[ArrayIn<'_>], destinations: &mut [ArrayOut<'_>]) -> Result<()> {
+        self.callable
+            .run_into(feeds, destinations)
+            .map_err(|error| self.explained(error))
+    }
+
+    /// Words an error as if a `usize` were a number, and not the array that [`size`] makes of it.
+    #[cold]
+    fn explained(&self, mut error: Error) -> Error {
+        let is_size = |name: &String| self.sizes.contains(name);
+        match &mut error {
+            Error::DimensionConflict {
+                dimension,
+                tensors,
+                axes,
+                extents,
+            } if tensors.iter().any(is_size) => {
+                let other = usize::from(is_size(&tensors[0]));
+                let (given, tensor, axis, extent) = (
+                    extents[1 - other],
+                    &tensors[other],
+                    axes[other],
+                    extents[other],
+                );
+                Error::invalid(format!(
+                    "`{dimension}` is given as {given}, but is {extent} in `{tensor}` (axis {axis})"
+                ))
+            }
+            Error::WrongExtent {
+                tensor,
+                expected,
+                found,
+                ..
+            } if is_size(tensor) => Error::invalid(format!(
+                "`{tensor}` is given as {found}, but the arrays make it {expected}"
+            )),
+            Error::WrongExtent { expected, .. } => {
+                for size in &self.sizes {
+                    *expected = expected.replace(&format!(" in `{size}`"), "");
+                }
+                error
+            }
+            _ => error,
+        }
+    }
+}
+
+/// A `usize` argument as an empty array, so that plans are cached by it as by any other extent.
+#[must_use]
+pub fn size<'a>(value: usize) -> ArrayIn<'a> {
+    ArrayIn::empty(value)
 }
 
 #[inline(never)]
@@ -129,21 +244,48 @@ pub fn destination<'a, T, const RANK: usize>(
 /// Gives results their Rust types. A pointer, so that functions with one result type share code.
 type Take<R> = fn(&mut Arrays) -> R;
 
-/// The results of a run.
+/// The results of a run, and the length of each array of a record among them.
 #[derive(Debug)]
-pub struct Arrays(Results);
+pub struct Arrays(Results, std::vec::IntoIter<usize>);
+
+impl Source for Arrays {
+    fn length(&mut self) -> usize {
+        self.1
+            .next()
+            .expect("the macro takes as many arrays as its table has")
+    }
+}
+
+impl<T: Element, D: Dimension> Make<Arrays> for Array<T, D> {
+    #[inline]
+    fn make(source: &mut Arrays) -> Self {
+        source.0.take()
+    }
+}
+
+impl<T: Element> Make<Arrays> for T {
+    #[inline]
+    fn make(source: &mut Arrays) -> Self {
+        source.take::<T, ()>()
+    }
+}
 
 impl Arrays {
     #[inline]
     pub fn take<T: Element, S: Shape>(&mut self) -> S::Array<T> {
         S::array(&mut self.0)
     }
+
+    #[inline]
+    pub fn record<R: Make<Self>>(&mut self) -> R {
+        R::make(self)
+    }
 }
 
 /// The runners behind a function's own `run`.
 ///
 /// All instances of a generic function share one `static`, so this is a list with an entry for
-/// each choice of element types. It only grows, and reading it takes no lock.
+/// each choice of element types and of the lengths of arrays. It only grows, and reading it takes no lock.
 #[derive(Debug, Default)]
 pub struct Runners(OnceLock<Box<Entry>>);
 
@@ -168,7 +310,7 @@ impl Runners {
         feeds: [ArrayIn<'_>; N],
         take: Take<R>,
     ) -> Result<R> {
-        self.get(build, elems)?.taken(&feeds, take)
+        self.get(build, elems, &[])?.taken(&feeds, take)
     }
 
     #[inline(never)]
@@ -179,28 +321,60 @@ impl Runners {
         feeds: [ArrayIn<'_>; N],
         mut destinations: [ArrayOut<'_>; M],
     ) -> Result<()> {
-        let Runner(callable) = self.get(build, elems)?;
-        callable.run_into(&feeds, &mut destinations)
+        self.get(build, elems, &[])?
+            .written(&feeds, &mut destinations)
+    }
+
+    #[inline(never)]
+    pub fn run_with<R>(
+        &self,
+        build: Build,
+        elems: &[DType],
+        feeds: Leaves<ArrayIn<'_>>,
+        take: Take<R>,
+    ) -> Result<R> {
+        self.get(build, elems, &feeds.lengths)?
+            .taken(&feeds.items, take)
+    }
+
+    pub fn run_into_with(
+        &self,
+        build: Build,
+        elems: &[DType],
+        feeds: Leaves<ArrayIn<'_>>,
+        destinations: Leaves<ArrayOut<'_>>,
+    ) -> Result<()> {
+        self.get(build, elems, &feeds.lengths)?
+            .run_into_with(feeds, destinations)
     }
 
     #[inline]
-    fn get(&self, build: Build, elems: &[DType]) -> Result<&Runner> {
+    fn get(&self, build: Build, elems: &[DType], lengths: &[usize]) -> Result<&Runner> {
         let mut list = self;
         loop {
             match list.0.get() {
-                Some(entry) if *entry.elems == *elems => return Ok(&entry.runner),
+                Some(entry)
+                    if *entry.elems == *elems
+                        && entry.runner.lengths[0].values.iter().eq(lengths) =>
+                {
+                    return Ok(&entry.runner);
+                }
                 Some(entry) => list = &entry.next,
-                None => list.append(build, elems)?,
+                None => list.append(build, elems, lengths)?,
             }
         }
     }
 
     /// Builds with no lock held. If another thread appends first, the caller looks again.
     #[cold]
-    fn append(&self, build: Build, elems: &[DType]) -> Result<()> {
+    fn append(&self, build: Build, elems: &[DType], lengths: &[usize]) -> Result<()> {
         // One engine, so that a program's functions share their buffers.
         static ENGINE: LazyLock<Arc<Engine>> = LazyLock::new(|| Engine::new(&Config::default()));
-        let runner = Runner::new(build, &Graph::new(), Arc::clone(&ENGINE))?;
+        let site = Site {
+            lengths: Some(lengths.to_vec()),
+            ..Site::instance(&Graph::new(), &[])
+        };
+        let runner = Runner::new(build, &site, Arc::clone(&ENGINE))?;
         self.0.get_or_init(|| {
             Box::new(Entry {
                 elems: elems.into(),

@@ -2,10 +2,14 @@
 
 use std::cell::Cell;
 use std::fmt;
+use std::ops::Deref;
 
+use super::layout::Lengths;
 use crate::element::Element;
 use crate::error::{Error, Result};
+use crate::extent::Extent;
 use crate::graph::{Graph, default_graph};
+use crate::record::{Leaves, Make, Source};
 use crate::tensor::{AnyTensor, Fits, Shape, StaticType, Tensor};
 
 /// How deeply calls may nest, which stops blocks that call each other without end. This many fit
@@ -26,17 +30,27 @@ pub type Built = Result<Tensors>;
 #[derive(Debug)]
 pub struct Site {
     pub(super) graph: Graph,
-    /// `None` asks for a new input for each parameter.
+    /// Their leaves. `None` asks for a new input for each.
     pub(super) arguments: Option<Vec<AnyTensor>>,
-    /// The value of each `dim`.
+    /// With `arguments`, those for `usize` parameters.
+    pub(super) sizes: Vec<eingraph_ir::Extent>,
+    /// The length of each array that a `fn` is given.
+    pub(super) lengths: Option<Vec<usize>>,
+    /// Without `lengths`, the value of each dimension that the table has as passed.
     pub(super) passed: Vec<usize>,
 }
 
 /// What building an item gave.
 #[derive(Debug)]
 pub struct Tensors {
-    /// For a `fn`, the node of each parameter.
+    /// For an instance of a `fn`, the node of each leaf of each parameter.
     pub(super) inputs: Vec<AnyTensor>,
+    /// The positions of those among them that stand for a `usize`.
+    pub(super) sizes: Vec<usize>,
+    /// The arrays of the parameters, and of the outputs.
+    pub(super) lengths: [Lengths; 2],
+    /// How many of the outputs' lengths have been taken.
+    arrays_taken: usize,
     pub(super) outputs: std::vec::IntoIter<AnyTensor>,
     /// Whether an output was taken under a type that it does not have.
     is_mistyped: bool,
@@ -44,11 +58,13 @@ pub struct Tensors {
 
 impl Site {
     /// A call without arguments adds its nodes to the default graph.
-    fn call(arguments: &[&AnyTensor]) -> Self {
+    fn call(arguments: &[&AnyTensor], lengths: Vec<usize>, sizes: &[Extent]) -> Self {
         let first = arguments.first();
         Self {
             graph: first.map_or_else(default_graph, |first| first.graph().clone()),
             arguments: Some(arguments.iter().copied().cloned().collect()),
+            sizes: sizes.iter().map(|size| size.0.clone()).collect(),
+            lengths: Some(lengths),
             passed: Vec::new(),
         }
     }
@@ -57,6 +73,8 @@ impl Site {
         Self {
             graph: graph.clone(),
             arguments: None,
+            sizes: Vec::new(),
+            lengths: None,
             passed: passed.to_vec(),
         }
     }
@@ -64,6 +82,14 @@ impl Site {
     /// An argument of an outside call, under the type that the macro inferred for it.
     pub fn argument<T: Element, S: Shape>(&self, position: usize) -> Result<Tensor<T, S>> {
         self.arguments.as_deref().unwrap_or_default()[position].typed()
+    }
+
+    /// An argument of an outside call that is also the `size`th of those that read as extents.
+    pub fn number<T: Element>(&self, position: usize, size: usize) -> Result<Number<T>> {
+        Ok(Number(
+            self.argument(position)?,
+            Extent(self.sizes[size].clone()),
+        ))
     }
 
     /// Runs `build` as one more call in progress, that of `name`. The site's graph is the default
@@ -89,7 +115,45 @@ impl Site {
     }
 }
 
+/// An integer that serves for a scalar tensor or for a `usize` parameter, whichever is wanted.
+#[derive(Debug)]
+pub struct Number<T>(Tensor<T, ()>, Extent);
+
+impl<T> Deref for Number<T> {
+    type Target = Tensor<T, ()>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
+#[doc(hidden)]
+impl<T> From<&Number<T>> for Extent {
+    fn from(number: &Number<T>) -> Self {
+        number.1.clone()
+    }
+}
+
+impl Source for Tensors {
+    fn length(&mut self) -> usize {
+        self.arrays_taken += 1;
+        self.lengths[1].values[self.arrays_taken - 1]
+    }
+}
+
+impl<T: Element, S: Shape> Make<Tensors> for Tensor<T, S> {
+    #[inline]
+    fn make(source: &mut Tensors) -> Self {
+        source.take()
+    }
+}
+
 impl Tensors {
+    #[inline]
+    pub fn record<R: Make<Self>>(&mut self) -> R {
+        R::make(self)
+    }
+
     /// The next output, under the type that the macro wrote for it.
     #[inline]
     pub fn take<T: Element, S: Shape>(&mut self) -> Tensor<T, S> {
@@ -107,9 +171,12 @@ impl Tensors {
         output
     }
 
-    pub(super) fn new(inputs: Vec<AnyTensor>, outputs: Vec<AnyTensor>) -> Self {
+    pub(super) fn new(outputs: Vec<AnyTensor>) -> Self {
         Self {
-            inputs,
+            inputs: Vec::new(),
+            sizes: Vec::new(),
+            lengths: Default::default(),
+            arrays_taken: 0,
             outputs: outputs.into_iter(),
             is_mistyped: false,
         }
@@ -131,7 +198,18 @@ type Take<R> = fn(&mut Tensors) -> R;
 /// Calls a `fn` on handles.
 #[inline(never)]
 pub fn call<R>(build: Build, arguments: &[&AnyTensor], take: Take<R>) -> Result<R> {
-    Ok(build(&Site::call(arguments))?.taken(take))
+    Ok(build(&Site::call(arguments, Vec::new(), &[]))?.taken(take))
+}
+
+/// Calls a `fn` that takes records or `usize`s.
+#[inline(never)]
+pub fn call_with<R>(
+    build: Build,
+    arguments: Leaves<&AnyTensor>,
+    sizes: &[Extent],
+    take: Take<R>,
+) -> Result<R> {
+    Ok(build(&Site::call(&arguments.items, arguments.lengths, sizes))?.taken(take))
 }
 
 /// Adds an item to `graph` with inputs and dimensions of its own.
@@ -145,7 +223,7 @@ pub fn debug(
     f: &mut fmt::Formatter<'_>,
     name: &str,
     names: &[&str],
-    fields: &[&AnyTensor],
+    fields: &[&dyn fmt::Debug],
 ) -> fmt::Result {
     let mut printed = f.debug_struct(name);
     for (name, field) in names.iter().zip(fields) {
@@ -171,5 +249,5 @@ pub fn stated<T, S>(result: Tensor<T, impl Returns<S>>) -> AnyTensor {
 
 /// The results of an outside call.
 pub fn returned(results: impl Into<Vec<AnyTensor>>) -> Built {
-    Ok(Tensors::new(Vec::new(), results.into()))
+    Ok(Tensors::new(results.into()))
 }

@@ -9,6 +9,10 @@ mod encoding;
 mod npy;
 #[cfg(feature = "npy")]
 mod npy_header;
+#[cfg(feature = "safetensors")]
+mod record;
+#[cfg(feature = "safetensors")]
+mod safetensors;
 
 use std::io;
 use std::path::Path;
@@ -16,6 +20,8 @@ use std::path::Path;
 pub(crate) use atomic::write_atomically;
 #[cfg(feature = "npy")]
 pub use npy::{read_npy, write_npy};
+#[cfg(feature = "safetensors")]
+pub use record::{read_record, write_record};
 
 use crate::error::Error;
 

@@ -24,8 +24,9 @@ pub use default::default_graph;
 pub(crate) use draft::Draft;
 pub(crate) use listing::printable;
 pub(crate) use names::{RESULT, check_name};
+pub(crate) use operations::Reference;
 pub use operations::{Operation, Operations};
-pub(crate) use operations::{Reference, References};
+pub use operations::{References, sealed::Sealed};
 pub use scope::Dependencies;
 pub(crate) use store::{Entry, Store};
 

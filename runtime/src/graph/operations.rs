@@ -166,9 +166,10 @@ pub enum Reference<'a> {
     Name(&'a str),
 }
 
-pub(crate) type References<'a> = SmallVec<[Reference<'a>; 4]>;
+/// The nodes that some [`Operations`] refer to.
+pub type References<'a> = SmallVec<[Reference<'a>; 4]>;
 
-/// Some nodes: a tensor, an [`Operation`] or a name, or a tuple, array, slice or `Vec` of those.
+/// Some nodes: a tensor, a record of tensors, an [`Operation`] or a name, or a tuple, array, slice or `Vec` of those.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` does not refer to nodes of a graph",
     note = "pass a tensor, an operation or a name, or a tuple, array or slice of those"
@@ -178,7 +179,8 @@ pub trait Operations: sealed::Sealed {
     fn references<'a>(&'a self, references: &mut References<'a>);
 }
 
-mod sealed {
+pub(super) mod sealed {
+    /// Outside this crate, only the records of a `graph!` block have it.
     pub trait Sealed {}
 }
 
@@ -202,6 +204,7 @@ operations! {
     [] AnyTensor: |tensor, all| all.push(Reference::Value(tensor));
     [T, S] Tensor<T, S>: |tensor, all| all.push(Reference::Value(tensor));
     [] Operation: |operation, all| all.push(Reference::Effect(&operation.0));
+    [] crate::Done: |done, all| done.0.references(all);
     [] str: |name, all| all.push(Reference::Name(name));
     [] String: |name, all| all.push(Reference::Name(name));
     [O: Operations + ?Sized] &O: |inner, all| O::references(inner, all);

@@ -3,7 +3,9 @@
 use smallvec::SmallVec;
 
 use crate::array::{AnyFeed, ArrayIn, Feed};
-use crate::graph::{Operations, References};
+use crate::error::Error;
+use crate::graph::{Operations, Reference, References};
+use crate::record::{Handles, Holds, Leaves, check_lengths};
 use crate::tensor::{AnyTensor, ExtentType, Fits, Tensor};
 
 /// Pairs tensors, or their names, with the arrays that feed them, for [`Session::run`](crate::Session::run).
@@ -31,6 +33,8 @@ macro_rules! feeds {
 pub struct Feeds<'a> {
     pub(super) tensors: References<'a>,
     pub(super) arrays: SmallVec<[ArrayIn<'a>; 4]>,
+    /// A record that does not fit its handles, which the run reports.
+    pub(super) mistake: Option<Box<Error>>,
 }
 
 impl<'a> Feeds<'a> {
@@ -40,42 +44,86 @@ impl<'a> Feeds<'a> {
     }
 
     /// Adds a feed.
-    pub fn push<F: AnyFeed + 'a>(&mut self, tensor: &'a (impl FedBy<F> + ?Sized), array: F) {
-        tensor.references(&mut self.tensors);
-        self.arrays.push(array.erase());
+    pub fn push<F: 'a>(&mut self, tensor: &'a (impl FedBy<F> + ?Sized), array: F) {
+        tensor.feed(array, self);
     }
 
     /// These feeds and one more.
-    pub fn with<F: AnyFeed + 'a>(mut self, tensor: &'a (impl FedBy<F> + ?Sized), array: F) -> Self {
+    pub fn with<F: 'a>(mut self, tensor: &'a (impl FedBy<F> + ?Sized), array: F) -> Self {
         self.push(tensor, array);
         self
     }
+
+    #[inline]
+    fn add(&mut self, tensor: Reference<'a>, array: ArrayIn<'a>) {
+        self.tensors.push(tensor);
+        self.arrays.push(array);
+    }
+
+    fn add_leaves(&mut self, record: &'a dyn Handles, arrays: Leaves<ArrayIn<'a>>) {
+        let handles = Leaves::default().handles(record);
+        if handles.lengths == arrays.lengths {
+            self.tensors
+                .extend(handles.items.into_iter().map(Reference::Value));
+            return self.arrays.extend(arrays.items);
+        }
+        let handles = Leaves::with_paths().handles(record);
+        self.mistake = check_lengths(&handles.arrays, &handles.lengths, &arrays.lengths)
+            .err()
+            .map(Box::new);
+    }
 }
 
-/// A handle or a name that a value of type `F` can feed.
+/// A handle, a name or a [record](crate::Record) of handles that a value of type `F` can feed.
 ///
-/// For a [`Tensor`], rustc checks the element type and the rank. Otherwise the run does.
-pub trait FedBy<F>: Operations + sealed::Sealed {}
-
-mod sealed {
-    /// One tensor, and not a list.
-    pub trait Sealed {}
-
-    impl Sealed for crate::AnyTensor {}
-    impl<T, S> Sealed for crate::Tensor<T, S> {}
-    impl Sealed for str {}
-    impl Sealed for String {}
-    impl<H: Sealed + ?Sized> Sealed for &H {}
+/// For a [`Tensor`], rustc checks the element type and the rank. Otherwise the run does. A record
+/// is fed by a reference to the same struct, holding arrays.
+pub trait FedBy<F>: Operations {
+    #[doc(hidden)]
+    fn feed<'a>(&'a self, value: F, feeds: &mut Feeds<'a>)
+    where
+        F: 'a;
 }
 
-impl<F> FedBy<F> for AnyTensor {}
-impl<F> FedBy<F> for str {}
-impl<F> FedBy<F> for String {}
-impl<F, H: FedBy<F> + ?Sized> FedBy<F> for &H {}
+/// Adds a feed for each leaf.
+pub fn feed_record<'a, H: Handles, X: Holds<H> + ?Sized>(
+    record: &'a H,
+    arrays: &'a X,
+    feeds: &mut Feeds<'a>,
+) {
+    feeds.add_leaves(record, Leaves::default().arrays(arrays));
+}
+
+/// Each row is `[generics] type, type of the value: |tensor, value, feeds| how to add it`.
+macro_rules! fed_by {
+    ($([$($generics:tt)*] $ty:ty, $fed:ty: |$tensor:ident, $value:ident, $feeds:ident| $add:expr;)*) => {$(
+        impl<$($generics)*> FedBy<$fed> for $ty {
+            #[inline]
+            fn feed<'a>(&'a self, $value: $fed, $feeds: &mut Feeds<'a>)
+            where
+                $fed: 'a,
+            {
+                let $tensor = self;
+                $add;
+            }
+        }
+    )*};
+}
+
+fed_by! {
+    [F: AnyFeed] AnyTensor, F: |tensor, array, feeds| feeds.add(Reference::Value(tensor), array.erase());
+    [F: AnyFeed] str, F: |name, array, feeds| feeds.add(Reference::Name(name), array.erase());
+    [F: AnyFeed] String, F: |name, array, feeds| feeds.add(Reference::Name(name), array.erase());
+    [F, H: FedBy<F> + ?Sized] &H, F: |inner, value, feeds| H::feed(inner, value, feeds);
+    ['x, H: Handles, X: Holds<Self> + ?Sized] Vec<H>, &'x X: |handles, arrays, feeds| feed_record(handles, arrays, feeds);
+}
 
 macro_rules! tuple {
     ($rank:tt; $($extent:ident $other:ident $position:tt)*) => {
-        impl<T, F: Feed<T, $rank, Shape: Fits<($($extent::Fed,)*)>>, $($extent: ExtentType),*> FedBy<F> for Tensor<T, ($($extent,)*)> {}
+        fed_by! {
+            [T, F: Feed<T, $rank, Shape: Fits<($($extent::Fed,)*)>>, $($extent: ExtentType),*] Tensor<T, ($($extent,)*)>, F:
+                |tensor, array, feeds| feeds.add(Reference::Value(tensor), array.erase());
+        }
     };
 }
 

@@ -11,7 +11,8 @@ use crate::tensor::{AnyTensor, Shape, Tensor};
 /// | --- | --- |
 /// | `&Tensor<T, S>` | `T` at rank 0, `Array1<T>` to `Array6<T>`, and `ArrayD<T>` above that |
 /// | `&AnyTensor`, or a name such as `"y"` or `"y:0"` | [`AnyArray`] |
-/// | an [`Operation`], such as `tensor.done()` | `()` |
+/// | a [record](crate::Record) of handles | the same struct of their results |
+/// | an [`Operation`], such as `tensor.done()`, or `record.done()` | `()` |
 /// | a tuple or an array of fetches | a tuple or an array of their results |
 /// | a slice or a `Vec` of fetches | a `Vec` of their results |
 ///
@@ -43,6 +44,12 @@ macro_rules! untyped {
 untyped!(AnyTensor, str, String);
 
 impl Fetch for Operation {
+    type Output = ();
+
+    fn collect(&self, _: &mut Results) {}
+}
+
+impl Fetch for crate::Done {
     type Output = ();
 
     fn collect(&self, _: &mut Results) {}

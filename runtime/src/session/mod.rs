@@ -20,7 +20,7 @@ use std::time::Instant;
 
 use callable::Plans;
 pub(crate) use callable::{Callable, Engine};
-pub use feeds::{FedBy, Feeds};
+pub use feeds::{FedBy, Feeds, feed_record};
 pub use fetch::Fetch;
 pub use metadata::{RunMetadata, StepMetadata};
 use open::Open;
@@ -199,6 +199,9 @@ impl Open {
         fetches: &impl Operations,
         feeds: &Feeds<'_>,
     ) -> Result<Cow<'_, Arc<Plans>>> {
+        if let Some(mistake) = &feeds.mistake {
+            return Err(Error::clone(mistake));
+        }
         let mut references = References::new();
         fetches.references(&mut references);
         self.plans(&references, &feeds.tensors)

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::state::{Change, Value};
 use super::{FedBy, Feeds, Fetch, Session};
-use crate::array::{AnyArray, AnyFeed};
+use crate::array::AnyArray;
 use crate::error::{Error, Result};
 use crate::graph::{Entry, Operations, References};
 
@@ -19,7 +19,7 @@ impl Session {
         self.run(variables, Feeds::new())
     }
 
-    /// Gives a variable a copy of `value`. Its initialiser will not run, and those of other
+    /// Gives a variable, or a record of them, a copy of `value`. Its initialiser will not run, and those of other
     /// variables that have yet to run will see this value.
     ///
     /// ```
@@ -38,11 +38,17 @@ impl Session {
     ///
     /// If the session is closed, the tensor is not a variable of its graph, or `value` has another
     /// element type or shape.
-    pub fn set<F: AnyFeed, V: FedBy<F> + ?Sized>(&self, variable: &V, value: F) -> Result<()> {
-        let entry = self.variables("set", &variable)?.remove(0);
-        let tensor = self.graph.handle(entry.id);
-        let copy = self.run(&tensor, Feeds::new().with(&tensor, value))?;
-        self.store(vec![(entry, copy)])
+    pub fn set<F, V: FedBy<F> + ?Sized>(&self, variable: &V, value: F) -> Result<()> {
+        self.set_all(
+            self.variables("set", &variable)?,
+            Feeds::new().with(variable, value),
+        )
+    }
+
+    fn set_all(&self, variables: Vec<Arc<Entry>>, feeds: Feeds<'_>) -> Result<()> {
+        let tensors = variables.iter().map(|entry| self.graph.handle(entry.id));
+        let copies = self.run(tensors.collect::<Vec<_>>(), feeds)?;
+        self.store(variables.into_iter().zip(copies).collect())
     }
 
     /// Gives variables of this graph new values, all at once.

@@ -220,7 +220,8 @@ pub fn check_gradient(loss: Operand<'_>, x: Operand<'_>) -> Result<(), RuleError
     Ok(())
 }
 
-pub(crate) fn check_random(name: &str, ty: &Type, seed: Operand<'_>) -> Result<(), RuleError> {
+/// Refuses a seed or an element type that the function `name` does not take.
+pub fn check_random(name: &str, ty: &Type, seed: Operand<'_>) -> Result<(), RuleError> {
     if *seed.ty != Type::new(DType::I64, Vec::new()) {
         let message = format!("the seed of `{name}` must be i64[], but {}", seed.typed());
         return Err(RuleError::new(message).at(0));

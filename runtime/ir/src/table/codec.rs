@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use super::{Row, Scope, Step, Table};
+use super::{Form, Member, Parameter, Row, Scope, Step, Table};
 use crate::body::Body;
 use crate::builder::{Node, NodeId};
 use crate::condition::{Condition, Relation};
@@ -77,6 +77,7 @@ converted! {
     [f64; 2] as (f64, f64): |&parts| parts.into(), |parts| Some(parts.into());
     Arc<str> as Vec<u8>: |text| text.as_bytes().to_vec(), |text| Some(String::from_utf8(text).ok()?.into());
     Option<Arc<str>> as Vec<Arc<str>>: |name| name.iter().cloned().collect(), |mut names| Some(names.pop());
+    Arc<Form> as Form: |form| Form::clone(form), |form| Some(form.into());
     NodeId as usize: |id| id.0, |n| Some(NodeId(n));
     DType as usize: |&x| x as usize, |n| DType::ALL.get(n).copied();
     Bound as usize: |&x| x as usize, |n| Bound::ALL.get(n).copied();
@@ -146,9 +147,10 @@ macro_rules! structs {
 }
 
 structs! {
-    Table { name, elems, dimensions, passed, consts, rows, scopes, outputs }
+    Table { name, elems, dimensions, passed, consts, parameters, rows, scopes, results, outputs }
+    Member { name, key, form }
     Scope { start, end, after, clears }
-    Row { name, step, inputs, conditions }
+    Row { name, step, inputs, each, is_target, conditions }
     Param { position, name, bound }
     Symbol { kind, id, name }
     Type { elem, shape }
@@ -188,7 +190,23 @@ macro_rules! enums {
 }
 
 enums! {
-    Step { 0 Apply(op), 1 Const { slot, elem }, 2 Call { slot, result, ty }, }
+    Step {
+        0 Apply(op),
+        1 Const { slot, elem },
+        2 Random { is_normal, ty, first, strides },
+        3 Call { slot, arguments, sizes, results },
+        4 Grad,
+        5 Loop { symbol, start, count, end, unrolls },
+        6 Carried,
+        7 End,
+        8 Result { position, ty },
+        9 Pick(position),
+        10 Put(position),
+        11 Stack,
+        12 Fold(function),
+    }
+    Form { 0 Tensor, 1 Record(name, members), 2 Array(length, entry), }
+    Parameter { 0 Value(name, form), 1 Size(symbol), }
     Elem { 0 Known(dtype), 1 Param(param), 2 RealOf(param), }
     Atom { 0 Symbol(symbol), 1 Quotient(over, under), }
     SymbolKind { 0 Dimension, 1 Const, }

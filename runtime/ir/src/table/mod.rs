@@ -5,16 +5,25 @@
 //! rows through the same rules, with the dimensions, element types and consts of each call.
 
 mod codec;
+mod form;
 
 use std::sync::Arc;
 
 use self::codec::Codec;
+pub use self::form::{Form, Member};
 use crate::builder::NodeId;
 use crate::condition::Condition;
 use crate::element::{Elem, Param};
-use crate::extent::Symbol;
+use crate::extent::{Extent, Symbol};
+use crate::function::Function;
 use crate::op::Op;
 use crate::types::Type;
+
+/// In the name of a row, where the position in an array goes. No node's name may hold it.
+pub const POSITION: char = ':';
+
+/// The const symbol with this id stands for the first Rust const that is used as a value, and so on.
+pub const FIRST_VALUE: u64 = 1 << 32;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Table {
@@ -22,16 +31,27 @@ pub struct Table {
     pub elems: Vec<Param>,
     /// The dimensions that the arrays give.
     pub dimensions: Vec<Symbol>,
-    /// The dimensions that the constructor takes, in its order.
+    /// The dimensions that are known when the item is built: the `dim`s of a `graph`, and those
+    /// that count the entries of an array that a `fn` takes.
     pub passed: Vec<Symbol>,
     /// The Rust consts that extents mention. Their values are passed in this order.
     pub consts: Vec<Symbol>,
-    /// A row's position is its [`NodeId`]. Rows that apply [`Op::Input`] are the parameters.
+    pub parameters: Vec<Parameter>,
+    /// A row's position is its [`NodeId`]. The first are the columns of the parameters.
     pub rows: Vec<Row>,
     /// None is empty, and each comes before those inside it.
     pub scopes: Vec<Scope>,
     /// The results of a `fn`, or the fields of a `graph`.
+    pub results: Vec<Form>,
+    /// Their columns.
     pub outputs: Vec<NodeId>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Parameter {
+    Value(Arc<str>, Form),
+    /// `H: usize`.
+    Size(Symbol),
 }
 
 /// The rows from `start` up to `end`, which wait for earlier ones.
@@ -44,13 +64,17 @@ pub struct Scope {
     pub clears: bool,
 }
 
-/// How one tensor is made from earlier ones.
+/// How one tensor, or one column of a record, is made from earlier ones.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Row {
     /// The name that the source gives it.
     pub name: Option<Arc<str>>,
     pub step: Step,
     pub inputs: Vec<NodeId>,
+    /// The lengths of the arrays around it. An input in fewer arrays repeats along the outer ones.
+    pub each: Vec<Extent>,
+    /// Whether a gradient is taken with respect to it, so that it must share no node with another.
+    pub is_target: bool,
     /// What the macro could not decide, worded in the user's names.
     pub conditions: Vec<Condition>,
 }
@@ -63,13 +87,49 @@ pub enum Step {
         slot: usize,
         elem: Elem,
     },
-    /// A result of the item's `slot`th call. The row of the first result makes the call, and those
-    /// of the others follow it directly.
+    /// Random numbers from the seed. A copy's stream is `first`, plus its positions by `strides`.
+    Random {
+        is_normal: bool,
+        ty: Type,
+        first: Extent,
+        strides: Vec<Extent>,
+    },
+    /// The item's `slot`th call, on the columns of the arguments.
     Call {
         slot: usize,
-        result: usize,
+        arguments: Vec<Form>,
+        /// What it passes for `usize` parameters.
+        sizes: Vec<Extent>,
+        results: Vec<Form>,
+    },
+    /// The gradients of the first input with respect to the others.
+    Grad,
+    /// The variable of a loop whose body ends at row `end`. The inputs are the first values of the
+    /// [`Carried`](Self::Carried) rows, which follow directly.
+    Loop {
+        /// What a [`Pick`](Self::Pick) calls the variable.
+        symbol: Symbol,
+        start: Extent,
+        count: Extent,
+        end: usize,
+        unrolls: bool,
+    },
+    Carried,
+    /// The end of the loop that is the first input. The others are the next values that it carries.
+    End,
+    /// A column that the call, gradient or loop just before it gives.
+    Result {
+        position: usize,
         ty: Type,
     },
+    /// One entry of the outermost array.
+    Pick(Extent),
+    /// The first input, with the second for one entry of its outermost array.
+    Put(Extent),
+    /// An array of the inputs.
+    Stack,
+    /// All the copies of all the inputs, combined by a function of two.
+    Fold(Function),
 }
 
 impl Table {
@@ -82,13 +142,5 @@ impl Table {
     /// The table that [`encode`](Self::encode) wrote, in this version of the crate.
     pub fn decode(mut bytes: &[u8]) -> Option<Self> {
         Self::read(&mut bytes).filter(|_| bytes.is_empty())
-    }
-
-    /// The name and type of each parameter.
-    pub fn parameters(&self) -> impl Iterator<Item = (&str, &Type)> {
-        self.rows.iter().filter_map(|row| match &row.step {
-            Step::Apply(Op::Input(ty)) => Some((row.name.as_deref()?, ty)),
-            _ => None,
-        })
     }
 }

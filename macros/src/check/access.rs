@@ -1,0 +1,143 @@
+//! Scanning a tensor with its subscripts.
+
+use super::Checker;
+use super::binding::{Access, BoundBy, Part, REST, Role};
+use super::consts::looks_like_const;
+use super::tree::Wants;
+use super::value::{Value, Want};
+use crate::ast::{Expr, ExprKind, Name};
+use crate::errors::{Place, Result, all};
+use crate::print::{brief, counted};
+
+impl<'a> Checker<'a, '_> {
+    /// Scans the left side of a scatter, which binds every index in its subscripts.
+    pub(super) fn scan_left(&mut self, target: &'a Expr) {
+        for subscript in target.children() {
+            if let ExprKind::Stated(name, extent) = &subscript.kind
+                && let Err(reported) = self.bind_index(name, Some(extent), BoundBy::Left)
+            {
+                self.scope.broken = Some(reported);
+            }
+        }
+        self.scan(target, true);
+        self.scope.bind_the_rest();
+    }
+
+    pub(super) fn scan_access(&mut self, expr: &'a Expr, tensor: &'a Expr, subscripts: &'a [Expr]) {
+        let is_untyped = self.is_untyped(tensor);
+        let value = match &tensor.kind {
+            ExprKind::Name(name) => self.local(name, tensor).and_then(|tree| self.tensor(tree)),
+            ExprKind::Subscripted(base, _) if !self.is_part(tensor) => {
+                self.tree(base, &Wants::default()).and_then(|_| {
+                    let message = "subscripts go in one pair of brackets\nhelp: write `x[i, j]`";
+                    self.errors.fail(expr.place.last, message)
+                })
+            }
+            _ => self.whole(tensor, &Want::default()),
+        };
+        let parts: Vec<_> = subscripts
+            .iter()
+            .map(|s| Ok((self.part(s)?, s.place)))
+            .collect();
+        let tensor = all(parts.iter().cloned()).and(value);
+        let parts: Vec<_> = parts.into_iter().flatten().collect();
+        let tensor = tensor.and_then(|tensor| self.check_rank(tensor, &parts, expr));
+        if let Err(reported) = tensor {
+            self.scope.broken = Some(reported);
+        }
+        let adapts = is_untyped && tensor.as_ref().is_ok_and(|x| self.is_default_float(x));
+        self.scope
+            .assign(expr, Role::Access(self.scope.accesses.len()));
+        self.scope.accesses.push(Access {
+            tensor,
+            parts,
+            conditions: Vec::new(),
+            adapts,
+        });
+    }
+
+    fn check_rank(
+        &mut self,
+        tensor: Value,
+        parts: &[(Part<'_>, Place)],
+        expr: &Expr,
+    ) -> Result<Value> {
+        let mut rests = parts
+            .iter()
+            .filter(|(part, _)| matches!(part, Part::Rest(_)));
+        let has_rest = rests.next().is_some();
+        if let Some((_, place)) = rests.next() {
+            return self
+                .errors
+                .fail(*place, "`...` may occur once in a list of subscripts");
+        }
+        let (ty, given) = (self.ty(&tensor), parts.len() - usize::from(has_rest));
+        if ty.rank() == given || (has_rest && ty.rank() > given) {
+            return Ok(tensor);
+        }
+        let (name, axes) = (&tensor.label, counted(ty.rank(), "axis", "axes"));
+        let help = if !matches!(expr.kind, ExprKind::Subscripted(..)) || self.is_part(expr) {
+            "\nhelp: in index notation every axis needs one, and only a scalar may go without"
+        } else if given < ty.rank() {
+            "\nhelp: give each axis a subscript, or let `...` stand for several"
+        } else {
+            ""
+        };
+        let given = counted(given, "subscript", "subscripts");
+        let message = format!("`{name}` has {axes} but is given {given}\n`{name}` is {ty}{help}");
+        self.errors.fail(expr.place, message)
+    }
+
+    fn part(&mut self, subscript: &'a Expr) -> Result<Part<'a>> {
+        if let Some(binder) = self.subscript_index(subscript) {
+            return Ok(Part::Bare(binder));
+        }
+        match &subscript.kind {
+            ExprKind::Rest => Ok(Part::Rest(self.scope.mention(REST, subscript.place))),
+            ExprKind::Tuple(factors) => {
+                let binders = factors.iter().map(|factor| {
+                    self.subscript_index(factor).ok_or_else(|| {
+                        let message = format!(
+                            "an axis splits into indices, and `{}` is not one",
+                            brief(factor)
+                        );
+                        self.errors.report(factor.place, message)
+                    })
+                });
+                all(binders).map(Part::Split)
+            }
+            _ => {
+                let outer = std::mem::replace(&mut self.scope.in_subscript, true);
+                self.scan(subscript, true);
+                self.scope.in_subscript = outer;
+                self.window(subscript).map(Part::Window)
+            }
+        }
+    }
+
+    fn subscript_index(&mut self, expr: &'a Expr) -> Option<usize> {
+        let (ExprKind::Name(name) | ExprKind::Stated(name, _)) = &expr.kind else {
+            return None;
+        };
+        let is_number = self.dimension(&name.text).is_some() || self.is_counter(name);
+        (self.scope.find(&name.text).is_some() || !is_number)
+            .then(|| self.scope.mention(&name.text, expr.place))
+    }
+
+    /// A name inside a subscript that is more than that name.
+    pub(super) fn scan_position(&mut self, expr: &'a Expr, name: &'a Name) {
+        let is_bound = self.scope.find(&name.text).is_some()
+            || self.dimension(&name.text).is_some()
+            || self.is_counter(name);
+        if looks_like_const(name) && !is_bound {
+            let message = format!(
+                "in a subscript a bare name is an index or a dimension\n\
+                 help: write `{{{name}}}` for a Rust const"
+            );
+            let reported = self.errors.report(expr.place, message);
+            self.scope.assign(expr, Role::Broken(reported));
+        } else if let Some(binder) = self.subscript_index(expr) {
+            self.scope.assign(expr, Role::Index(binder));
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! `grad`. The macro checks the types, and the runtime adds the backward pass when it builds.
+
+use eingraph_ir::table::Step;
+use eingraph_ir::{NodeId, check_gradient};
+
+use super::Checker;
+use super::tree::{Tree, Wants};
+use super::value::Want;
+use crate::ast::{Expr, ExprKind};
+use crate::errors::{Result, all};
+use crate::print::brief;
+
+impl<'a> Checker<'a, '_> {
+    /// The gradient for `targets`, or for each of a tuple of them.
+    pub(super) fn gradients(
+        &mut self,
+        loss: &'a Expr,
+        targets: &'a Expr,
+        expr: &Expr,
+    ) -> Result<Vec<Tree>> {
+        let targets = match &targets.kind {
+            ExprKind::Tuple(targets) if !targets.is_empty() => &targets[..],
+            _ => std::slice::from_ref(targets),
+        };
+        let loss = self.whole(loss, &Want::default());
+        let targets = all(targets.iter().map(|target| self.target(target)));
+        let (loss, targets) = (loss?, targets?);
+        let mut inputs = vec![loss.node];
+        for leaf in targets.iter().flat_map(Tree::values) {
+            self.build(&[&loss, &leaf], expr.place, |builder, x| {
+                check_gradient(builder.operand(x[0]), builder.operand(x[1])).map(|()| x[0])
+            })?;
+            self.mark(leaf.node);
+            inputs.push(leaf.node);
+        }
+        let step = self
+            .store
+            .add_each(Step::Grad, inputs, self.ty(&loss).clone(), Vec::new());
+        let types: Vec<_> = targets.iter().map(|target| self.type_of(target)).collect();
+        Ok(self.results(step, types, expr))
+    }
+
+    fn target(&mut self, target: &'a Expr) -> Result<Tree> {
+        let is_whole = self.is_part(target) || matches!(target.kind, ExprKind::Name(_));
+        match target.root().filter(|_| is_whole) {
+            Some(name) if self.locals.has(&name.text) => self.tree(target, &Wants::default()),
+            Some(name) => Err(self.unknown_name(name)),
+            None => {
+                let message = format!(
+                    "`grad` is with respect to a value that has a name, and `{}` has none\n\
+                     help: name it with `let`, and compute the loss from that name",
+                    brief(target)
+                );
+                self.errors.fail(target.place, message)
+            }
+        }
+    }
+
+    /// Gives a row nodes of its own, or the rows whose nodes it only rearranges.
+    fn mark(&mut self, target: NodeId) {
+        let mut pending = vec![target];
+        while let Some(id) = pending.pop() {
+            let row = &mut self.store.rows[id.0];
+            if !std::mem::replace(&mut row.is_target, true)
+                && matches!(row.step, Step::Pick(_) | Step::Put(_))
+            {
+                pending.extend(&row.inputs);
+            }
+        }
+    }
+
+    /// Whether a gradient in the loop from `head` to `end` reaches a value before the loop through
+    /// one that it carries. A body that is built once can't see its earlier steps.
+    pub(super) fn differentiates_steps(&self, head: NodeId, end: NodeId) -> bool {
+        let rows = &self.store.rows;
+        let carried = head.0 + 1..=head.0 + rows[head.0].inputs.len();
+        // The rows up to the end that `start` is computed from, in this step or in any.
+        let sources = |start: Vec<NodeId>, in_any_step: bool| {
+            let (mut is_source, mut pending) = (vec![false; end.0], start);
+            while let Some(NodeId(id)) = pending.pop() {
+                let is_carried = carried.contains(&id);
+                if std::mem::replace(&mut is_source[id], true)
+                    || id == head.0
+                    || (is_carried && !in_any_step)
+                {
+                    continue;
+                }
+                pending.extend(&rows[id].inputs);
+                pending.extend(is_carried.then(|| rows[end.0].inputs[id - head.0]));
+            }
+            is_source
+        };
+        let mut gradients = rows[head.0..end.0]
+            .iter()
+            .filter(|row| row.step == Step::Grad);
+        gradients.any(|gradient| {
+            let direct = sources(vec![gradient.inputs[0]], false);
+            let earlier = sources(
+                carried
+                    .clone()
+                    .filter(|&id| direct[id])
+                    .map(NodeId)
+                    .collect(),
+                true,
+            );
+            gradient.inputs[1..]
+                .iter()
+                .any(|target| target.0 < head.0 && earlier[target.0])
+        })
+    }
+}

@@ -1,0 +1,187 @@
+//! Elementwise expressions on records, which are checked once for each column, and their totals.
+
+use eingraph_ir::table::{Form, Step};
+use eingraph_ir::{Function, Reducer, Reduction};
+
+use super::Checker;
+use super::binding::Role;
+use super::builtin::Builtin;
+use super::tree::{Tree, Wants, columns, paired_lengths};
+use super::value::{Value, Want, has_matmul};
+use crate::ast::{Call, Expr, ExprKind};
+use crate::errors::{Result, all};
+use crate::print::listed;
+
+/// The reducers that apply to all the elements of a record, and how each combines two leaves.
+const TOTALS: [(Reducer, Function); 6] = [
+    (Reducer::Sum, Function::Add),
+    (Reducer::Prod, Function::Mul),
+    (Reducer::Max, Function::Maximum),
+    (Reducer::Min, Function::Minimum),
+    (Reducer::Any, Function::Or),
+    (Reducer::All, Function::And),
+];
+
+impl<'a> Checker<'a, '_> {
+    /// Whether the operation at the top of `expr` works element by element on its children.
+    pub(super) fn is_elementwise(&self, expr: &Expr) -> bool {
+        match &expr.kind {
+            ExprKind::Unary(..) | ExprKind::Cast(..) | ExprKind::If(..) => true,
+            ExprKind::Chain(_, links) => !has_matmul(links),
+            ExprKind::Call(call) => self
+                .builtin(call)
+                .is_some_and(|builtin| builtin.is_elementwise(call)),
+            _ => false,
+        }
+    }
+
+    /// Whether `expr` has an operand such as `zeros()`, which takes the shape that is wanted.
+    pub(super) fn takes_shape(&self, expr: &Expr) -> bool {
+        let is_open = |call: &Call| match self.builtin(call) {
+            Some(Builtin::Fill(_)) => expr.children().is_empty(),
+            Some(Builtin::Random(_)) => expr.children().len() == 1,
+            _ => false,
+        };
+        matches!(&expr.kind, ExprKind::Call(call) if is_open(call))
+            || (self.is_elementwise(expr) && expr.children().iter().any(|x| self.takes_shape(x)))
+    }
+
+    /// Applies `expr` to each leaf of the records in it, or else of the wanted one. If it `fills`,
+    /// a scalar stands for every element.
+    pub(super) fn leafwise(&mut self, expr: &'a Expr, wants: &Wants, fills: bool) -> Result<Tree> {
+        self.scoped(|checker| {
+            let mut records = Vec::new();
+            let sound = checker.leaf_operands(expr, wants, &mut records);
+            checker.settle(expr, None);
+            checker.find_extents(Vec::new());
+            sound?;
+            let wants = checker.leaf_wants(&records, expr, wants)?;
+            let mut rows = Vec::new();
+            for (position, (column, want)) in columns(&wants.form)
+                .into_iter()
+                .zip(&wants.columns)
+                .enumerate()
+            {
+                checker.scope.column = Some((position, column.clone()));
+                let mistakes = checker.errors.list.len();
+                let row = checker
+                    .value(expr, want)
+                    .and_then(|value| match &want.shape {
+                        Some(shape) if fills => checker
+                            .build(&[&value], value.place, |b, x| b.broadcast_to(x[0], shape)),
+                        _ => Ok(value.node),
+                    });
+                if checker.errors.list.len() > mistakes {
+                    checker.errors.note(&format!(
+                        "this is at the leaf `{}`",
+                        column.path.trim_start_matches('.')
+                    ));
+                }
+                rows.push(checker.store.repeated(row?, &column.each));
+            }
+            Ok(Tree::of(expr, wants.form, rows))
+        })
+    }
+
+    /// Computes the records and the typed scalars in `expr`, once for all columns.
+    fn leaf_operands(
+        &mut self,
+        expr: &'a Expr,
+        wants: &Wants,
+        records: &mut Vec<Tree>,
+    ) -> Result<()> {
+        let is_record = self.form_of(expr) != Form::Tensor;
+        if self.is_elementwise(expr) && (is_record || self.takes_shape(expr)) {
+            let mut outcomes = Vec::new();
+            self.each_child(expr, &mut |checker, child| {
+                outcomes.push(checker.leaf_operands(child, wants, records))
+            });
+            return all(outcomes).map(drop);
+        }
+        let values = if is_record {
+            records.push(self.tree(expr, wants)?);
+            records[records.len() - 1].values()
+        } else if self.is_untyped(expr) {
+            self.scan(expr, false);
+            return Ok(());
+        } else {
+            let value = self.whole(expr, &Want::default())?;
+            if self.ty(&value).rank() > 0 {
+                let message = format!(
+                    "only scalars and like records combine with a record, but `{}` is {}",
+                    value.label,
+                    self.ty(&value)
+                );
+                return self.errors.fail(value.place, message);
+            }
+            vec![value]
+        };
+        self.scope.assign(expr, Role::Leaves(values));
+        Ok(())
+    }
+
+    /// The form of the result, and what each of its columns wants.
+    fn leaf_wants(&mut self, records: &[Tree], expr: &Expr, wants: &Wants) -> Result<Wants> {
+        let Some((first, others)) = records.split_first() else {
+            let message = format!(
+                "cannot tell the type of `{expr}`\nhelp: give it a `let` that states its type"
+            );
+            return match wants.is_complete {
+                true => Ok(wants.clone()),
+                false => self.errors.fail(expr.place, message),
+            };
+        };
+        let what = format!(
+            "records combine leaf by leaf, and `{}` is {}",
+            first.label,
+            self.described(first)
+        );
+        all(others
+            .iter()
+            .map(|other| self.require_form(other, &first.form, &what)))?;
+        let mut own = Wants::of(&self.type_of(first));
+        if paired_lengths(&wants.form, &own.form).is_some() {
+            for (own, wanted) in own.columns.iter_mut().zip(&wants.columns) {
+                own.elem = wanted.elem.clone().or(own.elem.take());
+            }
+        }
+        Ok(own)
+    }
+
+    /// `sum(record)` and its kin, or `None` if `call` is nothing of the kind.
+    pub(super) fn total(&mut self, call: &'a Call, expr: &Expr) -> Option<Result<Value>> {
+        let reduction = Reduction::all().find(|reduction| reduction.name() == call.callee.text)?;
+        let [argument] = &call.arguments[..] else {
+            return None;
+        };
+        if call.keyword.is_some() || self.block.function(&call.callee.text, self.item).is_some() {
+            return None;
+        }
+        let total = self.tree(argument, &Wants::default()).and_then(|record| {
+            if record.form == Form::Tensor {
+                return Err(self.unknown_function(call, expr));
+            }
+            let Some(&(_, function)) = TOTALS.iter().find(|(reducer, _)| reduction == Reduction::Primitive(*reducer)) else {
+                let names = listed(TOTALS.map(|(reducer, _)| reducer.name()));
+                let message = format!("`{}` does not apply to a record\nthose that do are {names}", reduction.name());
+                return self.errors.fail(call.callee.place, message);
+            };
+            let mut parts = Vec::new();
+            for leaf in record.values() {
+                let (first, ty) = (self.store.ty(record.columns[0]), self.ty(&leaf));
+                if ty.elem != first.elem {
+                    let message = format!(
+                        "`{}` needs one element type, but `{}` holds both {} and {}\nhelp: convert it with `as`",
+                        reduction.name(), record.label, first.elem, ty.elem
+                    );
+                    return self.errors.fail(record.place, message);
+                }
+                let axes: Vec<_> = (0..ty.rank()).collect();
+                parts.push(self.build(&[&leaf], leaf.place, |b, x| b.reduce(reduction, x[0], &axes))?);
+            }
+            let ty = self.store.ty(parts[0]).clone();
+            Ok(Value::of(expr, self.store.add_each(Step::Fold(function), parts, ty, Vec::new())))
+        });
+        Some(total)
+    }
+}

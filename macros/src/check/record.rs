@@ -1,0 +1,403 @@
+//! Expressions that may give a record or an array: fields, picks and literals.
+
+use eingraph_ir::table::{Form, Member, Step};
+use eingraph_ir::{Extent, RuleError};
+
+use super::Checker;
+use super::arguments::Argument;
+use super::builtin::Builtin;
+use super::suggest::did_you_mean;
+use super::tree::{Tree, TreeType, Wants, columns, field, paired_lengths};
+use super::value::Value;
+use crate::ast::{Expr, ExprKind, Literal, Name};
+use crate::errors::{Result, all};
+use crate::print::{brief, listed};
+
+impl<'a> Checker<'a, '_> {
+    /// The form that `expr` will turn out to have, apart from the lengths of its arrays. An
+    /// expression with a mistake may pass for a tensor.
+    pub(super) fn form_of(&self, expr: &Expr) -> Form {
+        let is_tree = |form: &Form| *form != Form::Tensor;
+        let array = |entry: Form| Form::Array(Extent::ZERO, entry.into());
+        let result = |position: usize| {
+            let signature = self.block.headers[position].signature.as_ref().ok()?;
+            (signature.results.len() == 1).then(|| signature.results[0].form.clone())
+        };
+        let form = match &expr.kind {
+            ExprKind::Name(name) => {
+                let tree = self
+                    .locals
+                    .get(&name.text)
+                    .and_then(|local| local.value.as_ref().ok());
+                tree.map(|tree| tree.form.clone())
+            }
+            ExprKind::Field(base, name) => {
+                field(&self.form_of(base), &name.text).map(|(_, form)| form.clone())
+            }
+            ExprKind::Subscripted(base, _) => match self.form_of(base) {
+                Form::Array(_, entry) => Some(Form::clone(&entry)),
+                _ => None,
+            },
+            ExprKind::Record(literal) => self.block.record(&literal.name.text).and_then(result),
+            ExprKind::Repeat(entry, _) => Some(array(self.form_of(entry))),
+            ExprKind::List(entries) => entries
+                .iter()
+                .map(|entry| self.form_of(entry))
+                .find(is_tree)
+                .map(array),
+            _ if self.is_elementwise(expr) => expr
+                .children()
+                .into_iter()
+                .map(|x| self.form_of(x))
+                .find(is_tree),
+            ExprKind::Call(call) => match self.builtin(call) {
+                Some(Builtin::Grad) => call.arguments.get(1).map(|x| self.form_of(x)),
+                Some(Builtin::Assign) => call.arguments.first().map(|x| self.form_of(x)),
+                _ => self
+                    .block
+                    .function(&call.callee.text, self.item)
+                    .and_then(result),
+            },
+            _ => None,
+        };
+        form.unwrap_or_default()
+    }
+
+    /// Whether `expr` is a field of a record or an entry of an array.
+    pub(super) fn is_part(&self, expr: &Expr) -> bool {
+        match &expr.kind {
+            ExprKind::Field(..) => true,
+            ExprKind::Subscripted(base, _) => matches!(self.form_of(base), Form::Array(..)),
+            _ => false,
+        }
+    }
+
+    /// An expression of any form, with no left side.
+    pub(super) fn tree(&mut self, expr: &'a Expr, wants: &Wants) -> Result<Tree> {
+        let is_tensor = self.form_of(expr) == Form::Tensor;
+        let (form, columns) = match &expr.kind {
+            ExprKind::Field(base, name) => {
+                let record = self.tree(base, &Wants::default())?;
+                let Some((range, form)) = field(&record.form, &name.text) else {
+                    return self.errors.fail(name.span(), self.no_field(&record, name));
+                };
+                (form.clone(), record.columns[range].to_vec())
+            }
+            ExprKind::Subscripted(base, _) if self.is_part(expr) => {
+                let array = self.tree(base, &Wants::default())?;
+                let (position, entry) = self.position(&array, expr)?;
+                let picks = array
+                    .columns
+                    .iter()
+                    .zip(columns(&entry))
+                    .map(|(&row, column)| {
+                        let ty = self.store.ty(row).clone();
+                        self.store.add_each(
+                            Step::Pick(position.clone()),
+                            vec![row],
+                            ty,
+                            column.each,
+                        )
+                    });
+                (entry.clone(), picks.collect())
+            }
+            ExprKind::Record(literal) => return self.record(literal, expr, wants),
+            ExprKind::Repeat(entry, length) => {
+                let (entry, count) = (self.tree(entry, &wants.entry()), self.length(length)?);
+                let (entry, form) =
+                    entry.map(|entry| (entry.columns, Form::Array(count, entry.form.into())))?;
+                self.check_form(&form, expr.place)?;
+                self.require_counted(&form, expr.place)?;
+                let copies = entry.into_iter().zip(columns(&form));
+                let copies = copies.map(|(row, column)| self.store.repeated(row, &column.each));
+                (form.clone(), copies.collect())
+            }
+            ExprKind::List(entries) if !is_tensor || matches!(wants.form, Form::Array(..)) => {
+                return self.array(entries, expr, wants);
+            }
+            _ if is_tensor && (wants.form == Form::Tensor || !self.takes_shape(expr)) => {
+                return self.whole(expr, &wants.tensor()).map(Tree::from);
+            }
+            ExprKind::Name(name) => return self.local(name, expr),
+            ExprKind::Call(call) if !is_tensor && !self.is_elementwise(expr) => {
+                return self.single_result(call, expr, wants);
+            }
+            _ => return self.leafwise(expr, wants, false),
+        };
+        Ok(Tree::of(expr, form, columns))
+    }
+
+    /// The value of `name`, which `expr` is.
+    pub(super) fn local(&mut self, name: &Name, expr: &Expr) -> Result<Tree> {
+        match self.locals.get(&name.text) {
+            Some(local) => local
+                .value
+                .clone()
+                .map(|tree| Tree::of(expr, tree.form, tree.columns)),
+            None => Err(self.unknown_name(name)),
+        }
+    }
+
+    /// Refuses a record or an array.
+    pub(super) fn tensor(&mut self, tree: Tree) -> Result<Value> {
+        let mut values = tree.values();
+        if tree.form == Form::Tensor {
+            return Ok(values.remove(0));
+        }
+        let message = format!(
+            "expected a tensor, but `{}` is {}\nhelp: use one of its tensors, as in `{}`",
+            tree.label,
+            self.described(&tree),
+            values[0].label.replace("[_]", "[0]")
+        );
+        self.errors.fail(tree.place, message)
+    }
+
+    pub(super) fn type_of(&self, tree: &Tree) -> TreeType {
+        let columns = tree.columns.iter().map(|&row| self.store.ty(row).clone());
+        TreeType {
+            form: tree.form.clone(),
+            columns: columns.collect(),
+        }
+    }
+
+    /// What follows "`x` is".
+    pub(super) fn described(&self, tree: &Tree) -> String {
+        match tree.form {
+            Form::Tensor => self.type_of(tree).to_string(),
+            Form::Record(..) => format!("the record {}", self.type_of(tree)),
+            Form::Array(..) => format!("the array {}", self.type_of(tree)),
+        }
+    }
+
+    fn no_field(&self, tree: &Tree, name: &Name) -> String {
+        let label = &tree.label;
+        match &tree.form {
+            Form::Record(record, members) => no_member(record, members, name),
+            Form::Array(..) => format!(
+                "`{label}` is {}, which has no fields\nhelp: pick an entry first, as in `{label}[0].{name}`",
+                self.described(tree)
+            ),
+            Form::Tensor => format!(
+                "`{label}` is {}, and a tensor has no fields{}",
+                self.described(tree),
+                match name.text.as_str() {
+                    "T" => format!("\nhelp: write `transpose({label})`"),
+                    "re" | "im" => format!("\nhelp: write `{name}({label})`"),
+                    _ => String::new(),
+                }
+            ),
+        }
+    }
+
+    /// Requires that `tree` has the form `expected`. `what` begins the message: "`x` is declared as Net".
+    pub(super) fn require_form(&mut self, tree: &Tree, expected: &Form, what: &str) -> Result<()> {
+        let label = &tree.label;
+        let Some(lengths) = paired_lengths(expected, &tree.form) else {
+            let message = format!("{what}, but `{label}` is {}", self.described(tree));
+            return self.errors.fail(tree.place, message);
+        };
+        lengths.iter().try_for_each(|(expected, found)| {
+            let message =
+                format!("{what}, with an array of {expected} where `{label}` has one of {found}");
+            let open = self.require(tree.place, |conditions| {
+                conditions.equal(expected, found, || RuleError::new(&message))
+            })?;
+            // No run could check this, since arrays are laid out when the graph is built.
+            match open.is_empty() {
+                true => Ok(()),
+                false => self.errors.fail(tree.place, message),
+            }
+        })
+    }
+
+    fn array(&mut self, entries: &'a [Expr], expr: &Expr, wants: &Wants) -> Result<Tree> {
+        let trees = all(entries.iter().map(|entry| self.tree(entry, &wants.entry())))?;
+        let Some(first) = trees.first() else {
+            let message = "an empty list says nothing of its entries\nhelp: write `[zeros(); 0]`";
+            return self.errors.fail(expr.place, message);
+        };
+        let (ty, what) = (
+            self.type_of(first),
+            format!(
+                "the entries of an array need one type, and `{}` is",
+                first.label
+            ),
+        );
+        let trees = all(trees
+            .into_iter()
+            .map(|tree| self.conform_tree(tree, &ty, &what)))?;
+        let form = Form::Array(trees.len().into(), ty.form.into());
+        self.check_form(&form, expr.place)?;
+        let stacks =
+            columns(&form)
+                .into_iter()
+                .zip(ty.columns)
+                .enumerate()
+                .map(|(n, (column, ty))| {
+                    let inputs = trees.iter().map(|tree| tree.columns[n]).collect();
+                    self.store.add_each(Step::Stack, inputs, ty, column.each)
+                });
+        Ok(Tree::of(expr, form.clone(), stacks.collect()))
+    }
+
+    /// A literal is checked as a call whose parameters are the fields.
+    fn record(&mut self, literal: &'a Literal, expr: &Expr, wants: &Wants) -> Result<Tree> {
+        let position = self.find_record(&literal.name)?;
+        let signature = self.block.headers[position].signature.clone()?;
+        let declared = &signature.results[0].form;
+        let Form::Record(name, members) = declared else {
+            unreachable!("a `struct` declares a record");
+        };
+        let is_stated = paired_lengths(declared, &wants.form).is_some();
+        all(literal.fields.iter().enumerate().map(|(n, (given, _))| {
+            if field(declared, &given.text).is_none() {
+                self.errors
+                    .fail(given.span(), no_member(name, members, given))
+            } else if literal.fields[..n]
+                .iter()
+                .any(|(other, _)| other.text == given.text)
+            {
+                self.errors
+                    .fail(given.span(), format!("the field `{given}` is given twice"))
+            } else {
+                Ok(())
+            }
+        }))?;
+        let base = literal
+            .base
+            .as_ref()
+            .map(|base| self.tree(base, wants))
+            .transpose()?;
+        if let Some(base) = base
+            .as_ref()
+            .filter(|base| paired_lengths(declared, &base.form).is_none())
+        {
+            let message = format!(
+                "`..` needs another {name}, but `{}` is {}",
+                base.label,
+                self.described(base)
+            );
+            return self.errors.fail(base.place, message);
+        }
+        let own = base
+            .as_ref()
+            .filter(|_| !is_stated)
+            .map(|base| Wants::of(&self.type_of(base)));
+        let wants = own.as_ref().or(is_stated.then_some(wants));
+        let (mut arguments, mut missing) = (Vec::new(), Vec::new());
+        for member in members.iter() {
+            let given = literal
+                .fields
+                .iter()
+                .find(|(given, _)| *given.text == *member.name);
+            let inherited = base
+                .as_ref()
+                .and_then(|base| Some((base, field(&base.form, &member.name)?)));
+            match (given, wants, inherited) {
+                (Some((_, value)), Some(wants), _) => arguments.push(
+                    self.tree(value, &wants.field(&member.name))
+                        .map(Argument::Given),
+                ),
+                (Some((_, value)), None, _) => arguments.push(Ok(Argument::Written(value))),
+                (None, _, Some((base, (range, form)))) => {
+                    arguments.push(Ok(Argument::Given(Tree {
+                        form: form.clone(),
+                        columns: base.columns[range].to_vec(),
+                        label: format!("{}.{}", base.label, member.name).into(),
+                        place: base.place,
+                    })))
+                }
+                (None, _, None) => missing.push(&member.name),
+            }
+        }
+        if !missing.is_empty() {
+            let message = format!("this `{name}` lacks {}", listed(missing));
+            return self.errors.fail(literal.name.span(), message);
+        }
+        let bound =
+            self.bind_arguments(position, all(arguments)?, &Wants::default(), expr.place)?;
+        let fields = members
+            .iter()
+            .zip(&bound.trees)
+            .map(|(member, tree)| Member {
+                form: tree.form.clone(),
+                ..member.clone()
+            });
+        let columns = bound.trees.iter().flat_map(|tree| tree.columns.clone());
+        Ok(Tree::of(
+            expr,
+            Form::Record(name.clone(), fields.collect()),
+            columns.collect(),
+        ))
+    }
+
+    /// The position that `pick`, which is `array[…]`, names, and the form of an entry.
+    pub(super) fn position(&mut self, array: &Tree, pick: &Expr) -> Result<(Extent, Form)> {
+        let (Form::Array(length, entry), ExprKind::Subscripted(_, subscripts)) =
+            (&array.form, &pick.kind)
+        else {
+            unreachable!("`is_part` has seen an array");
+        };
+        let label = &array.label;
+        let [subscript] = &subscripts[..] else {
+            let message = format!(
+                "`{label}` is {}, and takes one position\n\
+                 help: subscript the entry in brackets of its own, as in `{label}[0][i, j]`",
+                self.described(array)
+            );
+            return self.errors.fail(pick.place, message);
+        };
+        if let Some(part) = self.unknown_when_built(subscript) {
+            let message = format!(
+                "`{}` can't pick an entry of the array `{label}`\n\
+                 a position in an array is made of numbers, consts, `dim`s and the variables of loops",
+                brief(part)
+            );
+            return self.errors.fail(part.place, message);
+        }
+        let outer = std::mem::replace(&mut self.in_pick, true);
+        let position = self.extent(subscript);
+        self.in_pick = outer;
+        let position = position?;
+        self.check_pick(&position, length, label, subscript.place)?;
+        Ok((position, Form::clone(entry)))
+    }
+
+    /// A part of a position that stands for an index or a tensor.
+    fn unknown_when_built<'e>(&self, expr: &'e Expr) -> Option<&'e Expr> {
+        match &expr.kind {
+            ExprKind::Name(name) => {
+                let is_known = self.is_counter(name)
+                    || self.dimension(&name.text).is_some()
+                    || super::consts::looks_like_const(name);
+                (!is_known).then_some(expr)
+            }
+            ExprKind::Subscripted(..) | ExprKind::Field(..) | ExprKind::Rest => Some(expr),
+            _ => expr
+                .children()
+                .into_iter()
+                .find_map(|child| self.unknown_when_built(child)),
+        }
+    }
+
+    /// The place of a `struct` among the items.
+    pub(super) fn find_record(&mut self, name: &Name) -> Result<usize> {
+        self.block.record(&name.text).ok_or_else(|| {
+            let mut help = did_you_mean(&name.text, self.block.records.keys().copied());
+            if help.is_empty() {
+                help = "\na block knows only its own `struct`s, and a tensor's type is written as in `f32[N, 3]`".into();
+            }
+            self.errors.report(name.span(), format!("cannot find record `{name}` in this block{help}"))
+        })
+    }
+}
+
+fn no_member(record: &str, members: &[Member], name: &Name) -> String {
+    let names = || members.iter().map(|member| &*member.name);
+    let mut help = did_you_mean(&name.text, names());
+    if help.is_empty() {
+        help = format!("\nit has {}", listed(names()));
+    }
+    format!("`{record}` has no field `{name}`{help}")
+}

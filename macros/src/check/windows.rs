@@ -1,0 +1,179 @@
+//! The extent of an index that occurs only in windows: the largest that stays in bounds.
+
+use eingraph_ir::{Extent, Function, SymbolKind};
+
+use super::Checker;
+use super::binding::{Part, Scope};
+use super::subscript::Window;
+use crate::ast::{ExprKind, Link, Operator};
+use crate::errors::Place;
+use crate::print::brief;
+
+/// An affine subscript, and the extent that it must stay below.
+pub(super) struct Limit<'a> {
+    window: Window<'a>,
+    extent: Extent,
+    place: Place,
+}
+
+/// An index may take `room / step` steps from 0.
+#[derive(Clone)]
+struct Reach {
+    room: Extent,
+    step: Extent,
+}
+
+impl Reach {
+    fn extent(&self) -> Extent {
+        &self.room / &self.step + Extent::ONE
+    }
+
+    /// The lesser of the two, if one is that whatever the dimensions are.
+    fn least(&self, other: &Self) -> Option<Self> {
+        let (own, others) = match self.step == other.step {
+            true => (self.room.clone(), other.room.clone()),
+            false => (&self.room * &other.step, &other.room * &self.step),
+        };
+        if own.at_most(&others) == Some(true) {
+            return Some(self.clone());
+        }
+        if others.at_most(&own) == Some(true) {
+            return Some(other.clone());
+        }
+        // A gap in consts alone is left to rustc: `gap / (gap² + 1)` is -1 if it is negative, or else 0.
+        let gap = self.extent() - other.extent();
+        let shortfall = &gap * &(&gap / &(&gap * &gap + Extent::ONE));
+        let room = other.extent() - shortfall - Extent::ONE;
+        (room.is_valid() && !gap.mentions(SymbolKind::Dimension)).then_some(Self {
+            room,
+            step: Extent::ONE,
+        })
+    }
+}
+
+fn is_negative(step: &Extent) -> bool {
+    step.at_most(&Extent::ZERO) == Some(true)
+}
+
+impl Scope<'_> {
+    /// How far `binder` may go in `window`, if that has no other unknown.
+    fn reach(&self, binder: usize, window: &Window<'_>, extent: &Extent) -> Option<Reach> {
+        let (_, step) = window.steps.iter().find(|(own, _)| *own == binder)?;
+        let (mut first, mut last) = (window.offset.clone(), window.offset.clone());
+        for (other, step) in window.steps.iter().filter(|(other, _)| *other != binder) {
+            let end = if is_negative(step) {
+                &mut first
+            } else {
+                &mut last
+            };
+            *end = &*end + &(step * &(self.known(*other)? - &Extent::ONE));
+        }
+        let reach = match is_negative(step) {
+            true => Reach {
+                room: first,
+                step: &Extent::ZERO - step,
+            },
+            false => Reach {
+                room: extent - &last - Extent::ONE,
+                step: step.clone(),
+            },
+        };
+        (window.terms.is_empty() && reach.extent().is_valid()).then_some(reach)
+    }
+}
+
+impl<'a> Checker<'a, '_> {
+    /// What a subscript of an axis with `extent` asks of its indices. `i / 2` must stay below
+    /// `extent` just when `i` stays below twice that.
+    pub(super) fn limit(&mut self, part: &Part<'a>, extent: &Extent) -> Option<Limit<'a>> {
+        let Part::Window(window) = part else {
+            return None;
+        };
+        let place = window.expr.place;
+        if let (ExprKind::Chain(over, links), [_]) = (&window.expr.kind, &window.terms[..])
+            && let [
+                Link {
+                    operator: Operator::Map(Function::Div),
+                    operand,
+                    ..
+                },
+            ] = &links[..]
+            && self.is_extent(operand)
+        {
+            let (window, extent) = (
+                self.window(over).ok()?,
+                extent * &self.extent(operand).ok()?,
+            );
+            return Some(Limit {
+                window,
+                extent,
+                place,
+            });
+        }
+        Some(Limit {
+            window: window.clone(),
+            extent: extent.clone(),
+            place,
+        })
+    }
+
+    /// Gives one more index the largest extent that stays in bounds, and tells whether it did.
+    pub(super) fn solve_window(&mut self, limits: &[Limit<'_>]) -> bool {
+        let scope = &self.scope;
+        let mut unknown =
+            (0..scope.bindings.len()).filter(|&binder| scope.bindings[binder].extents.is_none());
+        let reaches = |binder| {
+            let each = limits.iter().filter_map(|limit| {
+                Some((scope.reach(binder, &limit.window, &limit.extent)?, limit))
+            });
+            Some((binder, each.collect::<Vec<_>>())).filter(|(_, reaches)| !reaches.is_empty())
+        };
+        let Some((binder, reaches)) = unknown.find_map(reaches) else {
+            return false;
+        };
+        let name = scope.bindings[binder].name;
+        let least = reaches[1..].iter().try_fold(reaches[0].0.clone(), |least, (reach, limit)| {
+            least.least(reach).ok_or_else(|| {
+                let (before, here) = (least.extent(), reach.extent());
+                let message = format!(
+                    "index `{name}` may have extent {here} in `{}` but {before} before it, and either could be the lesser\n\
+                     help: state its extent where it is bound, as in `{name}: {before}`",
+                    brief(limit.window.expr)
+                );
+                self.errors.report(limit.place, message)
+            })
+        });
+        let extent = least.and_then(|least| match least.extent() {
+            extent if Extent::ZERO.at_most(&extent) == Some(false) => {
+                let limit = reaches
+                    .iter()
+                    .find(|(reach, _)| reach.extent() == extent)
+                    .map_or(reaches[0].1, |found| found.1);
+                let message = format!(
+                    "`{}` is out of bounds for an axis of extent {} even when `{name}` is 0",
+                    brief(limit.window.expr),
+                    limit.extent
+                );
+                self.errors.fail(limit.place, message)
+            }
+            extent => Ok(vec![extent]),
+        });
+        self.scope.bindings[binder].extents = Some(extent);
+        true
+    }
+
+    /// What to do if `window` leaves an axis with `extent`.
+    pub(super) fn advice(&self, window: &Window<'_>, extent: &Extent) -> Option<String> {
+        let (binder, _) = window.steps.iter().min_by_key(|(binder, _)| *binder)?;
+        let name = self.scope.bindings[*binder].name;
+        let largest = self.scope.reach(*binder, window, extent)?.extent();
+        Some(match self.scope.known(*binder)?.at_most(&largest) {
+            Some(true) => {
+                "an index runs from 0, so shift the subscripts up, or `pad` the tensor".to_owned()
+            }
+            _ => format!(
+                "`pad` the tensor, or state a smaller extent where the index is bound, as in `{name}: {largest}`"
+            ),
+        })
+    }
+}

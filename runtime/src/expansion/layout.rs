@@ -1,0 +1,84 @@
+//! Between the columns of a table and the leaves that Rust sees, in the order of declaration.
+
+use eingraph_ir::table::Form;
+use eingraph_ir::{Extent, NodeId};
+
+use crate::error::Result;
+
+/// The node of each copy of a row.
+pub(super) type Column = Vec<NodeId>;
+
+/// The arrays of some records, in the order in which a walk meets them.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Lengths {
+    pub(super) paths: Vec<String>,
+    pub(super) values: Vec<usize>,
+}
+
+#[derive(Default)]
+pub(super) struct Layout {
+    /// The column of each leaf.
+    order: Vec<usize>,
+    width: usize,
+    pub(super) lengths: Lengths,
+}
+
+type Length<'a> = dyn FnMut(&Extent) -> Result<usize> + 'a;
+
+impl Layout {
+    /// Appends a value called `name`. `length` gives that of each array in turn.
+    pub(super) fn add(&mut self, name: &str, form: &Form, length: &mut Length<'_>) -> Result<()> {
+        self.walk(name, form, self.width, length)?;
+        self.width += form.width();
+        Ok(())
+    }
+
+    fn walk(
+        &mut self,
+        path: &str,
+        form: &Form,
+        mut column: usize,
+        length: &mut Length<'_>,
+    ) -> Result<()> {
+        match form {
+            Form::Tensor => self.order.push(column),
+            Form::Record(_, members) => {
+                for member in members.iter() {
+                    self.walk(
+                        &format!("{path}.{}", member.name),
+                        &member.form,
+                        column,
+                        length,
+                    )?;
+                    column += member.form.width();
+                }
+            }
+            Form::Array(declared, entry) => {
+                let count = length(declared)?;
+                self.lengths.paths.push(path.into());
+                self.lengths.values.push(count);
+                for position in 0..count {
+                    self.walk(&format!("{path}[{position}]"), entry, column, length)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn leaves(&self, columns: &[&Column]) -> Vec<NodeId> {
+        let mut taken = vec![0; self.width];
+        let leaf = |&column: &usize| {
+            taken[column] += 1;
+            columns[column][taken[column] - 1]
+        };
+        self.order.iter().map(leaf).collect()
+    }
+
+    pub(super) fn columns(&self, leaves: &[NodeId]) -> Vec<Column> {
+        let mut columns = vec![Vec::new(); self.width];
+        for (&column, &leaf) in self.order.iter().zip(leaves) {
+            columns[column].push(leaf);
+        }
+        columns
+    }
+}

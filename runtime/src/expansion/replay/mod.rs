@@ -1,0 +1,302 @@
+//! Adding an item's table to a graph.
+//!
+//! Each row goes through its rule again, with the extents and element types of this call, so the
+//! graph trusts nothing that the macro concluded.
+
+mod calls;
+mod loops;
+mod rows;
+
+use std::fmt::Display;
+use std::sync::Arc;
+
+use eingraph_ir::table::{FIRST_VALUE, Form, Scope, Table};
+use eingraph_ir::{
+    Builder, Condition, Elem, Extent, NodeId, Number, Op, Operand, RuleError, Symbol, SymbolKind,
+    Type, list,
+};
+
+use super::layout::{Column, Layout};
+use super::scalar::Scalar;
+use super::site::{Build, Built, Site, Tensors};
+use crate::element::DType;
+use crate::error::{Error, Result};
+use crate::graph::{Draft, Graph, RESULT};
+use crate::tensor::AnyTensor;
+
+/// The most copies of a row, or steps of a loop that is unrolled. More would exhaust memory.
+const MAX_COPIES: usize = 1 << 20;
+
+/// An item as the macro writes it: the table, and what only rustc could fill in.
+#[derive(Debug)]
+pub struct Definition<'a> {
+    pub table: &'a [u8],
+    pub elems: &'a [DType],
+    /// The Rust consts that extents mention.
+    pub extents: &'a [usize],
+    /// The Rust consts that are used as values.
+    pub values: &'a [Scalar],
+    pub calls: &'a [Build],
+}
+
+impl Site {
+    /// Adds the item's nodes, or none if it fails. Those of a call are named `callee/…`.
+    pub fn replay(&self, definition: &Definition<'_>) -> Built {
+        let table = Table::decode(definition.table).expect("the macro is of the runtime's version");
+        let scope = self.arguments.as_ref().map(|_| &*table.name);
+        self.nested(&table.name, || {
+            self.graph
+                .atomically(scope, || Replay::new(self, definition, &table).run())
+        })
+    }
+}
+
+struct Replay<'a> {
+    site: &'a Site,
+    graph: &'a Graph,
+    definition: &'a Definition<'a>,
+    table: &'a Table,
+    /// The name scopes that are open around the item.
+    prefix: Arc<str>,
+    /// For each row, the name of the statement that it is part of.
+    owners: Vec<&'a str>,
+    /// The value of each const and dimension, and of the variables of loops that are unrolled.
+    symbols: Vec<(&'a Symbol, Extent)>,
+    elems: Vec<Elem>,
+    /// What the arguments must still meet at run time.
+    conditions: Vec<Condition>,
+    /// The scopes that have not been entered yet.
+    scopes: &'a [Scope],
+    /// The nodes of each row so far.
+    nodes: Vec<Column>,
+    /// The columns of the arguments, or of the latest call, gradient or loop.
+    returned: Vec<Column>,
+}
+
+impl<'a> Replay<'a> {
+    fn new(site: &'a Site, definition: &'a Definition<'a>, table: &'a Table) -> Self {
+        let consts = table.consts.iter().zip(definition.extents);
+        let known = consts.chain(table.passed.iter().zip(&site.passed));
+        let elems = definition.elems.iter();
+        Self {
+            site,
+            graph: &site.graph,
+            definition,
+            table,
+            prefix: site.graph.name_prefix(),
+            owners: owners(table),
+            symbols: known
+                .map(|(symbol, &value)| (symbol, value.into()))
+                .collect(),
+            elems: elems.map(|dtype| dtype.to_ir().into()).collect(),
+            conditions: Vec::new(),
+            scopes: &table.scopes,
+            nodes: Vec::new(),
+            returned: Vec::new(),
+        }
+    }
+
+    fn run(mut self) -> Built {
+        let table = self.table;
+        let parameters = self.bind()?;
+        let first_new = self.graph.version();
+        self.rows_until(table.rows.len())
+            .map_err(|error| self.explained(error))?;
+        let results = self.layout(&table.results)?;
+        let outputs = results
+            .leaves(&self.columns(&table.outputs))
+            .into_iter()
+            .map(|mut node| {
+                // A call waits for the scopes around it even if it only returns an argument.
+                if node.0 < first_new {
+                    node = self.add(RESULT, |draft| Ok(draft.under_control(node)))?;
+                }
+                // A result may depend on a dimension without reading the argument that gave it.
+                let ty = self.graph.read().entry(node).node.ty.clone();
+                Ok(self
+                    .graph
+                    .handle(self.under(node, &ty, &self.conditions, RESULT)?))
+            });
+        let mut built = Tensors::new(outputs.collect::<Result<_>>()?);
+        if self.site.arguments.is_none() {
+            self.add_inputs(&mut built)?;
+        }
+        built.lengths = [parameters.lengths, results.lengths];
+        Ok(built)
+    }
+
+    /// Adds rows, each inside its scopes, until there are `end`.
+    fn rows_until(&mut self, end: usize) -> Result<()> {
+        while self.nodes.len() < end {
+            let next = self.scopes.split_first();
+            let Some((scope, later)) = next.filter(|(scope, _)| scope.start == self.nodes.len())
+            else {
+                let column = self.row(self.nodes.len())?;
+                self.nodes.push(column);
+                continue;
+            };
+            self.scopes = later;
+            let after = (!scope.clears).then(|| self.flat(&scope.after));
+            self.graph.after(after, || self.rows_until(scope.end))?;
+        }
+        Ok(())
+    }
+
+    /// Adds to a shape error the statement that failed and the values given to the constructor.
+    fn explained(&self, error: Error) -> Error {
+        let passed = self.table.passed.iter().zip(&self.site.passed);
+        let passed = list(passed.map(|(symbol, value)| format!("`{}` is {value}", symbol.name)));
+        match error {
+            Error::Invalid { message } if !passed.is_empty() => {
+                let (owner, item) = (self.owners[self.nodes.len()], &self.table.name);
+                Error::invalid(format!(
+                    "{message}\nthis is in `{owner}` of `{item}`, where {passed}"
+                ))
+            }
+            other => other,
+        }
+    }
+
+    fn value(&self, symbol: &Symbol) -> Option<Extent> {
+        if let (SymbolKind::Const, Some(slot)) = (symbol.kind, symbol.id.checked_sub(FIRST_VALUE)) {
+            return Some(match self.definition.values[slot as usize].re {
+                Number::Int(value) => Extent::from_i64(value),
+                Number::Bool(_) | Number::Float(_) => Extent::INVALID,
+            });
+        }
+        let known = self.symbols.iter().find(|(known, _)| *known == symbol);
+        known.map(|(_, value)| value.clone())
+    }
+
+    fn extent(&self, extent: &Extent) -> Extent {
+        extent.substitute(&|symbol| self.value(symbol))
+    }
+
+    fn ty(&self, ty: &Type) -> Type {
+        let shape = ty.shape.iter().map(|extent| self.extent(extent));
+        Type::new(ty.elem.substitute(&self.elems), shape.collect())
+    }
+
+    /// The number of entries of an array.
+    fn length(&self, declared: &Extent) -> Result<usize> {
+        let length = self.extent(declared);
+        let known = length.known().and_then(|known| usize::try_from(known).ok());
+        known.filter(|&known| known <= MAX_COPIES).ok_or_else(|| {
+            let item = &self.table.name;
+            Error::invalid(format!("`{item}` has an array of length {length}, and a length must be from 0 to {MAX_COPIES}"))
+        })
+    }
+
+    fn layout(&self, forms: &[Form]) -> Result<Layout> {
+        let mut layout = Layout::default();
+        for form in forms {
+            layout.add(RESULT, form, &mut |declared| self.length(declared))?;
+        }
+        Ok(layout)
+    }
+
+    fn columns(&self, rows: &[NodeId]) -> Vec<&Column> {
+        rows.iter().map(|row| &self.nodes[row.0]).collect()
+    }
+
+    /// All the copies of `rows`, one row after another.
+    fn flat(&self, rows: &[NodeId]) -> Vec<NodeId> {
+        rows.iter()
+            .flat_map(|row| &self.nodes[row.0])
+            .copied()
+            .collect()
+    }
+
+    /// The reverse of [`flat`](Self::flat), for tensors that correspond to those of `rows`.
+    fn regrouped(&self, rows: &[NodeId], tensors: &[AnyTensor]) -> Vec<Column> {
+        let mut ids = tensors.iter().map(|tensor| tensor.entry().id);
+        rows.iter()
+            .map(|row| ids.by_ref().take(self.nodes[row.0].len()).collect())
+            .collect()
+    }
+
+    fn handles(&self, nodes: &[NodeId]) -> Vec<AnyTensor> {
+        nodes.iter().map(|&node| self.graph.handle(node)).collect()
+    }
+
+    /// `node`, under exactly the type `ty` and subject to `conditions`.
+    fn under(
+        &self,
+        node: NodeId,
+        ty: &Type,
+        conditions: &[Condition],
+        owner: &str,
+    ) -> Result<NodeId> {
+        let tensor = self.graph.handle(node);
+        let found = operand(&tensor);
+        if found.ty == ty && conditions.is_empty() {
+            return Ok(node);
+        }
+        self.build(format!("{owner}/ensure"), |builder| {
+            conditions
+                .iter()
+                .for_each(|condition| builder.conditions.defer(condition.clone()));
+            let mistake = || {
+                let item = &self.table.name;
+                RuleError::new(format!(
+                    "`{item}` states that `{owner}` is {ty}, but {}",
+                    found.typed()
+                ))
+            };
+            if found.ty.elem != ty.elem {
+                return Err(mistake());
+            }
+            for (stated, extent) in ty.shape.iter().zip(&found.ty.shape) {
+                builder.conditions.equal(stated, extent, mistake)?;
+            }
+            builder.apply(Op::Ensure(ty.shape.clone()), &[node])
+        })
+    }
+
+    fn build(
+        &self,
+        name: impl Display,
+        rule: impl FnOnce(&mut Builder<'_>) -> Result<NodeId, RuleError>,
+    ) -> Result<NodeId> {
+        self.add(name, |draft| {
+            rule(&mut draft.builder()).map_err(Error::rule)
+        })
+    }
+
+    /// Names that differ only in case are different in the source, and so they stay.
+    fn add(
+        &self,
+        name: impl Display,
+        build: impl FnOnce(&mut Draft<'_>) -> Result<NodeId>,
+    ) -> Result<NodeId> {
+        self.graph.extend(|draft| {
+            let node = build(draft)?;
+            draft.name_exactly(node, format!("{}{name}", self.prefix));
+            Ok(node)
+        })
+    }
+}
+
+fn owners(table: &Table) -> Vec<&str> {
+    let mut owner = RESULT;
+    let mut owners: Vec<_> = (table.rows.iter().rev())
+        .map(|row| {
+            // The row of a record's leaf is called `statement.path`.
+            owner = row
+                .name
+                .as_deref()
+                .and_then(|name| name.split('.').next())
+                .unwrap_or(owner);
+            owner
+        })
+        .collect();
+    owners.reverse();
+    owners
+}
+
+fn operand(tensor: &AnyTensor) -> Operand<'_> {
+    Operand {
+        name: tensor.name(),
+        ty: &tensor.entry().node.ty,
+    }
+}

@@ -1,0 +1,65 @@
+//! The Rust side of records: the structs that `struct` items define, walked leaf by leaf.
+//!
+//! The macro implements the traits here for each struct, one field at a time. All but [`Record`] and
+//! [`Done`] are reached through `eingraph::__private`.
+
+#![allow(missing_docs, reason = "no user reads the hidden items")]
+
+mod leaves;
+mod make;
+mod walk;
+
+pub use leaves::Leaves;
+pub(crate) use leaves::{Path, check_lengths};
+pub use make::{Make, Source, field};
+pub use walk::{Handles, Holds, Receives, Slot};
+
+use crate::graph::Operation;
+
+/// The struct that a `struct` item of a [`graph!`](crate::graph) block defines, or a `Vec` of them.
+///
+/// The struct has a type parameter for each field. A tensor field holds an array, a view, a scalar,
+/// a reference to one of those, or a handle, and an array field holds a `Vec`. With no parameters
+/// written, the struct holds owned arrays.
+///
+/// ```
+/// use eingraph::graph;
+/// use ndarray::array;
+///
+/// graph! {
+///     struct Line<N> { slope: f64[N], offset: f64[] }
+///
+///     fn halved<N>(line: Line<N>) -> Line<N> { line / 2 }
+/// }
+///
+/// let slope = array![2.0, 4.0];
+/// let half: Line = halved::run(&Line { slope: &slope, offset: 1.0 })?;
+/// assert_eq!(half, Line { slope: array![1.0, 2.0], offset: 0.5 });
+/// # Ok::<(), eingraph::Error>(())
+/// ```
+///
+/// Only `graph!` implements this trait.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a record",
+    note = "a record is declared by a `struct` item inside `graph!`"
+)]
+pub trait Record {
+    /// The same struct with an `AnyTensor` at each leaf, which tells the leaves from the arrays.
+    #[doc(hidden)]
+    type Untyped;
+}
+
+impl<R: Record> Record for Vec<R> {
+    type Untyped = Vec<R::Untyped>;
+}
+
+/// The operations that make the tensors of a record, as `record.done()` gives them.
+///
+/// Fetching this runs them and gives `()`.
+#[derive(Clone, Debug)]
+pub struct Done(pub(crate) Vec<Operation>);
+
+pub fn done(record: &dyn Handles) -> Done {
+    let leaves = Leaves::default().handles(record);
+    Done(leaves.items.iter().map(|tensor| tensor.done()).collect())
+}

@@ -1,0 +1,135 @@
+//! Visiting the leaves of a record: handles, arrays to read, or arrays to write.
+//!
+//! A `Vec<f32>` may be one vector or an array of scalars, so a walk over arrays follows a type `H`
+//! that has the record's form.
+
+use std::marker::PhantomData;
+
+use ndarray::{ArrayBase, ArrayRef, RawData};
+
+use super::Leaves;
+use crate::array::{AnyFeed, ArrayIn, ArrayOut, Destination};
+use crate::element::{c32, c64};
+use crate::graph::Operations;
+use crate::session::FedBy;
+use crate::tensor::{AnyTensor, Tensor};
+
+/// A handle, or a record or an array of them.
+#[diagnostic::on_unimplemented(message = "`{Self}` is not a record of handles")]
+pub trait Handles: Operations {
+    fn handles<'a>(&'a self, all: &mut Leaves<&'a AnyTensor>);
+}
+
+/// Arrays that can feed the handles `H`.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot feed `{H}`",
+    note = "a record takes the struct of its name, and an array a `Vec`, an array or a slice"
+)]
+pub trait Holds<H> {
+    fn arrays<'a>(&'a self, all: &mut Leaves<ArrayIn<'a>>);
+}
+
+/// Arrays that results can be written to. `H` has a [`Slot`] at each leaf.
+#[diagnostic::on_unimplemented(message = "`{Self}` cannot receive `{H}`")]
+pub trait Receives<H> {
+    fn places<'a>(&'a mut self, all: &mut Leaves<ArrayOut<'a>>);
+}
+
+#[derive(Debug)]
+pub struct Slot<T, const RANK: usize>(PhantomData<T>);
+
+impl Handles for AnyTensor {
+    fn handles<'a>(&'a self, all: &mut Leaves<&'a Self>) {
+        all.push(self);
+    }
+}
+
+impl<T, S> Handles for Tensor<T, S> {
+    #[inline]
+    fn handles<'a>(&'a self, all: &mut Leaves<&'a AnyTensor>) {
+        AnyTensor::handles(self, all);
+    }
+}
+
+impl<H: Handles> Handles for Vec<H> {
+    fn handles<'a>(&'a self, all: &mut Leaves<&'a AnyTensor>) {
+        all.array(self.iter(), H::handles);
+    }
+}
+
+impl<H, X: Holds<H> + ?Sized> Holds<H> for &X {
+    fn arrays<'a>(&'a self, all: &mut Leaves<ArrayIn<'a>>) {
+        X::arrays(self, all);
+    }
+}
+
+impl<H, X: Receives<H> + ?Sized> Receives<H> for &mut X {
+    fn places<'a>(&'a mut self, all: &mut Leaves<ArrayOut<'a>>) {
+        X::places(self, all);
+    }
+}
+
+macro_rules! lists {
+    ($([$($generics:tt)*] $list:ty;)*) => {$(
+        impl<H, X: Holds<H>, $($generics)*> Holds<Vec<H>> for $list {
+            fn arrays<'a>(&'a self, all: &mut Leaves<ArrayIn<'a>>) {
+                all.array(self.iter(), X::arrays);
+            }
+        }
+
+        impl<H, X: Receives<H>, $($generics)*> Receives<Vec<H>> for $list {
+            fn places<'a>(&'a mut self, all: &mut Leaves<ArrayOut<'a>>) {
+                all.array(self.iter_mut(), X::places);
+            }
+        }
+    )*};
+}
+
+lists! {
+    [] Vec<X>;
+    [] [X];
+    [const N: usize] [X; N];
+}
+
+/// Whatever feeds a tensor by reference is a leaf.
+macro_rules! leaves {
+    (@holds [$($generics:tt)*] $leaf:ty: $handle:ty) => {
+        impl<$($generics)*> Holds<$handle> for $leaf
+        where
+            for<'a> &'a Self: AnyFeed,
+            for<'a> $handle: FedBy<&'a Self>,
+        {
+            fn arrays<'a>(&'a self, all: &mut Leaves<ArrayIn<'a>>) {
+                all.push(AnyFeed::erase(self));
+            }
+        }
+    };
+    ($([$($generics:tt)*] $leaf:ty;)*) => {$(
+        leaves!(@holds [T, S, $($generics)*] $leaf: Tensor<T, S>);
+        leaves!(@holds [$($generics)*] $leaf: AnyTensor);
+
+        impl<T, const RANK: usize, $($generics)*> Receives<Slot<T, RANK>> for $leaf
+        where
+            for<'a> &'a mut Self: Destination<T, RANK>,
+        {
+            fn places<'a>(&'a mut self, all: &mut Leaves<ArrayOut<'a>>) {
+                all.push(Destination::erase(self));
+            }
+        }
+    )*};
+}
+
+leaves! {
+    [E: RawData, D] ArrayBase<E, D>;
+    [E, D] ArrayRef<E, D>;
+    [E] Vec<E>;
+    [E] [E];
+    [E, const N: usize] [E; N];
+    [] f32;
+    [] f64;
+    [] i32;
+    [] i64;
+    [] bool;
+    [] c32;
+    [] c64;
+}

@@ -1,0 +1,97 @@
+//! What `grad` is taken with respect to. The rules of the primitives have tests of their own.
+
+use eingraph::{Graph, Session, feeds, graph};
+use ndarray::array;
+
+use crate::check;
+
+#[test]
+fn gradients_are_of_any_order_and_for_any_named_value() {
+    check!([N] (x: f64[N] = &[1.0, 2.0]) -> f64[N] { grad(sum[i](pow(x[i], 3)), x) } == array![3.0, 12.0]);
+    check!([] (x: f64[] = 2.0) -> f64[] { grad(grad(x * x * x, x), x) } == 12.0);
+    check!([] (x: f64[] = 2.0) -> f64[] { let y = 3 * x; grad(y * y + x, y) } == 12.0);
+    check!([] (x: f64[] = 2.0) -> f64[] { let y = x; grad(y * x, y) } == 2.0);
+    check!([] (x: f64[] = 2.0, y: f64[2] = &[1.0, 1.0]) -> f64[2] { grad(x, y) } == array![0.0, 0.0]);
+    check!([] (x: f64[2] = &[2.0, 3.0]) -> f64[2] { grad(sum[i](x[i] * stop_gradient(x[i])), x) } == array![2.0, 3.0]);
+    check!([] (x: f64[] = 2.0, y: f64[] = 5.0) -> f64[] { let (dx, dy) = grad(x * y, (x, y)); 10 * dx + dy } == 52.0);
+}
+
+#[test]
+fn a_parameter_does_not_see_the_others() {
+    graph! {
+        fn slope(a: f64[], b: f64[]) -> f64[] { grad(a * b, a) }
+
+        fn slopes(a: [f64[]; 2]) -> f64[] { grad(a[0] * a[1], a[0]) }
+
+        fn callers(x: f64[]) -> (f64[], f64[], f64[], f64[]) {
+            (slope(x, x), slope(x, x * x), slopes([x; 2]), grad(slope(x, x * x), x))
+        }
+    }
+    assert_eq!(callers::run(3.0).unwrap(), (3.0, 9.0, 3.0, 6.0));
+}
+
+#[test]
+fn a_loop_takes_gradients() {
+    check!([] (start: f64[] = 8.0) -> f64[] {
+        let mut w = start;
+        for _ in 0..3 { w -= 0.25 * grad(w * w, w); }
+        w
+    } == 1.0);
+    // Each step's gradient reaches `x` through the earlier steps: 2x + 3x² + 4x³.
+    check!([] (x: f64[] = 2.0) -> f64[] {
+        let (mut power, mut total) = (x, 0.0);
+        for _ in 0..3 {
+            power *= x;
+            total += grad(power, x);
+        }
+        total
+    } == 48.0);
+    check!([] (x: f64[] = 2.0) -> f64[] {
+        let mut power = x;
+        for _ in 0..3 { power *= x; }
+        grad(power, x)
+    } == 32.0);
+}
+
+#[test]
+fn the_classifier_learns() {
+    graph! {
+        pub graph Classifier<B> {
+            input x: f32[B, 2];
+            input labels: f32[B, 2];
+            input rate: f32[];
+            var w: f32[2, 2] = zeros();
+            var steps: i64[] = 0;
+
+            pub let logits = x @ w;
+            pub let loss[] = -sum[n, c](labels[n, c] * log_softmax[c](logits[n, c])) / B;
+            let update = assign(w, w - rate * grad(loss, w));
+            after(update) {
+                pub let step = assign(steps, steps + 1);
+            }
+        }
+    }
+    let graph = Graph::new();
+    let (model, session) = (Classifier::new_in(&graph).unwrap(), Session::new(&graph));
+    let eye = ndarray::Array2::eye(2);
+    let feeds = feeds![model.x => &eye, model.labels => &eye, model.rate => 4.0];
+    assert_eq!(
+        session.run((&model.loss, &model.step), feeds).unwrap(),
+        (2_f32.ln(), 1)
+    );
+    assert_eq!(
+        session.get(&model.w).unwrap(),
+        array![[1.0, -1.0], [-1.0, 1.0]]
+    );
+    let operations = graph.operations();
+    let later = operations
+        .iter()
+        .skip_while(|op| op.name() != "loss")
+        .skip(1);
+    assert!(
+        later
+            .take_while(|op| op.name() != "update")
+            .all(|op| op.name().starts_with("update/")),
+        "{graph}"
+    );
+}
