@@ -5,7 +5,7 @@ use ndarray::Array2;
 
 use crate::case::{Case, array};
 use crate::primitives::{data, record, run};
-use crate::proto::{GraphDef, INT32, integers, node, placeholder};
+use crate::proto::{FLOAT, GraphDef, INT32, integers, node, placeholder};
 use crate::{assert_fails, export, import};
 
 pub fn places() -> Result<(Graph, Case)> {
@@ -140,5 +140,41 @@ fn a_second_seed_must_be_constant_and_stay_so() -> Result<()> {
 
     *def.node("second") = placeholder("second", INT32, &[]);
     assert_fails(import(&def.bytes()), "must be a constant");
+    Ok(())
+}
+
+/// TensorFlow runs this layout only on some processors, so the other one is the reference.
+#[test]
+fn windows_take_the_channels_first_or_last() -> Result<()> {
+    for (op, filter) in [("Conv2D", &["w"][..]), ("MaxPool", &[]), ("AvgPool", &[])] {
+        let windowed = |name: &str, x: &str, format: &str, sizes: [i64; 4]| {
+            let mut node = node(name, op, &[&[x], filter].concat());
+            node.attr("data_format").text = Some(format.into());
+            node.attr("padding").text = Some("SAME".into());
+            for key in ["strides", "ksize"] {
+                node.attr(key).list.get_or_insert_default().ints = sizes.into();
+            }
+            node
+        };
+        let mut def = GraphDef::of([
+            placeholder("x", FLOAT, &[1, 5, 4, 2]),
+            placeholder("w", FLOAT, &[2, 3, 2, 3]),
+            integers("order", &[4], &[0, 3, 1, 2]),
+            windowed("last", "x", "NHWC", [1, 2, 3, 1]),
+            node("expected", "Transpose", &["last", "order"]),
+            node("turned", "Transpose", &["x", "order"]),
+            windowed("first", "turned", "NCHW", [1, 1, 2, 3]),
+        ]);
+        let (x, w) = (
+            data("float32", &[1, 5, 4, 2]),
+            data("float32", &[2, 3, 2, 3]),
+        );
+        let session = Session::new(&import(&def.bytes())?);
+        let results = session.run(["first", "expected"], feeds!["x" => &x, "w" => &w])?;
+        assert_eq!(results[0], results[1], "{op}");
+
+        *def.node("first") = windowed("first", "turned", "NCHW", [1, 2, 3, 1]);
+        assert_fails(import(&def.bytes()), "1 for the batch and the channels");
+    }
     Ok(())
 }

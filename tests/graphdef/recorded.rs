@@ -28,7 +28,11 @@ fn one_import_serves_every_run_of_a_sample() -> Result<()> {
 
 #[test]
 fn files_in_version_1_open() -> Result<()> {
-    for case in read_index(&path("fixtures/graphdef_v1")) {
+    let folders = ["graphdef_v1", "graphdef_v1/indexing_and_loops"];
+    for case in folders
+        .iter()
+        .flat_map(|name| read_index(&path("fixtures").join(name)))
+    {
         let graph = import(&case.graph_def)?;
         // Only our attributes leave out the helpers, name dimensions and hold initialisers.
         assert!(

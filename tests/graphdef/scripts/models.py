@@ -22,7 +22,7 @@ def freeze(case: Case, make: Callable[[], Any], *runs: dict[str, Array]) -> None
         tf.keras.utils.set_random_seed(1)
         model = make()
         function = tf.function(model).get_concrete_function(*map(spec, runs[0]))
-        frozen = convert_variables_to_constants_v2(function)
+        frozen = convert_variables_to_constants_v2(function, lower_control_flow=False)
     outputs = [output.name for output in frozen.outputs]
     case.show(tf.import_graph_def(frozen.graph.as_graph_def(), name="", return_elements=outputs))
     for run in runs:
@@ -48,6 +48,21 @@ def frozen_module(case: Case) -> None:
         return model
 
     freeze(case, make, *({"x": case.data(n, 2, 3), "keep": case.data(n) > 0} for n in [3, 1]))
+
+
+@graph
+def frozen_loop(case: Case) -> None:
+    def make() -> Any:
+        w = tf.Variable(case.data(2, 2))
+
+        def model(x: Any) -> Any:
+            for i in tf.range(tf.shape(x)[0]):
+                x = tf.tanh(x @ w) + tf.random.stateless_uniform([2], [i, 0], dtype=x.dtype)
+            return x
+
+        return model
+
+    freeze(case, make, *({"x": case.data(n, 2)} for n in [3, 1]))
 
 
 @graph

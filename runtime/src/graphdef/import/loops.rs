@@ -44,6 +44,22 @@ struct Inlined {
     forms: Vec<Option<(Function, NodeId, Extent)>>,
 }
 
+impl Inlined {
+    /// Groups and control edges are left out, since a body has no state for them to order.
+    fn into_body(self) -> Built<Body> {
+        let (mut nodes, mut places) = (Vec::new(), Vec::new());
+        for entry in self.graph.entries() {
+            places.push(NodeId(nodes.len()));
+            if entry.has_value() {
+                let mut node = entry.node.clone();
+                node.inputs.iter_mut().for_each(|id| *id = places[id.0]);
+                nodes.push((Arc::clone(&entry.name), node));
+            }
+        }
+        Body::new(nodes, self.outputs.iter().map(|id| places[id.0]).collect())
+    }
+}
+
 fn counted_loop(call: &mut Call<'_, '_, '_>) -> Built {
     let (values, library) = (call.all()?, call.importer.library);
     let open = |key| {
@@ -87,11 +103,7 @@ fn counted_loop(call: &mut Call<'_, '_, '_>) -> Built {
             "its test must be `i < n`, with a start, a step and a limit that follow from constants and shapes",
         )
     })?;
-    let entries = step.graph.entries();
-    let nodes = entries
-        .iter()
-        .map(|x| (Arc::clone(&x.name), x.node.clone()));
-    let body = Arc::new(Body::new(nodes.collect(), step.outputs)?);
+    let body = Arc::new(step.into_body()?);
     let mut outputs = values;
     for (result, position) in carried.into_iter().enumerate() {
         let (body, count) = (Arc::clone(&body), count.clone());
@@ -112,7 +124,7 @@ fn changes(step: &FunctionDef) -> Vec<bool> {
     // Each copy with the start of its chain. Missing a copy only means carrying its value.
     let mut originals: HashMap<&str, &str> = HashMap::new();
     for node in step.node.iter().filter(|node| node.op == "Identity") {
-        if let [input] = &node.input[..] {
+        if let Some(input) = node.input.first() {
             originals.insert(&node.name, original(&originals, input));
         }
     }
