@@ -4,12 +4,14 @@
 //! touches nothing. The second moves rows, with one such offset for each.
 
 mod movers;
+mod walk;
 
 use std::cmp::Reverse;
 
 use eingraph_ir::{DType, sort_by_key};
 
 use self::movers::{Mover, mover};
+use self::walk::{Axis, Offsets, Walk, step};
 use crate::region::{Shared, is_one_to_one};
 use crate::threads::share;
 use crate::{Access, Input, Output, Reach, Threads};
@@ -18,8 +20,8 @@ use crate::{Access, Input, Output, Reach, Threads};
 const TASK_ELEMENTS: usize = 32 << 10;
 /// The shortest piece of a row for a task, so that threads seldom share a cache line.
 const MIN_PIECE: usize = 64;
-/// The elements between two looks at the stop: about a millisecond.
-const POLLED_ELEMENTS: usize = 1 << 18;
+/// A row shorter than this gives way to a longer one, since starting it would cost the most.
+const SHORT_ROW: usize = 8;
 /// An index may lead anywhere. It counts as this stride when axes are put in order.
 const INDEXED_STRIDE: usize = 16;
 
@@ -68,23 +70,6 @@ pub struct Row {
     pub start: isize,
     pub stride: isize,
     pub len: usize,
-}
-
-type Offsets = [isize; 3];
-
-/// In the second pass the strides are those of the dense array, the table and the summed offsets.
-/// In the first they are those of an index, its subscript and the summed offsets.
-#[derive(Clone, Copy, Debug)]
-struct Axis {
-    extent: usize,
-    strides: Offsets,
-}
-
-/// Nested loops, outermost first, of which there is at least one.
-#[derive(Debug)]
-struct Walk {
-    start: Offsets,
-    axes: Vec<Axis>,
 }
 
 #[derive(Debug)]
@@ -213,6 +198,11 @@ impl Indexed {
                     .saturating_add(offsets.min(1) * INDEXED_STRIDE),
             )
         });
+        if let [.., outer, inner] = &mut order[..]
+            && shape[*inner] < SHORT_ROW.min(shape[*outer])
+        {
+            std::mem::swap(outer, inner);
+        }
         if transfer == Transfer::Scatter {
             let places = order.iter_mut().filter(|axis| colliding.contains(axis));
             places
@@ -287,23 +277,16 @@ impl Indexed {
             1
         };
         threads.for_each(tasks, &|task| {
-            let Axis { extent, strides } = self.walk.axes[split];
-            let piece = share(extent, tasks, task);
-            let (start, mut unpolled) = (step(self.walk.start, strides, piece.start), 0);
+            let piece = share(self.walk.extent(split), tasks, task);
             self.walk
-                .visit(0, start, (split, piece.len()), &mut |at, row| {
+                .planes(split, piece, &|| threads.stopped(), &mut |at, plane| {
                     let [dense, table] = [0, 1].map(|side| {
                         origins.get()[side].wrapping_offset(at[side].wrapping_mul(size))
                     });
                     // SAFETY: every position is inside its axis: `new` checked those without an index
                     // and the first pass the others. So all lie in the reaches that were checked.
                     // Tasks differ along an axis whose points never share what they write.
-                    unsafe { (self.mover)(dense, table, offsets.as_ptr().offset(at[2]), row) };
-                    unpolled += row.extent;
-                    unpolled < POLLED_ELEMENTS || {
-                        unpolled = 0;
-                        !threads.stopped()
-                    }
+                    unsafe { (self.mover)(dense, table, offsets.as_ptr().offset(at[2]), plane) };
                 });
         });
         Ok(())
@@ -318,7 +301,7 @@ impl Indexed {
         let offsets = workspace.checked(DType::I64, Reach::of_len(self.offsets));
         // SAFETY: that many were just checked.
         let offsets = unsafe { std::slice::from_raw_parts(offsets.cast::<i64>(), self.offsets) };
-        self.walk.each(&mut |at, Axis { extent, strides }| {
+        self.walk.rows(&mut |at, Axis { extent, strides }| {
             let (count, len) = if strides[2] == 0 {
                 (1, extent)
             } else {
@@ -329,7 +312,6 @@ impl Indexed {
                 stride: strides[1],
                 len,
             }));
-            true
         });
     }
 }
@@ -345,6 +327,9 @@ fn arrange(start: Offsets, mut axes: Vec<(Axis, bool)>) -> (Walk, (usize, usize)
         }
         joins
     });
+    while axes.len() < 2 {
+        axes.insert(0, (Axis::UNIT, false));
+    }
     let points: usize = axes.iter().map(|(axis, _)| axis.extent).product();
     let split = axes
         .iter()
@@ -364,46 +349,6 @@ fn arrange(start: Offsets, mut axes: Vec<(Axis, bool)>) -> (Walk, (usize, usize)
         Walk::new(start, axes.into_iter().map(|(axis, _)| axis).collect()),
         split.unwrap_or((0, 1)),
     )
-}
-
-fn step(at: Offsets, strides: Offsets, times: usize) -> Offsets {
-    [0, 1, 2].map(|n| at[n].wrapping_add(strides[n].wrapping_mul(times as isize)))
-}
-
-impl Walk {
-    fn new(start: Offsets, mut axes: Vec<Axis>) -> Self {
-        if axes.is_empty() {
-            axes.push(Axis {
-                extent: 1,
-                strides: [0; 3],
-            });
-        }
-        Self { start, axes }
-    }
-
-    fn each(&self, row: &mut dyn FnMut(Offsets, Axis) -> bool) {
-        self.visit(0, self.start, (0, self.axes[0].extent), row);
-    }
-
-    /// Calls `row` for each run of the innermost axis until it gives `false`. `short` is an axis
-    /// and the extent to take it for.
-    fn visit(
-        &self,
-        depth: usize,
-        at: Offsets,
-        short: (usize, usize),
-        row: &mut dyn FnMut(Offsets, Axis) -> bool,
-    ) -> bool {
-        let mut axis = self.axes[depth];
-        if depth == short.0 {
-            axis.extent = short.1;
-        }
-        match depth + 1 == self.axes.len() {
-            true => row(at, axis),
-            false => (0..axis.extent)
-                .all(|n| self.visit(depth + 1, step(at, axis.strides, n), short, row)),
-        }
-    }
 }
 
 impl Check {
@@ -453,7 +398,7 @@ impl Check {
     fn add(&self, values: &Input<'_>, offsets: &mut [i64]) -> Result<(), (i64, i64)> {
         let values = values.checked(DType::I64, self.reach).cast::<i64>();
         let mut outcome = Ok(());
-        self.walk.each(&mut |at, row| {
+        self.walk.rows(&mut |at, row| {
             for at in (0..row.extent).map(|n| step(at, row.strides, n)) {
                 // SAFETY: the walk stays in the reach that was just checked.
                 let value = unsafe { values.offset(at[0]).read() };
@@ -464,16 +409,13 @@ impl Check {
                 );
                 if first < 0 || last >= self.extent as i128 {
                     let position = if first < 0 { first } else { last };
-                    outcome = Err((
-                        value,
-                        position.clamp(i64::MIN.into(), i64::MAX.into()) as i64,
-                    ));
-                    return false;
+                    let position = position.clamp(i64::MIN.into(), i64::MAX.into()) as i64;
+                    outcome = outcome.and(Err((value, position)));
+                    return;
                 }
                 let offset = &mut offsets[at[2] as usize];
                 *offset = offset.wrapping_add(value.wrapping_mul(self.stride as i64));
             }
-            true
         });
         outcome
     }

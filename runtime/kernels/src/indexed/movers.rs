@@ -3,18 +3,19 @@
 use eingraph_ir::DType;
 use num_complex::{Complex32, Complex64};
 
-use super::{Axis, Transfer, step};
+use super::Transfer;
+use super::walk::{Plane, step};
 
-/// Moves a row between the dense array and the table, with the offsets that it starts at.
-pub(super) type Mover = unsafe fn(*mut u8, *mut u8, *const i64, Axis);
+/// Moves a plane between the dense array and the table, with the offsets that it starts at.
+pub(super) type Mover = unsafe fn(*mut u8, *mut u8, *const i64, &Plane);
 
 pub(super) fn mover(dtype: DType, transfer: Transfer) -> Mover {
     macro_rules! movers {
         ($($transfer:ident $dtype:pat => $ty:ty, |$dense:ident, $table:ident| $move:expr;)*) => {
             match (transfer, dtype) {$(
-                (Transfer::$transfer, $dtype) => |dense, table, offsets, row| {
-                    // SAFETY: the caller of a `Mover` vouches for every position of the row.
-                    unsafe { each::<$ty>(dense.cast(), table.cast(), offsets, row, |$dense, $table| $move) }
+                (Transfer::$transfer, $dtype) => |dense, table, offsets, plane| {
+                    // SAFETY: the caller of a `Mover` vouches for every position of the plane.
+                    unsafe { each::<$ty>(dense.cast(), table.cast(), offsets, plane, |$dense, $table| $move) }
                 },)*
                 (Transfer::ScatterAdd, DType::Bool) => panic!("a scatter adds numbers"),
             }
@@ -39,30 +40,34 @@ pub(super) fn mover(dtype: DType, transfer: Transfer) -> Mover {
     }
 }
 
-/// Calls `visit` with each pair of elements in a row.
+/// Calls `visit` with each pair of elements in a plane.
 ///
 /// # Safety
 ///
-/// The row's offsets must be readable.
+/// The plane's offsets must be readable.
 #[inline(always)]
 unsafe fn each<T>(
     dense: *mut T,
     table: *mut T,
     offsets: *const i64,
-    row: Axis,
+    &[rows, row]: &Plane,
     visit: impl Fn(*mut T, *mut T),
 ) {
-    if row.strides == [1, 1, 0] {
-        // SAFETY: the caller's promise.
-        let table = table.wrapping_offset(unsafe { offsets.read() } as isize);
-        return (0..row.extent).for_each(|n| visit(dense.wrapping_add(n), table.wrapping_add(n)));
-    }
-    for at in (0..row.extent).map(|n| step([0; 3], row.strides, n)) {
+    let pair = |at: [isize; 3]| {
         // SAFETY: the caller's promise.
         let offset = unsafe { offsets.offset(at[2]).read() } as isize;
-        visit(
+        (
             dense.wrapping_offset(at[0]),
             table.wrapping_offset(at[1].wrapping_add(offset)),
-        );
+        )
+    };
+    for start in (0..rows.extent).map(|n| step([0; 3], rows.strides, n)) {
+        if row.strides == [1, 1, 0] {
+            let (dense, table) = pair(start);
+            (0..row.extent).for_each(|n| visit(dense.wrapping_add(n), table.wrapping_add(n)));
+        } else {
+            let pairs = (0..row.extent).map(|n| pair(step(start, row.strides, n)));
+            pairs.for_each(|(dense, table)| visit(dense, table));
+        }
     }
 }

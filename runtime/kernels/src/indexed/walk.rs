@@ -1,0 +1,107 @@
+//! Nested loops that keep three offsets up to date.
+
+use std::ops::Range;
+
+/// The elements between two looks at the stop: about a millisecond.
+const POLLED_ELEMENTS: usize = 1 << 18;
+
+pub(super) type Offsets = [isize; 3];
+
+/// To move elements, the strides are those of the dense array, the table and the summed offsets.
+/// To check an index, they are those of the index, its subscript and the summed offsets.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Axis {
+    pub extent: usize,
+    pub strides: Offsets,
+}
+
+impl Axis {
+    pub const UNIT: Self = Self {
+        extent: 1,
+        strides: [0; 3],
+    };
+}
+
+/// The two innermost loops, outer first.
+pub(super) type Plane = [Axis; 2];
+
+#[derive(Debug)]
+pub(super) struct Walk {
+    start: Offsets,
+    /// Outermost first. There are at least two.
+    axes: Vec<Axis>,
+}
+
+pub(super) fn step(at: Offsets, strides: Offsets, times: usize) -> Offsets {
+    [0, 1, 2].map(|n| at[n].wrapping_add(strides[n].wrapping_mul(times as isize)))
+}
+
+impl Walk {
+    /// Fewer than two axes get unit ones before them.
+    pub fn new(start: Offsets, mut axes: Vec<Axis>) -> Self {
+        while axes.len() < 2 {
+            axes.insert(0, Axis::UNIT);
+        }
+        Self { start, axes }
+    }
+
+    pub fn extent(&self, axis: usize) -> usize {
+        self.axes[axis].extent
+    }
+
+    /// Shows `visit` where each run of the innermost axis starts, and that axis.
+    pub fn rows(&self, visit: &mut dyn FnMut(Offsets, Axis)) {
+        self.planes(0, 0..self.extent(0), &|| false, &mut |at, &[rows, row]| {
+            (0..rows.extent).for_each(|n| visit(step(at, rows.strides, n), row));
+        });
+    }
+
+    /// Shows `visit` the points whose index along `axis` is in `piece`, until it is `stopped`.
+    pub fn planes(
+        &self,
+        axis: usize,
+        piece: Range<usize>,
+        stopped: &dyn Fn() -> bool,
+        visit: &mut dyn FnMut(Offsets, &Plane),
+    ) {
+        let (start, mut unpolled) = (step(self.start, self.axes[axis].strides, piece.start), 0);
+        self.descend(0, start, (axis, piece.len()), &mut |at, &[rows, row]| {
+            let band = (POLLED_ELEMENTS / row.extent).max(1);
+            (0..rows.extent).step_by(band).all(|first| {
+                let extent = band.min(rows.extent - first);
+                visit(
+                    step(at, rows.strides, first),
+                    &[Axis { extent, ..rows }, row],
+                );
+                unpolled += extent * row.extent;
+                unpolled < POLLED_ELEMENTS || {
+                    unpolled = 0;
+                    !stopped()
+                }
+            })
+        });
+    }
+
+    /// Goes on while `visit` gives `true`. `short` is an axis and the extent to take it for.
+    fn descend(
+        &self,
+        depth: usize,
+        at: Offsets,
+        short: (usize, usize),
+        visit: &mut dyn FnMut(Offsets, &Plane) -> bool,
+    ) -> bool {
+        let [axis, next] = [depth, depth + 1].map(|depth| Axis {
+            extent: if depth == short.0 {
+                short.1
+            } else {
+                self.extent(depth)
+            },
+            ..self.axes[depth]
+        });
+        match depth + 2 == self.axes.len() {
+            true => visit(at, &[axis, next]),
+            false => (0..axis.extent)
+                .all(|n| self.descend(depth + 1, step(at, axis.strides, n), short, visit)),
+        }
+    }
+}
