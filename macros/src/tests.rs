@@ -50,12 +50,45 @@ const VALID: &[&str] = &[
         }
         pub(crate) let loss[] = -sum[n, c](labels[n, c] * log_softmax[c](logits[n, c])) / B;
     }"#,
+    r#"
+    struct Linear<T: Float, I, O> { weight: T[O, I], #[name = "b"] pub bias: T[O] }
+    struct Net<L> { layers: [Linear<f32, 3, WIDE>; L], gains: [[f32[]; 2]; L + 1] }
+    fn layer<L>(mut x: f32[3], net: Net<L>, H: usize) -> (f32[3], Linear<f32, H, 2>) {
+        for l in 0..L { x[i] = net.layers[L - 1 - l].weight[0, i] * x[i] * net.gains[l][1]; }
+        let first = Linear { weight: zeros([2, H]) as f32, bias: [1, 2] };
+        let bias: f32[2] = other::f(x, H / 2 + K);
+        (x, Linear { bias, ..first })
+    }
+    graph Train {
+        dim D;
+        input x: f32[3];
+        var net: Net<D> = normal(7) * 0.02;
+        let (y, _) = layer(x, net, 4);
+        let g = grad(y[0], net);
+        pub let mut m = if sum(g * g) > 1 { g } else { stop_gradient(net) };
+        m.layers[0].bias += 1;
+        m.gains[0] = [1, 2];
+        m.gains = [[0.5; 2]; D + 1];
+        pub let step = assign(net, net - m);
+    }"#,
+    r#"
+    fn windows<N, K>(x: f32[2, N], w: f32[K], ids: i32[K], pos: i64[]) -> f32[2, N] {
+        let v[c, i] = w[k] * pad(x, [[0, 0], (1, K)], 0)[c, 2 * i + k];
+        let u[i] = x[0, (i + 1) % N] + x[ids[0], N - 1 - i] + max[k: 2](x[k, i / 2]);
+        let (mut y, mut total) = (x, 0.0);
+        for s in 1..=N {
+            for _ in 0..2 { (y, total) = (y * s, total + grad(y[0, s - 1], y)[1, 0]); }
+            y[c, pos[] + t] += w[t] * uniform(s, [2])[c];
+            y[..., i: 3] *= total
+        }
+        y
+    }"#,
 ];
 
 /// Tokens that no valid block above has.
 const STRANGE: &str = r#"
     0 9223372036854775807 9223372036854775808 1e999 1u8 2i 0x7f 'a' b"x" c"x" "" "..." "i->ii" "é,é"
-    _ r#fn Self self crate struct for mut where return usize bool grad mean logsumexp Real 'a
+    _ r#fn Self self crate struct for mut where return usize bool Net .. . += in mean logsumexp Real 'a
     () [] {} # $ ? ; ^ ! | :: .. => ñ
 "#;
 
@@ -212,9 +245,38 @@ fn length_has_no_limit() {
         [90, 300].map(|n| messages(&nested(n)).is_empty()),
         [true, false]
     );
+    let looped = |n| {
+        function(&format!(
+            "let mut y = x; {}y += 1;{} y",
+            "for _ in 0..2 {".repeat(n),
+            "}".repeat(n)
+        ))
+    };
+    assert_eq!(
+        [90, 300].map(|n| messages(&looped(n)).is_empty()),
+        [true, false]
+    );
     let link = |n| format!("fn g{n}(x: f32[]) -> f32[] {{ g{}(x) }}", (n + 1) % 300);
     let cycle = messages(&(0..300).map(link).collect::<String>());
     assert!(cycle.len() == 1 && cycle[0].contains("calls itself"));
+}
+
+#[test]
+fn records_that_explode_are_refused() {
+    for (fields, expected) in [("a: _, b: _", "may declare"), ("a: _", "may nest")] {
+        let record = |n: usize| {
+            format!(
+                "struct R{} {{ {} }}",
+                n + 1,
+                fields.replace('_', &format!("R{n}"))
+            )
+        };
+        let found = messages(&format!(
+            "struct R0 {{ a: f32[] }} {}",
+            (0..200).map(record).collect::<String>()
+        ));
+        assert!(found.len() == 1 && found[0].contains(expected), "{found:?}");
+    }
 }
 
 #[test]

@@ -4,6 +4,7 @@
 mod atomic;
 mod checkpoint;
 mod npy;
+mod records;
 
 use std::path::{Path, PathBuf};
 

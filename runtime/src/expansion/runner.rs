@@ -111,7 +111,7 @@ impl Runner {
                 .iter()
                 .map(|&size| feeds[size].name().into())
                 .collect(),
-            lengths: built.lengths,
+            lengths: *built.lengths,
         })
     }
 

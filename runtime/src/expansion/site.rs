@@ -48,7 +48,7 @@ pub struct Tensors {
     /// The positions of those among them that stand for a `usize`.
     pub(super) sizes: Vec<usize>,
     /// The arrays of the parameters, and of the outputs.
-    pub(super) lengths: [Lengths; 2],
+    pub(super) lengths: Box<[Lengths; 2]>,
     /// How many of the outputs' lengths have been taken.
     arrays_taken: usize,
     pub(super) outputs: std::vec::IntoIter<AnyTensor>,
@@ -175,7 +175,7 @@ impl Tensors {
         Self {
             inputs: Vec::new(),
             sizes: Vec::new(),
-            lengths: Default::default(),
+            lengths: Box::default(),
             arrays_taken: 0,
             outputs: outputs.into_iter(),
             is_mistyped: false,

@@ -97,11 +97,15 @@ impl<'a> Replay<'a> {
     }
 
     fn run(mut self) -> Built {
-        let table = self.table;
         let parameters = self.bind()?;
         let first_new = self.graph.version();
-        self.rows_until(table.rows.len())
+        self.rows_until(self.table.rows.len())
             .map_err(|error| self.explained(error))?;
+        self.outputs(parameters, first_new)
+    }
+
+    fn outputs(&self, parameters: Layout, first_new: usize) -> Built {
+        let table = self.table;
         let results = self.layout(&table.results)?;
         let outputs = results
             .leaves(&self.columns(&table.outputs))
@@ -121,7 +125,7 @@ impl<'a> Replay<'a> {
         if self.site.arguments.is_none() {
             self.add_inputs(&mut built)?;
         }
-        built.lengths = [parameters.lengths, results.lengths];
+        *built.lengths = [parameters.lengths, results.lengths];
         Ok(built)
     }
 

@@ -62,7 +62,25 @@ impl<'a> Replay<'a> {
         })
     }
 
+    /// Calls and loops recurse through here, so its frame stays small.
     pub(super) fn row(&mut self, position: usize) -> Result<Column> {
+        let (row, owner) = (&self.table.rows[position], self.owners[position]);
+        match &row.step {
+            Step::Call {
+                slot,
+                arguments,
+                sizes,
+                results,
+            } => {
+                self.returned = self.call(*slot, row, owner, arguments, sizes, results)?;
+            }
+            Step::Loop { .. } => self.repeat(position)?,
+            _ => return self.plain_row(position),
+        }
+        Ok(Vec::new())
+    }
+
+    fn plain_row(&mut self, position: usize) -> Result<Column> {
         let copies = self.copies(position)?;
         let (row, owner) = (copies.row, copies.owner);
         match &row.step {
@@ -109,15 +127,6 @@ impl<'a> Replay<'a> {
                 };
                 (0..copies.count).map(random).collect()
             }
-            Step::Call {
-                slot,
-                arguments,
-                sizes,
-                results,
-            } => {
-                self.returned = self.call(*slot, row, owner, arguments, sizes, results)?;
-                Ok(Vec::new())
-            }
             Step::Grad => {
                 let (loss, targets) = (self.nodes[row.inputs[0].0][0], &row.inputs[1..]);
                 let wrt = self.handles(&self.flat(targets));
@@ -125,8 +134,9 @@ impl<'a> Replay<'a> {
                 self.returned = self.regrouped(targets, &gradients);
                 Ok(Vec::new())
             }
-            Step::Loop { .. } => self.repeat(position).map(|()| Vec::new()),
-            Step::Carried | Step::End => unreachable!("a loop adds these itself"),
+            Step::Call { .. } | Step::Loop { .. } | Step::Carried | Step::End => {
+                unreachable!("these have methods of their own")
+            }
             Step::Result { position, ty } => {
                 let ty = self.ty(ty);
                 let nodes = self.returned[*position]
