@@ -8,10 +8,10 @@ use std::ops::RangeInclusive;
 use std::process::ExitCode;
 use std::time::Instant;
 
-use eingraph::{AnyTensor, Config, Graph, RunOptions, Session, c64, contraction_order, feeds};
+use eingraph::{AnyTensor, Config, Graph, RunOptions, Session, c64, feeds};
 use indicatif::{BinaryBytes, ProgressBar, ProgressStyle};
 use lexopt::{Arg, Parser, ValueExt};
-use ndarray::{Array2, ArrayD, array};
+use ndarray::{Array2, array};
 
 const USAGE: &str = "\
 Computes one amplitude of a random quantum circuit on a grid of qubits.
@@ -20,9 +20,9 @@ Usage: circuit [--seed S] [--threads T] [--rows R] [--columns C] [--depth D] [--
 
   --seed S        Chooses the gates and the measured bits, but not the cost. The default is 0.
   --threads T     How many threads to use. It changes no digit. The default is one for each core.
-  --rows R        The height of the grid. The default is 5.
-  --columns C     Its width. The default is 7.
-  --depth D       The number of cycles of one- and two-qubit gates. The default is 12.
+  --rows R        The height of the grid. The default is 7.
+  --columns C     Its width. The default is 5.
+  --depth D       The number of cycles of one- and two-qubit gates. The default is 13.
   --memory BYTES  The limit on intermediate tensors, as in 4096, 64K or 2G. The default is 64M.
   --plan          Print the plan, and stop before running it.
   -h, --help      Print this text.
@@ -71,33 +71,30 @@ impl Circuit {
         Self { gates, bits }
     }
 
-    fn network(&self) -> Result<Network> {
-        let basis = |bit: bool| array![f64::from(!bit), f64::from(bit)].mapv(c64::from);
+    /// The tensors whose contraction is the amplitude, and the labels of their axes. A label is a
+    /// piece of one qubit's wire, between two tensors.
+    fn network(&self, graph: &Graph) -> Result<(Vec<AnyTensor>, Vec<Vec<usize>>)> {
+        let basis = |bit: bool| graph.constant(&[!bit, bit].map(|x| c64::from(f64::from(x))));
         let mut wires: Vec<usize> = (0..self.bits.len()).collect();
-        let mut extents = vec![2; wires.len()];
+        let mut unused = wires.len();
         let mut tensors = Vec::new();
         for &wire in &wires {
-            tensors.push((basis(false).into_dyn(), vec![wire]));
+            tensors.push((basis(false)?, vec![wire]));
         }
         for Gate { qubits, unitary } in &self.gates {
             let before: Vec<usize> = qubits.iter().map(|&qubit| wires[qubit]).collect();
             for &qubit in qubits {
-                wires[qubit] = extents.len();
-                extents.push(2);
+                wires[qubit] = unused;
+                unused += 1;
             }
             let after = qubits.iter().map(|&qubit| wires[qubit]);
-            let array = unitary.to_shape(vec![2; 2 * qubits.len()])?.into_owned();
-            tensors.push((array, after.chain(before).collect()));
+            let gate = graph.constant(&unitary.to_shape(vec![2; 2 * qubits.len()])?)?;
+            tensors.push((gate, after.chain(before).collect()));
         }
         for (&wire, &bit) in wires.iter().zip(&self.bits) {
-            tensors.push((basis(bit).into_dyn(), vec![wire]));
+            tensors.push((basis(bit)?, vec![wire]));
         }
-        let (arrays, labels) = tensors.into_iter().unzip();
-        Ok(Network {
-            arrays,
-            labels,
-            extents,
-        })
+        Ok(tensors.into_iter().unzip())
     }
 
     /// The same amplitude without eingraph, from all 2ⁿ of them.
@@ -142,42 +139,27 @@ fn fsim(theta: f64, phi: f64) -> Array2<c64> {
     ]
 }
 
-/// Tensors whose contraction is the amplitude. A label is a piece of wire between two gates.
-struct Network {
-    arrays: Vec<ArrayD<c64>>,
-    /// For each array, the label of each axis.
-    labels: Vec<Vec<usize>>,
-    /// By label.
-    extents: Vec<usize>,
-}
-
 fn run(options: &Options, out: &mut impl Write) -> Result<()> {
     let circuit = Circuit::random(options.rows, options.columns, options.depth, options.seed);
     let (qubits, gates) = (circuit.bits.len(), circuit.gates.len());
-    let network = circuit.network()?;
-    let (labels, tensors) = (&network.labels, network.arrays.len());
-    writeln!(out, "{qubits} qubits, {gates} gates, {tensors} tensors")?;
+    let graph = Graph::new();
+    let (tensors, labels) = circuit.network(&graph)?;
+    let amplitude = AnyTensor::contract(&tensors, &labels, &[])?.typed::<c64, ()>()?;
+    writeln!(
+        out,
+        "{qubits} qubits, {gates} gates, {} tensors",
+        tensors.len()
+    )?;
 
-    // `AnyTensor::contract` would search by itself. Searching first tells what slicing changes.
+    // The planner searches for an order of the products, and slices it until it fits.
     let config = Config::default()
         .threads(options.threads)
         .memory_limit(options.memory);
-    let order = contraction_order(labels, &[], &network.extents, &config)?;
-    let flops = 8.0 * order.cost();
-    let largest = BinaryBytes((order.peak() * size_of::<c64>() as f64) as u64);
-    writeln!(out, "whole: {flops:.2e} flops, a tensor of {largest}")?;
-
-    let graph = Graph::new();
-    let operands = network.arrays.iter().map(|array| graph.constant(array));
-    let operands = operands.collect::<eingraph::Result<Vec<_>>>()?;
-    let amplitude = AnyTensor::contract_in_order(&operands, labels, &[], order.pairs())?;
-    let amplitude = amplitude.named("amplitude")?.typed::<c64, ()>()?;
-
     let session = Session::with_config(&graph, &config);
     let plan = session.plan(&amplitude, feeds![]);
     let plan = plan.map_err(|e| format!("{e}\nhelp: raise --memory, or try a smaller circuit"))?;
     let (flops, peak) = (plan.flops(), BinaryBytes(plan.peak_bytes() as u64));
-    writeln!(out, "planned: {flops:.2e} flops, {peak} in all")?;
+    writeln!(out, "planned: {flops:.2e} flops, in {peak}")?;
     if options.plan {
         return Ok(writeln!(out, "{plan}")?);
     }
@@ -221,9 +203,9 @@ fn parse(mut parser: Parser) -> Result<Option<Options>> {
     let mut options = Options {
         seed: 0,
         threads: 0,
-        rows: 5,
-        columns: 7,
-        depth: 12,
+        rows: 7,
+        columns: 5,
+        depth: 13,
         memory: 64 << 20,
         plan: false,
     };

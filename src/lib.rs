@@ -16,6 +16,7 @@ pages! {
     kernels "docs/kernels.md"
     language "docs/language.md"
     performance "docs/performance.md"
+    migrating "docs/migrating.md"
     readme "README.md"
     planner "docs/planner.md"
     sessions "docs/sessions.md"

@@ -1,0 +1,286 @@
+//! Sentence vectors from sentence-transformers/all-MiniLM-L6-v2. `--help` says how to run it.
+
+// model: start
+/// A BERT encoder, with mean pooling.
+pub mod model {
+    use std::path::Path;
+
+    use eingraph::{Config, Graph, Result, Session, feeds, graph};
+    use ndarray::Array2;
+
+    pub const WIDTH: usize = 384;
+    const INNER: usize = 1536;
+    const HEADS: usize = 12;
+    const LAYERS: usize = 6;
+    const WORDS: usize = 30522;
+    const POSITIONS: usize = 512;
+
+    graph! {
+        // The path of each tensor in these records is its key in model.safetensors.
+        pub struct Linear<I, O> { weight: f32[O, I], bias: f32[O] }
+        pub struct Norm { weight: f32[WIDTH], bias: f32[WIDTH] }
+
+        pub struct Embeddings {
+            #[name = "word_embeddings.weight"] words: f32[WORDS, WIDTH],
+            #[name = "position_embeddings.weight"] positions: f32[POSITIONS, WIDTH],
+            #[name = "token_type_embeddings.weight"] segments: f32[2, WIDTH],
+            #[name = "LayerNorm"] norm: Norm,
+        }
+
+        pub struct Layer {
+            #[name = "attention.self.query"] query: Linear<WIDTH, WIDTH>,
+            #[name = "attention.self.key"] key: Linear<WIDTH, WIDTH>,
+            #[name = "attention.self.value"] value: Linear<WIDTH, WIDTH>,
+            #[name = "attention.output.dense"] mix: Linear<WIDTH, WIDTH>,
+            #[name = "attention.output.LayerNorm"] first_norm: Norm,
+            #[name = "intermediate.dense"] expand: Linear<WIDTH, INNER>,
+            #[name = "output.dense"] shrink: Linear<INNER, WIDTH>,
+            #[name = "output.LayerNorm"] second_norm: Norm,
+        }
+
+        pub struct Weights { embeddings: Embeddings, #[name = "encoder.layer"] layers: [Layer; LAYERS] }
+
+        fn linear<B, T, I, O>(x: f32[B, T, I], p: Linear<I, O>) -> f32[B, T, O] {
+            let y[b, t, o] = sum[i](x[b, t, i] * p.weight[o, i]) + p.bias[o];
+            y
+        }
+
+        fn norm<B, T>(x: f32[B, T, WIDTH], p: Norm) -> f32[B, T, WIDTH] {
+            let centred[b, t, c] = x[b, t, c] - mean[k](x[b, t, k]);
+            let variance[b, t] = mean[c](pow(centred[b, t, c], 2));
+            let y[b, t, c] = centred[b, t, c] / sqrt(variance[b, t] + 1e-12);
+            y * p.weight + p.bias
+        }
+
+        fn attention<B, T>(x: f32[B, T, WIDTH], mask: bool[B, T], p: Layer) -> f32[B, T, WIDTH] {
+            let q[b, h: HEADS, t, d] = linear(x, p.query)[b, t, (h, d)];
+            let k[b, h: HEADS, t, d] = linear(x, p.key)[b, t, (h, d)];
+            let v[b, h: HEADS, t, d] = linear(x, p.value)[b, t, (h, d)];
+            let score[b, h, i, j] = q[b, h, i, d] * k[b, h, j, d] / sqrt(WIDTH / HEADS);
+            let weight[b, h, i, j] = softmax[j](if mask[b, j] { score[b, h, i, j] } else { -inf });
+            let heads[b, i, (h, d)] = weight[b, h, i, j] * v[b, h, j, d];
+            linear(heads, p.mix)
+        }
+
+        fn feed_forward<B, T>(x: f32[B, T, WIDTH], p: Layer) -> f32[B, T, WIDTH] {
+            let h = linear(x, p.expand);
+            let gelu = 0.5 * h * (1 + erf(h / sqrt(2)));
+            linear(gelu, p.shrink)
+        }
+
+        fn embed<B, T>(tokens: i64[B, T], p: Embeddings) -> f32[B, T, WIDTH] {
+            let position[t: T, c] = p.positions[t, c];
+            let x[b, t, c] = p.words[tokens[b, t], c] + p.segments[0, c] + position[t, c];
+            norm(x, p.norm)
+        }
+
+        pub graph MiniLm<B, T> {
+            input tokens: i64[B, T];
+            /// False where a token only pads its sentence.
+            input mask: bool[B, T];
+            var weights: Weights;
+
+            let mut x = embed(tokens, weights.embeddings);
+            for l in 0..LAYERS {
+                let layer = weights.layers[l];
+                x = norm(x + attention(x, mask, layer), layer.first_norm);
+                x = norm(x + feed_forward(x, layer), layer.second_norm);
+            }
+            // The mean of a sentence's tokens has the same direction as their sum.
+            let total[b, c] = x[b, t, c] * (mask[b, t] as f32);
+            pub let vectors[b, c] = total[b, c] / sqrt(sum[k](pow(total[b, k], 2)));
+        }
+    }
+
+    /// The graph, and a session that holds its weights.
+    #[derive(Debug)]
+    pub struct Model {
+        pub net: MiniLm,
+        pub session: Session,
+    }
+
+    impl Model {
+        pub fn load(weights: &Path, config: &Config) -> Result<Self> {
+            let graph = Graph::new();
+            let net = MiniLm::new_in(&graph)?;
+            let session = Session::with_config(&graph, config);
+            session.load_record(weights, &net.weights)?;
+            Ok(Self { net, session })
+        }
+
+        /// A vector of length 1 for each sentence of token ids. They run as one padded batch.
+        pub fn embed(&self, sentences: &[&[u32]]) -> Result<Array2<f32>> {
+            let longest = sentences.iter().map(|ids| ids.len()).max().unwrap_or(0);
+            let ids =
+                Array2::from_shape_fn((sentences.len(), longest), |(b, t)| sentences[b].get(t));
+            let tokens = ids.mapv(|id| id.map_or(0, |&id| i64::from(id)));
+            let mask = ids.mapv(|id| id.is_some());
+            let Self { net, session } = self;
+            session.run(
+                &net.vectors,
+                feeds![net.tokens => &tokens, net.mask => &mask],
+            )
+        }
+    }
+}
+// model: end
+
+use std::error::Error;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use eingraph::Config;
+use hf_hub::HFClientSync;
+use hf_hub::progress::{DownloadEvent, ProgressEvent, ProgressHandler};
+use indicatif::{ProgressBar, ProgressStyle};
+use lexopt::{Arg, Parser, ValueExt};
+use ndarray::Array2;
+use tokenizers::{Tokenizer, TruncationParams};
+
+use model::{Model, WIDTH};
+
+const USAGE: &str = "\
+Turns sentences into vectors with all-MiniLM-L6-v2, and prints their cosine similarities.
+
+Usage: embed [--json] [--model FOLDER] [--] SENTENCE...
+
+  --json          Print the vectors instead, as a JSON array of arrays. Each has length 1.
+  --model FOLDER  Read model.safetensors and tokenizer.json from here. By default they come from
+                  huggingface.co (91 MB), and stay in its usual cache.
+  -h, --help      Print this text.
+
+Only the first 256 tokens of a sentence count.";
+
+const OWNER: &str = "sentence-transformers";
+const NAME: &str = "all-MiniLM-L6-v2";
+
+/// As in the model's sentence_bert_config.json.
+const MAX_TOKENS: usize = 256;
+const BATCH: usize = 32;
+
+type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
+
+fn run(options: &Options, out: &mut impl Write) -> Result<()> {
+    let (sentences, folder) = (&options.sentences, options.folder.as_deref());
+    let tokens = tokenize(sentences, &locate("tokenizer.json", folder)?)?;
+    let model = Model::load(&locate("model.safetensors", folder)?, &Config::default())?;
+
+    // Sentences of like length share a batch, so that little of it is padding.
+    let mut order: Vec<usize> = (0..sentences.len()).collect();
+    order.sort_by_key(|&i| tokens[i].len());
+    let style = ProgressStyle::with_template("embedding {wide_bar} {pos}/{len}")?;
+    let bar = ProgressBar::new(sentences.len() as u64).with_style(style);
+    let mut vectors = Array2::zeros((sentences.len(), WIDTH));
+    for places in order.chunks(BATCH) {
+        let batch: Vec<&[u32]> = places.iter().map(|&i| &tokens[i][..]).collect();
+        for (&i, vector) in places.iter().zip(model.embed(&batch)?.rows()) {
+            vectors.row_mut(i).assign(&vector);
+        }
+        bar.inc(places.len() as u64);
+    }
+    bar.finish_and_clear();
+
+    if options.json {
+        let rows: Vec<Vec<f32>> = vectors.outer_iter().map(|row| row.to_vec()).collect();
+        return Ok(writeln!(out, "{}", serde_json::to_string(&rows)?)?);
+    }
+    let heads: String = (1..=sentences.len()).map(|i| format!("{i:6}")).collect();
+    writeln!(out, "    {heads}")?;
+    let similarities = vectors.dot(&vectors.t());
+    for ((i, sentence), row) in (1..).zip(sentences).zip(similarities.rows()) {
+        let cells: String = row.iter().map(|cosine| format!("{cosine:6.2}")).collect();
+        let label = sentence.replace(char::is_control, " ");
+        writeln!(out, "{i:4}{cells}  {label:.72}")?;
+    }
+    Ok(())
+}
+
+fn tokenize(sentences: &[String], file: &Path) -> Result<Vec<Vec<u32>>> {
+    let mut tokenizer = Tokenizer::from_file(file)
+        .map_err(|error| format!("cannot read `{}`: {error}", file.display()))?;
+    // The file asks to pad and cut every sentence to 128 tokens, which the model's users override.
+    tokenizer.with_padding(None);
+    tokenizer.with_truncation(Some(TruncationParams {
+        max_length: MAX_TOKENS,
+        ..TruncationParams::default()
+    }))?;
+    let ids = |text: &String| Ok(tokenizer.encode(text.as_str(), true)?.get_ids().to_vec());
+    sentences.iter().map(ids).collect()
+}
+
+/// A file of the model: in the user's folder, in the Hub's cache, or else downloaded to that cache.
+fn locate(file: &str, folder: Option<&Path>) -> Result<PathBuf> {
+    if let Some(folder) = folder {
+        return Ok(folder.join(file));
+    }
+    let repository = HFClientSync::new()?.model(OWNER, NAME);
+    let request = || repository.download_file().filename(file);
+    if let Ok(path) = request().local_files_only(true).send() {
+        return Ok(path);
+    }
+    let style = ProgressStyle::with_template("{msg} {wide_bar} {bytes}/{total_bytes}")?;
+    let bar = ProgressBar::no_length().with_style(style);
+    bar.set_message(format!("downloading {file}"));
+    let path = request().progress(Download(bar.clone())).send();
+    bar.finish_and_clear();
+    let help = "help: --model takes a folder with the files";
+    path.map_err(|e| format!("cannot download {file} of {OWNER}/{NAME}: {e}\n{help}").into())
+}
+
+struct Download(ProgressBar);
+
+impl ProgressHandler for Download {
+    fn on_progress(&self, event: &ProgressEvent) {
+        match event {
+            ProgressEvent::Download(DownloadEvent::Start { total_bytes, .. }) => {
+                self.0.set_length(*total_bytes);
+            }
+            ProgressEvent::Download(DownloadEvent::Progress { files }) => {
+                (self.0).set_position(files.iter().map(|file| file.bytes_completed).sum());
+            }
+            _ => {}
+        }
+    }
+}
+
+#[derive(Default)]
+struct Options {
+    sentences: Vec<String>,
+    json: bool,
+    folder: Option<PathBuf>,
+}
+
+/// `None` asks for help.
+fn parse(mut parser: Parser) -> Result<Option<Options>> {
+    let mut options = Options::default();
+    while let Some(argument) = parser.next()? {
+        match argument {
+            Arg::Value(sentence) => options.sentences.push(sentence.string()?),
+            Arg::Long("json") => options.json = true,
+            Arg::Long("model") => options.folder = Some(parser.value()?.into()),
+            Arg::Long("help") | Arg::Short('h') => return Ok(None),
+            _ => return Err(format!("{}; see --help", argument.unexpected()).into()),
+        }
+    }
+    if options.sentences.is_empty() {
+        return Err(format!("no sentence is given\n\n{USAGE}").into());
+    }
+    Ok(Some(options))
+}
+
+fn main() -> ExitCode {
+    let outcome = parse(Parser::from_env()).and_then(|options| match options {
+        Some(options) => run(&options, &mut io::stdout()),
+        None => Ok(writeln!(io::stdout(), "{USAGE}")?),
+    });
+    // A reader that has seen enough, such as `head`, is no failure.
+    let is_closed = |error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe;
+    match outcome {
+        Err(error) if !error.downcast_ref().is_some_and(is_closed) => {
+            writeln!(io::stderr(), "error: {error}").ok();
+            ExitCode::FAILURE
+        }
+        _ => ExitCode::SUCCESS,
+    }
+}
