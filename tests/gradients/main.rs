@@ -11,4 +11,5 @@ mod layouts;
 mod loops;
 mod programs;
 mod state;
+mod subscripts;
 mod support;
