@@ -15,9 +15,11 @@ pages! {
     graphdef "docs/graphdef.md"
     kernels "docs/kernels.md"
     language "docs/language.md"
+    loops "docs/loops.md"
     performance "docs/performance.md"
     migrating "docs/migrating.md"
     readme "README.md"
     planner "docs/planner.md"
+    records "docs/records.md"
     sessions "docs/sessions.md"
 }

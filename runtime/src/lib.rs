@@ -23,6 +23,7 @@
 //! | To | See |
 //! | --- | --- |
 //! | write functions and graphs that the compiler checks | [`graph!`] |
+//! | pass and keep the many tensors of a model | [`Record`] |
 //! | contract arrays by an equation that is known only at run time | [`einsum`], [`tensordot`], [`contract`], [`contraction_order`] |
 //! | build a graph at run time | [`Graph`], [`AnyTensor`], [`Tensor`] |
 //! | run a graph, and keep its variables | [`Session`], [`feeds!`], [`RunOptions`] |

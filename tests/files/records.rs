@@ -3,6 +3,8 @@
 use eingraph::{Error, Graph, Session, graph, read_record, write_record};
 use ndarray::{Array1, array};
 
+use crate::scratch;
+
 graph! {
     struct Linear<N> { weight: f32[N, 2], bias: f32[N] }
 
@@ -60,8 +62,8 @@ fn keys(path: &std::path::Path) -> Vec<String> {
 
 #[test]
 fn arrays_and_variables_share_the_keys_of_their_paths() {
-    let directory = tempfile::tempdir().unwrap();
-    let [first, second] = ["a", "b"].map(|name| directory.path().join(name));
+    let (directory, first) = scratch();
+    let second = directory.path().join("second");
     write_record(&first, &net()).unwrap();
     let layers =
         ["0.bias", "0.weight", "1.bias", "1.weight"].map(|leaf| format!("encoder.layer.{leaf}"));
@@ -93,8 +95,7 @@ fn arrays_and_variables_share_the_keys_of_their_paths() {
 
 #[test]
 fn borrowed_leaves_and_empty_arrays_are_written() {
-    let directory = tempfile::tempdir().unwrap();
-    let (path, weight) = (directory.path().join("a"), array![[1.0_f32], [2.0]]);
+    let ((_directory, path), weight) = (scratch(), array![[1.0_f32], [2.0]]);
     write_record(
         &path,
         &Linear {
@@ -120,8 +121,7 @@ fn borrowed_leaves_and_empty_arrays_are_written() {
 
 #[test]
 fn a_checkpoint_keeps_records_of_one_type_apart() {
-    let directory = tempfile::tempdir().unwrap();
-    let (path, graph) = (directory.path().join("a"), Graph::new());
+    let ((_directory, path), graph) = (scratch(), Graph::new());
     let (model, session, resumed) = (
         Model::new_in(&graph, 2).unwrap(),
         Session::new(&graph),
@@ -141,8 +141,7 @@ fn a_checkpoint_keeps_records_of_one_type_apart() {
 
 #[test]
 fn every_fault_is_reported_and_nothing_changes() {
-    let directory = tempfile::tempdir().unwrap();
-    let (path, graph) = (directory.path().join("a"), Graph::new());
+    let ((_directory, path), graph) = (scratch(), Graph::new());
     write_record(&path, &net()).unwrap();
     let (model, session) = (Model::new_in(&graph, 3).unwrap(), Session::new(&graph));
     let faults = |error| match error {

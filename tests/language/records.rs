@@ -326,3 +326,45 @@ fn parts_of_a_let_mut_are_assigned_and_carried() {
     ];
     assert_eq!(fill::run(1).unwrap(), State { slots, count: 5 });
 }
+
+#[test]
+fn another_crate_s_record_is_a_plain_struct() {
+    let layer = layers::Layer {
+        weight: [[2.0]],
+        Bias: [1.0],
+    };
+    assert_eq!(
+        layers::stack::run(&[[1.0]], &[&layer, &layer], 2).unwrap(),
+        array![[31.0]]
+    );
+}
+
+#[test]
+fn a_long_array_builds_from_a_short_table() {
+    graph! {
+        struct Cell { gain: i64[], bias: i64[2] }
+
+        graph Chain {
+            dim L;
+            var cells: [Cell; L] = 1;
+            let mut new = cells;
+            pub let mut x: i64[2] = zeros();
+            for l in 0..L {
+                x = x * cells[l].gain + cells[L - 1 - l].bias;
+                new[l].bias[1] = l;
+            }
+            after(assign(cells, new)) {
+                pub let total = sum(cells);
+            }
+        }
+    }
+    let graph = Graph::new();
+    let (chain, session) = (Chain::new_in(&graph, 200).unwrap(), Session::new(&graph));
+    let found = session.run((&chain.x, &chain.total), feeds![]).unwrap();
+    assert_eq!(found, (array![200, 200], 400 + 199 * 100));
+    assert_fails(Chain::new_in(&graph, 0), "has no tensors");
+    assert_fails(
+        Chain::new_in(&graph, usize::MAX / 2),
+        "a length must be from 0 to",
+    );
+}

@@ -9,6 +9,10 @@ eingraph::graph! {
         let g = softmax(x);
         sum(x)
     }
+
+    fn last<N>(x: f32[N]) -> f32[N] { softmax(x) }
+
+    fn bare<N>(x: f32[N]) -> f32[] { sum(x[i] * x[i]) }
 }
 
 fn main() {}

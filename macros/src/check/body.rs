@@ -1,14 +1,14 @@
 //! The body of a `fn`, and the statements that it shares with a `graph`.
 
 use eingraph_ir::table::{self, Form, Step, Table};
-use eingraph_ir::{Conditions, NodeId, Op};
+use eingraph_ir::{Conditions, Elem, NodeId, Op, Type};
 
 use super::locals::Kind;
 use super::stated::Stated;
 use super::tree::{Tree, TreeType, Wants, columns};
 use super::value::Want;
 use super::{Checker, Interface, Port, Unit, names};
-use crate::ast::{Annotation, Expr, ItemKind, Let, Name, Parameter, Pattern, Statement};
+use crate::ast::{Annotation, Expr, ExprKind, ItemKind, Let, Name, Parameter, Pattern, Statement};
 use crate::errors::{Result, all};
 use crate::print::counted;
 
@@ -223,7 +223,7 @@ impl<'a> Checker<'a, '_> {
         &mut self,
         name: &Name,
         ty: &TreeType,
-        source: impl Fn(usize, eingraph_ir::Type) -> (Op, Vec<NodeId>),
+        source: impl Fn(usize, Type) -> (Op, Vec<NodeId>),
     ) -> Tree {
         let rows = columns(&ty.form)
             .into_iter()
@@ -362,7 +362,7 @@ impl<'a> Checker<'a, '_> {
             }
             (_, Some(stated)) => self.stated(expr, stated, &what),
             (Pattern::Tuple(names, span), None) => match &expr.kind {
-                crate::ast::ExprKind::Tuple(parts) if parts.len() == count => names
+                ExprKind::Tuple(parts) if parts.len() == count => names
                     .iter()
                     .zip(parts)
                     .map(|(name, part)| self.unstated(name, part))
@@ -392,7 +392,7 @@ impl<'a> Checker<'a, '_> {
     }
 
     /// The element type that an earlier pass over the item found for a `let mut`.
-    pub(super) fn inferred(&self, name: &Name) -> Option<eingraph_ir::Elem> {
+    pub(super) fn inferred(&self, name: &Name) -> Option<Elem> {
         self.block.inferred.get(&std::ptr::from_ref(name)).cloned()
     }
 }

@@ -315,8 +315,14 @@ impl<'a> Checker<'a, '_> {
         let message = if matches!(name, "max" | "min") && call.arguments.len() == 2 {
             format!("`{name}` is a reducer\nhelp: to compare two tensors, write `{name}imum(a, b)`")
         } else if Reducer::named(name).is_some() {
+            let outside = match Reducer::named(name) {
+                Some(Reducer::Keeping(_)) => format!(
+                    "\nhelp: a `{name}` of another block needs its path, or a `let` that states its result"
+                ),
+                _ => String::new(),
+            };
             format!(
-                "`{name}` needs the indices to work along\nhelp: write it as in `{name}[j](x[i, j])`"
+                "`{name}` needs the indices to work along\nhelp: write it as in `{name}[j](x[i, j])`{outside}"
             )
         } else if self.block.record(name).is_some() {
             format!(

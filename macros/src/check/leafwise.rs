@@ -148,6 +148,13 @@ impl<'a> Checker<'a, '_> {
         Ok(own)
     }
 
+    fn has_subscripts(&self, expr: &Expr) -> bool {
+        match expr.kind {
+            ExprKind::Subscripted(..) => !self.is_part(expr),
+            _ => expr.children().iter().any(|x| self.has_subscripts(x)),
+        }
+    }
+
     /// `sum(record)` and its kin, or `None` if `call` is nothing of the kind.
     pub(super) fn total(&mut self, call: &'a Call, expr: &Expr) -> Option<Result<Value>> {
         let reduction = Reduction::all().find(|reduction| reduction.name() == call.callee.text)?;
@@ -157,6 +164,10 @@ impl<'a> Checker<'a, '_> {
         if call.keyword.is_some() || self.block.function(&call.callee.text, self.item).is_some() {
             return None;
         }
+        if self.form_of(argument) == Form::Tensor && self.has_subscripts(argument) {
+            return None;
+        }
+        // What passes for a tensor may be a record with a mistake, which is then the one to report.
         let total = self.tree(argument, &Wants::default()).and_then(|record| {
             if record.form == Form::Tensor {
                 return Err(self.unknown_function(call, expr));

@@ -6,6 +6,7 @@ use eingraph_ir::{Extent, RuleError};
 use super::Checker;
 use super::arguments::Argument;
 use super::builtin::Builtin;
+use super::consts::looks_like_const;
 use super::suggest::did_you_mean;
 use super::tree::{Tree, TreeType, Wants, columns, field, paired_lengths};
 use super::value::Value;
@@ -370,7 +371,7 @@ impl<'a> Checker<'a, '_> {
             ExprKind::Name(name) => {
                 let is_known = self.is_counter(name)
                     || self.dimension(&name.text).is_some()
-                    || super::consts::looks_like_const(name);
+                    || looks_like_const(name);
                 (!is_known).then_some(expr)
             }
             ExprKind::Subscripted(..) | ExprKind::Field(..) | ExprKind::Rest => Some(expr),

@@ -1,5 +1,7 @@
 //! The part of an item that its callers see, checked before any body so that order is free.
 
+use std::collections::HashSet;
+
 use eingraph_ir::{
     Bound, Condition, DType, Extent, Operand, Param, Symbol, SymbolKind, Type, solve,
 };
@@ -7,7 +9,7 @@ use eingraph_ir::{
 use super::suggest::{closest, did_you_mean};
 use super::tree::{TreeType, lengths};
 use super::{Checker, Generics, Links, Port, Signature};
-use crate::ast::{Generic, Item, ItemKind, Name, Parameter};
+use crate::ast::{Generic, Item, ItemKind, Name, Parameter, TypeExpr};
 use crate::errors::{Reported, Result, all};
 use crate::print::listed;
 
@@ -117,7 +119,7 @@ impl<'a> Checker<'a, '_> {
         written: impl Iterator<Item = std::result::Result<&'a Parameter, &'a Reported>>,
     ) -> Vec<Result<(&'a Parameter, Result<Port>)>> {
         let is_fn = matches!(self.item.kind, ItemKind::Fn { .. });
-        let mut names = std::collections::HashSet::new();
+        let mut names = HashSet::new();
         let mut port = |parameter: &'a Parameter| {
             let (name, ty) = (
                 &parameter.name,
@@ -191,7 +193,7 @@ impl<'a> Checker<'a, '_> {
     }
 
     /// A type that crosses into Rust, other than a parameter's.
-    fn outer_type(&mut self, written: &crate::ast::TypeExpr) -> Result<TreeType> {
+    fn outer_type(&mut self, written: &TypeExpr) -> Result<TreeType> {
         let ty = self.counted_type(written)?;
         self.for_handles(ty, written.place)
     }

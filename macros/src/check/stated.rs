@@ -7,7 +7,7 @@ use super::Checker;
 use super::builtin::Builtin;
 use super::store::state_type;
 use super::tree::{Tree, TreeType, Wants, columns};
-use super::value::Value;
+use super::value::{Value, Want};
 use crate::ast::{Annotation, Expr, ExprKind};
 use crate::errors::{Place, Result, all};
 use crate::print::counted;
@@ -80,7 +80,7 @@ impl<'a> Checker<'a, '_> {
                 false => self.tree(expr, &Wants::of(ty)),
             };
         };
-        let tree = self.tree(expr, &super::value::Want::of(ty).into())?;
+        let tree = self.tree(expr, &Want::of(ty).into())?;
         if self.type_of(&tree) != Type::new(ty.elem.clone(), Vec::new()).into() {
             return Ok(tree);
         }

@@ -3,13 +3,13 @@
 use std::collections::HashMap;
 
 use eingraph_ir::table::{Form, Member};
-use eingraph_ir::{Elem, Extent, check_shape};
+use eingraph_ir::{Elem, Extent, Param, check_shape};
 
 use super::Checker;
 use super::tree::{TreeType, columns, depth, leaves, lengths};
 use crate::ast::{self, ElemExpr, Expr, ExprKind, Generic, ItemKind, Name};
 use crate::errors::{Place, Result, all};
-use crate::print::{brief, commas, counted};
+use crate::print::{brief, commas, counted, needs_brackets};
 
 /// Records that each hold two of the last double at each level, and this stops them early.
 const MAX_COLUMNS: usize = 10_000;
@@ -90,7 +90,7 @@ impl Checker<'_, '_> {
                 .iter()
                 .any(|param| *param.name == name.text)
         {
-            return self.errors.fail(place, crate::print::needs_brackets(name));
+            return self.errors.fail(place, needs_brackets(name));
         }
         let position = self.find_record(name)?;
         let header = &self.block.headers[position];
@@ -153,8 +153,7 @@ impl Checker<'_, '_> {
     }
 
     fn elem_argument(&mut self, argument: &Expr) -> Result<Elem> {
-        let real_of =
-            |param: &&eingraph_ir::Param| argument.to_string() == format!("{}::Real", param.name);
+        let real_of = |param: &&Param| argument.to_string() == format!("{}::Real", param.name);
         match (&argument.kind, self.generics.elems.iter().find(real_of)) {
             (_, Some(param)) => Ok(Elem::Param(param.clone()).real()),
             (ExprKind::Name(name), _) => self.elem(&ElemExpr {

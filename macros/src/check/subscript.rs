@@ -76,6 +76,10 @@ impl<'a> Checker<'a, '_> {
             _ if self.is_extent(expr) => {
                 window.offset = &window.offset + &(scale * self.extent(expr)?)
             }
+            (ExprKind::Number(Number::Float(_), _), _) => {
+                let message = format!("a subscript is an integer, and `{expr}` is not one");
+                return self.errors.fail(expr.place, message);
+            }
             (ExprKind::Unary(Function::Neg, inner), None) => {
                 self.add_scaled(inner, negated(), window)?
             }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use eingraph_ir::table::{Form, POSITION};
-use eingraph_ir::{Extent, NodeId, Type};
+use eingraph_ir::{Elem, Extent, NodeId, Symbol, Type};
 
 use super::value::{Value, Want};
 use crate::ast::Expr;
@@ -81,11 +81,7 @@ impl TreeType {
         paths.zip(self.columns.iter().cloned()).collect()
     }
 
-    pub fn substitute(
-        &self,
-        value: &dyn Fn(&eingraph_ir::Symbol) -> Option<Extent>,
-        elems: &[eingraph_ir::Elem],
-    ) -> Self {
+    pub fn substitute(&self, value: &dyn Fn(&Symbol) -> Option<Extent>, elems: &[Elem]) -> Self {
         let column = |ty: &Type| {
             let shape = ty.shape.iter().map(|extent| extent.substitute(value));
             Type::new(ty.elem.substitute(elems), shape.collect())

@@ -33,9 +33,9 @@ pub mod private {
 
 /// Defines tensor functions and graphs, and checks their shapes as the crate compiles.
 ///
-/// A block holds `fn` items, which are pure computations, and `graph` items, which have inputs,
-/// state and named outputs. It may stand in a module or in a function body. `docs/language.md` in
-/// the repository is the full reference.
+/// A block holds `fn` items, which are pure computations, `graph` items, which have inputs, state
+/// and named outputs, and `struct` items, which are records of tensors. It may stand in a module or
+/// in a function body. `docs/language.md` in the repository is the full reference.
 ///
 /// # `fn`
 ///
@@ -107,6 +107,45 @@ pub mod private {
 /// assert_eq!(session.get(&totals.total)?, array![1.0, 3.0]);
 /// # Ok::<(), eingraph::Error>(())
 /// ```
+///
+/// # `struct`
+///
+/// Elementwise operations, `grad` and `assign` apply to a [record](crate::Record) leaf by leaf. In
+/// Rust it is a struct of the same name, which holds arrays or handles.
+///
+/// ```
+/// use eingraph::graph;
+/// use ndarray::array;
+///
+/// graph! {
+///     struct Line<N> { slope: f64[N], offset: f64[] }
+///
+///     /// Gradient descent on one sample.
+///     fn fit<N>(mut line: Line<N>, x: f64[N], y: f64[], Steps: usize) -> Line<N> {
+///         for _ in 0..Steps {
+///             let loss = pow(line.slope @ x + line.offset - y, 2);
+///             line -= 0.25 * grad(loss, line);
+///         }
+///         line
+///     }
+/// }
+///
+/// let line: Line = fit::run(&Line { slope: [0.0], offset: 0.0 }, &[1.0], 6.0, 10)?;
+/// assert_eq!(line, Line { slope: array![3.0], offset: 3.0 });
+/// # Ok::<(), eingraph::Error>(())
+/// ```
+///
+/// # Statements
+///
+/// | | |
+/// | --- | --- |
+/// | `let c[i, j] = a[i, k] * b[k, j];` | a product sums the indices that the left side lacks |
+/// | `let p[i, j] = softmax[j](s[i, j]);` | reducers such as `sum[k](…)` and `max[k](…)` bind others |
+/// | `let v[o, i] = w[o, k] * x[2 * i + k];` | a window, which copies nothing |
+/// | `let e[t, d] = table[ids[t], d];` | a gather, whose positions each run checks |
+/// | `let mut c = cache; c[pos[] + t, d] = k[t, d];` | a scatter; `+=` accumulates |
+/// | `for l in 0..6 { x = layer(x, net.layers[l]); }` | a loop, which carries what it assigns |
+/// | `let w: f32[I, O] = normal(seed) * 0.02;` | random numbers, as a function of the seed |
 ///
 /// # Mistakes
 ///

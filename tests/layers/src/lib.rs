@@ -43,6 +43,24 @@ tensors::graph! {
         [2, 3, 5]
     }
 
+    /// The weights of [`dense()`].
+    pub struct Layer<I, O> {
+        /// One row for each input.
+        weight: f32[I, O],
+        Bias: f32[O],
+    }
+
+    struct Private<T: Float> { scales: [T[]; WIDTH] }
+
+    /// Some layers, one after another.
+    pub fn stack<L, B, D>(mut x: f32[B, D], layers: [Layer<D, D>; L], Times: usize) -> f32[B, D] {
+        let private = Private { scales: [1_f32; WIDTH] };
+        for _ in 0..Times {
+            for l in 0..L { x = dense(x, layers[l].weight, layers[l].Bias) * private.scales[0]; }
+        }
+        x
+    }
+
     /// A model.
     pub graph Model<B> {
         /// A batch.
@@ -54,6 +72,8 @@ tensors::graph! {
         after(assign(totals, totals + 1)) {
             pub let counted = totals;
         }
+        /// A layer that nothing uses.
+        var spare: Layer<2, Slots> = zeros();
         pub let wide: f32[B, WIDTH] = self::widen(x);
     }
 }

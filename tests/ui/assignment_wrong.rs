@@ -1,0 +1,22 @@
+eingraph::graph! {
+    fn wrong<N>(x: f32[N], k: f64[2], m: f32[N, N]) -> f32[N] {
+        let fixed = x;
+        fixed += 1;
+        x = x * 2;
+        fresh = x;
+        let mut y = x;
+        y = m;
+        y = x as f64;
+        (y, y) = x;
+        (y[0], y) = (1, x);
+        y[N] = 0;
+        y[i + 1] = k[i];
+        y[i] = m[i, j];
+        y[i] = m[i, i + 1];
+        y[i, j] = m[i, j];
+        if x[0] > 0 { y = x; }
+        y[0] = 1;
+    }
+}
+
+fn main() {}
