@@ -14,6 +14,7 @@ mod primitives;
 mod program;
 mod proto;
 mod recorded;
+mod records;
 mod round_trip;
 
 use std::path::{Path, PathBuf};
