@@ -73,8 +73,6 @@ fn errors_speak_of_a_number() {
     );
     assert_fails(rows::run(3, &x), "(`H` is 3, `D` is a whole number)");
     assert_fails(split::run(&x, 3), "does not split into");
-    for wrong in [0, usize::MAX] {
-        let error = split::run(&x, wrong).unwrap_err().to_string();
-        assert!(!error.contains("bool"), "{error}");
-    }
+    assert_fails(split::run(&x, 0), "divides by zero");
+    assert_fails(split::run(&x, usize::MAX), "which is too large");
 }

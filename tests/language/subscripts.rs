@@ -73,6 +73,19 @@ fn pooling_and_steps_that_are_dimensions() {
 }
 
 #[test]
+fn a_kernel_may_be_flipped_or_scattered() {
+    check!([N, K] (x: i32[N] = &[1, 2, 3], w: i32[K] = &[1, 10]) -> i32[N + K - 1] {
+        let y[i] = w[k] * pad(x, [[K - 1, K - 1]])[i + K - 1 - k];
+        y
+    } == array![1, 12, 23, 30]);
+    check!([N, K] (x: i32[N] = &[1, 2], w: i32[K] = &[1, 10, 100]) -> i32[2 * N + K - 2] {
+        let mut y = zeros([2 * N + K - 2]);
+        y[2 * i + k] += x[i] * w[k];
+        y
+    } == array![1, 10, 102, 20, 200]);
+}
+
+#[test]
 fn a_window_that_leaves_its_axis_fails_before_the_run() {
     graph! {
         fn front<N>(x: f32[N]) -> f32[3] { let y[i: 3] = x[i + 1]; y }

@@ -151,15 +151,9 @@ impl Checker<'_, '_> {
 
     /// Notes that `row` should hold `elem`. If a `let mut` left that open, it takes this type.
     pub(super) fn infer(&mut self, row: NodeId, elem: &Elem) {
-        let own = &self.store.ty(row).elem;
-        let holders = if own.is_in(Bound::Field.members()) {
-            Bound::Field.members()
-        } else {
-            NUMBERS
-        };
         if let Some(&name) = self.undecided.get(&row)
-            && own != elem
-            && elem.is_in(holders)
+            && self.store.ty(row).elem != *elem
+            && elem.is_in(NUMBERS)
         {
             self.block
                 .inferred

@@ -187,6 +187,13 @@ impl Runner {
     fn explained(&self, mut error: Error) -> Error {
         let is_size = |name: &String| self.sizes.contains(name);
         match &mut error {
+            // An extent past `i64::MAX` is not even equal to itself.
+            Error::DimensionConflict {
+                tensors, extents, ..
+            } if tensors[0] == tensors[1] && is_size(&tensors[0]) => Error::invalid(format!(
+                "`{}` is given as {}, which is too large",
+                tensors[0], extents[0]
+            )),
             Error::DimensionConflict {
                 dimension,
                 tensors,

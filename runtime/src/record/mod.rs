@@ -10,7 +10,9 @@ mod make;
 mod walk;
 
 pub use leaves::Leaves;
-pub(crate) use leaves::{Path, check_lengths};
+#[cfg(feature = "safetensors")]
+pub(crate) use leaves::Path;
+pub(crate) use leaves::check_lengths;
 pub use make::{Make, Source, field};
 pub use walk::{Handles, Holds, Receives, Slot};
 
