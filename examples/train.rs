@@ -135,7 +135,8 @@ fn run(options: &Options, out: &mut impl Write) -> Result<()> {
         let feeds = feeds![model.images => &held_out.0, model.labels => &held_out.1];
         let (loss, accuracy) = session.run((&model.loss, &model.accuracy), feeds)?;
         let report = format!("held-out loss {loss:.3}, {:.1}% right", 100.0 * accuracy);
-        bar.suspend(|| writeln!(out, "step {done:4}: {report}"))?;
+        // The training goes on even if no one reads this.
+        bar.suspend(|| writeln!(out, "step {done:4}: {report}").ok());
         if done == steps {
             break accuracy;
         }

@@ -69,7 +69,7 @@ Finds the ground state of an open spin-1/2 Heisenberg chain by two-site DMRG.
 Usage: dmrg [--sites N] [--bond D] [--sweeps K]
 
   --sites N   The length of the chain. The default is 100.
-  --bond D    How many states to keep at each bond. The default is 64.
+  --bond D    How many states to keep at each bond. The default is 32.
   --sweeps K  Stop after this many sweeps, if the energy is still falling. The default is 10.
   -h, --help  Print this text.
 
@@ -274,7 +274,7 @@ struct Options {
 fn parse(mut parser: Parser) -> Result<Option<Options>> {
     let mut options = Options {
         sites: 100,
-        bond: 64,
+        bond: 32,
         sweeps: 10,
     };
     while let Some(argument) = parser.next()? {

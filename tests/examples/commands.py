@@ -136,9 +136,9 @@ class Train(Example):
     def test_manners(self) -> None:
         out = self.folder()
         self.refuses("checkpoint.safetensors", "--out", out, "--resume")
-        self.check_manners("--out", out, "--steps", 2)
+        self.check_manners("--out", out, "--steps", 101)
         self.refuses("--steps takes", "--steps", 0)
-        self.refuses("has done 2", "--out", out, "--resume", "--steps", 1)
+        self.refuses("has done 101", "--out", out, "--resume", "--steps", 1)
         self.refuses("checkpoint's is 0", "--out", out, "--resume", "--seed", 1)
         self.refuses("cannot make", "--out", out / "loss.svg")
 
