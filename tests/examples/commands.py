@@ -83,11 +83,11 @@ class Circuit(Example):
         self.assertNotEqual(one, other)
 
     def test_the_default_is_sliced_and_takes_about_ten_seconds(self) -> None:
-        """The work depends on the planner's search. One core does about 8e9 of these flops a second."""
+        """The work depends on the planner's search. One core does about 1e10 of these flops a second."""
         plan = self.output("--plan")
         self.assertRegex(plan, r"sum of \d\d+ slices")
         [flops] = re.findall(r"planned: (\S+) flops", plan)
-        self.assertTrue(4e10 < float(flops) < 16e10, f"choose another default size: this has {flops} flops")
+        self.assertTrue(6e10 < float(flops) < 18e10, f"choose another default size: this has {flops} flops")
 
     def test_manners(self) -> None:
         self.check_manners(*self.SMALL)
