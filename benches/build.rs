@@ -2,6 +2,8 @@
 //!
 //! An equation becomes a `graph!` block with a dimension for each index. A formula calls its block
 //! in `suite/formulas.rs`. Either way the arguments are arrays of fixed rank, passed to `run`.
+//!
+//! It also cuts the models out of two examples, so that what is timed is what users read.
 
 #[allow(dead_code, reason = "the costs and paths are for the benchmarks")]
 #[path = "common/workloads.rs"]
@@ -20,6 +22,14 @@ fn main() -> Result<()> {
     println!("cargo::rerun-if-changed=workloads.json");
     let entries = join(workloads::load(None)?.iter().map(entry), ",\n");
     let folder = PathBuf::from(std::env::var("OUT_DIR")?);
+    for example in ["embed.rs", "generate.rs"] {
+        println!("cargo::rerun-if-changed=../examples/{example}");
+        let source = std::fs::read_to_string(format!("../examples/{example}"))?;
+        let rest = source.split_once("// model: start");
+        let model = rest.and_then(|(_, rest)| rest.split_once("// model: end"));
+        let (model, _) = model.ok_or(format!("{example} has lost the markers of its model"))?;
+        std::fs::write(folder.join(example), model)?;
+    }
     Ok(std::fs::write(
         folder.join("cases.rs"),
         format!("&[{entries}]"),

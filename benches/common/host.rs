@@ -7,6 +7,9 @@ use serde_json::Value;
 
 use crate::Result;
 
+/// Keeps freed memory in the process, on huge pages. `peers.py --warm-heap` sets the same.
+pub const WARM_HEAP: &str = "glibc.malloc.hugetlb=1:glibc.malloc.mmap_max=0:glibc.malloc.arena_max=1:glibc.malloc.trim_threshold=8589934592";
+
 /// A path relative to `benches/`.
 pub fn path(relative: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(relative)

@@ -65,6 +65,8 @@ mod tests {
     #[test]
     fn the_page_has_markers_for_each_benchmark() {
         let page = include_str!("../../docs/performance.md");
-        assert!(replace(page, "suite", "").is_some() && replace(page, "planning", "").is_some());
+        for name in ["suite", "models", "planning"] {
+            assert!(replace(page, name, "").is_some(), "{name}");
+        }
     }
 }

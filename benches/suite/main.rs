@@ -22,9 +22,6 @@ use limits::Limits;
 use options::Options;
 use timings::{Heap, Side, Timings};
 
-/// Keeps freed memory in the process, on huge pages. `peers.py --warm-heap` sets the same.
-const WARM_HEAP: &str = "glibc.malloc.hugetlb=1:glibc.malloc.mmap_max=0:glibc.malloc.arena_max=1:glibc.malloc.trim_threshold=8589934592";
-
 /// A run of the suite, and what it has found.
 struct Run {
     options: Options,
@@ -151,7 +148,7 @@ fn worker(job: &str, heap: Heap, threads: usize) -> Result<Command> {
     // Without its pool, tensorcontract starts new threads for each call.
     command.env("TENSORCONTRACT_POOL", "on");
     match heap {
-        Heap::Warm => command.env("GLIBC_TUNABLES", WARM_HEAP),
+        Heap::Warm => command.env("GLIBC_TUNABLES", host::WARM_HEAP),
         Heap::Cold => command.env_remove("GLIBC_TUNABLES"),
     };
     Ok(command)

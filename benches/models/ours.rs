@@ -1,0 +1,134 @@
+//! Our side of each case. The two pretrained models are those of the examples, word for word.
+
+use std::path::Path;
+
+use eingraph::{AnyTensor, Config, DType, Plan, feeds};
+use eingraph_benches::Result;
+use eingraph_benches::clock::{best_seconds, timed};
+use ndarray::{Array1, Array2};
+use serde_json::{Value, json};
+
+use crate::training;
+
+mod embed {
+    include!(concat!(env!("OUT_DIR"), "/embed.rs"));
+}
+
+#[allow(dead_code, reason = "the example uses the rest")]
+mod generate {
+    include!(concat!(env!("OUT_DIR"), "/generate.rs"));
+}
+
+/// Seconds of samples in a round.
+pub const BUDGET: f64 = 1.0;
+
+/// The tokens that GPT-2 is given, and those that it decodes after the first.
+const PROMPT: usize = 8;
+const DECODED: usize = 48;
+
+pub fn measure(case: &str, weights: &Path, threads: usize) -> Result<Value> {
+    let config = &Config::default().threads(threads);
+    match case {
+        "minilm_1x16" => minilm(1, 16, weights, config),
+        "minilm_8x128" => minilm(8, 128, weights, config),
+        "gpt2" => gpt2(weights, config),
+        "mlp" => training::measure(128, [512, 256], config),
+        "mlp_wide" => training::measure(256, [1024, 1024], config),
+        _ => Err(format!("no case is called `{case}`").into()),
+    }
+}
+
+/// The token at a position, as in `models.py`.
+fn token(position: usize) -> u32 {
+    (1000 + position * 7919 % 20_000) as u32
+}
+
+fn minilm(batch: usize, length: usize, weights: &Path, config: &Config) -> Result<Value> {
+    let model = embed::model::Model::load(weights, config)?;
+    let tokens = Vec::from_iter((0..batch * length).map(token));
+    let sentences = Vec::from_iter(tokens.chunks(length));
+    let numbers = model.embed(&sentences)?.into_flat().to_vec();
+    let seconds = best_seconds(BUDGET, || model.embed(&sentences));
+    let (net, peak) = (&model.net, peak_memory());
+    let plan = |extra: usize| {
+        let shape = (batch, length + extra);
+        let (tokens, mask) = (Array2::<i64>::zeros(shape), Array2::from_elem(shape, true));
+        model.session.plan(
+            &net.vectors,
+            feeds![net.tokens => &tokens, net.mask => &mask],
+        )
+    };
+    Ok(json!({
+        "seconds": seconds,
+        "numbers": numbers,
+        "planning": planning(&plan)?,
+        "weights": bytes(&model.session.graph().variables(), "weights"),
+        "activations": plan(0)?.peak_bytes(),
+        "peak": peak,
+    }))
+}
+
+fn gpt2(weights: &Path, config: &Config) -> Result<Value> {
+    let model = generate::model::Model::load(weights, config)?;
+    let first = model.next(0, &Vec::from_iter((0..PROMPT).map(token)))?;
+    let decode = || {
+        (PROMPT..PROMPT + DECODED).try_fold(vec![first], |mut tokens, start| {
+            tokens.push(model.next(start, &tokens[tokens.len() - 1..])?);
+            Ok::<_, eingraph::Error>(tokens)
+        })
+    };
+    let (numbers, seconds) = (decode()?, best_seconds(0.0, decode) / DECODED as f64);
+    let (net, peak, variables) = (&model.net, peak_memory(), model.session.graph().variables());
+    let plan = |extra: usize| {
+        let (tokens, mask) = (
+            Array1::<i64>::zeros(1),
+            Array2::from_elem((1, 64 + extra), true),
+        );
+        let feeds = feeds![net.tokens => &tokens, net.start => 0, net.mask => &mask];
+        model.session.plan(&net.next, feeds)
+    };
+    Ok(json!({
+        "seconds": seconds,
+        "numbers": numbers,
+        "planning": planning(&plan)?,
+        "weights": bytes(&variables, "weights"),
+        // The peak of a plan counts the next value of the cache, but not the present one.
+        "activations": plan(0)?.peak_bytes() + bytes(&variables, "cache"),
+        "peak": peak,
+    }))
+}
+
+/// The median seconds to plan for shapes that the session has not met: `plan(1)` and on.
+pub fn planning(plan: &dyn Fn(usize) -> eingraph::Result<Plan>) -> Result<f64> {
+    let mut samples = Vec::new();
+    for (outcome, seconds) in (1..=15).map(|extra| timed(|| plan(extra))) {
+        outcome?;
+        samples.push(seconds);
+    }
+    samples.sort_by(f64::total_cmp);
+    Ok(samples[samples.len() / 2])
+}
+
+/// The size of the variables of a record, all of which hold `f32`.
+fn bytes(variables: &[AnyTensor], record: &str) -> usize {
+    let leaves = variables
+        .iter()
+        .filter(|leaf| leaf.name().starts_with(record));
+    let size = |leaf: &AnyTensor| {
+        assert_eq!(leaf.dtype(), DType::F32);
+        leaf.shape()
+            .iter()
+            .filter_map(|extent| extent.value())
+            .product::<usize>()
+    };
+    leaves.map(size).sum::<usize>() * size_of::<f32>()
+}
+
+/// The most bytes that this process has had resident. Only Linux is asked.
+fn peak_memory() -> Option<u64> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let line = status
+        .lines()
+        .find_map(|line| line.strip_prefix("VmHWM:"))?;
+    Some(1024 * line.trim().strip_suffix(" kB")?.parse::<u64>().ok()?)
+}
