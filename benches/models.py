@@ -27,6 +27,14 @@ def tokens(batch: int, length: int) -> Any:
     return (1000 + torch.arange(batch * length) * 7919 % 20_000).reshape(batch, length)
 
 
+def pretrained(kind: str, name: str, **options: bool) -> Any:
+    import transformers
+
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    return getattr(transformers, kind).from_pretrained(name, **options).eval()
+
+
 def weights_file(model: str) -> str:
     from huggingface_hub import hf_hub_download
 
@@ -34,10 +42,8 @@ def weights_file(model: str) -> str:
 
 
 def minilm(batch: int, length: int) -> Report:
-    import transformers
-
     name = "sentence-transformers/all-MiniLM-L6-v2"
-    model = transformers.AutoModel.from_pretrained(name, add_pooling_layer=False).eval()
+    model = pretrained("AutoModel", name, add_pooling_layer=False)
     ids = tokens(batch, length)
     mask = torch.ones_like(ids)
 
@@ -52,10 +58,8 @@ def minilm(batch: int, length: int) -> Report:
 
 def gpt2() -> Report:
     """A plain greedy loop, which is quicker than `generate`."""
-    import transformers
-
     name = "openai-community/gpt2"
-    model = transformers.AutoModelForCausalLM.from_pretrained(name).eval()
+    model = pretrained("AutoModelForCausalLM", name)
     with torch.inference_mode():
         prompt = model(tokens(1, PROMPT), use_cache=True)
         cache, first = prompt.past_key_values, int(prompt.logits[0, -1].argmax())
@@ -63,7 +67,7 @@ def gpt2() -> Report:
         def decode() -> list[int]:
             found = [first]
             for _ in range(DECODED):
-                logits = model(torch.tensor([found[-1:]]), past_key_values=cache, use_cache=True).logits
+                logits = model(torch.tensor([found[-1:]]), cache=cache, use_cache=True).logits
                 found.append(int(logits[0, -1].argmax()))
             cache.crop(-DECODED)
             return found

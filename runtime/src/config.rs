@@ -44,7 +44,7 @@ impl Config {
     /// Lets packed copies of constants and variables take up to `bytes`. It changes no result.
     ///
     /// A product is quicker from a copy that is kept in its kernel's layout. By default the copies
-    /// may take a quarter as much as the constants and variables that a run reads, or 16 MiB.
+    /// may take an eighth as much as the constants and variables that a run reads, or 8 MiB.
     pub fn packing_limit(mut self, bytes: usize) -> Self {
         self.packing_limit = Some(bytes);
         self

@@ -132,6 +132,14 @@ impl Summary {
         }
     }
 
+    /// Takes in the work of a region that now runs as the start of this one.
+    pub(super) fn absorb(&mut self, earlier: Self) {
+        if let (Work::Fused(all), Work::Fused(first)) = (&mut self.work, earlier.work) {
+            all.splice(..0, first);
+        }
+        self.cost += earlier.cost;
+    }
+
     pub(crate) fn name(&self) -> &str {
         &self.name
     }
@@ -193,6 +201,9 @@ fn rows(schedule: &Schedule, prefix: &str, table: &mut Vec<[String; 4]>) {
                 work += &format!(" by {}:", list(repeat.axes.iter().map(chunking)))
             }
             Kernel::Iterate(_) => work += " of:",
+            _ if !step.further_outputs.is_empty() => {
+                work += &format!(" ({} results)", step.outputs().count())
+            }
             _ if summary.is_in_place => work += " (in place)",
             _ => {}
         }
@@ -210,7 +221,7 @@ fn rows(schedule: &Schedule, prefix: &str, table: &mut Vec<[String; 4]>) {
             }
             _ => {}
         }
-        writers.insert(step.output, number);
+        writers.extend(step.outputs().map(|slot| (slot, number.clone())));
     }
 }
 

@@ -41,6 +41,8 @@ pub(super) struct Step<K = Kernel> {
     pub(super) kernel: K,
     pub(super) inputs: SmallVec<[Slot; 4]>,
     pub(super) output: Slot,
+    /// What a region with several stores writes besides.
+    pub(super) further_outputs: Vec<Slot>,
     /// Whether later steps must wait for this one, because of a control edge.
     pub(super) is_barrier: bool,
     pub(super) summary: Summary,
@@ -140,6 +142,7 @@ impl<K> Step<K> {
             kernel,
             inputs,
             output,
+            further_outputs: Vec::new(),
             is_barrier: false,
             summary,
         }
@@ -147,7 +150,13 @@ impl<K> Step<K> {
 
     /// Every buffer that it reads or writes.
     pub(super) fn slots(&self) -> impl Iterator<Item = Slot> {
-        self.inputs.iter().copied().chain([self.output])
+        self.inputs.iter().copied().chain(self.outputs())
+    }
+
+    pub(super) fn outputs(&self) -> impl Iterator<Item = Slot> {
+        [self.output]
+            .into_iter()
+            .chain(self.further_outputs.iter().copied())
     }
 }
 

@@ -33,6 +33,7 @@ impl Kernels<'_> {
             kernel: self.kernel(step.kernel),
             inputs: step.inputs,
             output: step.output,
+            further_outputs: step.further_outputs,
             is_barrier: step.is_barrier,
             summary: step.summary,
         };

@@ -2,6 +2,7 @@
 
 use eingraph_ir::DType;
 use eingraph_kernels::{Access, Indexing, Reach, Subscript, Transfer, Uniform};
+use foldhash::HashMap;
 use smallvec::{SmallVec, smallvec};
 
 use super::fuse::Group;
@@ -39,6 +40,7 @@ pub(super) fn emit(
         program,
         placements: routes.placements,
         consumers: vec![None; program.terms.len()],
+        transposes: layout::transposed_products(program),
         schedule,
         boundary,
         options,
@@ -102,6 +104,7 @@ pub(super) struct Emitter<'a> {
     placements: Vec<Option<Placement>>,
     /// For each term, the first product that reads it directly.
     consumers: Vec<Option<TermId>>,
+    transposes: HashMap<TermId, TermId>,
     pub(super) schedule: Schedule<Work>,
     boundary: &'a Boundary,
     pub(super) options: &'a Options,
@@ -317,6 +320,8 @@ impl Emitter<'_> {
         let strides = consumer.and_then(|consumer| {
             layout::between_products(program, &self.placements, id, consumer, level)
         });
+        let transpose = self.transposes.get(&id).filter(|_| self.is_free(id));
+        let strides = strides.or_else(|| layout::under_transpose(program, &program[*transpose?]));
         let (term, output) = (&program[id], self.output(id, strides));
         let sides = [self.input(term, 0), self.input(term, 1), &output];
         let work = Work::Product(Pairing {

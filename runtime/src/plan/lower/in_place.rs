@@ -72,7 +72,8 @@ pub(super) fn reuse(schedule: &mut Schedule<Work>, boundary: &Boundary, in_resul
         }
     }
     for step in steps.iter_mut() {
-        for slot in step.inputs.iter_mut().chain([&mut step.output]) {
+        let outputs = step.further_outputs.iter_mut().chain([&mut step.output]);
+        for slot in step.inputs.iter_mut().chain(outputs) {
             *slot = slot.temporary().map_or(*slot, |temporary| homes[temporary]);
         }
     }
@@ -141,8 +142,8 @@ pub(super) fn patch(schedule: &mut Schedule<Work>, boundary: &Boundary) {
             Work::Iterate(steps) => &step.inputs[..steps.body.results.len()],
             _ => &[],
         };
-        for slot in carried.iter().chain([&step.output]) {
-            if let Slot::Result(result) = *slot {
+        for slot in carried.iter().copied().chain(step.outputs()) {
+            if let Slot::Result(result) = slot {
                 writers[result].push(position);
             }
         }
@@ -186,7 +187,9 @@ fn drop_idle(steps: &mut Vec<Step<Work>>) {
 
 /// Whether the region writes `len` elements, and reads `input` only where it is about to write.
 fn reads_as_it_writes(region: &Region, input: usize, len: usize) -> bool {
-    let store = &region.stores[0];
+    let [store] = &region.stores[..] else {
+        return false;
+    };
     let written = region
         .axes
         .iter()

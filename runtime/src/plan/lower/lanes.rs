@@ -131,9 +131,11 @@ fn dependencies(steps: &[Step<Work>]) -> Vec<SmallVec<[usize; 2]>> {
             waits.extend(*writer);
             readers.push(position);
         }
-        let before = buffers.insert(step.output, (Some(position), Vec::new()));
-        let (writer, readers) = before.unwrap_or_default();
-        waits.extend(readers.into_iter().chain(writer));
+        for output in step.outputs() {
+            let before = buffers.insert(output, (Some(position), Vec::new()));
+            let (writer, readers) = before.unwrap_or_default();
+            waits.extend(readers.into_iter().chain(writer));
+        }
         waits.retain(|step| *step != position);
         sort_by(&mut waits, &Ord::cmp);
         waits.dedup();

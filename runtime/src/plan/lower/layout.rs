@@ -4,9 +4,11 @@ use std::cmp::Reverse;
 
 use eingraph_ir::{sort_by, sort_by_key};
 use eingraph_kernels::{ContractAxis, Contraction, Level, Region, Value};
+use foldhash::HashMap;
 
 use super::placement::Placement;
 use crate::array::{Strides, contiguous_strides};
+use crate::plan::index_map::Affine;
 use crate::plan::network::Labels;
 use crate::plan::term::{Kind, Program, Shape, Term, TermId};
 
@@ -39,6 +41,41 @@ pub(super) fn like_loads(shape: &[usize], region: &Region) -> Option<Strides> {
     let mut order: Vec<usize> = (0..shape.len()).collect();
     sort_by_key(&mut order, |&axis| Reverse(strides[axis].unsigned_abs()));
     Some(dense(shape, &order))
+}
+
+/// For each product that elementwise terms read only through one transpose, that view.
+pub(super) fn transposed_products(program: &Program) -> HashMap<TermId, TermId> {
+    let (mut found, readers) = (HashMap::default(), program.readers());
+    let is_transposed_product = |view: &Term| {
+        let (Kind::View(map), &[id]) = (&view.kind, &view.inputs[..]) else {
+            return false;
+        };
+        let is_axis = |affine: &Affine| affine.as_axis().is_some() || affine.steps.is_empty();
+        matches!(program[id].kind, Kind::Product { .. })
+            && readers[id] == 1
+            && program[id].size() == view.size()
+            && map.0.iter().all(is_axis)
+    };
+    for (term, _) in (program.terms.iter().zip(&readers)).filter(|(_, readers)| **readers > 0) {
+        if matches!(term.kind, Kind::Map(_)) {
+            let views = term
+                .inputs
+                .iter()
+                .filter(|&&x| is_transposed_product(&program[x]));
+            found.extend(views.map(|&view| (program[view].inputs[0], view)));
+        }
+    }
+    found
+}
+
+/// The strides for the input of a transpose at which the transpose itself is in C order.
+pub(super) fn under_transpose(program: &Program, view: &Term) -> Option<Strides> {
+    let Kind::View(map) = &view.kind else {
+        return None;
+    };
+    let mut order: Vec<usize> = (0..map.0.len()).collect();
+    sort_by_key(&mut order, |&axis| map.0[axis].as_axis());
+    Some(dense(&program[view.inputs[0]].shape, &order))
 }
 
 fn labels(product: &Term) -> [&Labels; 3] {

@@ -14,6 +14,7 @@ mod nested;
 mod placement;
 mod region;
 mod route;
+mod siblings;
 
 use eingraph_ir::{DType, Reducer};
 use eingraph_kernels::{Access, ContractAxis, Indexing, Region, Transfer, Uniform};
@@ -75,6 +76,10 @@ pub(super) fn lower(
     let writes_results_last = routes.writes_results_last;
     let groups = fuse::fuse(&program, &mut routes.stored, options.optimize);
     let mut schedule = emit::emit(&program, &groups, routes, boundary, options);
+    // A region that runs later keeps its operands for longer.
+    if options.optimize && options.memory_limit.is_none() && !boundary.is_carried {
+        siblings::join(&mut schedule.steps);
+    }
     if options.optimize {
         in_place::reuse(&mut schedule, boundary, !writes_results_last);
         in_place::carry(&mut schedule, boundary);

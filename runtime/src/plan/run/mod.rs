@@ -227,7 +227,14 @@ impl Frame<'_> {
             Kernel::Region(kernel, faults) => {
                 let mut inputs: SmallVec<[Input<'_>; 32]> = SmallVec::new();
                 (0..step.inputs.len()).for_each(|position| inputs.push(input(position)));
-                let outcome = kernel.run(&inputs, &mut [output()], threads);
+                let outcome = if step.further_outputs.is_empty() {
+                    kernel.run(&inputs, &mut [output()], threads)
+                } else {
+                    // SAFETY: as for `output`, and the outputs are different buffers.
+                    let each = |slot| unsafe { self.operand(slot).memory.output() };
+                    let mut outputs: SmallVec<[_; 4]> = step.outputs().map(each).collect();
+                    kernel.run(&inputs, &mut outputs, threads)
+                };
                 outcome.map_err(|fault| arithmetic(fault, faults))?;
             }
             Kernel::Indexed(kernel, indices) => self.indexed(step, kernel, indices, context)?,

@@ -12,10 +12,10 @@ use eingraph_kernels::{Buffer, Contraction, PackedLayout, Threads};
 use crate::array::Memory;
 
 /// By default, copies may take this share of the constants and variables that a plan only reads.
-const SHARE: usize = 4;
+const SHARE: usize = 8;
 
 /// They may always take this much, which no one misses.
-const LEAST: usize = 16 << 20;
+const LEAST: usize = 8 << 20;
 
 /// The bytes that the copies made for one session may take.
 #[derive(Debug, Default)]
