@@ -2,7 +2,7 @@
 
 use eingraph::{Plan, graph};
 
-use crate::support::{assert_all, random, steps};
+use crate::support::{assert_all, plain, random, steps};
 
 /// Room for the tiles of a loop, and for a value for each row.
 const TILES: usize = 1 << 20;
@@ -304,4 +304,28 @@ fn an_elementwise_chain_with_broadcasts_is_one_pass() {
         &spellings!(chain => (&x, &row, &column)),
         is_one_pass(x.len()),
     );
+}
+
+#[test]
+fn results_that_feed_each_other_are_stored_in_one_pass() {
+    graph! {
+        fn adam<N, D>(w: f32[N, D], g: f32[N, D]) -> (f32[N, D], f32[N, D], f32[N, D]) {
+            let m = 0.9 * w + 0.1 * g;
+            let v = 0.999 * abs(w) + 0.001 * g * g;
+            (m, v, w - m / (sqrt(v) + 1))
+        }
+        /// The second reads the first at other points, and the third must wait for both.
+        fn crossed<N>(w: f32[N, N], g: f32[N, N]) -> (f32[N, N], f32[N, N], f32[N, N]) {
+            let m = w + g;
+            let v = transpose(m) * m;
+            (m, v, (v @ m) - v * m)
+        }
+    }
+    let [w, g] = [random(1, &[200, 200]), random(2, &[200, 200])];
+    let plan = plan!(adam(&w, &g));
+    assert!(is_one_pass(3 * w.len())(&plan), "{plan}");
+    let expected = adam::prepare(&plain()).unwrap().run(&w, &g).unwrap();
+    assert_eq!(adam::run(&w, &g).unwrap(), expected);
+    let expected = crossed::prepare(&plain()).unwrap().run(&w, &g).unwrap();
+    assert_eq!(crossed::run(&w, &g).unwrap(), expected);
 }
