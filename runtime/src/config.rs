@@ -18,6 +18,7 @@ pub struct Config {
     pub(crate) effort: Effort,
     /// Whether the optimiser is off.
     pub(crate) is_plain: bool,
+    pub(crate) is_strict: bool,
     /// `None` is the best that the CPU has. Only our own tests choose another.
     pub(crate) level: Option<eingraph_kernels::Level>,
 }
@@ -63,6 +64,14 @@ impl Config {
     /// operands of a single contraction are still ordered by search.
     pub fn optimize(mut self, optimize: bool) -> Self {
         self.is_plain = !optimize;
+        self
+    }
+
+    /// Makes it an error for a run to need a node whose [`Place`](crate::Place) does not exist.
+    ///
+    /// By default such a node runs elsewhere, as the plan shows.
+    pub fn strict_placement(mut self, strict: bool) -> Self {
+        self.is_strict = strict;
         self
     }
 

@@ -57,6 +57,7 @@ mod graphdef;
 mod lock;
 mod oneshot;
 mod order;
+mod place;
 mod plan;
 mod record;
 mod session;
@@ -82,6 +83,7 @@ pub use graph::{Dependencies, Graph, Operation, Operations, default_graph};
 pub use graphdef::{ExportOptions, ImportOptions};
 pub use oneshot::{contract, contraction_order, einsum, tensordot};
 pub use order::{ContractionOrder, Effort};
+pub use place::{Device, Place};
 pub use plan::Plan;
 pub use record::{Done, Record};
 pub use session::{

@@ -8,12 +8,14 @@ use eingraph_ir::{Builder, Node, NodeId, Nodes, Op, Operand, sort_by};
 use super::Store;
 use super::scope::{Control, nest};
 use crate::error::Result;
+use crate::place::Place;
 use crate::tensor::AnyTensor;
 
 /// A graph's nodes, followed by new ones.
 pub(crate) struct Draft<'a> {
     store: &'a Store,
     scope: Option<Arc<Control>>,
+    place: Place,
     new: Vec<Drafted>,
 }
 
@@ -23,6 +25,7 @@ pub(super) struct Drafted {
     pub(super) control: Vec<NodeId>,
     pub(super) built_in: Vec<NodeId>,
     pub(super) scope: Option<Arc<Control>>,
+    pub(super) place: Place,
 }
 
 impl Drafted {
@@ -45,10 +48,11 @@ pub(super) enum Name {
 }
 
 impl<'a> Draft<'a> {
-    pub(super) fn new(store: &'a Store, scope: Option<Arc<Control>>) -> Self {
+    pub(super) fn new(store: &'a Store, scope: Option<Arc<Control>>, place: Place) -> Self {
         Self {
             store,
             scope,
+            place,
             new: Vec::new(),
         }
     }
@@ -206,6 +210,7 @@ impl Nodes for Draft<'_> {
             control,
             built_in: Vec::new(),
             scope,
+            place: self.place,
         });
         NodeId(self.store.entries().len() + self.new.len() - 1)
     }

@@ -145,7 +145,7 @@ impl Graph {
         let scope = self.scope();
         self.atomically(None, || {
             let mut store = self.write();
-            let mut draft = Draft::new(&store, scope.control);
+            let mut draft = Draft::new(&store, scope.control, scope.place);
             build(&mut draft)?;
             let nodes = draft.finish();
             if let Some(last) = nodes.last().filter(|_| store.finalized) {

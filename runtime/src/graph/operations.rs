@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 
 use super::{Entry, Graph, Store};
 use crate::error::{Error, Result};
+use crate::place::Place;
 use crate::tensor::{AnyTensor, Tensor};
 
 /// A handle to a node as a thing to be done, whatever its value.
@@ -45,6 +46,11 @@ impl Operation {
         inputs
             .map(|&input| Self(self.graph().handle(input)))
             .collect()
+    }
+
+    /// The place that it was [given](Graph::on).
+    pub fn place(&self) -> Place {
+        self.0.entry().place
     }
 
     /// Its value, which a [group](Graph::group) lacks.

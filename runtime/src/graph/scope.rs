@@ -1,4 +1,4 @@
-//! Name scopes and control scopes. Each belongs to one thread and one graph.
+//! Scopes of names, control and place. Each belongs to one thread and one graph.
 
 use std::cell::RefCell;
 use std::convert::Infallible;
@@ -10,6 +10,7 @@ use super::Graph;
 use super::names::check_name;
 use super::operations::Operations;
 use crate::error::Result;
+use crate::place::Place;
 
 thread_local! {
     /// The open scopes, innermost last.
@@ -22,6 +23,7 @@ pub(super) struct Scope {
     /// Empty, or ends in `/`.
     pub(super) prefix: Arc<str>,
     pub(super) control: Option<Arc<Control>>,
+    pub(super) place: Place,
     /// The first node of the step that is being traced, and what its loop as a whole waits for.
     around_step: Option<(NodeId, Arc<[NodeId]>)>,
 }
@@ -138,6 +140,31 @@ impl Graph {
                 inside(format!("{name}/"))
             }),
         }
+    }
+
+    /// Puts every node and variable that this thread adds during `build` at `place`.
+    ///
+    /// An inner scope keeps the outer one's workers or device if it names none of its own, and
+    /// [`Place::anywhere`] sets both aside.
+    ///
+    /// ```
+    /// use eingraph::{DType, Graph, Place};
+    ///
+    /// let graph = Graph::new();
+    /// let zeros = graph.zeros(DType::F32, [4096, 4096])?;
+    /// let w = graph.on(Place::split(0), || graph.variable("w", &zeros))?;
+    /// let total = graph.on(Place::worker(1), || w.sum(&[0, 1]))?;
+    /// assert_eq!(total.done().place(), Place::worker(1));
+    /// # Ok::<(), eingraph::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// Those of `build`.
+    pub fn on<R>(&self, place: Place, build: impl FnOnce() -> Result<R>) -> Result<R> {
+        let mut scope = self.scope();
+        scope.place = place.within(scope.place);
+        self.within(scope, build)
     }
 
     /// The open name scopes, each followed by `/`.

@@ -9,6 +9,7 @@ use super::draft::{Drafted, Name};
 use super::names::Names;
 use super::scope::Control;
 use crate::error::{Error, Result};
+use crate::place::Place;
 use crate::tensor::AnyTensor;
 
 #[derive(Default)]
@@ -32,6 +33,7 @@ pub(crate) struct Entry {
     pub(crate) control: Vec<NodeId>,
     /// Nodes whose values an import has built into this one, which would not see a feed of them.
     pub(crate) built_in: Vec<NodeId>,
+    pub(crate) place: Place,
     /// The control scope that it was made in.
     pub(super) scope: Option<Arc<Control>>,
     origin: Origin,
@@ -119,6 +121,7 @@ impl Store {
             control,
             built_in,
             scope,
+            place,
         } = drafted;
         let name = match name {
             Name::Exactly(name) if !self.by_name.contains_key(&*name) => {
@@ -144,6 +147,7 @@ impl Store {
             control,
             built_in,
             scope,
+            place,
             origin,
         });
         if entry.is_variable() && inherited == Origin::Variables {
