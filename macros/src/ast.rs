@@ -69,13 +69,14 @@ pub(crate) struct Item {
 }
 
 impl Item {
-    /// Every statement in source order, those inside `after` blocks and loops included.
+    /// Every statement in source order, those inside blocks and loops included.
     pub fn statements(&self) -> Vec<&Statement> {
         let mut pending: Vec<_> = self.body.iter().flatten().rev().collect();
         let mut statements = Vec::new();
         while let Some(statement) = pending.pop() {
-            if let Statement::After(After { body, .. }) | Statement::For(For { body, .. }) =
-                statement
+            if let Statement::After(After { body, .. })
+            | Statement::On(On { body, .. })
+            | Statement::For(For { body, .. }) = statement
             {
                 pending.extend(body.iter().rev());
             }
@@ -190,6 +191,7 @@ pub(crate) enum Statement {
     Assignment(Assignment),
     For(For),
     After(After),
+    On(On),
     /// The last expression of a `fn`.
     Tail(Expr),
     /// A statement that failed to parse, and the names that it seems to define.
@@ -202,6 +204,20 @@ pub(crate) struct After {
     /// What the body waits for, or `None` for `after(None)`.
     pub operands: Result<Option<Vec<Expr>>>,
     pub body: Vec<Statement>,
+}
+
+#[derive(Debug)]
+pub(crate) struct On {
+    pub keyword: Span,
+    pub settings: Result<Vec<Setting>>,
+    pub body: Vec<Statement>,
+}
+
+/// An argument of `on`: `worker = 1`, or `everywhere`.
+#[derive(Debug)]
+pub(crate) struct Setting {
+    pub name: Name,
+    pub value: Option<Expr>,
 }
 
 #[derive(Debug)]

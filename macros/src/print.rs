@@ -2,6 +2,8 @@
 
 use std::fmt::{self, Display, Formatter};
 
+use eingraph_ir::DType;
+
 use crate::ast::{Axis, Binder, ElemExpr, Expr, ExprKind};
 
 /// Binds tighter than any binary operator.
@@ -66,7 +68,7 @@ impl Display for Operand<'_> {
 impl Display for Expr {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         match &self.kind {
-            ExprKind::Number(number, None) => number.fmt(f),
+            ExprKind::Number(number, None | Some(DType::Bool)) => number.fmt(f),
             ExprKind::Number(number, Some(suffix)) => write!(f, "{number}{suffix}"),
             ExprKind::Text(text) => write!(f, "{text:?}"),
             ExprKind::Name(name) => name.fmt(f),

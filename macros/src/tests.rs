@@ -83,6 +83,22 @@ const VALID: &[&str] = &[
         }
         y
     }"#,
+    r#"
+    struct Stage { weight: f32[3, 3], gain: f32[] }
+    fn stage(mut on: f32[3], stage: Stage) -> f32[3] {
+        on(everywhere) { on = on @ stage.weight; }
+        on * {GAIN}
+    }
+    graph Pipeline<B> {
+        dim Workers;
+        on(split = 1, device = cpu) { var stages: [Stage; 4] = ones(); input x: f32[B, 3]; }
+        pub let mut y[i] = sum[n](x[n, i]);
+        for l in 0..4 {
+            on(worker = (l + FIRST) / 2 % Workers) { let z = stage(y, stages[l]); }
+            on(anywhere) { for _ in 0..B { y += z; } }
+        }
+        after(y) { on(device = cpu) { var copy = stages[0]; } }
+    }"#,
 ];
 
 /// Tokens that no valid block above has.
@@ -243,6 +259,14 @@ fn length_has_no_limit() {
     };
     assert_eq!(
         [90, 300].map(|n| messages(&nested(n)).is_empty()),
+        [true, false]
+    );
+    let placed = |n| {
+        let (open, close) = ("on(worker = 1) { let x = x;".repeat(n), "}".repeat(n));
+        function(&format!("{open}{close} x"))
+    };
+    assert_eq!(
+        [90, 300].map(|n| messages(&placed(n)).is_empty()),
         [true, false]
     );
     let looped = |n| {

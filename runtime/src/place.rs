@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use eingraph_ir::table::DEVICES;
+
 /// A kind of device that a worker computes on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -9,6 +11,20 @@ pub enum Device {
     /// The worker's own cores and memory.
     #[default]
     Cpu,
+}
+
+impl Device {
+    const ALL: [Self; DEVICES.len()] = [Self::Cpu];
+
+    /// What a block calls it.
+    pub(crate) fn name(self) -> &'static str {
+        DEVICES[self as usize]
+    }
+
+    /// The device with this name, in any case.
+    pub(crate) fn named(name: &str) -> Option<Self> {
+        (Self::ALL.into_iter()).find(|device| device.name().eq_ignore_ascii_case(name))
+    }
 }
 
 /// The workers and the device for nodes and variables, as [`Graph::on`](crate::Graph::on) takes it.
@@ -76,11 +92,16 @@ impl Place {
         }
     }
 
+    /// Whether it leaves both the workers and the device to the planner.
+    pub(crate) fn is_open(self) -> bool {
+        self == Self::anywhere()
+    }
+
     /// This place inside `outer`, which fills in what this leaves open. One that leaves all open
     /// sets `outer` aside.
     pub(crate) fn within(self, outer: Self) -> Self {
         match self.workers {
-            _ if self == Self::anywhere() => self,
+            _ if self.is_open() => self,
             Workers::Any => Self {
                 workers: outer.workers,
                 ..self
@@ -95,9 +116,7 @@ impl Place {
 
 impl fmt::Display for Device {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Cpu => "cpu",
-        })
+        f.pad(self.name())
     }
 }
 

@@ -9,6 +9,9 @@ mod errors;
 mod graphs;
 mod layouts;
 mod loops;
+mod placement;
+#[path = "../common/places.rs"]
+mod places;
 mod programs;
 mod state;
 mod subscripts;

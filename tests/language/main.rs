@@ -15,6 +15,9 @@ mod hygiene;
 mod indices;
 mod loops;
 mod names;
+mod placement;
+#[path = "../common/places.rs"]
+mod places;
 mod records;
 mod reducers;
 mod sizes;

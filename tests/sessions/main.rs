@@ -8,6 +8,9 @@ mod graphs;
 mod model;
 mod names;
 mod options;
+mod placement;
+#[path = "../common/places.rs"]
+mod places;
 mod running;
 mod threads;
 mod variables;

@@ -9,7 +9,7 @@ use super::tree::{Tree, TreeType, Wants, columns};
 use super::value::Want;
 use super::{Checker, Interface, Port, Unit, names};
 use crate::ast::{Annotation, Expr, ExprKind, ItemKind, Let, Name, Parameter, Pattern, Statement};
-use crate::errors::{Result, all};
+use crate::errors::{Reported, Result, all};
 use crate::print::counted;
 
 impl<'a> Checker<'a, '_> {
@@ -61,6 +61,7 @@ impl<'a> Checker<'a, '_> {
             .for_each(|condition| conditions.defer(condition.clone()));
         let header = &mut self.block.headers[position];
         header.conditions = conditions.take();
+        header.has_places = self.has_places;
         header
             .links
             .consts
@@ -132,7 +133,12 @@ impl<'a> Checker<'a, '_> {
             };
             return all(self.stated(expr, &stated, &format!("`{}` returns", self.item.name)));
         }
-        let last = match body.last() {
+        let mut last = body.last();
+        while let Some(Statement::On(on)) = last {
+            last = on.body.last();
+        }
+        let last = match last {
+            Some(Statement::Tail(_)) => return Err(Reported::ELSEWHERE),
             Some(Statement::Broken(_, reported)) => return Err(*reported),
             Some(Statement::Let(Let {
                 pattern: Pattern::Name(name) | Pattern::Indexed(name, _),
@@ -172,6 +178,8 @@ impl<'a> Checker<'a, '_> {
             }
             Statement::Assignment(assignment) => drop(self.assignment(assignment)),
             Statement::For(repeated) => self.repetition(repeated),
+            Statement::On(on) if self.loops.is_empty() => self.on(on, &mut Self::pure),
+            Statement::On(on) => self.on(on, &mut Self::repeated),
             Statement::Broken(names, reported) => {
                 names
                     .iter()

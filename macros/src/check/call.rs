@@ -91,6 +91,9 @@ impl<'a> Checker<'a, '_> {
         let Some(position) = self.block.function(&call.callee.text, self.item) else {
             return Err(self.unknown_function(call, expr));
         };
+        if self.block.headers[position].has_places {
+            self.unroll_for_place(&format!("reaches an `on` through `{}`", call.callee.text));
+        }
         self.refuse_keyword(call)?;
         let arguments = call.arguments.iter().map(Argument::Written).collect();
         let bound = self.bind_arguments(position, arguments, wants, expr.place)?;

@@ -80,6 +80,7 @@ impl<'a> Checker<'a, '_> {
                     }
                 });
             }
+            Statement::On(on) => self.on(on, &mut |checker, inner| checker.statement(inner, found)),
             Statement::Broken(_, reported) => {
                 self.pure(statement);
                 found.broken = Some(*reported);

@@ -8,7 +8,7 @@ use eingraph_ir::{DType, Extent, NodeId, RuleError, Symbol, Type};
 use super::Checker;
 use super::locals::Kind;
 use super::tree::Tree;
-use crate::ast::{For, ItemKind, Name, Statement};
+use crate::ast::{After, Expr, For, ItemKind, Name, On, Statement};
 use crate::errors::{Place, Result};
 
 /// A loop whose body is being checked.
@@ -20,6 +20,8 @@ pub(super) struct Loop {
     range: Result<[Extent; 2]>,
     /// Why each step must have nodes of its own, if it must.
     unrolls: Option<&'static str>,
+    /// How its body comes to an `on`, if it does. That unrolls it too.
+    places: Option<String>,
 }
 
 impl<'a> Checker<'a, '_> {
@@ -44,7 +46,8 @@ impl<'a> Checker<'a, '_> {
         }
 
         let (mut carried, counter) = (BTreeSet::new(), Type::new(DType::I64, Vec::new()));
-        let assigns = self.assigned(body, HashSet::from([variable.text.as_str()]), &mut carried);
+        let mut inner = HashSet::from([variable.text.as_str()]);
+        let assigns = self.assigned(body, &mut inner, &mut carried);
         let initial = self.carried_rows(&carried);
         let head = self
             .store
@@ -75,6 +78,7 @@ impl<'a> Checker<'a, '_> {
             symbol,
             range,
             unrolls: None,
+            places: None,
         });
         body.iter().for_each(|statement| self.repeated(statement));
         self.locals.truncate(outer);
@@ -82,7 +86,10 @@ impl<'a> Checker<'a, '_> {
         let next = [vec![head], self.carried_rows(&carried)].concat();
         let end = self.store.add_each(Step::End, next, counter, Vec::new());
         let Loop {
-            symbol, unrolls, ..
+            symbol,
+            unrolls,
+            places,
+            ..
         } = self.loops.pop().expect("pushed above");
         let unrolls = unrolls.or(self
             .differentiates_steps(head, end)
@@ -109,11 +116,16 @@ impl<'a> Checker<'a, '_> {
             self.rebind(column, row);
         }
         let Ok((start, count)) = bounds else { return };
+        let unrolls = places.as_deref().or(unrolls);
         if let Some(reason) = unrolls {
             let what = format!("the range of {reason}");
-            self.require_built(&start, &what, place)
-                .and_then(|()| self.require_built(&count, &what, place))
-                .ok();
+            let built = self
+                .require_built(&start, &what, place)
+                .and_then(|()| self.require_built(&count, &what, place));
+            if built.is_err() && places.is_some() {
+                self.errors
+                    .note("help: or run the whole loop at one place, with the `on` around it");
+            }
         }
         if !assigns && self.errors.list.len() == mistakes {
             let message = "this loop assigns to nothing outside it, so it has no effect\n\
@@ -134,7 +146,7 @@ impl<'a> Checker<'a, '_> {
     fn assigned(
         &self,
         body: &'a [Statement],
-        mut inner: HashSet<&'a str>,
+        inner: &mut HashSet<&'a str>,
         carried: &mut BTreeSet<(usize, usize)>,
     ) -> bool {
         let mut assigns = false;
@@ -166,7 +178,7 @@ impl<'a> Checker<'a, '_> {
                 Statement::For(nested) => {
                     let mut inner = inner.clone();
                     inner.insert(&nested.variable.text);
-                    assigns |= self.assigned(&nested.body, inner, carried);
+                    assigns |= self.assigned(&nested.body, &mut inner, carried);
                 }
                 Statement::Let(binding) => inner.extend(
                     binding
@@ -175,8 +187,8 @@ impl<'a> Checker<'a, '_> {
                         .iter()
                         .map(|name| name.text.as_str()),
                 ),
-                Statement::After(after) => {
-                    assigns |= self.assigned(&after.body, inner.clone(), carried)
+                Statement::After(After { body, .. }) | Statement::On(On { body, .. }) => {
+                    assigns |= self.assigned(body, inner, carried)
                 }
                 Statement::Broken(..) => assigns = true,
                 _ => {}
@@ -193,7 +205,7 @@ impl<'a> Checker<'a, '_> {
     }
 
     /// A statement in the body of a loop.
-    fn repeated(&mut self, statement: &'a Statement) {
+    pub(super) fn repeated(&mut self, statement: &'a Statement) {
         let is_graph = matches!(self.item.kind, ItemKind::Graph);
         match statement {
             Statement::Let(binding) if is_graph => {
@@ -216,14 +228,31 @@ impl<'a> Checker<'a, '_> {
         self.locals.is(&name.text, Kind::Counter)
     }
 
-    /// The variable of a loop as an extent, which only the position in an array may use.
+    /// Notes an `on`. `how` says what each loop around it does to come to it.
+    pub(super) fn unroll_for_place(&mut self, how: &str) {
+        self.has_places = true;
+        for open in &mut self.loops {
+            open.places
+                .get_or_insert_with(|| format!("a loop that {how}"));
+        }
+    }
+
+    /// An extent that may use the variables of loops, which are then unrolled.
+    pub(super) fn extent_of_counters(&mut self, expr: &Expr) -> Result<Extent> {
+        let outer = std::mem::replace(&mut self.takes_counters, true);
+        let extent = self.extent(expr);
+        self.takes_counters = outer;
+        extent
+    }
+
+    /// The variable of a loop as an extent, which only a position in an array or a worker may use.
     pub(super) fn counter_extent(&mut self, name: &Name) -> Result<Extent> {
         let head = self.locals.tensor(&name.text);
         let Some(own) = self
             .loops
             .iter_mut()
             .find(|open| Some(open.head) == head)
-            .filter(|_| self.in_pick)
+            .filter(|_| self.takes_counters)
         else {
             let message = format!(
                 "`{name}` changes from step to step, so it can't be part of an extent or a range\n\
@@ -235,15 +264,8 @@ impl<'a> Checker<'a, '_> {
         Ok(own.symbol.clone().into())
     }
 
-    /// Checks a position in `array` at the ends of the loops' ranges. Building checks every step.
-    pub(super) fn check_pick(
-        &mut self,
-        position: &Extent,
-        length: &Extent,
-        array: &str,
-        place: Place,
-    ) -> Result<()> {
-        self.require_built(position, "a position in an array", place)?;
+    /// What `position` is in the first and the last steps of the loops around it.
+    pub(super) fn at_ends_of_loops(&self, position: &Extent) -> Result<Vec<Extent>> {
         let mut ends = vec![position.clone()];
         for Loop { symbol, range, .. } in &self.loops {
             let [first, last] = range.clone()?;
@@ -261,7 +283,19 @@ impl<'a> Checker<'a, '_> {
                     .collect(),
             };
         }
-        ends.iter().try_for_each(|end| {
+        Ok(ends)
+    }
+
+    /// Checks a position in `array` at the ends of the loops' ranges. Building checks every step.
+    pub(super) fn check_pick(
+        &mut self,
+        position: &Extent,
+        length: &Extent,
+        array: &str,
+        place: Place,
+    ) -> Result<()> {
+        self.require_built(position, "a position in an array", place)?;
+        self.at_ends_of_loops(position)?.iter().try_for_each(|end| {
             let mistake = || {
                 RuleError::new(format!(
                     "position {end} is out of bounds for `{array}`, whose length is {length}"

@@ -22,6 +22,7 @@ mod literal;
 mod locals;
 mod loops;
 mod names;
+mod placement;
 mod product;
 mod record;
 mod signature;
@@ -205,8 +206,12 @@ struct Checker<'a, 'b> {
     adaptable: HashSet<NodeId>,
     /// The rows whose element type is the default that a `let mut` got, with its name.
     undecided: HashMap<NodeId, &'a Name>,
-    /// Whether the position in an array is being checked.
-    in_pick: bool,
+    /// Whether the extent being checked may use the variables of loops.
+    takes_counters: bool,
+    /// Whether the statements so far hold an `on`, or call a `fn` of the block that does.
+    has_places: bool,
+    /// The axis that the `on` blocks around the statement split, if they do.
+    split: Option<usize>,
     /// Whether a branch of an `if` is being checked.
     in_branch: bool,
     scope: Scope<'a>,
@@ -225,7 +230,9 @@ impl<'a, 'b> Checker<'a, 'b> {
             locals: Locals::default(),
             loops: Vec::new(),
             undecided: HashMap::new(),
-            in_pick: false,
+            takes_counters: false,
+            has_places: false,
+            split: None,
             defining: None,
             defaulted: HashMap::new(),
             adaptable: HashSet::new(),
@@ -349,6 +356,7 @@ fn calls(item: &Item, block: &Block<'_>) -> Vec<(usize, Place)> {
             }
             Statement::Input(..)
             | Statement::For(_)
+            | Statement::On(_)
             | Statement::Dim(..)
             | Statement::UnsetVar(..)
             | Statement::Broken(..) => {}

@@ -357,16 +357,13 @@ impl<'a> Checker<'a, '_> {
             );
             return self.errors.fail(part.place, message);
         }
-        let outer = std::mem::replace(&mut self.in_pick, true);
-        let position = self.extent(subscript);
-        self.in_pick = outer;
-        let position = position?;
+        let position = self.extent_of_counters(subscript)?;
         self.check_pick(&position, length, label, subscript.place)?;
         Ok((position, Form::clone(entry)))
     }
 
-    /// A part of a position that stands for an index or a tensor.
-    fn unknown_when_built<'e>(&self, expr: &'e Expr) -> Option<&'e Expr> {
+    /// A part of a position or a worker that stands for an index or a tensor.
+    pub(super) fn unknown_when_built<'e>(&self, expr: &'e Expr) -> Option<&'e Expr> {
         match &expr.kind {
             ExprKind::Name(name) => {
                 let is_known = self.is_counter(name)

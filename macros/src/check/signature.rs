@@ -26,6 +26,8 @@ pub(super) struct Header<'a> {
     pub links: Links<'a>,
     /// What the body needs of the dimensions, known once it has been checked.
     pub conditions: Vec<Condition>,
+    /// Whether the body or a `fn` of the block that it calls holds an `on`, known as late.
+    pub has_places: bool,
 }
 
 impl<'a> Header<'a> {
@@ -38,6 +40,7 @@ impl<'a> Header<'a> {
             signature: Err(Reported::ELSEWHERE),
             links: Links::default(),
             conditions: Vec::new(),
+            has_places: false,
         }
     }
 }
@@ -111,6 +114,7 @@ impl<'a> Checker<'a, '_> {
             signature,
             links: self.links,
             conditions: Vec::new(),
+            has_places: false,
         }
     }
 

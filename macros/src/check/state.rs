@@ -3,7 +3,7 @@
 //! Which assign a read sees, and whether two assigns clash, depends on what a run fetches and feeds,
 //! so the session decides those.
 
-use eingraph_ir::table::{Scope, Step};
+use eingraph_ir::table::{Effect, Scope, Step};
 use eingraph_ir::{Extent, NodeId, Op};
 
 use super::Checker;
@@ -60,7 +60,10 @@ impl<'a> Checker<'a, '_> {
                 Vec::from_iter(initial.get(column).copied()),
             )
         };
-        let tree = ty.map(|ty| self.sources(name, &ty, source));
+        let tree = ty.map(|ty| {
+            self.check_split_variable(name, &ty);
+            self.sources(name, &ty, source)
+        });
         self.locals.add(name, Kind::Variable, tree)
     }
 
@@ -124,8 +127,12 @@ impl<'a> Checker<'a, '_> {
         let scopes = self.store.scopes.iter().rev();
         let around = scopes.filter(move |scope| (scope.start..scope.end).contains(&position));
         around
-            .take_while(|scope| !scope.clears)
-            .flat_map(|scope| &scope.after)
+            .map_while(|scope| match &scope.effect {
+                Effect::After(rows) => Some(&rows[..]),
+                Effect::AfterNone => None,
+                Effect::On(..) => Some(&[]),
+            })
+            .flatten()
     }
 
     /// The rows of an `after`'s operands, or `None` if it clears.
@@ -146,12 +153,16 @@ impl<'a> Checker<'a, '_> {
         after: Option<Vec<NodeId>>,
         check: impl FnOnce(&mut Self) -> T,
     ) -> T {
+        self.in_scope(after.map_or(Effect::AfterNone, Effect::After), check)
+    }
+
+    /// Puts the rows that `check` adds in a scope.
+    pub(super) fn in_scope<T>(&mut self, effect: Effect, check: impl FnOnce(&mut Self) -> T) -> T {
         let (position, start) = (self.store.scopes.len(), self.store.rows.len());
         self.store.scopes.push(Scope {
             start,
             end: usize::MAX,
-            clears: after.is_none(),
-            after: after.unwrap_or_default(),
+            effect,
         });
         let checked = check(self);
         match self.store.rows.len() {

@@ -4,7 +4,8 @@ use proc_macro2::Delimiter;
 
 use super::cursor::Cursor;
 use crate::ast::{
-    After, Annotation, Expr, ExprKind, Let, Name, Parameter, Pattern, Prefix, Statement,
+    After, Annotation, Expr, ExprKind, Let, Name, On, Parameter, Pattern, Prefix, Setting,
+    Statement,
 };
 use crate::errors::Result;
 
@@ -34,6 +35,16 @@ impl Cursor<'_> {
                 .iter()
                 .any(|word| self.declares(word))
             || self.sees_after()
+            || (self.sees_on() && self.sees_group(1, Delimiter::Parenthesis))
+    }
+
+    /// `on` is a keyword only where it could not start an assignment or a result, so a tensor or a
+    /// function may be called `on`.
+    fn sees_on(&self) -> bool {
+        let has_body = |ahead| self.sees_group(ahead, Delimiter::Brace);
+        let has_arguments = self.sees_group(1, Delimiter::Parenthesis);
+        self.declares("on")
+            || (self.word(0) == Some("on") && has_body(1 + usize::from(has_arguments)))
     }
 
     fn sees_after(&self) -> bool {
@@ -81,6 +92,8 @@ impl Cursor<'_> {
             return self.dim(prefix, out);
         } else if self.sees_after() {
             return self.after().map(|after| out.push(Statement::After(after)));
+        } else if self.sees_on() {
+            return self.on().map(|on| out.push(Statement::On(on)));
         } else if matches!(self.word(0), Some("for" | "while" | "loop")) {
             let broken = |reported| Statement::Broken(Vec::new(), reported);
             out.push(self.repetition().map_or_else(broken, Statement::For));
@@ -182,6 +195,38 @@ impl Cursor<'_> {
         })
     }
 
+    /// Takes the whole block, even if its head is wrong.
+    fn on(&mut self) -> Result<On> {
+        let keyword = self.span();
+        self.advance(1);
+        let settings = self.group(
+            Delimiter::Parenthesis,
+            "`(` and a place, as in `on(worker = 1)`",
+        );
+        let settings = settings.and_then(|group| self.list(&group, |inner| inner.setting()));
+        while !self.is_done() && !self.sees(";") && !self.sees_group(0, Delimiter::Brace) {
+            self.advance(1);
+        }
+        let body = match self.eat_group(Delimiter::Brace) {
+            Some(braces) => self.inside(&braces, |inner| Ok(inner.statements()))?,
+            None => return settings.and_then(|_| self.expected("`{`")),
+        };
+        Ok(On {
+            keyword,
+            settings,
+            body,
+        })
+    }
+
+    fn setting(&mut self) -> Result<Setting> {
+        let name = self.name("a place, such as `worker = 1`")?;
+        if self.sees(":") || self.sees("==") {
+            return self.expected("`=`");
+        }
+        let value = self.eat("=").then(|| self.expr()).transpose()?;
+        Ok(Setting { name, value })
+    }
+
     fn tail(&mut self) -> Result<Statement> {
         let start = self.span();
         if self.word(0) == Some("return") {
@@ -194,6 +239,13 @@ impl Cursor<'_> {
                 "a loop runs all of its steps, so there is no `{word}`\n\
                  help: keep a value as it is with `x = if done {{ x }} else {{ … }};`"
             );
+            return self.errors.fail(start, message);
+        }
+        if self.word(0) == Some("on")
+            && self.sees_group(1, Delimiter::Parenthesis)
+            && self.sees_at(2, ";")
+        {
+            let message = "`on` needs a block\nhelp: put the statements to place in `{ … }`";
             return self.errors.fail(start, message);
         }
         let value = self.expr()?;

@@ -23,6 +23,7 @@ use eingraph_ir::{Node, NodeId, Nodes, Op, RuleError, check_gradient};
 
 use crate::error::{Error, Result};
 use crate::graph::{Entry, Graph, Store};
+use crate::place::{Place, Workers};
 use crate::tensor::AnyTensor;
 use pass::Pass;
 use reads::Assigns;
@@ -36,6 +37,9 @@ impl AnyTensor {
     /// `wrt` may be any float or complex tensor of the graph. The gradient is zero if the loss does
     /// not depend on it, and for complex numbers it is the direction of steepest ascent. All
     /// gradients of one loss share one backward pass, and each can be differentiated again.
+    ///
+    /// The nodes that differentiate a node take its [place](Graph::on), but for a split, or else
+    /// the place around this call if it has none.
     ///
     /// ```
     /// use eingraph::{DType, Graph, Session, feeds};
@@ -103,7 +107,7 @@ fn gradients(loss: &AnyTensor, wrt: &[&AnyTensor]) -> Result<Vec<AnyTensor>> {
         let results = results?;
         graph.extend(|draft| {
             let waiting = |(&result, x): (&NodeId, &&AnyTensor)| {
-                let id = draft.under_control(result);
+                let id = draft.in_scopes(result);
                 draft.name(id, &format!("grad/{}", x.name()));
                 id
             };
@@ -140,11 +144,17 @@ impl Backward {
     /// Adds to the graph what these gradients still lack.
     fn extend(&mut self, graph: &Graph, wrt: &[&AnyTensor]) -> Result<Vec<NodeId>> {
         let derived = self.derive(graph, wrt);
+        let is_in_step = graph.is_in_step();
         let added = derived.map_err(Error::rule).and_then(|(nodes, results)| {
             // In a control scope each variable would be read anew, and might have another value.
             graph.after(None, || {
                 graph.extend(|draft| {
-                    for (name, node) in nodes {
+                    let around = draft.place();
+                    for ((name, node), forward) in nodes {
+                        draft.set_place(match is_in_step || forward.is_open() {
+                            true => around,
+                            false => beside(forward),
+                        });
                         let id = draft.push(node);
                         draft.name(id, &name);
                     }
@@ -160,7 +170,7 @@ impl Backward {
     }
 
     /// The new nodes, and the gradients among them.
-    fn derive(&mut self, graph: &Graph, wrt: &[&AnyTensor]) -> Built<(Vec<Named>, Vec<NodeId>)> {
+    fn derive(&mut self, graph: &Graph, wrt: &[&AnyTensor]) -> Built<(Vec<Placed>, Vec<NodeId>)> {
         let (store, awaited) = (graph.read(), graph.awaited());
         let tape = Tape::new(store.entries());
         self.pass.seed(&tape, &self.marks[0])?;
@@ -186,7 +196,7 @@ impl Backward {
             if let Slot::Vacant(slot) = self.results.entry(id) {
                 // An adjoint may be any older node, even a variable, so users get one of their own.
                 let ty = &x.entry().node.ty;
-                tape.name_after(id);
+                tape.write_for(id);
                 let whole = tape.whole(adjoint, ty)?;
                 let result = tape.apply(Op::Ensure(ty.shape.clone()), &[whole])?;
                 tape.rename_last(format!("grad/{}", x.name()).into());
@@ -194,8 +204,21 @@ impl Backward {
             }
             results.push(self.results[&id]);
         }
-        Ok((tape.finish()?, results))
+        let places = tape.forward_places();
+        Ok((tape.finish()?.into_iter().zip(places).collect(), results))
     }
 }
 
+/// The place for the nodes that differentiate one at `forward`. Their axes are not its axes, so a
+/// split says nothing about them.
+fn beside(mut forward: Place) -> Place {
+    if let Workers::Split(_) = forward.workers {
+        forward.workers = Workers::Any;
+    }
+    forward
+}
+
 type Named = (Arc<str>, Node);
+
+/// A new node, with the place of the forward node that it is for.
+type Placed = (Named, Place);

@@ -67,7 +67,7 @@ impl Pass {
     /// Gives the loss its adjoint of 1.
     pub(super) fn seed(&mut self, tape: &Tape<'_>, loss: &Entry) -> Built<()> {
         if let Slot::Vacant(slot) = self.adjoints.entry(loss.id) {
-            tape.name_after(loss.id);
+            tape.write_for(loss.id);
             let one = tape.build(|builder| builder.scalar(Number::Int(1), loss.dtype().into()))?;
             slot.insert(Some(one));
         }
@@ -148,7 +148,7 @@ impl Pass {
         for edges in edges.chunk_by(|a, b| a.0.user == b.0.user) {
             let node = tape.node(edges[0].0.user);
             for &(edge, id) in edges {
-                tape.name_after(edge.user);
+                tape.write_for(edge.user);
                 if let Some(share) = self.share(tape, &node, edge)? {
                     if matches!(share, Share::At { .. }) && self.uses(id) == [edge] {
                         self.sparse.insert(id, share.clone());

@@ -1,6 +1,7 @@
 //! Where rules write their nodes: after those of a graph, or in a loop's body by themselves.
 //!
-//! Each node is checked by its shape rule, and is named after the forward node that it is for.
+//! Each node is checked by its shape rule, and is named and placed after the forward node that it
+//! is for.
 
 use std::borrow::Cow;
 use std::cell::{Cell, RefCell};
@@ -14,11 +15,14 @@ use eingraph_ir::{
 
 use super::{Built, Named};
 use crate::graph::Entry;
+use crate::place::Place;
 
 pub(super) struct Tape<'a> {
     pub(super) old: &'a [Arc<Entry>],
     new: RefCell<Vec<Named>>,
     prefix: RefCell<String>,
+    /// For each run of new nodes, where it starts and the place of its forward node.
+    places: RefCell<Vec<(usize, Place)>>,
     /// The adjoint of the loss, which no product needs to include.
     pub(super) one: Cell<Option<NodeId>>,
     /// The first refusal in [`Value`]'s arithmetic, which has no other way to report it.
@@ -31,6 +35,7 @@ impl<'a> Tape<'a> {
             old,
             new: RefCell::default(),
             prefix: RefCell::default(),
+            places: RefCell::default(),
             one: Cell::new(None),
             failure: RefCell::new(None),
         }
@@ -40,9 +45,22 @@ impl<'a> Tape<'a> {
         (self.failure.into_inner()).map_or(Ok(self.new.into_inner()), Err)
     }
 
-    /// Calls the next nodes `grad/forward/…`.
-    pub(super) fn name_after(&self, forward: NodeId) {
+    /// For each new node, the place of the forward node that it is for.
+    pub(super) fn forward_places(&self) -> Vec<Place> {
+        let (mut all, mut last) = (Vec::new(), Place::anywhere());
+        for &(start, place) in self.places.borrow().iter() {
+            all.resize(start, std::mem::replace(&mut last, place));
+        }
+        all.resize(self.new.borrow().len(), last);
+        all
+    }
+
+    /// Has the next nodes be for `forward`, and calls them `grad/forward/…`.
+    pub(super) fn write_for(&self, forward: NodeId) {
         self.name_within(&self.name(forward));
+        if let Some(entry) = self.old.get(forward.0) {
+            (self.places.borrow_mut()).push((self.new.borrow().len(), entry.place));
+        }
     }
 
     pub(super) fn name_within(&self, forward: &str) {

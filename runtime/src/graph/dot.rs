@@ -11,8 +11,9 @@ const MAX_LINE: usize = 100;
 impl Graph {
     /// The graph for Graphviz to draw, as with `dot -Tsvg`.
     ///
-    /// Each node shows its name, operation and type. Control edges are dashed, and the edge from a
-    /// variable's initialiser is dotted. The look may change between releases.
+    /// Each node shows its name, operation and type, and its place if it has one. Control edges are
+    /// dashed, and the edge from a variable's initialiser is dotted. The look may change between
+    /// releases.
     ///
     /// ```
     /// use eingraph::{DType, Graph};
@@ -56,6 +57,9 @@ fn label(entry: &Entry) -> String {
     }
     if entry.has_value() {
         lines.push(entry.node.ty.to_string());
+    }
+    if !entry.place.is_open() {
+        lines.push(format!("on({})", entry.place));
     }
     let lines: Vec<String> = lines.iter().map(|line| escaped(line)).collect();
     lines.join("\\n")

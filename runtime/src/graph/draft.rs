@@ -80,9 +80,20 @@ impl<'a> Draft<'a> {
         }
     }
 
-    /// `id`, or if that is an older node and a control scope is open, a new one with its value.
-    pub(crate) fn under_control(&mut self, id: NodeId) -> NodeId {
-        if self.scope.is_none() || self.position(id).is_some() {
+    /// Where the next nodes go, which is at first the place of the open scopes.
+    pub(crate) fn place(&self) -> Place {
+        self.place
+    }
+
+    pub(crate) fn set_place(&mut self, place: Place) {
+        self.place = place;
+    }
+
+    /// `id`, or a new node with its value if that is an older one and the open scopes would have it
+    /// wait or be elsewhere.
+    pub(crate) fn in_scopes(&mut self, id: NodeId) -> NodeId {
+        let stays = || self.place.is_open() || self.place == self.store.entry(id).place;
+        if self.position(id).is_some() || (self.scope.is_none() && stays()) {
             return id;
         }
         let ty = self.operand(id).ty.clone();

@@ -10,8 +10,8 @@ use super::{Entry, Graph};
 /// Constants with more elements than this are listed by their type alone.
 const MAX_LISTED: usize = 6;
 
-/// One line for each node: `y: f32[B, 10] = add(contract, b) after update`. The text is for people
-/// to read, and may change between releases.
+/// One line for each node: `y: f32[B, 10] = add(contract, b) after update on(worker = 1)`. The text
+/// is for people to read, and may change between releases.
 impl fmt::Display for Graph {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let entries = self.entries();
@@ -23,6 +23,9 @@ impl fmt::Display for Graph {
             write!(f, " = {}", application(entry, &entries))?;
             if !entry.control.is_empty() {
                 write!(f, " after {}", names(&entry.control, &entries))?;
+            }
+            if !entry.place.is_open() {
+                write!(f, " on({})", entry.place)?;
             }
             writeln!(f)?;
         }

@@ -18,7 +18,8 @@ impl Graph {
     /// `step` is called once. It gets the number of the step as an `i64[]` and the values so far,
     /// and returns the next, each of the same type. It may use any tensor of the graph. The
     /// tensors that it makes belong to the loop, and mean nothing once it has returned. The size
-    /// of the graph and of a plan does not depend on `count`.
+    /// of the graph and of a plan does not depend on `count`. The loop runs as a whole at the
+    /// [place](Self::on) around it.
     ///
     /// ```
     /// use eingraph::{Graph, Session, feeds};
@@ -34,7 +35,8 @@ impl Graph {
     /// # Errors
     ///
     /// Those of `step`; if its values differ from `initial` in number or type; or if it makes an
-    /// input, a variable, an assign or a control dependency. The graph is then as it was.
+    /// input, a variable, an assign, a control dependency or a node at another place than the
+    /// loop's. The graph is then as it was.
     pub fn repeat(
         &self,
         count: impl Into<Extent>,
@@ -110,6 +112,14 @@ fn extract(store: &Store, start: usize, next: &[NodeId]) -> Result<(Body, Vec<No
         return Err(Error::invalid(format!(
             "a loop cannot hold `{}`, which is an input or has a control dependency\nhelp: make it outside the loop",
             entry.name
+        )));
+    }
+    let whole = own_inputs[0].place;
+    if let Some(entry) = rest.iter().rfind(|entry| entry.place != whole) {
+        return Err(Error::invalid(format!(
+            "a loop runs as a whole at one place, but it is `on({whole})` and its `{}` is `on({})`\n\
+             help: put the place around the loop, or unroll the loop: in the builder with a Rust `for`, and in a block with an `on` in its body",
+            entry.name, entry.place
         )));
     }
     let (mut captured, mut places) = (Vec::new(), HashMap::new());

@@ -24,6 +24,8 @@ pub(super) struct Scope {
     pub(super) prefix: Arc<str>,
     pub(super) control: Option<Arc<Control>>,
     pub(super) place: Place,
+    /// Whether the step of a loop is being traced.
+    is_in_step: bool,
     /// The first node of the step that is being traced, and what its loop as a whole waits for.
     around_step: Option<(NodeId, Arc<[NodeId]>)>,
 }
@@ -145,7 +147,8 @@ impl Graph {
     /// Puts every node and variable that this thread adds during `build` at `place`.
     ///
     /// An inner scope keeps the outer one's workers or device if it names none of its own, and
-    /// [`Place::anywhere`] sets both aside.
+    /// [`Place::anywhere`] sets both aside. The nodes of a gradient go
+    /// [with those that they differentiate](crate::AnyTensor::grad).
     ///
     /// ```
     /// use eingraph::{DType, Graph, Place};
@@ -184,10 +187,16 @@ impl Graph {
     /// Sets the control scopes aside for the step of a loop, which waits for them as a whole.
     pub(super) fn in_step<R>(&self, trace: impl FnOnce() -> R) -> R {
         let mut scope = self.scope();
+        scope.is_in_step = true;
         if scope.control.take().is_some() {
             scope.around_step = Some((NodeId(self.version()), self.awaited().into()));
         }
         self.within(scope, trace)
+    }
+
+    /// Whether new nodes go into the body of a loop, where they have no place of their own.
+    pub(crate) fn is_in_step(&self) -> bool {
+        self.scope().is_in_step
     }
 
     /// In the step of a loop that waits for something, its first node and what that is.

@@ -87,7 +87,7 @@ pub(super) fn build(
             });
         }
         let id = lower(&mut draft.builder(), &inputs).map_err(Error::rule)?;
-        let id = draft.under_control(id);
+        let id = draft.in_scopes(id);
         draft.name(id, name);
         Ok(id)
     })?;

@@ -13,6 +13,11 @@ eingraph::graph! {
         q
     }
 
+    fn placed(x: f32[]) -> f32[] {
+        on(worker = NONE - 1) { let y = x; } //~ the worker `NONE - 1` is negative
+        y
+    }
+
     fn bounds(
         x: f32[HEADS],
         y: f32[HEADS - HIDDEN], //~ the extent `HEADS - HIDDEN` is negative

@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use super::{Form, Member, Parameter, Row, Scope, Step, Table};
+use super::{Effect, Form, Member, Parameter, Row, Scope, Step, Table, Workers};
 use crate::body::Body;
 use crate::builder::{Node, NodeId};
 use crate::condition::{Condition, Relation};
@@ -149,7 +149,7 @@ macro_rules! structs {
 structs! {
     Table { name, elems, dimensions, passed, consts, parameters, rows, scopes, results, outputs }
     Member { name, key, form }
-    Scope { start, end, after, clears }
+    Scope { start, end, effect }
     Row { name, step, inputs, each, is_target, conditions }
     Param { position, name, bound }
     Symbol { kind, id, name }
@@ -206,6 +206,8 @@ enums! {
         12 Fold(function),
     }
     Form { 0 Tensor, 1 Record(name, members), 2 Array(length, entry), }
+    Effect { 0 After(rows), 1 AfterNone, 2 On(workers, device), }
+    Workers { 0 Same, 1 Anywhere, 2 Everywhere, 3 One(worker), 4 Split(axis), }
     Parameter { 0 Value(name, form), 1 Size(symbol), }
     Elem { 0 Known(dtype), 1 Param(param), 2 RealOf(param), }
     Atom { 0 Symbol(symbol), 1 Quotient(over, under), }

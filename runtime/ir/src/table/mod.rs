@@ -6,11 +6,13 @@
 
 mod codec;
 mod form;
+mod scope;
 
 use std::sync::Arc;
 
 use self::codec::Codec;
 pub use self::form::{Form, Member};
+pub use self::scope::{DEVICES, Effect, Scope, Workers};
 use crate::builder::NodeId;
 use crate::condition::Condition;
 use crate::element::{Elem, Param};
@@ -52,16 +54,6 @@ pub enum Parameter {
     Value(Arc<str>, Form),
     /// `H: usize`.
     Size(Symbol),
-}
-
-/// The rows from `start` up to `end`, which wait for earlier ones.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Scope {
-    pub start: usize,
-    pub end: usize,
-    pub after: Vec<NodeId>,
-    /// Whether the scopes around this one cease to hold inside it.
-    pub clears: bool,
 }
 
 /// How one tensor, or one column of a record, is made from earlier ones.

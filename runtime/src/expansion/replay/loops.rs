@@ -1,4 +1,4 @@
-//! The rows of a loop, added once as its body, or once for each step if it picks from an array.
+//! The rows of a loop, added once as its body, or once for each step if it is unrolled.
 
 use eingraph_ir::table::Step;
 use eingraph_ir::{
@@ -76,7 +76,10 @@ impl<'a> Replay<'a> {
             .cloned()
             .collect();
         let (outer, name) = (self.prefix.clone(), self.copies(head)?.name(0, "step"));
+        let (inside, later) =
+            (self.scopes).split_at(self.scopes.partition_point(|scope| scope.start < end));
         for step in 0..steps {
+            self.scopes = inside;
             let value = start + &Extent::from_i64(step);
             self.prefix = format!("{outer}{}_{value}/", symbol.name).into();
             let counter = self.build(&name, |builder| integer(builder, &value))?;
@@ -84,7 +87,7 @@ impl<'a> Replay<'a> {
             carried = self.step(head, end, counter, carried)?;
             self.symbols.pop();
         }
-        self.prefix = outer;
+        (self.prefix, self.scopes) = (outer, later);
         Ok(carried)
     }
 

@@ -10,7 +10,7 @@ mod rows;
 use std::fmt::Display;
 use std::sync::Arc;
 
-use eingraph_ir::table::{FIRST_VALUE, Form, Scope, Table};
+use eingraph_ir::table::{Effect, FIRST_VALUE, Form, Scope, Table, Workers};
 use eingraph_ir::{
     Builder, Condition, Elem, Extent, NodeId, Number, Op, Operand, RuleError, Symbol, SymbolKind,
     Type, list,
@@ -22,6 +22,7 @@ use super::site::{Build, Built, Site, Tensors};
 use crate::element::DType;
 use crate::error::{Error, Result};
 use crate::graph::{Draft, Graph, RESULT};
+use crate::place::{Device, Place};
 use crate::tensor::AnyTensor;
 
 /// The most copies of a row, or steps of a loop that is unrolled. More would exhaust memory.
@@ -111,9 +112,9 @@ impl<'a> Replay<'a> {
             .leaves(&self.columns(&table.outputs))
             .into_iter()
             .map(|mut node| {
-                // A call waits for the scopes around it even if it only returns an argument.
+                // The scopes around a call hold for it even if it only returns an argument.
                 if node.0 < first_new {
-                    node = self.add(RESULT, |draft| Ok(draft.under_control(node)))?;
+                    node = self.add(RESULT, |draft| Ok(draft.in_scopes(node)))?;
                 }
                 // A result may depend on a dimension without reading the argument that gave it.
                 let ty = self.graph.read().entry(node).node.ty.clone();
@@ -140,10 +141,53 @@ impl<'a> Replay<'a> {
                 continue;
             };
             self.scopes = later;
-            let after = (!scope.clears).then(|| self.flat(&scope.after));
-            self.graph.after(after, || self.rows_until(scope.end))?;
+            self.scope(scope)?;
         }
         Ok(())
+    }
+
+    fn scope(&mut self, scope: &Scope) -> Result<()> {
+        let graph = self.graph;
+        let (workers, device) = match &scope.effect {
+            Effect::After(rows) => {
+                return graph.after(Some(self.flat(rows)), || self.rows_until(scope.end));
+            }
+            Effect::AfterNone => return graph.after(None, || self.rows_until(scope.end)),
+            Effect::On(workers, device) => (workers, device.as_deref().and_then(Device::named)),
+        };
+        let workers = match workers {
+            Workers::Same => None,
+            Workers::Anywhere => Some(Place::anywhere()),
+            Workers::Everywhere => Some(Place::everywhere()),
+            Workers::One(worker) => Some(Place::worker(self.worker(worker)?)),
+            Workers::Split(axis) => Some(Place::split(*axis)),
+        };
+        // The device has a scope of its own, so that `anywhere` does not set it aside.
+        let mut rows = || match device {
+            Some(device) => graph.on(Place::anywhere().device(device), || {
+                self.rows_until(scope.end)
+            }),
+            None => self.rows_until(scope.end),
+        };
+        match workers {
+            Some(workers) => graph.on(workers, rows),
+            None => rows(),
+        }
+    }
+
+    fn worker(&self, declared: &Extent) -> Result<usize> {
+        let worker = self.extent(declared).known();
+        let rank = worker.and_then(|worker| usize::try_from(worker).ok());
+        rank.ok_or_else(|| {
+            let fault = match worker {
+                Some(worker) => format!("is {worker}, and workers count from 0"),
+                None => "overflows or divides by zero".into(),
+            };
+            let item = &self.table.name;
+            Error::invalid(format!(
+                "the worker `{declared}` of an `on` in `{item}` {fault}"
+            ))
+        })
     }
 
     /// Adds to a shape error the statement that failed and the values given to the constructor.
