@@ -10,6 +10,9 @@ mod gradients;
 mod indexing;
 mod loops;
 mod options;
+mod placement;
+#[path = "../common/places.rs"]
+mod places;
 mod primitives;
 mod program;
 mod proto;

@@ -53,6 +53,8 @@ pub struct Node {
     pub op: String,
     #[prost(string, repeated, tag = "3")]
     pub inputs: Vec<String>,
+    #[prost(string, tag = "4")]
+    pub device: String,
     #[prost(btree_map = "string, message", tag = "5")]
     pub attrs: BTreeMap<String, Attr>,
 }
@@ -175,6 +177,7 @@ pub fn node(name: &str, op: &str, inputs: &[&str]) -> Node {
         name: name.into(),
         op: op.into(),
         inputs: inputs.iter().map(|&input| input.into()).collect(),
+        device: String::new(),
         attrs: BTreeMap::new(),
     }
 }

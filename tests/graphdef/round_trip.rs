@@ -104,8 +104,12 @@ fn the_tensorflow_ops_alone_give_the_same_values() {
 #[test]
 fn the_exports_are_left_for_tensorflow() {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("graphdef_exports");
-    // This one is beyond an import by ops.
-    let more = [crate::indexing::many_dimensions().unwrap()];
+    // The first of these is beyond an import by ops.
+    let more = [
+        crate::indexing::many_dimensions(),
+        crate::placement::placed(),
+    ]
+    .map(Result::unwrap);
     let cases: Vec<&Case> = CASES.iter().chain(&more).map(|(_, case)| case).collect();
     write_index(&folder, &cases);
     for (written, case) in crate::case::read_index(&folder).iter().zip(cases) {

@@ -5,6 +5,7 @@
 //! The protobuf types stay in this module.
 
 mod description;
+mod device;
 mod export;
 mod function;
 mod import;

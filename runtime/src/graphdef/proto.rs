@@ -75,6 +75,8 @@ pub(super) struct NodeDef {
     /// `node` or `node:output` for each operand, then `^node` for each control input.
     #[prost(string, repeated, tag = "3")]
     pub(super) input: Vec<String>,
+    #[prost(string, tag = "4")]
+    pub(super) device: String,
     #[prost(btree_map = "string, message", tag = "5")]
     pub(super) attr: BTreeMap<String, AttrValue>,
 }

@@ -87,6 +87,13 @@ def imported(graph_def: Any, prefix: str) -> Any:
     return graph
 
 
+def on_one_machine(graph_def: Any) -> Any:
+    copy = tf1.GraphDef.FromString(graph_def.SerializeToString())
+    for node in copy.node:
+        node.device = tf.DeviceSpec.from_string(node.device).replace(job=None, task=None).to_string()
+    return copy
+
+
 def recorded(folder: Path) -> Iterator[tuple[str, Any, list[Run], list[list[Array]]]]:
     """The name, GraphDef, runs and results of each graph in an index."""
     for case in json.loads((folder / "index.json").read_text())["graphs"]:
@@ -108,10 +115,9 @@ def check_exports(program: str, folder: Path) -> Iterator[str]:
         if any(node.name == ".init" for node in graph_def.node):
             runs, ours = [Run(targets=[".init"]), *runs], [[], *ours]
         try:
-            graph = imported(graph_def, "")
-            yield from compare(name, runs, ours, results(graph, runs))
+            yield from compare(name, runs, ours, results(imported(on_one_machine(graph_def), ""), runs))
             listing, _ = run_graph(program, graph_def, [], "--list")
-            for prefix, again in [("", graph), ("tf/", imported(graph_def, "tf"))]:
+            for prefix, again in [("", imported(graph_def, "")), ("tf/", imported(graph_def, "tf"))]:
                 relisted, _ = run_graph(program, again.as_graph_def(), [], "--list")
                 if (relisted.replace(prefix, "") if prefix else relisted) != listing:
                     yield f"{name}: TensorFlow's export under the prefix {prefix!r} gives another graph"

@@ -28,7 +28,7 @@ use super::function::MAX_NESTING;
 use super::proto::{
     Attr, FunctionDefLibrary, GraphDef, NodeDef, Shape, VersionDef, is_name_character, is_node_name,
 };
-use super::stamp;
+use super::{device, stamp};
 use crate::error::{Error, Result};
 use crate::graph::{Entry, Graph};
 
@@ -47,6 +47,7 @@ const INITIALISER: &str = ".init";
 pub struct ExportOptions {
     from_version: usize,
     add_shapes: bool,
+    clear_devices: bool,
 }
 
 impl ExportOptions {
@@ -61,6 +62,12 @@ impl ExportOptions {
     /// Gives each node that has an output the attribute `_output_shapes`, which viewers show.
     pub fn add_shapes(mut self, add_shapes: bool) -> Self {
         self.add_shapes = add_shapes;
+        self
+    }
+
+    /// Leaves out the nodes' [places](Graph::on), so that TensorFlow runs the file on any machine.
+    pub fn clear_devices(mut self, clear_devices: bool) -> Self {
+        self.clear_devices = clear_devices;
         self
     }
 }
@@ -108,7 +115,11 @@ impl Graph {
             let mut writer = source.lower(entry);
             shared.describer.place(entry, writer.last());
             initialisers.write(&mut writer);
-            nodes.extend(writer.finish());
+            let mut written = writer.finish();
+            if !options.clear_devices {
+                (written.iter_mut()).for_each(|node| device::write(entry.place, node));
+            }
+            nodes.extend(written);
         }
         nodes.extend(initialisers.group(options.from_version));
         nodes.iter_mut().for_each(stamp::write);

@@ -36,6 +36,7 @@ pub use self::options::ImportOptions;
 use self::own::Copies;
 pub(crate) use self::own::Imports;
 use self::statics::Statics;
+use super::device;
 use super::proto::{Edge, GraphDef, NodeDef};
 use crate::error::{Error, Result};
 use crate::graph::{Draft, Graph, Operation};
@@ -68,8 +69,8 @@ impl Graph {
     /// Adds the nodes of a binary TensorFlow GraphDef. Needs the feature `graphdef`.
     ///
     /// The file may be from [`as_graph_def`](Self::as_graph_def) or from TensorFlow. The open name
-    /// and control scopes apply. Returns the nodes that
-    /// [`return_elements`](ImportOptions::return_elements) asked for.
+    /// and control scopes apply, and the open place fills in what a node's device leaves open.
+    /// Returns the nodes that [`return_elements`](ImportOptions::return_elements) asked for.
     ///
     /// ```
     /// use eingraph::{DType, ExportOptions, Graph, ImportOptions, Session, feeds};
@@ -119,6 +120,7 @@ impl Graph {
                     mapped: options.mapped(&file, earlier, draft)?,
                     shapes: options.shapes(&file)?,
                     copies: Copies::after(earlier),
+                    keeps_devices: !options.clear_devices,
                     ..Importer::new(&file, &library, draft)
                 };
                 importer.add_all(&names, &prefix)?;
@@ -153,6 +155,8 @@ struct Importer<'a, 'd> {
     shapes: HashMap<Edge<'a>, &'a [Extent]>,
     /// Whether one of those shapes has been applied, after which the extents are not all the file's.
     is_specialised: bool,
+    /// Never in the function of a loop, which runs as a whole where the loop does.
+    keeps_devices: bool,
     copies: Copies<'a>,
     /// Those of each node so far, by its name in the file. One with none still has its own node.
     outputs: HashMap<&'a str, Vec<Output>>,
@@ -171,6 +175,7 @@ impl<'a, 'd> Importer<'a, 'd> {
             mapped: HashMap::new(),
             shapes: HashMap::new(),
             is_specialised: false,
+            keeps_devices: false,
             copies: Copies::after(None),
             outputs: HashMap::new(),
             statics: Statics::default(),
@@ -183,7 +188,16 @@ impl<'a, 'd> Importer<'a, 'd> {
         self.check_ranks()?;
         self.make_dimensions();
         let limit = self.draft.len() + NODE_ALLOWANCE + NODES_PER_NODE * names.len();
+        let around = self.draft.place();
         for (node, name) in self.file.nodes.iter().zip(names) {
+            if self.keeps_devices {
+                let own = device::read(node.def).map_err(|error| in_node(node.def, error))?;
+                (self.draft).set_place(if own.is_open() {
+                    around
+                } else {
+                    own.within(around)
+                });
+            }
             let first = self.draft.len();
             let outputs = match &node.kind {
                 Kind::Own(own) => self.add_own(node, own).map(|output| vec![output]),

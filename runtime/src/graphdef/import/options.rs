@@ -23,6 +23,7 @@ pub struct ImportOptions {
     shapes: Vec<(String, Vec<Extent>)>,
     returned: Vec<String>,
     pub(super) roots: Option<Vec<String>>,
+    pub(super) clear_devices: bool,
 }
 
 impl ImportOptions {
@@ -73,6 +74,13 @@ impl ImportOptions {
     pub fn needed_by(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         let names = names.into_iter().map(Into::into);
         self.roots.get_or_insert_default().extend(names);
+        self
+    }
+
+    /// Ignores the devices in the file, so that every node takes the [place](crate::Graph::on)
+    /// around the import.
+    pub fn clear_devices(mut self, clear_devices: bool) -> Self {
+        self.clear_devices = clear_devices;
         self
     }
 
