@@ -28,6 +28,7 @@ pub(crate) use operations::Reference;
 pub use operations::{Operation, Operations};
 pub use operations::{References, sealed::Sealed};
 pub use scope::Dependencies;
+pub(crate) use scope::OpenScope;
 pub(crate) use store::{Entry, Store};
 
 use crate::error::{Error, Result};

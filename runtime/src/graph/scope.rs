@@ -165,9 +165,15 @@ impl Graph {
     ///
     /// Those of `build`.
     pub fn on<R>(&self, place: Place, build: impl FnOnce() -> Result<R>) -> Result<R> {
+        let _open = self.open_place(place);
+        build()
+    }
+
+    /// [`on`](Self::on) for a caller that has no stack to spare.
+    pub(crate) fn open_place(&self, place: Place) -> OpenScope {
         let mut scope = self.scope();
         scope.place = place.within(scope.place);
-        self.within(scope, build)
+        self.open(scope)
     }
 
     /// The open name scopes, each followed by `/`.
@@ -219,16 +225,22 @@ impl Graph {
     }
 
     fn within<R>(&self, scope: Scope, build: impl FnOnce() -> R) -> R {
-        struct Leave;
-
-        impl Drop for Leave {
-            fn drop(&mut self) {
-                let _ = SCOPES.try_with(|scopes| scopes.borrow_mut().pop());
-            }
-        }
-
-        let _ = SCOPES.try_with(|scopes| scopes.borrow_mut().push((self.clone(), scope)));
-        let _leave = Leave;
+        let _open = self.open(scope);
         build()
+    }
+
+    fn open(&self, scope: Scope) -> OpenScope {
+        let _ = SCOPES.try_with(|scopes| scopes.borrow_mut().push((self.clone(), scope)));
+        OpenScope(())
+    }
+}
+
+/// Closes this thread's innermost scope when it is dropped.
+#[must_use]
+pub(crate) struct OpenScope(());
+
+impl Drop for OpenScope {
+    fn drop(&mut self) {
+        let _ = SCOPES.try_with(|scopes| scopes.borrow_mut().pop());
     }
 }

@@ -6,23 +6,24 @@
 mod calls;
 mod loops;
 mod rows;
+mod scopes;
 
 use std::fmt::Display;
 use std::sync::Arc;
 
-use eingraph_ir::table::{Effect, FIRST_VALUE, Form, Scope, Table, Workers};
+use eingraph_ir::table::{FIRST_VALUE, Form, Scope, Table};
 use eingraph_ir::{
     Builder, Condition, Elem, Extent, NodeId, Number, Op, Operand, RuleError, Symbol, SymbolKind,
     Type, list,
 };
 
+use self::scopes::OpenPlaces;
 use super::layout::{Column, Layout};
 use super::scalar::Scalar;
 use super::site::{Build, Built, Site, Tensors};
 use crate::element::DType;
 use crate::error::{Error, Result};
 use crate::graph::{Draft, Graph, RESULT};
-use crate::place::{Device, Place};
 use crate::tensor::AnyTensor;
 
 /// The most copies of a row, or steps of a loop that is unrolled. More would exhaust memory.
@@ -132,7 +133,10 @@ impl<'a> Replay<'a> {
 
     /// Adds rows, each inside its scopes, until there are `end`.
     fn rows_until(&mut self, end: usize) -> Result<()> {
+        // A `fn` may hold `on` blocks, so recursing for them would use stack at every level of calls.
+        let mut places = OpenPlaces::new();
         while self.nodes.len() < end {
+            places.retain(|(end, _)| *end > self.nodes.len());
             let next = self.scopes.split_first();
             let Some((scope, later)) = next.filter(|(scope, _)| scope.start == self.nodes.len())
             else {
@@ -141,53 +145,9 @@ impl<'a> Replay<'a> {
                 continue;
             };
             self.scopes = later;
-            self.scope(scope)?;
+            self.enter(scope, &mut places)?;
         }
         Ok(())
-    }
-
-    fn scope(&mut self, scope: &Scope) -> Result<()> {
-        let graph = self.graph;
-        let (workers, device) = match &scope.effect {
-            Effect::After(rows) => {
-                return graph.after(Some(self.flat(rows)), || self.rows_until(scope.end));
-            }
-            Effect::AfterNone => return graph.after(None, || self.rows_until(scope.end)),
-            Effect::On(workers, device) => (workers, device.as_deref().and_then(Device::named)),
-        };
-        let workers = match workers {
-            Workers::Same => None,
-            Workers::Anywhere => Some(Place::anywhere()),
-            Workers::Everywhere => Some(Place::everywhere()),
-            Workers::One(worker) => Some(Place::worker(self.worker(worker)?)),
-            Workers::Split(axis) => Some(Place::split(*axis)),
-        };
-        // The device has a scope of its own, so that `anywhere` does not set it aside.
-        let mut rows = || match device {
-            Some(device) => graph.on(Place::anywhere().device(device), || {
-                self.rows_until(scope.end)
-            }),
-            None => self.rows_until(scope.end),
-        };
-        match workers {
-            Some(workers) => graph.on(workers, rows),
-            None => rows(),
-        }
-    }
-
-    fn worker(&self, declared: &Extent) -> Result<usize> {
-        let worker = self.extent(declared).known();
-        let rank = worker.and_then(|worker| usize::try_from(worker).ok());
-        rank.ok_or_else(|| {
-            let fault = match worker {
-                Some(worker) => format!("is {worker}, and workers count from 0"),
-                None => "overflows or divides by zero".into(),
-            };
-            let item = &self.table.name;
-            Error::invalid(format!(
-                "the worker `{declared}` of an `on` in `{item}` {fault}"
-            ))
-        })
     }
 
     /// Adds to a shape error the statement that failed and the values given to the constructor.
