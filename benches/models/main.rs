@@ -24,7 +24,7 @@ Usage: cargo bench --bench models -- [OPTIONS]
 
 The first run downloads two models, of 640 MB in all, from huggingface.co.";
 
-/// Each case's name, and what one timed call does. `models.py` and `ours` know them by name.
+/// Each case's name, and what one timed call does. `torch_models.py` and `ours` know them by name.
 const CASES: [(&str, &str); 5] = [
     ("minilm_1x16", "MiniLM, 1×16 tokens"),
     ("minilm_8x128", "MiniLM, 8×128 tokens"),
@@ -192,7 +192,7 @@ fn compare(case: &str, options: &Options) -> Result<(Vec<[Report; 2]>, Report)> 
     let mut rounds = Vec::new();
     for round in 1..=options.rounds {
         eprintln!("{case}: round {round} of {}", options.rounds);
-        let mut python = host::python(&options.python, "models.py");
+        let mut python = host::python(&options.python, "torch_models.py");
         python
             .args([case, "--threads", &threads])
             .env("GLIBC_TUNABLES", host::WARM_HEAP);

@@ -38,7 +38,7 @@ pub fn measure(case: &str, weights: &Path, threads: usize) -> Result<Value> {
     }
 }
 
-/// The token at a position, as in `models.py`.
+/// The token at a position, as in `torch_models.py`.
 fn token(position: usize) -> u32 {
     (1000 + position * 7919 % 20_000) as u32
 }
