@@ -130,3 +130,18 @@ fn a_dim_counts_the_steps_of_a_graph() {
         "position 2 is out of bounds for an array of length 2 in `gains`",
     );
 }
+
+#[test]
+fn a_position_out_of_range_names_the_variable() {
+    graph! {
+        fn ahead<N>(x: f64[N]) -> f64[] {
+            let mut total = 0.0;
+            for t in 0..N { total += x[t + 1]; }
+            total
+        }
+    }
+    assert_fails(
+        ahead::run(&[0.0; 3]),
+        "/t` holds 2, so position 3 is out of bounds for axis 0 of `x`",
+    );
+}

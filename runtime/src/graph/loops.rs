@@ -45,7 +45,7 @@ impl Graph {
     ) -> Result<Vec<AnyTensor>> {
         let initial: Vec<&AnyTensor> = initial.iter().map(AsRef::as_ref).collect();
         let mut step = Some(step);
-        self.repeat_erased(count.into().0, &initial, &mut |counter, carried| {
+        self.repeat_erased(count.into().0, "step", &initial, &mut |counter, carried| {
             step.take().expect("a step is traced once")(counter, carried)
         })
     }
@@ -54,11 +54,13 @@ impl Graph {
     pub(crate) fn repeat_erased(
         &self,
         count: ir::Extent,
+        counter: &str,
         initial: &[&AnyTensor],
         step: &mut Step<'_>,
     ) -> Result<Vec<AnyTensor>> {
         let mut operands = self.ids(&initial)?;
-        let (body, captured) = self.tentatively(|| self.in_step(|| self.trace(initial, step)))?;
+        let (body, captured) =
+            self.tentatively(|| self.in_step(|| self.trace(counter, initial, step)))?;
         operands.extend(captured);
         let body = Arc::new(body);
         let results = self.extend(|draft| {
@@ -76,12 +78,17 @@ impl Graph {
     }
 
     /// The body of one step, and the older nodes that it uses.
-    fn trace(&self, initial: &[&AnyTensor], step: &mut Step<'_>) -> Result<(Body, Vec<NodeId>)> {
+    fn trace(
+        &self,
+        counter: &str,
+        initial: &[&AnyTensor],
+        step: &mut Step<'_>,
+    ) -> Result<(Body, Vec<NodeId>)> {
         let start = self.version();
         let input = |name: &str, ty: Type| {
             self.source(Some(name), |builder| builder.apply(Op::Input(ty), &[]))
         };
-        let counter = input("step", Type::new(ir::DType::I64, Vec::new()))?;
+        let counter = input(counter, Type::new(ir::DType::I64, Vec::new()))?;
         let carried = initial.iter().map(|first| {
             let name = first
                 .name()

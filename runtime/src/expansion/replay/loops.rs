@@ -44,16 +44,24 @@ impl<'a> Replay<'a> {
             self.handles(&self.flat(initial)),
         );
         let scope = format!("{}{}/", self.prefix, self.owners[end]);
+        // An error about a position names the body's input, and not what renames it.
+        let variable = self.table.rows[head].name.as_deref().unwrap_or("step");
         let last = graph.name_scope(&scope, || {
-            graph.repeat_erased(count, &Vec::from_iter(&first), &mut |step, carried| {
-                let counter = self.build(&name, |builder| match *start == Extent::ZERO {
-                    true => builder.apply(Op::Ensure(Vec::new()), &[step.entry().id]),
-                    false => integer(builder, start)
-                        .and_then(|start| builder.map(Function::Add, &[start, step.entry().id])),
-                })?;
-                let next = self.step(head, end, counter, self.regrouped(initial, carried))?;
-                Ok(self.handles(&next.concat()))
-            })
+            graph.repeat_erased(
+                count,
+                variable,
+                &Vec::from_iter(&first),
+                &mut |step, carried| {
+                    let counter = self.build(&name, |builder| match *start == Extent::ZERO {
+                        true => builder.apply(Op::Ensure(Vec::new()), &[step.entry().id]),
+                        false => integer(builder, start).and_then(|start| {
+                            builder.map(Function::Add, &[start, step.entry().id])
+                        }),
+                    })?;
+                    let next = self.step(head, end, counter, self.regrouped(initial, carried))?;
+                    Ok(self.handles(&next.concat()))
+                },
+            )
         })?;
         Ok(self.regrouped(initial, &last))
     }
