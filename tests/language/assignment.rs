@@ -132,3 +132,11 @@ fn a_public_let_mut_is_its_last_value_and_keeps_the_name() {
         ("c", "ensure")
     );
 }
+
+#[test]
+fn an_index_of_a_scatter_may_share_the_name_of_a_tensor() {
+    check!([] (x: i64[2] = &[1, 2], b: i64[2] = &[3, 4]) -> i64[2] { let mut y = x; y[b] += b[b]; y } == array![4, 6]);
+    check!([] (x: i64[2] = &[1, 2], b: i64[] = 1) -> i64[2] { let mut y = x; y[b: 1] = 0; y } == array![0, 2]);
+    check!([] (x: i64[2] = &[1, 1], b: i64[] = 5) -> i64[2] { let mut y = x; y[x[b]] += 1; y } == array![1, 3]);
+    check!([] (x: i64[2] = &[1, 2], b: f32[] = 1.0) -> i64[2] { let mut y = x; y[b] = 0; y } == array![0, 0]);
+}

@@ -17,6 +17,17 @@ eingraph::graph! {
         if x[0] > 0 { y = x; }
         y[0] = 1;
     }
+
+    fn tensors_as_indices<N, T>(mut x: f32[N], k: f32[T], pos: i64[], ids: i32[T], mask: bool[N]) -> f32[N] {
+        x[pos] = 1;
+        x[pos + t] = k[t];
+        x[ids] += 1;
+        x[mask] = 0;
+        x[x > 0] = 0;
+        let mut total = 0.0;
+        total += x;
+        x
+    }
 }
 
 fn main() {}

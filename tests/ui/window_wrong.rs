@@ -14,6 +14,15 @@ eingraph::graph! {
         let half = x[0.5];
         x
     }
+
+    fn stencils<N, M>(mut u: f32[N, M], mut v: f32[N]) -> f32[N] {
+        let p = pad(u, [[1, 1], [1, 1]]);
+        let around[i, j] = p[i, j + 1] + p[i + 1, j] + p[i + 1, j + 2] + p[i + 2, j + 1];
+        let q = pad(v, [[1, 1]]);
+        let curve[i] = q[i] + q[i + 2] - 2 * v[i];
+        v[i + 1] = v[i] + v[i + 2] - 2 * v[i + 1];
+        v
+    }
 }
 
 fn main() {}

@@ -1,11 +1,13 @@
 //! Scanning a tensor with its subscripts.
 
+use eingraph_ir::DType;
+
 use super::Checker;
 use super::binding::{Access, BoundBy, Part, REST, Role};
 use super::consts::looks_like_const;
 use super::tree::Wants;
 use super::value::{Value, Want};
-use crate::ast::{Expr, ExprKind, Name};
+use crate::ast::{Expr, ExprKind, Name, Operator};
 use crate::errors::{Place, Result, all};
 use crate::print::{brief, counted};
 
@@ -21,6 +23,41 @@ impl<'a> Checker<'a, '_> {
         }
         self.scan(target, true);
         self.scope.bind_the_rest();
+        if let Some(&Role::Access(access)) = self.scope.role(target) {
+            self.scope.target = Some(access);
+        }
+    }
+
+    /// Refuses `x[pos] = …` where `x[pos[]] = …` was meant. The left side would bind `pos` as an
+    /// index, and write every position.
+    pub(super) fn refuse_tensors_as_indices(&mut self, right: &Expr) {
+        let Some(target) = self.scope.target else {
+            return;
+        };
+        for binder in 0..self.scope.bindings.len() {
+            let (scope, binding) = (&self.scope, &self.scope.bindings[binder]);
+            let (name, parts) = (binding.name, &scope.accesses[target].parts);
+            if binding.is_stated
+                || !parts.iter().any(|(part, _)| part.follows(binder))
+                || scope.mentions(right, &|own| own == binder)
+            {
+                continue;
+            }
+            let is_mask = |row| self.store.ty(row).elem == DType::Bool.into();
+            let help = match self.as_position(name) {
+                Some(read) => format!("to read the tensor `{name}`, write `{read}`"),
+                None if self.locals.tensor(name).is_some_and(is_mask) => masked(name),
+                None => continue,
+            };
+            let message = format!(
+                "in a subscript a bare name is an index, so this would write at every `{name}`\n\
+                 help: {help}\n\
+                 help: if it is an index, give it another name"
+            );
+            let reported = self.errors.report(binding.place, message);
+            self.scope.bindings[binder].extents = Some(Err(reported));
+            self.scope.broken = Some(reported);
+        }
     }
 
     pub(super) fn scan_access(&mut self, expr: &'a Expr, tensor: &'a Expr, subscripts: &'a [Expr]) {
@@ -106,6 +143,14 @@ impl<'a> Checker<'a, '_> {
                 });
                 all(binders).map(Part::Split)
             }
+            ExprKind::Chain(_, links) if links[0].operator.precedence() == Operator::COMPARISON => {
+                let test = brief(subscript);
+                let message = format!(
+                    "a subscript is an integer, but `{test}` is a test\nhelp: {}",
+                    masked(&test)
+                );
+                self.errors.fail(subscript.place, message)
+            }
             _ => {
                 let outer = std::mem::replace(&mut self.scope.in_subscript, true);
                 self.scan(subscript, true);
@@ -140,4 +185,8 @@ impl<'a> Checker<'a, '_> {
             self.scope.assign(expr, Role::Index(binder));
         }
     }
+}
+
+fn masked(test: &str) -> String {
+    format!("to select by a mask, write `if {test} {{ … }} else {{ … }}`")
 }

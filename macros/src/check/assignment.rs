@@ -5,10 +5,9 @@
 use std::ops::Range;
 
 use eingraph_ir::table::{Form, Step};
-use eingraph_ir::{Function, NodeId, Subscript};
+use eingraph_ir::{Function, NodeId, Subscript, list};
 
 use super::Checker;
-use super::binding::Role;
 use super::locals::Kind;
 use super::stated::Stated;
 use super::tree::{Tree, Wants, field, joined};
@@ -66,14 +65,20 @@ impl<'a> Checker<'a, '_> {
             values.map(|(value, _)| value).collect()
         };
         let values = values.into_iter().enumerate().map(|(position, value)| {
-            let value = value?;
+            let (value, mut advice) = (value?, None);
             if let (Form::Tensor, Form::Tensor) = (&value.form, &old[position].form) {
                 let elem = self.store.ty(value.columns[0]).elem.clone();
                 if !self.undecided.contains_key(&value.columns[0]) {
                     self.infer(old[position].columns[0], &elem);
                 }
+                let [old, new] = [&old[position], &value].map(|x| self.store.ty(x.columns[0]));
+                advice = (old.rank() == 0 && new.rank() > 0).then(|| {
+                    let shape = list(&new.shape);
+                    format!("help: start it with that shape, as `zeros([{shape}])` does, or reduce this to a scalar")
+                });
             }
             self.conform_tree(value, &types[position], &what(position))
+                .inspect_err(|_| advice.iter().for_each(|advice| self.errors.note(advice)))
         });
         for (target, value) in kept.into_iter().zip(all(values)?) {
             self.replace(target, value)?;
@@ -216,9 +221,10 @@ impl<'a> Checker<'a, '_> {
         };
         self.scan_left(target);
         self.scan(expr, true);
+        self.refuse_tensors_as_indices(expr);
         let summed = self.settle(expr, Some(Left::Positions));
         self.find_extents(Vec::new());
-        let Some(&Role::Access(access)) = self.scope.role(target) else {
+        let Some(access) = self.scope.target else {
             return Err(self
                 .scope
                 .broken

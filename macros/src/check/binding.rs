@@ -17,6 +17,7 @@ use super::subscript::Window;
 use super::suggest::did_you_mean;
 use super::tree::Column;
 use super::value::{Value, has_matmul};
+use super::windows::Limit;
 use crate::ast::{Axis, Binder, Expr, ExprKind, Name};
 use crate::errors::{Place, Reported, Result, all};
 use crate::print::listed;
@@ -126,6 +127,14 @@ impl Part<'_> {
             Self::Window(_) => &[],
         }
     }
+
+    /// Whether `binder` moves along this axis itself, and not through another tensor.
+    pub fn follows(&self, binder: usize) -> bool {
+        match self {
+            Self::Window(window) => window.steps.iter().any(|(own, _)| *own == binder),
+            _ => self.binders().contains(&binder),
+        }
+    }
 }
 
 #[derive(Default)]
@@ -136,6 +145,10 @@ pub(super) struct Scope<'a> {
     roles: HashMap<*const Expr, Role>,
     /// The binders around the expression being scanned.
     visible: Vec<usize>,
+    /// What the affine subscripts ask of the indices, once their extents are being found.
+    pub limits: Vec<Limit<'a>>,
+    /// In a scatter, the position of the left side among the accesses.
+    pub target: Option<usize>,
     /// Names that mean nothing so far, but may turn out to be unbound indices.
     pub unknown: Vec<(&'a Expr, &'a Name)>,
     /// The indices of enclosing scopes, which can't reach into this one.

@@ -8,7 +8,7 @@ use eingraph_ir::{Conditions, Extent, Operand, RuleError, Type, broadcast, list}
 use super::Checker;
 use super::binding::{BoundBy, Part, REST, Scope};
 use super::store::Ruled;
-use crate::errors::{Place, Result};
+use crate::errors::{Place, Reported, Result};
 use crate::print::{commas, listed};
 
 /// A subscript, with the tensor and the axes that it applies to.
@@ -56,6 +56,10 @@ impl<'a> Checker<'a, '_> {
     /// Gives every binder its extents or an error. `annotated` holds the last resorts.
     pub(super) fn find_extents(&mut self, annotated: Vec<(usize, Extent)>) {
         let uses = self.uses();
+        let limits = uses
+            .iter()
+            .filter_map(|u| self.limit(&u.part, u.extents.first()?));
+        self.scope.limits = limits.collect();
         for binder in 0..self.scope.bindings.len() {
             let direct =
                 |u: &&Use<'_>| matches!(u.part, Part::Bare(b) | Part::Rest(b) if b == binder);
@@ -69,15 +73,11 @@ impl<'a> Checker<'a, '_> {
             .iter()
             .filter(|u| matches!(u.part, Part::Split(_)))
             .collect();
-        let limits = uses
-            .iter()
-            .filter_map(|u| self.limit(&u.part, u.extents.first()?));
-        let limits: Vec<_> = limits.collect();
-        while splits.iter().any(|split| self.solve_split(split)) || self.solve_window(&limits) {}
+        while splits.iter().any(|split| self.solve_split(split)) || self.solve_window() {}
         for (binder, extent) in annotated {
             self.scope.suggest(binder, vec![extent]);
         }
-        while splits.iter().any(|split| self.solve_split(split)) || self.solve_window(&limits) {}
+        while splits.iter().any(|split| self.solve_split(split)) || self.solve_window() {}
         splits.iter().for_each(|split| self.check_split(split));
         self.refuse_undetermined();
         let innocent = self.scope.broken;
@@ -166,16 +166,20 @@ impl<'a> Checker<'a, '_> {
     }
 
     /// Checks a requirement of one subscript. What must wait for a run stays with its tensor.
-    fn require_of(&mut self, at: &Use<'_>, rule: impl FnOnce(&mut Conditions) -> Ruled<()>) {
-        if self.scope.accesses[at.access].tensor.is_err() {
-            return;
-        }
+    /// Gives the error, if this reported one.
+    fn require_of(
+        &mut self,
+        at: &Use<'_>,
+        rule: impl FnOnce(&mut Conditions) -> Ruled<()>,
+    ) -> Option<Reported> {
+        self.scope.accesses[at.access].tensor.as_ref().ok()?;
         let outcome = self.require(at.place, rule);
         let access = &mut self.scope.accesses[at.access];
         match outcome {
             Ok(conditions) => access.conditions.extend(conditions),
             Err(reported) => access.tensor = Err(reported),
         }
+        access.tensor.as_ref().err().copied()
     }
 
     fn bare_extent(&mut self, binder: usize, uses: &[&Use<'_>]) {
@@ -188,7 +192,9 @@ impl<'a> Checker<'a, '_> {
         let (name, is_stated) = (binding.name, binding.is_stated);
         for here in uses {
             let (x, own) = (here.operand(), &here.extents[0]);
-            self.require_of(here, |conditions| {
+            let stencil = [own, &extent].map(|lesser| self.scope.stencil_advice(binder, lesser));
+            let stencil = stencil.into_iter().flatten().next();
+            let refused = self.require_of(here, |conditions| {
                 if is_stated {
                     return conditions.at_most(&extent, own, || {
                         let message = format!("index `{name}` has the stated extent {extent}, but its axis in {x} has only {own}");
@@ -201,10 +207,15 @@ impl<'a> Checker<'a, '_> {
                     let error = RuleError::new(message).between(source, x);
                     match extent.is_one() || own.is_one() {
                         true => error.help("an extent of 1 does not stretch here; subscript that axis with `0`"),
-                        false => error,
+                        false => stencil.into_iter().fold(error, RuleError::help),
                     }
                 })
             });
+            // Its windows would be out of bounds for the same reason.
+            if let Some(reported) = refused {
+                self.scope.bindings[binder].extents = Some(Err(reported));
+                return;
+            }
         }
     }
 
@@ -260,12 +271,13 @@ impl<'a> Checker<'a, '_> {
                 .zip(&extents)
                 .map(|(name, e)| format!("{name}: {e}"));
             let (sizes, product) = (commas(sizes), Extent::product(&extents));
-            return self.require_of(split, |conditions| {
+            self.require_of(split, |conditions| {
                 conditions.equal(&product, axis, || {
                     let message = format!("an axis of extent {axis} in {x} does not split into ({sizes}), which covers {product}");
                     RuleError::new(message).note(x.typed())
                 })
             });
+            return;
         }
         let mut unknown = binders.to_vec();
         unknown.retain(|&binder| scope.bindings[binder].extents.is_none());

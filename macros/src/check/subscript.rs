@@ -33,8 +33,9 @@ pub(super) struct Located {
     pub indices: Vec<Index>,
     /// One for each indexed axis.
     operands: Vec<Value>,
-    /// For each axis of the tensor, its subscript and the advice if that is out of bounds.
-    places: Vec<(Place, Option<String>)>,
+    /// For each axis of the tensor, its subscript, and the binder to blame and the advice if that
+    /// is out of bounds.
+    places: Vec<(Place, Option<(usize, String)>)>,
     conditions: Vec<Condition>,
 }
 
@@ -250,20 +251,29 @@ impl<'a> Checker<'a, '_> {
         let mut values: Vec<_> = [&tensor].into_iter().chain(more).chain(&operands).collect();
         let count = values.len();
         values.extend(&blamed);
-        self.build(&values, place, |builder, x| {
+        let mut guilty = None;
+        let built = self.build(&values, place, |builder, x| {
             conditions
                 .into_iter()
                 .for_each(|condition| builder.conditions.defer(condition));
             rule(builder, positions, &x[..count]).map_err(|error| {
                 match (error.operand, error.axis) {
-                    (Some(0), Some(axis)) => places[axis]
-                        .1
-                        .iter()
-                        .fold(error.at(count + axis), RuleError::help),
+                    (Some(0), Some(axis)) => {
+                        let (binder, advice) = places[axis].1.clone().unzip();
+                        guilty = binder;
+                        advice
+                            .into_iter()
+                            .fold(error.at(count + axis), RuleError::help)
+                    }
                     _ => error,
                 }
             })
-        })
+        });
+        // The other windows of a stencil would repeat the error.
+        if let (Some(binder), Err(reported)) = (guilty, built) {
+            self.scope.bindings[binder].extents = Some(Err(reported));
+        }
+        built
     }
 
     /// The sum of the parts of a subscript that no view can follow.

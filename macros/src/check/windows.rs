@@ -3,7 +3,7 @@
 use eingraph_ir::{Extent, Function, SymbolKind};
 
 use super::Checker;
-use super::binding::{Part, Scope};
+use super::binding::{Binding, BoundBy, Part, Scope};
 use super::subscript::Window;
 use crate::ast::{ExprKind, Link, Operator};
 use crate::errors::Place;
@@ -118,12 +118,12 @@ impl<'a> Checker<'a, '_> {
     }
 
     /// Gives one more index the largest extent that stays in bounds, and tells whether it did.
-    pub(super) fn solve_window(&mut self, limits: &[Limit<'_>]) -> bool {
+    pub(super) fn solve_window(&mut self) -> bool {
         let scope = &self.scope;
         let mut unknown =
             (0..scope.bindings.len()).filter(|&binder| scope.bindings[binder].extents.is_none());
         let reaches = |binder| {
-            let each = limits.iter().filter_map(|limit| {
+            let each = scope.limits.iter().filter_map(|limit| {
                 Some((scope.reach(binder, &limit.window, &limit.extent)?, limit))
             });
             Some((binder, each.collect::<Vec<_>>())).filter(|(_, reaches)| !reaches.is_empty())
@@ -162,18 +162,54 @@ impl<'a> Checker<'a, '_> {
         true
     }
 
-    /// What to do if `window` leaves an axis with `extent`.
-    pub(super) fn advice(&self, window: &Window<'_>, extent: &Extent) -> Option<String> {
-        let (binder, _) = window.steps.iter().min_by_key(|(binder, _)| *binder)?;
-        let name = self.scope.bindings[*binder].name;
-        let largest = self.scope.reach(*binder, window, extent)?.extent();
-        Some(match self.scope.known(*binder)?.at_most(&largest) {
+    /// The index to blame if `window` leaves an axis with `extent`, and what to do about it.
+    pub(super) fn advice(&self, window: &Window<'_>, extent: &Extent) -> Option<(usize, String)> {
+        let &(binder, _) = window.steps.iter().min_by_key(|(binder, _)| *binder)?;
+        let reach = self.scope.reach(binder, window, extent)?;
+        let advice = match self.scope.known(binder)?.at_most(&reach.extent()) {
             Some(true) => {
                 "an index runs from 0, so shift the subscripts up, or `pad` the tensor".to_owned()
             }
             _ => format!(
-                "`pad` the tensor, or state a smaller extent where the index is bound, as in `{name}: {largest}`"
+                "`pad` the tensor, or {}",
+                self.scope.narrowed(binder, reach)
             ),
-        })
+        };
+        Some((binder, advice))
+    }
+}
+
+impl Scope<'_> {
+    /// How to give `binder` an extent that suits `reach` and all its other windows.
+    fn narrowed(&self, binder: usize, reach: Reach) -> String {
+        let Binding {
+            name,
+            by,
+            is_stated,
+            ..
+        } = self.bindings[binder];
+        // A scatter states an extent only at a bare subscript of its left side.
+        let is_bare = |(part, _): &(Part<'_>, _)| matches!(part, Part::Bare(own) if *own == binder);
+        let is_fixed = |target: usize| !self.accesses[target].parts.iter().any(is_bare);
+        if by == BoundBy::Left && !is_stated && self.target.is_some_and(is_fixed) {
+            return format!(
+                "write each bare `{name}` as `{name} + 0`, so that the windows give its extent"
+            );
+        }
+        let others = (self.limits.iter())
+            .filter_map(|limit| self.reach(binder, &limit.window, &limit.extent));
+        let least = others.fold(reach, |least, other| least.least(&other).unwrap_or(least));
+        format!(
+            "state a smaller extent where the index is bound, as in `{name}: {}`",
+            least.extent()
+        )
+    }
+
+    /// What to do if the bare subscripts of `binder` disagree, and its windows fit the `lesser`.
+    pub(super) fn stencil_advice(&self, binder: usize, lesser: &Extent) -> Option<String> {
+        let mut reaches = (self.limits.iter())
+            .filter_map(|limit| self.reach(binder, &limit.window, &limit.extent));
+        let reach = reaches.find(|reach| reach.extent() == *lesser)?;
+        Some(self.narrowed(binder, reach))
     }
 }
