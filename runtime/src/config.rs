@@ -1,8 +1,9 @@
 //! The choices that a session or a prepared function is made with.
 
+use crate::cluster::Cluster;
 use crate::order::Effort;
 
-/// Threads, memory limit and search effort for running graphs.
+/// Threads, memory limit, search effort and workers for running graphs.
 ///
 /// ```
 /// use eingraph::{Config, Effort};
@@ -18,6 +19,7 @@ pub struct Config {
     pub(crate) effort: Effort,
     /// Whether the optimiser is off.
     pub(crate) is_plain: bool,
+    pub(crate) cluster: Option<Cluster>,
     pub(crate) is_strict: bool,
     /// `None` is the best that the CPU has. Only our own tests choose another.
     pub(crate) level: Option<eingraph_kernels::Level>,
@@ -64,6 +66,14 @@ impl Config {
     /// operands of a single contraction are still ordered by search.
     pub fn optimize(mut self, optimize: bool) -> Self {
         self.is_plain = !optimize;
+        self
+    }
+
+    /// Shares runs among the workers of a cluster, where that pays or the graph's places say so.
+    ///
+    /// The threads and the limits here are then those of each worker.
+    pub fn cluster(mut self, cluster: &Cluster) -> Self {
+        self.cluster = Some(cluster.clone());
         self
     }
 

@@ -148,6 +148,8 @@ pub enum Error {
         tensor: String,
         /// What was attempted, such as `"integer division by zero"`.
         fault: &'static str,
+        /// On a cluster, the rank of the worker that met it.
+        worker: Option<usize>,
     },
     /// A gather or a scatter was given a position outside its tensor.
     #[non_exhaustive]
@@ -164,6 +166,8 @@ pub enum Error {
         axis: usize,
         /// The extent of that axis.
         extent: usize,
+        /// On a cluster, the rank of the worker that met it.
+        worker: Option<usize>,
     },
     /// A tensor has more elements than can be addressed.
     #[non_exhaustive]
@@ -181,6 +185,8 @@ pub enum Error {
         bytes: usize,
         /// The configured limit, if that is what refused them.
         limit: Option<usize>,
+        /// On a cluster, the rank of the worker that met it.
+        worker: Option<usize>,
     },
     /// A file could not be read or written.
     #[non_exhaustive]
@@ -237,10 +243,53 @@ pub struct Mismatch {
 /// The unused keys of a checkpoint that a message shows.
 const MAX_UNUSED: usize = 5;
 
+pub(crate) const NEGATIVE_POWER: &str = "a negative power of an integer";
+
 impl Error {
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
         Self::Invalid {
             message: message.into(),
+        }
+    }
+
+    pub(crate) fn arithmetic(tensor: String, is_power: bool) -> Self {
+        Self::Arithmetic {
+            tensor,
+            fault: if is_power {
+                NEGATIVE_POWER
+            } else {
+                "integer division by zero"
+            },
+            worker: None,
+        }
+    }
+
+    pub(crate) fn out_of_memory(bytes: usize, limit: Option<usize>) -> Self {
+        Self::OutOfMemory {
+            bytes,
+            limit,
+            worker: None,
+        }
+    }
+
+    /// The same error naming a rank, if it is of a kind that a worker meets and names none yet.
+    pub(crate) fn on_worker(mut self, rank: usize) -> Self {
+        if let Self::Arithmetic { worker, .. }
+        | Self::OutOfBounds { worker, .. }
+        | Self::OutOfMemory { worker, .. } = &mut self
+        {
+            worker.get_or_insert(rank);
+        }
+        self
+    }
+
+    /// The rank of the worker that met the error, if it came from a cluster of several.
+    pub fn worker(&self) -> Option<usize> {
+        match self {
+            Self::Arithmetic { worker, .. }
+            | Self::OutOfBounds { worker, .. }
+            | Self::OutOfMemory { worker, .. } => *worker,
+            _ => None,
         }
     }
 
@@ -252,6 +301,7 @@ impl Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (self.worker().iter()).try_for_each(|rank| write!(f, "on rank {rank}: "))?;
         match self {
             Self::Invalid { message } => f.write_str(message),
             Self::OtherGraph { tensor } => write!(f, "`{tensor}` belongs to another graph"),
@@ -332,7 +382,7 @@ impl fmt::Display for Error {
                 f,
                 "`{tensor}` has shape {expected:?}, but the array to write it to has {found:?}"
             ),
-            Self::Arithmetic { tensor, fault } => write!(f, "{fault} in `{tensor}`"),
+            Self::Arithmetic { tensor, fault, .. } => write!(f, "{fault} in `{tensor}`"),
             Self::OutOfBounds {
                 index,
                 value,
@@ -340,6 +390,7 @@ impl fmt::Display for Error {
                 tensor,
                 axis,
                 extent,
+                ..
             } => {
                 match value == position {
                     true => write!(f, "index `{index}` holds {value}, which is")?,
@@ -360,11 +411,14 @@ impl fmt::Display for Error {
             Self::OutOfMemory {
                 bytes,
                 limit: Some(limit),
+                ..
             } => write!(
                 f,
                 "the run needs {bytes} bytes, but the memory limit is {limit}"
             ),
-            Self::OutOfMemory { bytes, limit: None } => {
+            Self::OutOfMemory {
+                bytes, limit: None, ..
+            } => {
                 write!(f, "could not allocate {bytes} bytes")
             }
             Self::UnsupportedOps { ops, nodes } => {

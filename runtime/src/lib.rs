@@ -28,6 +28,7 @@
 //! | build a graph at run time | [`Graph`], [`AnyTensor`], [`Tensor`] |
 //! | run a graph, and keep its variables | [`Session`], [`feeds!`], [`RunOptions`] |
 //! | choose threads, a memory limit or the search effort | [`Config`] |
+//! | run on many machines | [`Cluster`], [`Place`] |
 //! | see how something will run | [`Plan`], [`RunMetadata`] |
 //!
 //! # Features
@@ -37,12 +38,14 @@
 //! | Feature | Adds |
 //! | --- | --- |
 //! | `graphdef` | `Graph::as_graph_def` and `Graph::import_graph_def`, for TensorFlow's GraphDef |
+//! | `mpi` | what [`Cluster::join`] needs; it takes an MPI library and libclang to build |
 //! | `npy` | `read_npy` and `write_npy` |
 //! | `safetensors` | `Session::save` and `Session::load`, and `read_record` and `write_record` |
 
 #![warn(missing_docs)]
 
 mod array;
+mod cluster;
 mod config;
 mod element;
 mod error;
@@ -67,6 +70,7 @@ mod tuples;
 pub use ndarray;
 
 pub use array::{AnyArray, AnyFeed, Destination, Feed};
+pub use cluster::Cluster;
 pub use config::Config;
 pub use element::{DType, Element, Field, Float, Integer, Number, Real, c32, c64};
 pub use error::{Error, Mismatch, Result};

@@ -4,6 +4,7 @@
 mod support;
 
 mod attention;
+mod cluster;
 mod fusion;
 mod generator;
 mod indexing;

@@ -21,6 +21,8 @@ pub struct Uniform {
     pub dtype: DType,
     pub len: usize,
     pub stream: u64,
+    /// The position in the stream of the first element.
+    pub first: usize,
     /// Where the seed is in its buffer.
     pub seed: isize,
     /// Where the first element goes, and the step to the next.
@@ -54,16 +56,17 @@ impl Uniform {
         let [key0, key1, high0, high1] = mixed.map(|[word]| word);
 
         let per_block = if self.dtype == DType::F32 { 4 } else { 2 };
-        threads.for_each(self.len.div_ceil(TASK_ELEMENTS), &|task| {
-            let end = self.len.min((task + 1) * TASK_ELEMENTS);
-            for first in (task * TASK_ELEMENTS..end).step_by(LANES * per_block) {
+        let (start, last) = (self.first / per_block * per_block, self.first + self.len);
+        threads.for_each((last - start).div_ceil(TASK_ELEMENTS), &|task| {
+            let end = last.min(start + (task + 1) * TASK_ELEMENTS);
+            for first in (start + task * TASK_ELEMENTS..end).step_by(LANES * per_block) {
                 let mut counters = [[0; LANES], [0; LANES], [high0; LANES], [high1; LANES]];
                 for (lane, block) in (0..LANES).zip((first / per_block) as u64..) {
                     (counters[0][lane], counters[1][lane]) = (block as u32, (block >> 32) as u32);
                 }
                 let bits = philox(counters, [key0, key1]);
-                for n in 0..(LANES * per_block).min(end - first) {
-                    let at = self.offset + (first + n) as isize * self.stride;
+                for n in self.first.saturating_sub(first)..(LANES * per_block).min(end - first) {
+                    let at = self.offset + (first + n - self.first) as isize * self.stride;
                     // The bits fill the fraction of a number from 1 up to 2.
                     if per_block == 4 {
                         let x = f32::from_bits(1_f32.to_bits() | bits[n % 4][n / 4] & 0x7f_ffff);

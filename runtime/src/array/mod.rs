@@ -15,8 +15,5 @@ pub(crate) use raw::{Layout, Strides, contiguous_strides};
 pub use results::Results;
 
 fn out_of_memory(len: usize, dtype: eingraph_ir::DType) -> crate::Error {
-    crate::Error::OutOfMemory {
-        bytes: len.saturating_mul(dtype.size()),
-        limit: None,
-    }
+    crate::Error::out_of_memory(len.saturating_mul(dtype.size()), None)
 }

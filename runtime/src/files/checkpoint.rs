@@ -1,18 +1,25 @@
 //! A session's variables as a safetensors file, under their names or their paths in a record.
 
+use std::cell::RefCell;
 use std::collections::HashSet;
+use std::io::{self, Write};
 use std::path::Path;
 use std::sync::Arc;
 
 use eingraph_ir::sort_by_key;
 
-use super::safetensors::{Checkpoint, write};
+use super::encoding::encode;
+use super::safetensors::{Checkpoint, Item, write_with};
 use crate::array::AnyFeed;
 use crate::element::DType;
 use crate::error::Result;
 use crate::graph::{Entry, Operations};
+use crate::plan::Block;
 use crate::record::{Handles, Leaves, Record};
-use crate::session::Session;
+use crate::session::{Session, Value};
+
+/// The elements of a split variable that the master holds at a time.
+const SLAB: usize = 1 << 20;
 
 /// Checkpoints. These need the feature `safetensors`.
 impl Session {
@@ -143,13 +150,29 @@ fn named(mut variables: Vec<Arc<Entry>>) -> (Vec<String>, Vec<Arc<Entry>>) {
 }
 
 fn save(session: &Session, path: &Path, keys: &[String], variables: &[Arc<Entry>]) -> Result<()> {
-    session.with_values(variables, |arrays| {
-        let keyed = keys
-            .iter()
-            .zip(arrays)
-            .map(|(key, array)| (key.as_str(), array.erase()));
-        write(path, keyed.collect())
-    })?
+    let values = session.values(variables)?;
+    let failure = RefCell::new(None);
+    // What other workers hold passes through here a slab at a time.
+    let stream = |nth: usize, out: &mut dyn Write| {
+        let (variable, value) = (&variables[nth], &values[nth]);
+        if value.is_all_here() {
+            return encode(&value.array.erase(), out);
+        }
+        Block::slabs(&variable.fixed_shape(), SLAB).try_for_each(|slab| {
+            let slab = value.block(variable, slab).map_err(|error| {
+                failure.replace(Some(error));
+                io::Error::other("a worker has failed")
+            });
+            encode(&slab?.erase(), out)
+        })
+    };
+    let item = |(key, variable): (&'_ String, &Arc<Entry>)| Item {
+        key: key.clone(),
+        dtype: variable.dtype(),
+        shape: variable.fixed_shape(),
+    };
+    let items: Vec<Item> = keys.iter().zip(variables).map(item).collect();
+    write_with(path, &items, &stream).map_err(|error| failure.take().unwrap_or(error))
 }
 
 fn load(
@@ -167,8 +190,17 @@ fn load(
     }
     checkpoint.verdict(is_used)?;
     sort_by_key(&mut found, |(_, stored, _)| stored.offset);
-    let read = found
-        .into_iter()
-        .map(|(key, stored, variable)| Ok((variable, checkpoint.read(key, &stored)?)));
+    let read = found.into_iter().map(|(key, stored, variable)| {
+        let Some(mut value) = session.blank_elsewhere(&variable)? else {
+            return Ok((variable, Value::new(checkpoint.read(key, &stored)?)));
+        };
+        let mut start = 0;
+        for slab in Block::slabs(&variable.fixed_shape(), SLAB) {
+            let array = checkpoint.read(key, &stored.stretch(start, &slab.shape()))?;
+            start += array.shape().iter().product::<usize>();
+            value.set_block(&variable, slab, array)?;
+        }
+        Ok((variable, value))
+    });
     session.store(read.collect::<Result<_>>()?)
 }

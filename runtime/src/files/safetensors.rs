@@ -49,34 +49,54 @@ const DTYPES: [(Dtype, Encoding); 14] = [
     (Dtype::C64, Encoding::C32),
 ];
 
+/// An array that is to be written.
+pub(super) struct Item {
+    pub(super) key: String,
+    pub(super) dtype: eingraph_ir::DType,
+    pub(super) shape: Vec<usize>,
+}
+
 /// Writes each array under its key.
-pub(super) fn write(path: &Path, mut arrays: Vec<(&str, ArrayIn<'_>)>) -> Result<()> {
+pub(super) fn write(path: &Path, arrays: Vec<(&str, ArrayIn<'_>)>) -> Result<()> {
+    let item = |(key, array): &(&str, ArrayIn<'_>)| Item {
+        key: key.to_string(),
+        dtype: array.layout().dtype,
+        shape: array.layout().shape.to_vec(),
+    };
+    let items: Vec<Item> = arrays.iter().map(item).collect();
+    write_with(path, &items, &|nth, out| encode(&arrays[nth].1, out))
+}
+
+/// `elements` [encodes](encode) those of the item at a position.
+pub(super) fn write_with(
+    path: &Path,
+    items: &[Item],
+    elements: &dyn Fn(usize, &mut dyn Write) -> io::Result<()>,
+) -> Result<()> {
     // With the widest elements first, each array is aligned for readers that map the file.
-    sort_by_key(&mut arrays, |(key, array)| {
-        (Reverse(array.layout().dtype.size()), *key)
+    let mut order: Vec<usize> = (0..items.len()).collect();
+    sort_by_key(&mut order, |&nth| {
+        (Reverse(items[nth].dtype.size()), &items[nth].key)
     });
-    let header = header(&arrays).map_err(|error| Error::writing(path, &error))?;
+    let header = header(order.iter().map(|&nth| &items[nth]));
+    let header = header.map_err(|error| Error::writing(path, &error))?;
     write_atomically(path, |out: &mut dyn Write| {
         out.write_all(&(header.len() as u64).to_le_bytes())?;
         out.write_all(&header)?;
-        arrays.iter().try_for_each(|(_, array)| encode(array, out))
+        order.iter().try_for_each(|&nth| elements(nth, out))
     })
 }
 
-fn header(arrays: &[(&str, ArrayIn<'_>)]) -> io::Result<Vec<u8>> {
+fn header<'a>(items: impl Iterator<Item = &'a Item>) -> io::Result<Vec<u8>> {
     let (mut entries, mut complex, mut end) = (Map::new(), Vec::new(), 0);
-    for (key, array) in arrays {
-        let layout = array.layout();
-        let (mut encoding, mut shape) = (
-            Encoding::of(DType::from_ir(layout.dtype)),
-            layout.shape.to_vec(),
-        );
+    for Item { key, dtype, shape } in items {
+        let (mut encoding, mut shape) = (Encoding::of(DType::from_ir(*dtype)), shape.clone());
         let start = end;
         end += shape.iter().product::<usize>() * encoding.size();
         if encoding == Encoding::C64 {
             encoding = Encoding::F64;
             shape.push(2);
-            complex.push(*key);
+            complex.push(key);
         }
         let found = DTYPES.iter().find(|(_, known)| *known == encoding);
         let info = TensorInfo {
@@ -111,6 +131,17 @@ pub(super) struct Stored {
     encoding: Encoding,
     dtype: DType,
     shape: Vec<usize>,
+}
+
+impl Stored {
+    /// The elements from position `start` on, as an array of `shape`.
+    pub(super) fn stretch(&self, start: usize, shape: &[usize]) -> Self {
+        Self {
+            offset: self.offset + (start * self.encoding.size()) as u64,
+            shape: shape.to_vec(),
+            ..*self
+        }
+    }
 }
 
 /// An open file whose header has been checked against its length.

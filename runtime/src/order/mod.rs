@@ -74,6 +74,7 @@ impl ContractionOrder {
 /// is counted in trials rather than seconds, so the order does not depend on the machine's speed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
+#[cfg_attr(feature = "mpi", derive(serde::Serialize, serde::Deserialize))]
 pub enum Effort {
     /// About a sixteenth of the normal search, for contractions that run once.
     Quick,

@@ -3,20 +3,20 @@
 use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use eingraph_ir::{DType, count, list};
 
+use super::cost;
+use super::exchange::Exchange;
 use super::loops::{self, LoopAxis};
 use super::schedule::{Kernel, Repeat, Schedule, Slot};
+use super::team::Report;
 use super::term::{Program, Shape, Term, size};
 use crate::graph::printable;
 
-// Rough speeds of one core in cache, from the `gemm` and `fused` benchmarks. They decide only what
-// runs side by side and how progress is counted.
-
-const STEP_NANOSECONDS: f64 = 25.0;
-const FLOP_BYTES_PER_NANOSECOND: f64 = 400.0;
-const FUSED_BYTES_PER_NANOSECOND: f64 = 60.0;
+/// The workers whose steps are printed.
+const SHOWN: usize = 8;
 
 /// The steps that a run takes for one set of shapes. It prints as a table.
 ///
@@ -32,14 +32,43 @@ const FUSED_BYTES_PER_NANOSECOND: f64 = 60.0;
 pub struct Plan(pub(crate) Arc<Schedule>);
 
 impl Plan {
-    /// The real multiplications and additions in the plan's contractions.
+    /// The real multiplications and additions in the plan's contractions, on all workers.
     pub fn flops(&self) -> f64 {
         self.0.flops()
+            + self
+                .reports()
+                .iter()
+                .fold(0.0, |all, report| all + report.flops)
     }
 
-    /// The bytes of results and intermediates that a run holds.
+    /// The bytes of results and intermediates that a run holds, on the worker that holds most.
     pub fn peak_bytes(&self) -> usize {
-        self.0.peak_bytes
+        self.0.loads().map(|(peak, _)| peak).fold(0, usize::max)
+    }
+
+    /// The number of workers that a run involves: 1, or all those of a [`Cluster`](crate::Cluster).
+    pub fn workers(&self) -> usize {
+        1 + self.reports().len()
+    }
+
+    /// The bytes of tensors that a run passes between workers.
+    pub fn bytes_sent(&self) -> usize {
+        self.0
+            .loads()
+            .map(|(_, sent)| sent)
+            .fold(0, usize::saturating_add)
+    }
+
+    /// The time of a run by the planner's rough model: on one core, or on a cluster as it is
+    /// [described](crate::Cluster::network).
+    pub fn predicted_time(&self) -> Duration {
+        let teamwork = self.0.teamwork.as_ref();
+        let nanoseconds = teamwork.map_or_else(|| self.0.cost(), |teamwork| teamwork.nanoseconds);
+        Duration::try_from_secs_f64(nanoseconds / 1e9).unwrap_or(Duration::MAX)
+    }
+
+    fn reports(&self) -> &[Report] {
+        self.0.others().map_or(&[], |others| &others.reports)
     }
 }
 
@@ -52,6 +81,8 @@ pub(crate) struct Summary {
     work: Work,
     pub(super) flops: f64,
     cost: f64,
+    /// The bytes that it sends to other workers.
+    pub(crate) sent: usize,
     /// Whether the step writes over one of its operands.
     pub(super) is_in_place: bool,
 }
@@ -62,49 +93,59 @@ enum Work {
     Product([(Arc<str>, Shape); 2]),
     Loop { pieces: f64, adds: bool },
     Steps(usize),
+    Exchange(String),
 }
 
 impl Summary {
     pub(super) fn fused(term: &Term, operations: Vec<&'static str>, points: f64) -> Self {
-        let slow = [
-            "exp", "log", "sin", "cos", "tanh", "erf", "sigmoid", "pow", "cumsum", "uniform",
-        ];
-        let passes = operations
+        let costs = operations
             .iter()
-            .map(|name| if slow.contains(name) { 4.0 } else { 1.0 });
-        let bytes = points * term.dtype.size().max(4) as f64 * passes.sum::<f64>();
-        Self::new(
+            .map(|name| cost::fused(name, points, term.dtype));
+        let cost = cost::stored(term) + costs.sum::<f64>();
+        Self::new(term, Work::Fused(operations), 0.0, cost)
+    }
+
+    pub(super) fn exchanged(program: &Program, term: &Term, exchange: &Exchange) -> Self {
+        let mut summary = Self::new(
             term,
-            Work::Fused(operations),
+            Work::Exchange(exchange.describe()),
             0.0,
-            bytes / FUSED_BYTES_PER_NANOSECOND,
-        )
+            exchange.nanoseconds,
+        );
+        if let (&[input], true) = (
+            &term.inputs[..],
+            exchange.receives.is_empty() && exchange.own.is_none(),
+        ) {
+            summary.shape.clone_from(&program[input].shape);
+        }
+        Self {
+            sent: exchange.sent,
+            ..summary
+        }
     }
 
     pub(super) fn product(program: &Program, term: &Term) -> Self {
-        let flops = program.points(term) * if term.dtype.is_complex() { 8.0 } else { 2.0 };
-        let operands = [0, 1].map(|side| &program[term.inputs[side]]);
-        let traffic = operands
-            .iter()
-            .chain([&term])
-            .map(|term| term.bytes() as f64);
-        let cost = flops * term.dtype.real().size() as f64 / FLOP_BYTES_PER_NANOSECOND
-            + traffic.sum::<f64>() / FUSED_BYTES_PER_NANOSECOND;
+        let (flops, cost) = (
+            cost::flops(program, term),
+            cost::product(program, term) + cost::stored(term),
+        );
         let operands = [0, 1].map(|side| {
             let name = &program[program.base(term.inputs[side])].name;
-            (Arc::clone(name), operands[side].shape.clone())
+            (Arc::clone(name), program[term.inputs[side]].shape.clone())
         });
         Self::new(term, Work::Product(operands), flops, cost)
     }
 
     pub(super) fn repeated<K>(term: &Term, repeat: &Repeat<K>) -> Self {
         let times = loops::repeats(&repeat.axes);
+        let pieces = repeat.pieces.len() as f64;
+        let share = pieces / times.iter().sum::<f64>();
         let total = |each: fn(&Schedule<K>) -> f64| {
             let bodies = repeat.bodies.iter().zip(&times);
-            bodies.map(|(body, times)| each(body) * times).sum()
+            share * bodies.map(|(body, times)| each(body) * times).sum::<f64>()
         };
         let work = Work::Loop {
-            pieces: times.iter().sum(),
+            pieces,
             adds: repeat.adds,
         };
         Self::new(term, work, total(Schedule::flops), total(Schedule::cost))
@@ -112,12 +153,15 @@ impl Summary {
 
     pub(super) fn iterated<K>(first: &Term, count: usize, body: &Schedule<K>) -> Self {
         let times = count as f64;
-        Self::new(
-            first,
-            Work::Steps(count),
-            times * body.flops(),
-            times * body.cost(),
-        )
+        Self {
+            sent: body.sent().saturating_mul(count),
+            ..Self::new(
+                first,
+                Work::Steps(count),
+                times * body.flops(),
+                times * body.cost(),
+            )
+        }
     }
 
     fn new(term: &Term, work: Work, flops: f64, cost: f64) -> Self {
@@ -127,7 +171,8 @@ impl Summary {
             shape: term.shape.clone(),
             work,
             flops,
-            cost: STEP_NANOSECONDS + cost,
+            cost: cost::STEP + cost,
+            sent: 0,
             is_in_place: false,
         }
     }
@@ -170,6 +215,7 @@ impl Summary {
                 });
                 format!("contract {a} with {b}")
             }
+            Work::Exchange(text) => text.clone(),
             Work::Steps(steps) => count(*steps, "step", "steps"),
             Work::Loop { pieces, adds: true } => format!("sum of {pieces} slices"),
             Work::Loop {
@@ -229,23 +275,68 @@ fn chunking(axis: &LoopAxis) -> String {
     format!("{} of {}", axis.chunk, axis.extent)
 }
 
-impl fmt::Display for Plan {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+impl Schedule {
+    pub(crate) fn report(&self, worker: usize) -> Report {
+        Report {
+            flops: self.flops(),
+            peak_bytes: self.peak_bytes,
+            sent: self.sent(),
+            table: (worker < SHOWN).then(|| self.table()),
+        }
+    }
+
+    /// The rows, and the start of a line of totals.
+    fn table(&self) -> String {
         let mut table = Vec::new();
-        rows(&self.0, "", &mut table);
+        rows(self, "", &mut table);
         let [numbers, names, types] = [0, 1, 2].map(|column| {
             let widths = table.iter().map(|row| row[column].chars().count());
             widths.max().unwrap_or(0)
         });
-        for [number, name, ty, work] in &table {
-            writeln!(f, "{number:numbers$}  {name:names$}  {ty:types$}  {work}")?;
+        let line = |[number, name, ty, work]: &[String; 4]| {
+            format!("{number:numbers$}  {name:names$}  {ty:types$}  {work}\n")
+        };
+        let (lines, steps): (String, _) = (
+            table.iter().map(line).collect(),
+            count(self.steps.len(), "step", "steps"),
+        );
+        format!(
+            "{lines}{steps}, {} flops, {} bytes at peak",
+            self.flops(),
+            self.peak_bytes
+        )
+    }
+}
+
+impl fmt::Display for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let workers = self.workers();
+        if workers == 1 {
+            return f.write_str(&self.0.table());
         }
-        let steps = count(self.0.steps.len(), "step", "steps");
+        for (worker, report) in [&self.0.report(0)]
+            .into_iter()
+            .chain(self.reports())
+            .enumerate()
+        {
+            if let Some(table) = &report.table {
+                writeln!(f, "worker {worker}:\n{table}, {} bytes sent\n", report.sent)?;
+            }
+        }
+        if workers > SHOWN {
+            writeln!(
+                f,
+                "and {}\n",
+                count(workers - SHOWN, "more worker", "more workers")
+            )?;
+        }
         write!(
             f,
-            "{steps}, {} flops, {} bytes at peak",
+            "{workers} workers, {} flops, {} bytes at peak on one, {} bytes sent, {:.1?} predicted",
             self.flops(),
-            self.peak_bytes()
+            self.peak_bytes(),
+            self.bytes_sent(),
+            self.predicted_time()
         )
     }
 }

@@ -4,6 +4,7 @@ use smallvec::SmallVec;
 
 /// `offset + Σ step · index[axis]`, with its axes increasing and no step of 0.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "mpi", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct Affine {
     pub(super) offset: isize,
     pub(super) steps: SmallVec<[(usize, isize); 2]>,
@@ -44,6 +45,7 @@ impl Affine {
 
 /// The position along each axis of a tensor, at each point of some other space.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "mpi", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct IndexMap(pub(super) Vec<Affine>);
 
 impl IndexMap {

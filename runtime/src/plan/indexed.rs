@@ -9,7 +9,9 @@ use super::index_map::IndexMap;
 use crate::error::Error;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "mpi", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct Indexed {
+    #[cfg_attr(feature = "mpi", serde(with = "super::wire"))]
     pub(super) transfer: Transfer,
     /// The position in the table at each point, before the indices are added.
     pub(super) map: IndexMap,
@@ -19,12 +21,20 @@ pub(super) struct Indexed {
 /// An input whose values are added to the position along an axis. Names make no difference to
 /// equality.
 #[derive(Clone, Debug)]
+#[cfg_attr(feature = "mpi", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct Index {
     pub(super) axis: usize,
     /// That of the axis. It may be 0, although no term that is read is empty.
     pub(super) extent: usize,
     pub(super) name: Arc<str>,
     pub(super) table: Arc<str>,
+}
+
+impl Indexed {
+    /// Whether an input is added to the position along an axis of the table.
+    pub(super) fn is_indexed(&self, axis: usize) -> bool {
+        self.indices.iter().any(|index| index.axis == axis)
+    }
 }
 
 impl Index {
@@ -37,6 +47,7 @@ impl Index {
             tensor: self.table.to_string(),
             axis: self.axis,
             extent: self.extent,
+            worker: None,
         }
     }
 }

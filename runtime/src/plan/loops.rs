@@ -3,6 +3,8 @@
 //! Tiling makes loops over pieces to keep intermediates in the cache, and slicing to keep them
 //! under the memory limit.
 
+use std::ops::Range;
+
 use smallvec::SmallVec;
 
 use super::term::{Program, Shape};
@@ -12,6 +14,7 @@ const MAX_RAGGED: usize = 3;
 
 /// An index that a loop steps along, `chunk` positions at a time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "mpi", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct LoopAxis {
     pub(super) extent: usize,
     pub(super) chunk: usize,
@@ -21,23 +24,37 @@ pub(super) struct LoopAxis {
 pub(super) type Cut = SmallVec<[Option<usize>; 4]>;
 
 #[derive(Debug)]
+#[cfg_attr(feature = "mpi", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct Loop {
     pub(super) axes: Vec<LoopAxis>,
     /// How each input is cut. A body's feeds are the pieces of the inputs.
     pub(super) inputs: Vec<Cut>,
     /// Along an axis that does not cut the result, the bodies add to it, starting from zero.
     pub(super) result: Cut,
+    /// If the bodies add, the pieces that fall to this worker. The default is all.
+    pub(super) share: Option<Range<usize>>,
     /// One for each choice of pieces in [`chunks`].
     pub(super) bodies: Vec<Program>,
 }
 
 /// A body that runs `count` times, each on the results of the time before.
 #[derive(Debug)]
+#[cfg_attr(feature = "mpi", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct Iteration {
     pub(super) count: usize,
+    /// Whether every worker runs it, each with its piece of the body.
+    pub(super) is_shared: bool,
     /// Its feeds are the number of the step and then the term's inputs. Its results are the next
     /// values of the first of those inputs.
     pub(super) body: Program,
+}
+
+impl Loop {
+    /// The numbers of the pieces to run, in C order of the axes.
+    pub(super) fn pieces(&self) -> Range<usize> {
+        let all = || 0..self.axes.iter().map(|axis| axis.pieces()).product();
+        self.share.clone().unwrap_or_else(all)
+    }
 }
 
 impl LoopAxis {

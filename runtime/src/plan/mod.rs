@@ -1,49 +1,79 @@
 //! Planning: from pruned nodes and the layouts of their feeds to an immutable list of kernel calls.
 //!
 //! `bind` turns nodes into terms, in which every extent is a number. `rewrite` makes those cheaper,
-//! `lower` turns them into a [`Schedule`], and `run` carries that out. Each pass takes plain data
-//! and gives plain data, and none looks at a feed's values or at the thread count.
+//! `split` shares them among the workers, `lower` turns each worker's [`Piece`] into a [`Schedule`],
+//! and `run` carries that out. Each pass takes plain data and gives plain data, and none looks at a
+//! feed's values or at the thread count.
 
 mod bind;
+mod block;
+mod cost;
 mod display;
+mod exchange;
 mod index_map;
 mod indexed;
 mod loops;
 mod lower;
+mod master;
 mod network;
+mod piece;
 mod rewrite;
 mod run;
 mod schedule;
+mod split;
+mod spread;
+mod team;
 mod term;
+#[cfg(feature = "mpi")]
+mod wire;
 
 use eingraph_ir::Solution;
 use eingraph_kernels::Level;
 
+#[cfg(any(feature = "mpi", feature = "safetensors"))]
+pub(crate) use block::Block;
 pub use display::Plan;
 pub(crate) use display::Summary;
-use lower::{Boundary, Work};
+#[cfg(feature = "mpi")]
+pub(crate) use exchange::{Link, Message, Messages, Pattern};
+use lower::Boundary;
+use master::Master;
+pub(crate) use piece::Piece;
 pub(crate) use run::{Budget, Context, Journal, Observer, Packs, Workspaces};
 pub(crate) use schedule::Schedule;
+pub(crate) use spread::{Mesh, Span, Spread};
+pub(crate) use team::{Homes, Lease, Location, Machines, Relocation, Shards, Stay, Team};
+#[cfg(feature = "mpi")]
+pub(crate) use team::{Remote, Report};
 use term::Program;
+#[cfg(feature = "mpi")]
+pub(crate) use term::Shape;
 
 use crate::array::Layout;
 use crate::error::{Error, Result};
 use crate::graph::RESULT;
 use crate::order::Effort;
+use crate::place::Workers;
 use crate::session::Pruned;
 
-/// How many times the cap on intermediates is halved before a plan is refused. By then a thousand
-/// of them could be alive at once.
-const MAX_HALVINGS: u32 = 10;
-
-/// The parts of a `Config` that shape a plan. The thread count is not one, so it cannot change
-/// a result.
+/// The parts of a `Config` that shape a worker's schedule. The thread count is not one, so it cannot
+/// change a result.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Options {
     pub(crate) level: Level,
     pub(crate) effort: Effort,
     pub(crate) memory_limit: Option<usize>,
     pub(crate) optimize: bool,
+}
+
+/// What a plan is made for.
+#[derive(Clone, Copy)]
+pub(crate) struct Target<'a> {
+    pub(crate) options: &'a Options,
+    /// `None` without a cluster, which plans as a team of one does.
+    pub(crate) team: Option<&'a Team>,
+    pub(crate) homes: &'a Homes,
+    pub(crate) is_strict: bool,
 }
 
 impl Schedule {
@@ -54,54 +84,43 @@ impl Schedule {
         dimensions: &Solution,
         feeds: &[Layout<'_>],
         destinations: &[Layout<'_>],
-        options: &Options,
+        target: Target<'_>,
     ) -> Result<Self> {
-        let program = bind::bind(pruned, dimensions, feeds)?;
+        let workers = target.team.map_or(1, |team| team.mesh.workers);
+        if target.is_strict {
+            check_places(pruned, workers)?;
+        }
+        let program = bind::bind(pruned, dimensions, feeds, workers > 1)?;
         check_destinations(pruned, &program, destinations)?;
-        let feeds = feeds.iter().enumerate();
+        let strides = feeds.iter().enumerate();
         let boundary = Boundary {
-            feeds: (feeds.map(|(n, feed)| (feed.strides.into(), pruned.is_steady(n)))).collect(),
+            feeds: (strides.map(|(n, feed)| (feed.strides.into(), pruned.is_steady(n)))).collect(),
             destinations: destinations.iter().map(|to| to.strides.into()).collect(),
             is_protected: !destinations.is_empty(),
             updates: pruned.updates(),
             is_carried: false,
         };
-        let program = rewrite::order(program, options);
-        let draft = |cap| {
-            let program = rewrite::refine(&program, cap, options)?;
-            Ok(lower::lower(program, &boundary, options))
+        let whole = Piece::new(rewrite::order(program, target.options), boundary);
+        let master = Master {
+            whole,
+            pruned,
+            feeds,
+            target,
         };
-        match options.memory_limit {
-            None => draft(None),
-            Some(limit) => fit(limit, draft),
-        }
-        .map(|draft| draft.build(options))
+        master.plan()
     }
 }
 
-/// Drafts with ever smaller intermediates until the whole fits.
-fn fit(
-    limit: usize,
-    draft: impl Fn(Option<usize>) -> Result<Schedule<Work>>,
-) -> Result<Schedule<Work>> {
-    let (mut least, mut too_large) = (None, None);
-    for cap in (0..=MAX_HALVINGS + 1).map(|halvings| (halvings > 0).then(|| limit >> halvings)) {
-        match draft(cap) {
-            Ok(draft) if draft.peak_bytes <= limit => return Ok(draft),
-            Ok(draft) => {
-                least = Some(draft.peak_bytes.min(least.unwrap_or(usize::MAX)));
-                // Nothing makes the results smaller.
-                if draft.peak_bytes - draft.workspace > limit {
-                    break;
-                }
-            }
-            Err(error @ Error::TooLarge { .. }) => too_large = Some(error),
-            Err(error) => return Err(error),
-        }
-    }
-    let limit = Some(limit);
-    let refusal = least.map(|bytes| Error::OutOfMemory { bytes, limit });
-    Err(refusal.or(too_large).expect("there was at least one draft"))
+fn check_places(pruned: &Pruned, workers: usize) -> Result<()> {
+    let mut entries = pruned.nodes.iter().map(|node| &node.entry);
+    entries.try_for_each(|entry| match entry.place.workers {
+        Workers::One(rank) if rank >= workers => Err(Error::invalid(format!(
+            "`{}` is placed on worker {rank}, but the last worker is {}\nhelp: start more ranks, or turn strict placement off",
+            entry.name,
+            workers - 1
+        ))),
+        _ => Ok(()),
+    })
 }
 
 fn check_destinations(

@@ -12,6 +12,7 @@ pub(super) const ELEMENTWISE: f64 = 8.0;
 
 /// Labels are numbered from 0 in the order that they occur.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "mpi", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct Network {
     /// A label for each axis of each operand.
     pub(super) operands: Vec<Labels>,

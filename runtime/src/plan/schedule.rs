@@ -8,8 +8,11 @@ use eingraph_kernels::{Contraction, Indexed, Reach, RegionKernel, Scan, Uniform}
 use smallvec::SmallVec;
 
 use super::Summary;
+use super::exchange::Messages;
 use super::indexed::Index;
 use super::loops::LoopAxis;
+use super::spread::Spread;
+use super::team::{Others, Teamwork};
 use super::term::{Constant, Shape};
 
 /// The steps of a run, and where each value lives. `K` is what a step does.
@@ -24,12 +27,14 @@ pub(crate) struct Schedule<K = Kernel> {
     pub(super) temporaries: Vec<Temporary>,
     /// The bytes of the one block that holds all temporaries.
     pub(super) workspace: usize,
-    pub(super) results: Vec<(DType, Shape)>,
+    pub(crate) results: Vec<(DType, Shape)>,
     /// The results that must start as a copy of a feed, each with that feed. The steps change
     /// only a small part of them, and note which in the run's journal.
     pub(crate) patched: Vec<(usize, usize)>,
     /// The workspace and the results that a run allocates.
     pub(super) peak_bytes: usize,
+    /// The master's schedule has this in a plan for a cluster.
+    pub(super) teamwork: Option<Box<Teamwork>>,
 }
 
 /// Adjacent ranges of steps. None writes memory that another uses.
@@ -77,6 +82,8 @@ pub(crate) enum Kernel {
     Uniform(Uniform),
     Loop(Box<Repeat>),
     Iterate(Box<Steps>),
+    /// Its input, if it has one, is what it sends from.
+    Exchange(Box<Messages>),
 }
 
 #[derive(Debug)]
@@ -93,6 +100,7 @@ pub(super) struct Product {
 #[derive(Debug)]
 pub(super) struct Steps<K = Kernel> {
     pub(super) count: usize,
+    pub(super) is_shared: bool,
     /// Where each feed starts in its buffer.
     pub(super) offsets: Vec<isize>,
     /// The carried values that the body cannot write over. Each takes turns with a spare.
@@ -112,6 +120,7 @@ pub(super) struct Repeat<K = Kernel> {
     pub(super) windows: Vec<Window>,
     /// Whether several pieces add to the same part of the result.
     pub(super) adds: bool,
+    pub(super) pieces: Range<usize>,
     pub(super) bodies: Vec<Schedule<K>>,
 }
 
@@ -161,8 +170,26 @@ impl<K> Step<K> {
 }
 
 impl<K> Schedule<K> {
-    pub(crate) fn peak_bytes(&self) -> usize {
-        self.peak_bytes
+    /// The other workers' part in the plan, if they have any.
+    pub(crate) fn others(&self) -> Option<&Others> {
+        self.teamwork.as_ref()?.others.as_ref()
+    }
+
+    /// Where a plan for a cluster needs one of its variables to be, if it looks at that one.
+    pub(crate) fn variable_spread(&self, variable: usize) -> Option<&Spread> {
+        self.teamwork.as_ref()?.read[variable].as_ref()
+    }
+
+    /// The peak bytes and the bytes sent of each worker that takes part.
+    pub(crate) fn loads(&self) -> impl Iterator<Item = (usize, usize)> {
+        let reports = self.others().into_iter().flat_map(|others| &others.reports);
+        let others = reports.map(|report| (report.peak_bytes, report.sent));
+        [(self.peak_bytes, self.sent())].into_iter().chain(others)
+    }
+
+    pub(super) fn sent(&self) -> usize {
+        let each = self.steps.iter().map(|step| step.summary.sent);
+        each.fold(0, usize::saturating_add)
     }
 
     /// The sum of the steps' [costs](Summary::cost).
@@ -174,6 +201,26 @@ impl<K> Schedule<K> {
     pub(crate) fn constant_bytes(&self) -> usize {
         let bytes = |constant: &Constant| constant.values.len() * constant.values.dtype().size();
         self.constants.iter().map(bytes).sum()
+    }
+
+    /// The size of those of a worker's dense `feeds` that the steps read.
+    ///
+    /// # Panics
+    ///
+    /// If one of those is not what was planned for.
+    #[cfg(feature = "mpi")]
+    pub(crate) fn checked_bytes(&self, feeds: &[crate::array::ArrayIn<'_>]) -> usize {
+        let read = self
+            .feeds
+            .iter()
+            .enumerate()
+            .filter(|(_, (_, reach))| reach.end > 0);
+        let bytes = read.map(|(feed, &(dtype, reach))| {
+            let layout = feeds[feed].layout();
+            assert!(layout.dtype == dtype && super::term::size(layout.shape) == reach.end as usize);
+            super::term::size(layout.shape) * dtype.size()
+        });
+        bytes.sum()
     }
 
     pub(super) fn flops(&self) -> f64 {

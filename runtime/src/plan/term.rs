@@ -11,6 +11,7 @@ use std::sync::Arc;
 use eingraph_ir::{DType, Function, Number, Reducer, Values};
 use smallvec::SmallVec;
 
+use super::exchange::Exchange;
 use super::index_map::{Affine, IndexMap};
 use super::indexed::Indexed;
 use super::loops::{Iteration, Loop};
@@ -18,10 +19,11 @@ use super::network::{Labels, Network};
 use super::run::Packs;
 use crate::array::Memory;
 use crate::error::{Error, Result};
+use crate::place::Workers;
 
 pub(super) type TermId = usize;
 
-pub(super) type Shape = SmallVec<[usize; 6]>;
+pub(crate) type Shape = SmallVec<[usize; 6]>;
 
 pub(super) type Inputs = SmallVec<[TermId; 3]>;
 
@@ -30,16 +32,29 @@ pub(super) fn size(shape: &[usize]) -> usize {
 }
 
 #[derive(Clone, Debug)]
+#[cfg_attr(feature = "mpi", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct Term {
     pub(super) kind: Kind,
     pub(super) inputs: Inputs,
+    #[cfg_attr(feature = "mpi", serde(with = "super::wire"))]
     pub(super) dtype: DType,
     pub(super) shape: Shape,
     /// The graph node that this computes all or part of.
     pub(super) name: Arc<str>,
+    pub(super) site: Site,
+}
+
+/// What a term's node asks of a cluster. On one worker it asks nothing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "mpi", derive(serde::Serialize, serde::Deserialize))]
+pub(super) struct Site {
+    pub(super) workers: Workers,
+    /// How many of the targets must be done first, on whichever worker.
+    pub(super) waits: usize,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "mpi", derive(serde::Serialize, serde::Deserialize))]
 pub(super) enum Kind {
     Empty,
     Feed(usize),
@@ -50,10 +65,11 @@ pub(super) enum Kind {
     /// Its input, in memory of its own.
     Copy,
     /// The inputs have the term's shape: broadcasts are views.
-    Map(Function),
+    Map(#[cfg_attr(feature = "mpi", serde(with = "super::wire"))] Function),
     Cast,
     /// At least one of the axes is longer than 1.
     Reduce {
+        #[cfg_attr(feature = "mpi", serde(with = "super::wire"))]
         reducer: Reducer,
         axes: Vec<usize>,
     },
@@ -82,19 +98,23 @@ pub(super) enum Kind {
     /// It writes into its first input, a `Copy` that nothing else reads. The update and the
     /// indices follow, with one shape.
     Scatter(Box<Indexed>),
-    /// A vector, from a seed.
+    /// A vector, from a seed, that starts at position `first` of the stream.
     Uniform {
         stream: u64,
+        first: usize,
     },
     Loop(Unique<Loop>),
     /// It has no value, but changes its first inputs. Each is a `Copy` that only a `Final` reads too.
     Iterate(Unique<Iteration>),
     /// Its second input, as the `Iterate` that is its first has left it.
     Final,
+    /// It is always a target. A worker that receives nothing has an unwritten scalar.
+    Exchange(Unique<Exchange>),
 }
 
 /// Something that is equal only to itself.
 #[derive(Debug)]
+#[cfg_attr(feature = "mpi", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct Unique<T>(pub(super) Arc<T>);
 
 impl<T> Clone for Unique<T> {
@@ -119,8 +139,11 @@ impl<T> Hash for Unique<T> {
 
 /// Elements in C order. Two constants are equal if they share memory, or are one number, bit for bit.
 #[derive(Clone, Debug)]
+#[cfg_attr(feature = "mpi", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct Constant {
+    #[cfg_attr(feature = "mpi", serde(with = "super::wire::Elements"))]
     pub(super) values: Values,
+    #[cfg_attr(feature = "mpi", serde(skip))]
     pub(super) packs: Arc<Packs>,
 }
 
@@ -181,20 +204,25 @@ impl Term {
             Kind::Map(Function::Div | Function::Rem | Function::Pow) => self.dtype.is_integer(),
             Kind::Gather(at) | Kind::Scatter(at) => !at.indices.is_empty(),
             Kind::Loop(Unique(each)) => each.bodies[0].terms.iter().any(Self::may_fault),
-            Kind::Iterate(Unique(steps)) => steps.body.terms.iter().any(Self::may_fault),
+            Kind::Iterate(Unique(steps)) => {
+                steps.is_shared || steps.body.terms.iter().any(Self::may_fault)
+            }
+            Kind::Exchange(_) => true,
             _ => false,
         }
     }
 }
 
 #[derive(Clone, Debug, Default)]
+#[cfg_attr(feature = "mpi", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct Program {
     pub(super) terms: Vec<Term>,
     pub(super) results: Vec<TermId>,
     /// Terms that must be computed for their own sake. No later term may run before one of these.
     pub(super) targets: Vec<TermId>,
-    /// The name that new terms take.
+    /// The name and the site that new terms take.
     pub(super) name: Arc<str>,
+    pub(super) site: Site,
 }
 
 impl Index<TermId> for Program {
@@ -220,6 +248,7 @@ impl Program {
             dtype,
             shape,
             name: Arc::clone(&self.name),
+            site: self.site,
         });
         self.terms.len() - 1
     }
@@ -264,6 +293,11 @@ impl Program {
         }
     }
 
+    /// Whether new terms are placed, and not where this one is.
+    pub(super) fn is_elsewhere(&self, id: TermId) -> bool {
+        ![Workers::Any, self[self.base(id)].site.workers].contains(&self.site.workers)
+    }
+
     /// The number of points that computing the term visits.
     pub(super) fn points(&self, term: &Term) -> f64 {
         match &term.kind {
@@ -300,7 +334,7 @@ impl Program {
         new.terms.reserve(read().count() * 5 / 4);
         for id in read() {
             let inputs: Inputs = self[id].inputs.iter().map(|&input| ids[input]).collect();
-            new.name = Arc::clone(&self[id].name);
+            (new.name, new.site) = (Arc::clone(&self[id].name), self[id].site);
             ids[id] = replace(&mut new, id, &inputs)?;
         }
         new.results = self.results.iter().map(|&result| ids[result]).collect();

@@ -10,16 +10,21 @@ use super::cache::Cache;
 use super::dimensions;
 use super::prune::{Pruned, Request};
 use crate::array::{ArrayIn, ArrayOut, Layout, Results, contiguous_strides};
+use crate::cluster::Cluster;
 use crate::config::Config;
 use crate::error::Result;
-use crate::graph::Graph;
-use crate::plan::{self, Budget, Context, Plan, Schedule, Workspaces};
+use crate::graph::{Entry, Graph};
+use crate::plan::{self, Budget, Context, Homes, Plan, Schedule, Spread, Target, Team, Workspaces};
 use crate::tensor::AnyTensor;
 
 /// The options that plans are made with, and the threads and memory that they run on.
 #[derive(Debug)]
 pub(crate) struct Engine {
     options: plan::Options,
+    /// One machine is a team of one.
+    pub(super) team: Team,
+    has_cluster: bool,
+    is_strict: bool,
     pub(super) threads: Threads,
     workspaces: Workspaces,
     /// Shared with forks, as packed copies are.
@@ -28,14 +33,20 @@ pub(crate) struct Engine {
 
 impl Engine {
     pub(crate) fn new(config: &Config) -> Arc<Self> {
+        let cluster = config.cluster.as_ref();
+        let threads = config.threads.or(cluster.and_then(Cluster::threads));
         Arc::new(Self {
+            team: cluster.map_or_else(Team::default, |cluster| cluster.team(config)),
+            has_cluster: cluster.is_some(),
+            is_strict: config.is_strict,
             options: plan::Options {
-                level: config.level.unwrap_or_else(Level::best),
+                level: (config.level.or(cluster.and_then(Cluster::level)))
+                    .unwrap_or_else(Level::best),
                 effort: config.effort,
                 memory_limit: config.memory_limit,
                 optimize: !config.is_plain,
             },
-            threads: config.threads.map_or_else(Threads::default, Threads::new),
+            threads: threads.map_or_else(Threads::default, Threads::new),
             budget: Budget::new(config.packing_limit),
             workspaces: Workspaces::default(),
         })
@@ -45,6 +56,9 @@ impl Engine {
     pub(super) fn fork(&self) -> Arc<Self> {
         Arc::new(Self {
             options: self.options,
+            team: self.team.clone(),
+            has_cluster: self.has_cluster,
+            is_strict: self.is_strict,
             threads: self.threads.clone(),
             budget: Arc::clone(&self.budget),
             workspaces: Workspaces::default(),
@@ -53,13 +67,27 @@ impl Engine {
 
     #[inline]
     pub(super) fn context(&self) -> Context<'_> {
-        Context {
-            threads: &self.threads,
-            workspaces: &self.workspaces,
-            budget: &self.budget,
-            observer: None,
-            journal: None,
-        }
+        Context::new(&self.threads, &self.workspaces, &self.budget)
+    }
+
+    /// Whether a variable is split from the start, and its place bears on plans.
+    pub(super) fn is_large(&self, variable: &Entry) -> bool {
+        /// Moving less than this takes some milliseconds at most.
+        const LARGE: usize = 64 << 20;
+        let limit = self
+            .options
+            .memory_limit
+            .map_or(LARGE, |limit| LARGE.min(limit / 4));
+        let size: usize = variable.fixed_shape().iter().product();
+        size.saturating_mul(variable.dtype().size()) > limit
+    }
+
+    /// Where a variable's value is put when it is given.
+    pub(super) fn home(&self, variable: &Entry) -> Spread {
+        let (workers, shape) = (variable.place.workers, variable.fixed_shape());
+        self.team
+            .mesh
+            .home(workers, &shape, self.is_large(variable))
     }
 }
 
@@ -97,7 +125,7 @@ impl Form {
 #[derive(Debug)]
 pub(super) struct Plans {
     pub(super) pruned: Pruned,
-    schedules: Cache<Vec<Form>, Schedule>,
+    schedules: Cache<(Vec<Form>, Homes), Schedule>,
 }
 
 impl Plans {
@@ -113,9 +141,10 @@ impl Plans {
         &self,
         feeds: &[ArrayIn<'_>],
         destinations: &[ArrayOut<'_>],
+        homes: &Homes,
         engine: &Engine,
     ) -> Result<Cow<'_, Arc<Schedule>>> {
-        let is_wanted = |forms: &Vec<Form>| {
+        let is_wanted = |(forms, known): &(Vec<Form>, Homes)| {
             let (of_feeds, of_destinations) = forms.split_at(self.pruned.feeds.len());
             (of_feeds.len(), of_destinations.len()) == (feeds.len(), destinations.len())
                 && of_feeds
@@ -126,17 +155,19 @@ impl Plans {
                     .iter()
                     .zip(destinations)
                     .all(|(form, to)| form.is(to.layout()))
+                && known == homes
         };
         self.schedules
-            .get_or_make(is_wanted, || self.plan(feeds, destinations, engine))
+            .get_or_make(is_wanted, || self.plan(feeds, destinations, homes, engine))
     }
 
     fn plan(
         &self,
         feeds: &[ArrayIn<'_>],
         destinations: &[ArrayOut<'_>],
+        homes: &Homes,
         engine: &Engine,
-    ) -> Result<(Vec<Form>, Schedule)> {
+    ) -> Result<((Vec<Form>, Homes), Schedule)> {
         let pruned = &self.pruned;
         assert_eq!(feeds.len(), pruned.feeds.len());
         let mut feeds: Vec<_> = feeds.iter().map(ArrayIn::layout).collect();
@@ -163,7 +194,13 @@ impl Plans {
             shape,
             strides,
         }));
-        let schedule = Schedule::new(pruned, &dimensions, &feeds, &destinations, &engine.options)?;
+        let target = Target {
+            options: &engine.options,
+            team: engine.has_cluster.then_some(&engine.team),
+            homes,
+            is_strict: engine.is_strict,
+        };
+        let schedule = Schedule::new(pruned, &dimensions, &feeds, &destinations, target)?;
         let steady = feeds
             .iter()
             .enumerate()
@@ -175,7 +212,7 @@ impl Plans {
                 .saturating_mul(feed.dtype.size())
         });
         (engine.budget).cover(bytes.fold(schedule.constant_bytes(), usize::saturating_add));
-        Ok((forms, schedule))
+        Ok(((forms, homes.clone()), schedule))
     }
 }
 
@@ -209,7 +246,9 @@ impl Callable {
     /// Gives one result for each fetch, from one array for each feed.
     #[inline]
     pub(crate) fn run(&self, feeds: &[ArrayIn<'_>]) -> Result<Results> {
-        let schedule = self.plans.schedule(feeds, &[], &self.engine)?;
+        let schedule = self
+            .plans
+            .schedule(feeds, &[], &Homes::default(), &self.engine)?;
         // SAFETY: the schedule is the one for these layouts, and has no variables.
         unsafe { schedule.run(feeds, &mut [], &self.engine.context()) }
     }
@@ -221,13 +260,17 @@ impl Callable {
         destinations: &mut [ArrayOut<'_>],
     ) -> Result<()> {
         assert_eq!(destinations.len(), self.plans.pruned.fetches.len());
-        let schedule = self.plans.schedule(feeds, destinations, &self.engine)?;
+        let schedule = self
+            .plans
+            .schedule(feeds, destinations, &Homes::default(), &self.engine)?;
         // SAFETY: the schedule is the one for these layouts, and has no variables.
         unsafe { schedule.run(feeds, destinations, &self.engine.context()) }.map(drop)
     }
 
     pub(crate) fn plan(&self, feeds: &[ArrayIn<'_>]) -> Result<Plan> {
-        let schedule = self.plans.schedule(feeds, &[], &self.engine)?;
+        let schedule = self
+            .plans
+            .schedule(feeds, &[], &Homes::default(), &self.engine)?;
         Ok(Plan(schedule.into_owned()))
     }
 }

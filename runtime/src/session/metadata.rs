@@ -4,6 +4,7 @@ use std::fmt::{self, Write};
 use std::time::Duration;
 
 use eingraph_ir::count;
+use smallvec::SmallVec;
 
 use crate::graph::printable;
 
@@ -11,13 +12,20 @@ use crate::graph::printable;
 #[derive(Clone, Debug)]
 pub struct RunMetadata {
     pub(super) duration: Duration,
-    pub(super) peak_bytes: usize,
-    pub(super) steps: Vec<StepMetadata>,
+    /// The peak bytes and the bytes sent of each worker.
+    pub(super) loads: SmallVec<[(usize, usize); 1]>,
+    pub(crate) steps: Vec<StepMetadata>,
 }
 
 /// One step of a [traced](crate::RunOptions::trace) run. A step may compute several nodes.
 #[derive(Clone, Debug)]
-pub struct StepMetadata {
+pub struct StepMetadata(pub(crate) Traced);
+
+#[derive(Clone, Debug)]
+#[cfg_attr(feature = "mpi", derive(serde::Serialize, serde::Deserialize))]
+pub(crate) struct Traced {
+    pub(super) worker: usize,
+    pub(super) sent: usize,
     pub(super) name: String,
     pub(super) work: String,
     pub(super) thread: usize,
@@ -29,7 +37,17 @@ pub struct StepMetadata {
 impl StepMetadata {
     /// The name of the node that the step computes all or part of.
     pub fn name(&self) -> &str {
-        &self.name
+        &self.0.name
+    }
+
+    /// The rank of the worker that took it, which is 0 without a cluster.
+    pub fn worker(&self) -> usize {
+        self.0.worker
+    }
+
+    /// The bytes that it sent to other workers.
+    pub fn bytes_sent(&self) -> usize {
+        self.0.sent
     }
 
     /// The device that it ran on.
@@ -39,22 +57,22 @@ impl StepMetadata {
 
     /// The thread that led it: 0 for the caller's, and others for steps that ran side by side.
     pub fn thread(&self) -> usize {
-        self.thread
+        self.0.thread
     }
 
     /// When it began, counted from the start of the run.
     pub fn start(&self) -> Duration {
-        self.start
+        self.0.start
     }
 
     /// How long it took.
     pub fn duration(&self) -> Duration {
-        self.duration
+        self.0.duration
     }
 
     /// The size of what it wrote.
     pub fn bytes(&self) -> usize {
-        self.bytes
+        self.0.bytes
     }
 }
 
@@ -64,9 +82,14 @@ impl RunMetadata {
         self.duration
     }
 
-    /// The bytes of results and intermediates that the run held.
+    /// The bytes of results and intermediates that the run held, on the worker that held most.
     pub fn peak_bytes(&self) -> usize {
-        self.peak_bytes
+        self.loads.iter().map(|&(peak, _)| peak).fold(0, usize::max)
+    }
+
+    /// The bytes of tensors that passed between workers.
+    pub fn bytes_sent(&self) -> usize {
+        (self.loads.iter().map(|&(_, sent)| sent)).fold(0, usize::saturating_add)
     }
 
     /// The steps in the order that they began, or none unless the run was traced.
@@ -79,14 +102,16 @@ impl RunMetadata {
         let micros = |duration: Duration| duration.as_nanos() as f64 / 1e3;
         let event = |step: &StepMetadata| {
             format!(
-                r#"{{"name":{},"cat":"step","ph":"X","pid":0,"tid":{},"ts":{},"dur":{},"args":{{"device":{},"bytes":{},"work":{}}}}}"#,
-                Json(&step.name),
-                step.thread,
-                micros(step.start),
-                micros(step.duration),
+                r#"{{"name":{},"cat":"step","ph":"X","pid":{},"tid":{},"ts":{},"dur":{},"args":{{"device":{},"bytes":{},"sent":{},"work":{}}}}}"#,
+                Json(&step.0.name),
+                step.0.worker,
+                step.0.thread,
+                micros(step.0.start),
+                micros(step.0.duration),
                 Json(step.device()),
-                step.bytes,
-                Json(&step.work),
+                step.0.bytes,
+                step.0.sent,
+                Json(&step.0.work),
             )
         };
         let events: Vec<String> = self.steps.iter().map(event).collect();
@@ -99,32 +124,51 @@ impl fmt::Display for RunMetadata {
         let names: Vec<String> = self
             .steps
             .iter()
-            .map(|step| printable(&step.name))
+            .map(|step| printable(&step.0.name))
             .collect();
         let width = names
             .iter()
             .map(|name| name.chars().count())
             .fold(4, usize::max);
+        let is_shared = self.loads.len() > 1;
+        let worker = |cell: &dyn fmt::Display| {
+            if is_shared {
+                format!("  {cell:>6}")
+            } else {
+                String::new()
+            }
+        };
         if !self.steps.is_empty() {
             writeln!(
                 f,
-                "{:width$}  device  thread  {:>9}  {:>9}  {:>11}  work",
-                "step", "start", "time", "bytes"
+                "{:width$}{}  device  thread  {:>9}  {:>9}  {:>11}  work",
+                "step",
+                worker(&"worker"),
+                "start",
+                "time",
+                "bytes"
             )?;
         }
         for (step, name) in self.steps.iter().zip(names) {
             writeln!(
                 f,
-                "{name:width$}  {:6}  {:6}  {:>9.1?}  {:>9.1?}  {:11}  {}",
+                "{name:width$}{}  {:6}  {:6}  {:>9.1?}  {:>9.1?}  {:11}  {}",
+                worker(&step.0.worker),
                 step.device(),
-                step.thread,
-                step.start,
-                step.duration,
-                step.bytes,
-                step.work
+                step.0.thread,
+                step.0.start,
+                step.0.duration,
+                step.0.bytes,
+                step.0.work
             )?;
         }
-        let peak = count(self.peak_bytes, "byte", "bytes");
+        for (worker, (peak, sent)) in self.loads.iter().enumerate().filter(|_| is_shared) {
+            writeln!(
+                f,
+                "worker {worker}: {peak} bytes at peak, {sent} bytes sent"
+            )?;
+        }
+        let peak = count(self.peak_bytes(), "byte", "bytes");
         write!(f, "{:.1?} in all, {peak} at peak", self.duration)
     }
 }

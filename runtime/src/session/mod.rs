@@ -11,6 +11,7 @@ mod options;
 mod ordering;
 mod prune;
 mod state;
+mod value;
 mod variables;
 
 use std::borrow::Cow;
@@ -22,13 +23,17 @@ use callable::Plans;
 pub(crate) use callable::{Callable, Engine};
 pub use feeds::{FedBy, Feeds, feed_record};
 pub use fetch::Fetch;
+#[cfg(feature = "mpi")]
+pub(crate) use metadata::Traced;
 pub use metadata::{RunMetadata, StepMetadata};
 use open::Open;
-use options::Watch;
+pub(crate) use options::Watch;
 pub use options::{Cancellation, Progress, RunOptions};
 use prune::Request;
 pub(crate) use prune::{Pruned, Source};
 use smallvec::SmallVec;
+#[cfg(any(feature = "mpi", feature = "safetensors"))]
+pub(crate) use value::Value;
 
 use crate::config::Config;
 use crate::error::{Error, Result};
@@ -121,7 +126,7 @@ impl Session {
     pub fn run<F: Fetch>(&self, fetches: F, feeds: Feeds<'_>) -> Result<F::Output> {
         let open = self.open()?;
         let plans = open.plans_for(&fetches, &feeds)?;
-        let schedule = plans.schedule(&feeds.arrays, &[], &open.engine)?;
+        let schedule = open.schedule(&plans, &feeds.arrays)?;
         let context = open.engine.context();
         // SAFETY: the schedule was just found for these feeds.
         let mut results = unsafe { open.run(&plans.pruned, &schedule, &feeds.arrays, &context) }?;
@@ -152,7 +157,7 @@ impl Session {
     ) -> Result<(F::Output, RunMetadata)> {
         let (start, open) = (Instant::now(), self.open()?);
         let plans = open.plans_for(&fetches, &feeds)?;
-        let schedule = plans.schedule(&feeds.arrays, &[], &open.engine)?;
+        let schedule = open.schedule(&plans, &feeds.arrays)?;
         let stoppable = options
             .stop(start)
             .map(|stop| open.engine.threads.until(stop));
@@ -176,7 +181,7 @@ impl Session {
     pub fn plan(&self, fetches: impl Fetch, feeds: Feeds<'_>) -> Result<Plan> {
         let open = self.open()?;
         let plans = open.plans_for(&fetches, &feeds)?;
-        let schedule = plans.schedule(&feeds.arrays, &[], &open.engine)?;
+        let schedule = open.schedule(&plans, &feeds.arrays)?;
         Ok(Plan(schedule.into_owned()))
     }
 

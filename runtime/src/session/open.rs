@@ -1,5 +1,6 @@
 //! What a session holds until it is closed, and the course of a run that uses variables.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::{Arc, PoisonError};
 
@@ -9,11 +10,13 @@ use smallvec::SmallVec;
 use super::cache::Cache;
 use super::callable::{Engine, Plans};
 use super::prune::{Pruned, Request};
-use super::state::{Change, State, Value};
-use crate::array::{AnyArray, AnyFeed, ArrayIn, ArrayOut, Results};
+use super::state::{Change, State, Turn};
+use super::value::Value;
+use crate::array::{AnyFeed, ArrayIn, ArrayOut, Results};
 use crate::error::{Error, Result};
 use crate::graph::{Entry, Graph};
-use crate::plan::{Context, Journal, Schedule};
+use crate::place::Workers;
+use crate::plan::{Context, Homes, Journal, Schedule, Shards, Spread, Stay};
 
 pub(super) type Snapshot = SmallVec<[Arc<Value>; 8]>;
 
@@ -26,7 +29,50 @@ pub(super) struct Open {
     pub(super) state: State,
 }
 
+/// How many runs a variable is expected to stay where a plan has moved it.
+const RUNS_PER_MOVE: f64 = 16.0;
+
+/// A variable's next value, and how it came about.
+type Next = (NodeId, Arc<Value>, Change);
+
 impl Open {
+    #[inline]
+    pub(super) fn schedule<'p>(
+        &self,
+        plans: &'p Plans,
+        feeds: &[ArrayIn<'_>],
+    ) -> Result<Cow<'p, Arc<Schedule>>> {
+        let homes = match self.engine.team.is_alone() {
+            true => Homes::default(),
+            false => self.homes(&plans.pruned),
+        };
+        plans.schedule(feeds, &[], &homes, &self.engine)
+    }
+
+    /// A small variable is taken to be at home wherever it is, so that a run's bits do not depend
+    /// on the runs before it.
+    fn homes(&self, pruned: &Pruned) -> Homes {
+        let (engine, values) = (&self.engine, self.state.values());
+        let now = |variable: &Arc<Entry>| {
+            let value = values
+                .get(&variable.id)
+                .filter(|_| engine.is_large(variable));
+            value.map_or_else(|| engine.home(variable), |value| value.spread.clone())
+        };
+        let stay = |variable: &Arc<Entry>| match variable.place.workers {
+            Workers::Any => Stay::Resting(now(variable), RUNS_PER_MOVE),
+            _ => Stay::Fixed(engine.home(variable)),
+        };
+        Homes {
+            read: pruned.variables.iter().map(stay).collect(),
+            assigned: (pruned
+                .assigns
+                .iter()
+                .map(|(variable, _)| engine.home(variable)))
+            .collect(),
+        }
+    }
+
     /// # Safety
     ///
     /// `schedule` must be the one that the plans of `pruned` gave for `feeds`.
@@ -46,59 +92,110 @@ impl Open {
             turn = Some(self.state.own_turn(context.threads)?);
             self.initialise_dependents(pruned, context)?;
         }
-        let (values, are_set) = self.snapshot(&pruned.variables, &pruned.probes, context)?;
+        // SAFETY: the caller's promise.
+        let (results, next) =
+            unsafe { self.compute(pruned, schedule, feeds, turn.as_ref(), context) }?;
+        if let Some(turn) = turn {
+            turn.commit(&mut next.into_iter());
+        }
+        Ok(results)
+    }
+
+    /// Gives the variables of a request their gifts, all at once.
+    pub(super) fn give(
+        &self,
+        plans: &Plans,
+        feeds: &[ArrayIn<'_>],
+        turn: &Turn<'_>,
+        context: &Context<'_>,
+    ) -> Result<()> {
+        let schedule = self.schedule(plans, feeds)?;
+        // SAFETY: the schedule was just made for these feeds.
+        let (_, next) =
+            unsafe { self.compute(&plans.pruned, &schedule, feeds, Some(turn), context) }?;
+        turn.commit(
+            &mut (next.into_iter()).map(|(variable, value, _)| (variable, value, Change::Given)),
+        );
+        Ok(())
+    }
+
+    /// The fetches and the next values of variables, for which there must be a `turn`.
+    ///
+    /// # Safety
+    ///
+    /// As for [`run`](Self::run).
+    unsafe fn compute(
+        &self,
+        pruned: &Pruned,
+        schedule: &Schedule,
+        feeds: &[ArrayIn<'_>],
+        turn: Option<&Turn<'_>>,
+        context: &Context<'_>,
+    ) -> Result<(Results, SmallVec<[Next; 8]>)> {
+        let (mut values, are_set) = self.snapshot(&pruned.variables, &pruned.probes, context)?;
+        let (team, others) = (&self.engine.team, schedule.others());
+        if !team.is_alone() {
+            self.settle(pruned, schedule, &mut values)?;
+        }
         let mut feeds: SmallVec<[ArrayIn<'_>; 8]> = feeds.iter().cloned().collect();
         feeds.extend(values.iter().map(|value| value.feed()));
         feeds.extend(are_set.into_iter().map(AnyFeed::erase));
 
-        let (mut assigned, mut journal) = (Snapshot::new(), Vec::new());
-        let assigns = || {
-            let mut patched = schedule.patched.iter().peekable();
-            (pruned.fetches.len()..)
-                .zip(&pruned.assigns)
-                .map(move |(result, (variable, _))| {
-                    let feed = patched.next_if(|(own, _)| *own == result);
-                    (variable, feed.map(|(_, feed)| feed - pruned.feeds.len()))
-                })
-        };
-        if let Some(turn) = &turn {
-            for (variable, present) in assigns() {
-                let (blank, rows) = turn.blank(variable, present.map(|read| &*values[read]))?;
-                assigned.push(blank);
-                journal.extend(present.map(|_| rows));
-            }
+        let (mut next, mut journal) = (SmallVec::<[Next; 8]>::new(), Vec::new());
+        let mut patched = schedule.patched.iter().peekable();
+        for (nth, (variable, _)) in pruned.assigns.iter().enumerate() {
+            let feed = patched.next_if(|(result, _)| *result == pruned.fetches.len() + nth);
+            let present = feed.map(|(_, feed)| &*values[feed - pruned.feeds.len()]);
+            let spread = others.map_or(&Spread::HOME, |others| &others.assigned[nth]);
+            let turn = turn.expect("a run that assigns has the turn");
+            let (blank, rows) = turn.blank(variable, (spread, team), present)?;
+            journal.extend(present.map(|_| rows));
+            let change = present.map_or(Change::Assigned, |_| Change::Patched(Vec::new()));
+            next.push((variable.id, blank, change));
         }
+        let shards = others.map(|_| {
+            let mut read = vec![None; feeds.len()];
+            let numbers = read[pruned.feeds.len()..].iter_mut().zip(&values);
+            numbers.for_each(|(number, value)| *number = value.number());
+            let assigned = next.iter().map(|(_, blank, _)| blank.number()).collect();
+            Shards { read, assigned }
+        });
         let journal = Journal::new(journal);
         let context = &Context {
             journal: Some(&journal),
+            shards: shards.as_ref(),
             ..*context
         };
-        let blanks = assigned.iter_mut().map(|blank| {
+        let blanks = next.iter_mut().map(|(_, blank, _)| {
             let blank = Arc::get_mut(blank).expect("nothing else can see a blank");
             blank.array.destination()
         });
         let mut blanks: SmallVec<[ArrayOut<'_>; 8]> = blanks.collect();
-        // SAFETY: the caller's promise. Values and blanks are in C order and of their variables'
-        // types, and come in the order that `Pruned` describes. Patched blanks are copies.
+        // SAFETY: the caller's promise. Values and blanks are in C order, are spread as the plan
+        // says, and come in the order that `Pruned` describes. Patched blanks are copies.
         let results = unsafe { execute(schedule, &feeds, &mut blanks, context) }?;
         drop(blanks);
-        if let Some(turn) = turn {
-            let mut journal = journal
-                .into_inner()
-                .unwrap_or_else(PoisonError::into_inner)
-                .into_iter();
-            turn.commit(
-                &mut assigns().zip(assigned).map(|((variable, present), value)| {
-                    let rows = present.and_then(|_| journal.next());
-                    (
-                        variable.id,
-                        value,
-                        rows.map_or(Change::Assigned, Change::Patched),
-                    )
-                }),
-            );
+        let mut journal =
+            (journal.into_inner().unwrap_or_else(PoisonError::into_inner)).into_iter();
+        for (_, _, change) in &mut next {
+            if let Change::Patched(rows) = change {
+                *rows = journal.next().expect("each has its rows");
+            }
         }
-        Ok(results)
+        Ok((results, next))
+    }
+
+    /// Moves each value to where the schedule wants it, and leaves it there for later runs.
+    fn settle(&self, pruned: &Pruned, schedule: &Schedule, values: &mut Snapshot) -> Result<()> {
+        for (nth, (variable, value)) in pruned.variables.iter().zip(values).enumerate() {
+            let wanted = schedule.variable_spread(nth);
+            if let Some(wanted) = wanted.filter(|wanted| !value.spread.provides(wanted)) {
+                let moved = value.moved(variable, wanted, &self.engine.team)?;
+                self.state.exchange(variable.id, value, &moved);
+                *value = moved;
+            }
+        }
+        Ok(())
     }
 
     /// The values of `variables` at one moment, initialised if need be, and whether each of
@@ -138,7 +235,7 @@ impl Open {
             };
             let initial = self.graph.handle(initial);
             let request = Request {
-                fetches: vec![initial.entry()],
+                gifts: vec![(&variable, initial.entry())],
                 is_initialiser: true,
                 ..Request::default()
             };
@@ -159,17 +256,8 @@ impl Open {
             ..*context
         };
         // A variable comes after all that its initialiser reads, so these runs initialise nothing.
-        for (variable, plans) in pending
-            .into_iter()
-            .filter_map(|(id, plans)| Some((id, plans?)))
-        {
-            let schedule = plans.schedule(&[], &[], &self.engine)?;
-            // SAFETY: the schedule was just made for these feeds.
-            let mut results = unsafe { self.run(&plans.pruned, &schedule, &[], &unobserved) }?;
-            let value = Value::new(AnyArray::take(&mut results));
-            turn.commit(&mut [(variable, value, Change::Given)].into_iter());
-        }
-        Ok(())
+        let mut pending = pending.into_values().flatten();
+        pending.try_for_each(|plans| self.give(&plans, &[], &turn, &unobserved))
     }
 
     /// Initialises the variables whose initialisers read one that this run assigns, so that their

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use eingraph_ir::sort_by_key;
 use eingraph_kernels::Stop;
 
-use super::metadata::{RunMetadata, StepMetadata};
+use super::metadata::{RunMetadata, StepMetadata, Traced};
 use crate::error::Error;
 use crate::plan::{Observer, Schedule, Summary};
 
@@ -154,7 +154,7 @@ impl Progress<'_> {
 }
 
 /// Follows one run on behalf of its options.
-pub(super) struct Watch<'a> {
+pub(crate) struct Watch<'a> {
     options: &'a RunOptions<'a>,
     schedule: &'a Schedule,
     start: Instant,
@@ -173,7 +173,7 @@ struct Seen {
 }
 
 impl<'a> Watch<'a> {
-    pub(super) fn new(options: &'a RunOptions<'a>, schedule: &'a Schedule, start: Instant) -> Self {
+    pub(crate) fn new(options: &'a RunOptions<'a>, schedule: &'a Schedule, start: Instant) -> Self {
         Self {
             options,
             schedule,
@@ -183,12 +183,12 @@ impl<'a> Watch<'a> {
         }
     }
 
-    pub(super) fn observer(&self) -> Option<&dyn Observer> {
+    pub(crate) fn observer(&self) -> Option<&dyn Observer> {
         (self.options.trace || self.options.progress.is_some()).then_some(self)
     }
 
     /// Ends a run that succeeded.
-    pub(super) fn finish(self) -> RunMetadata {
+    pub(crate) fn finish(self) -> RunMetadata {
         let mut seen = self
             .seen
             .into_inner()
@@ -196,7 +196,7 @@ impl<'a> Watch<'a> {
         sort_by_key(&mut seen.steps, StepMetadata::start);
         RunMetadata {
             duration: self.start.elapsed(),
-            peak_bytes: self.schedule.peak_bytes(),
+            loads: self.schedule.loads().collect(),
             steps: seen.steps,
         }
     }
@@ -224,6 +224,24 @@ impl Observer for Watch<'_> {
         }
     }
 
+    #[cfg(feature = "mpi")]
+    fn is_traced(&self) -> bool {
+        self.options.trace
+    }
+
+    #[cfg(feature = "mpi")]
+    fn heard(&self, worker: usize, start: Instant, steps: Vec<StepMetadata>) {
+        let shifted = steps.into_iter().map(|StepMetadata(step)| {
+            let start = step.start + (start - self.start);
+            StepMetadata(Traced {
+                worker,
+                start,
+                ..step
+            })
+        });
+        self.seen().steps.extend(shifted);
+    }
+
     fn ended(&self) {
         let is_reported = self.seen().reported == 1.0;
         if let Some(callback) = self.options.progress.as_ref().filter(|_| !is_reported) {
@@ -244,13 +262,15 @@ impl Observer for Watch<'_> {
             seen.helpers.push(us);
         }
         let helper = seen.helpers.iter().position(|&helper| helper == us);
-        seen.steps.push(StepMetadata {
+        seen.steps.push(StepMetadata(Traced {
+            worker: 0,
+            sent: step.sent,
             name: step.name().into(),
             work: step.work(),
             thread: helper.map_or(0, |helper| helper + 1),
             start: started - self.start,
             duration,
             bytes: step.bytes(),
-        });
+        }));
     }
 }

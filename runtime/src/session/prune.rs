@@ -20,6 +20,8 @@ pub(crate) struct Request<'a> {
     pub(crate) fetches: Vec<&'a Arc<Entry>>,
     /// Nodes to run for their effects.
     pub(crate) targets: Vec<&'a Arc<Entry>>,
+    /// Variables that are simply to be given the values of nodes, as by `set`.
+    pub(crate) gifts: Vec<(&'a Arc<Entry>, &'a Arc<Entry>)>,
     /// An initialiser takes no notice of control edges.
     pub(crate) is_initialiser: bool,
 }
@@ -37,6 +39,7 @@ pub(crate) struct Pruned {
     /// Positions in `nodes`.
     pub(crate) fetches: Vec<usize>,
     /// Each assigned variable in order, with the position of its last assign. These follow the fetches.
+    /// A request has either assigns or gifts, which must be in order too.
     pub(crate) assigns: Vec<(Arc<Entry>, usize)>,
 }
 
@@ -86,10 +89,9 @@ impl Pruned {
                 return Err(Error::RepeatedFeed { tensor });
             }
         }
-        let fetches = request
-            .fetches
-            .iter()
-            .map(|entry| Ok(walk.value(store.own(entry)?)));
+        let gifts = request.gifts.iter().map(|(_, value)| value);
+        let fetches =
+            (request.fetches.iter().chain(gifts)).map(|entry| Ok(walk.value(store.own(entry)?)));
         let targets = request
             .targets
             .iter()
@@ -129,6 +131,11 @@ impl Pruned {
         }
         pruned.check_feeds()?;
         pruned.take_out_state()?;
+        let given = pruned
+            .fetches
+            .drain(request.fetches.len()..)
+            .zip(&request.gifts);
+        (pruned.assigns).extend(given.map(|(value, &(variable, _))| (Arc::clone(variable), value)));
         Ok(pruned)
     }
 

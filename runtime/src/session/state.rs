@@ -5,79 +5,18 @@
 //! Whatever changes a variable first takes the *turn*, so no update is lost.
 
 use std::collections::HashMap;
-use std::slice;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock, RwLockReadGuard};
 
 use eingraph_ir::NodeId;
 use eingraph_kernels::{Row, Threads};
 
-use crate::array::{AnyArray, AnyFeed, ArrayIn};
+use super::value::Value;
 use crate::error::{Error, Result};
 use crate::graph::Entry;
 use crate::lock::{Guard, ReentrantLock};
-use crate::plan::Packs;
+use crate::plan::{Spread, Team};
 
 pub(super) type Values = HashMap<NodeId, Arc<Value>>;
-
-/// An array in C order, of its variable's element type and shape.
-#[derive(Debug)]
-pub(crate) struct Value {
-    pub(crate) array: AnyArray,
-    packs: Packs,
-}
-
-impl Value {
-    pub(super) fn new(array: AnyArray) -> Arc<Self> {
-        Arc::new(Self {
-            array,
-            packs: Packs::default(),
-        })
-    }
-
-    /// Takes `rows` from another value of the same variable, or else all of it.
-    fn copy(&mut self, other: &Self, rows: Option<&[Row]>) {
-        assert!(
-            self.array.dtype() == other.array.dtype() && self.array.shape() == other.array.shape()
-        );
-        let (len, size) = (
-            self.array.shape().iter().product(),
-            self.array.dtype().to_ir().size(),
-        );
-        let (from, to) = (
-            other.feed().origin(),
-            self.array.destination().memory().origin,
-        );
-        // SAFETY: both arrays are dense and have this many bytes, and `self` is borrowed mutably.
-        // Whole elements of one type are copied, so they stay valid.
-        let (from, to) = unsafe {
-            (
-                slice::from_raw_parts(from, len * size),
-                slice::from_raw_parts_mut(to, len * size),
-            )
-        };
-        for row in rows.unwrap_or(&[Row {
-            start: 0,
-            stride: 1,
-            len,
-        }]) {
-            let (runs, run) = if row.stride == 1 {
-                (1, row.len)
-            } else {
-                (row.len, 1)
-            };
-            for start in (0..runs).map(|n| (row.start + n as isize * row.stride) as usize) {
-                let bytes = start * size..(start + run) * size;
-                to[bytes.clone()].copy_from_slice(&from[bytes]);
-            }
-        }
-    }
-
-    pub(super) fn feed(&self) -> ArrayIn<'_> {
-        let mut feed = (&self.array).erase();
-        feed.packs = Some(&self.packs);
-        feed
-    }
-}
 
 /// The value that a variable had before, whose memory its next assign reuses.
 #[derive(Debug)]
@@ -123,6 +62,14 @@ impl State {
         }
     }
 
+    /// Puts a copy that is spread in another way in the place of `old`, unless that has changed.
+    pub(super) fn exchange(&self, variable: NodeId, old: &Arc<Value>, moved: &Arc<Value>) {
+        let mut values = self.values.write().unwrap_or_else(PoisonError::into_inner);
+        if let Some(value) = (values.get_mut(&variable)).filter(|value| Arc::ptr_eq(value, old)) {
+            *value = Arc::clone(moved);
+        }
+    }
+
     /// Waits for the turn, unless `threads` are stopped first. The thread may have it already.
     pub(super) fn turn(&self, threads: &Threads) -> Result<Turn<'_>> {
         let stopped = || threads.stopped();
@@ -149,19 +96,23 @@ impl Turn<'_> {
     pub(super) fn blank(
         &self,
         variable: &Entry,
+        (spread, team): (&Spread, &Team),
         present: Option<&Value>,
     ) -> Result<(Arc<Value>, Vec<Row>)> {
         let spare = self.spares().remove(&variable.id);
         let unshared = |mut spare: Spare| Arc::get_mut(&mut spare.value).is_some().then_some(spare);
-        let Spare { mut value, stale } = match spare.and_then(unshared) {
+        let Spare { mut value, stale } = match spare
+            .filter(|spare| spare.value.spread == *spread)
+            .and_then(unshared)
+        {
             Some(spare) => spare,
             None => Spare {
-                value: Value::new(AnyArray::zeros(variable.dtype(), &variable.fixed_shape())?),
+                value: Arc::new(Value::blank(variable, spread, team)?),
                 stale: None,
             },
         };
         let blank = Arc::get_mut(&mut value).expect("nothing else can see it");
-        blank.packs = Packs::default();
+        blank.rewrite();
         if let Some(present) = present {
             blank.copy(present, stale.as_deref());
         }

@@ -2,9 +2,13 @@
 
 use std::sync::Arc;
 
-use super::state::{Change, Value};
+use eingraph_ir::sort_by_key;
+
+#[cfg(feature = "safetensors")]
+use super::Value;
+use super::callable::Plans;
+use super::prune::Request;
 use super::{FedBy, Feeds, Fetch, Session};
-use crate::array::AnyArray;
 use crate::error::{Error, Result};
 use crate::graph::{Entry, Operations, References};
 
@@ -45,22 +49,50 @@ impl Session {
         )
     }
 
-    fn set_all(&self, variables: Vec<Arc<Entry>>, feeds: Feeds<'_>) -> Result<()> {
-        let tensors = variables.iter().map(|entry| self.graph.handle(entry.id));
-        let copies = self.run(tensors.collect::<Vec<_>>(), feeds)?;
-        self.store(variables.into_iter().zip(copies).collect())
+    fn set_all(&self, mut variables: Vec<Arc<Entry>>, feeds: Feeds<'_>) -> Result<()> {
+        if let Some(mistake) = feeds.mistake {
+            return Err(*mistake);
+        }
+        let (open, fed) = (self.open()?, variables.clone());
+        sort_by_key(&mut variables, |variable| variable.id);
+        let key = || {
+            [usize::MAX]
+                .into_iter()
+                .chain(fed.iter().map(|variable| variable.id.0))
+        };
+        let make = || {
+            let request = Request {
+                feeds: fed.iter().collect(),
+                gifts: variables.iter().zip(&variables).collect(),
+                ..Request::default()
+            };
+            Ok((key().collect(), Plans::new(&self.graph, &request)?))
+        };
+        let plans = (open.plans).get_or_make(|other| other.iter().copied().eq(key()), make)?;
+        let turn = open.state.own_turn(&open.engine.threads)?;
+        open.give(&plans, &feeds.arrays, &turn, &open.engine.context())
+    }
+
+    /// Zeros for a variable of this graph, if its home is not the master alone.
+    #[cfg(feature = "safetensors")]
+    pub(crate) fn blank_elsewhere(&self, variable: &Entry) -> Result<Option<Value>> {
+        let engine = &self.open()?.engine;
+        let home = Some(engine.home(variable)).filter(|home| *home != crate::plan::Spread::HOME);
+        (home.map(|home| Value::blank(variable, &home, &engine.team))).transpose()
     }
 
     /// Gives variables of this graph new values, all at once.
     ///
     /// # Panics
     ///
-    /// Unless each array is in C order and has its variable's element type and shape.
-    pub(crate) fn store(&self, values: Vec<(Arc<Entry>, AnyArray)>) -> Result<()> {
-        let checked = values.into_iter().map(|(variable, array)| {
+    /// Unless each value that is all here is in C order and has its variable's type.
+    #[cfg(feature = "safetensors")]
+    pub(crate) fn store(&self, values: Vec<(Arc<Entry>, Value)>) -> Result<()> {
+        let checked = values.into_iter().map(|(variable, value)| {
+            let array = &value.array;
             assert!(array.dtype().to_ir() == variable.dtype() && array.is_in_c_order());
-            assert_eq!(*array.shape(), *variable.fixed_shape());
-            (variable.id, Value::new(array), Change::Given)
+            assert!(!value.is_all_here() || *array.shape() == *variable.fixed_shape());
+            (variable.id, Arc::new(value), super::state::Change::Given)
         });
         let (checked, open): (Vec<_>, _) = (checked.collect(), self.open()?);
         open.state
@@ -69,17 +101,12 @@ impl Session {
         Ok(())
     }
 
-    /// Shows `look` the values that variables of this graph have at one moment, without a copy.
+    /// The values that variables of this graph have at one moment, without a copy.
     #[cfg(feature = "safetensors")]
-    pub(crate) fn with_values<R>(
-        &self,
-        variables: &[Arc<Entry>],
-        look: impl FnOnce(&[&AnyArray]) -> R,
-    ) -> Result<R> {
+    pub(crate) fn values(&self, variables: &[Arc<Entry>]) -> Result<Vec<Arc<Value>>> {
         let open = self.open()?;
         let (values, _) = open.snapshot(variables, &[], &open.engine.context())?;
-        let arrays: Vec<&AnyArray> = values.iter().map(|value| &value.array).collect();
-        Ok(look(&arrays))
+        Ok(values.into_vec())
     }
 
     /// The nodes that `variables` refers to, which must be variables of an open session.

@@ -107,6 +107,7 @@ impl Binder<'_> {
         }
         let steps = Unique(Arc::new(Iteration {
             count,
+            is_shared: false,
             body: scope.program,
         }));
         let steps = program.push(Kind::Iterate(steps), &operands, DType::Bool, &[]);

@@ -16,7 +16,7 @@ use smallvec::SmallVec;
 use super::index_map::{Affine, IndexMap};
 use super::network::Network;
 use super::run::Packs;
-use super::term::{Constant, Inputs, Kind, Program, Shape, TermId, size};
+use super::term::{Constant, Inputs, Kind, Program, Shape, Site, TermId, size};
 use crate::array::Layout;
 use crate::error::{Error, Result};
 use crate::session::{Pruned, Source};
@@ -25,11 +25,14 @@ pub(super) fn bind(
     pruned: &Pruned,
     dimensions: &Solution,
     feeds: &[Layout<'_>],
+    has_sites: bool,
 ) -> Result<Program> {
     let mut scope = Scope::default();
     (pruned.nodes.iter()).for_each(|node| scope.want(&node.entry.node.op));
     scope.program.terms.reserve(2 * pruned.nodes.len());
     let mut ids: Vec<TermId> = Vec::with_capacity(pruned.nodes.len());
+    // For each node, how many targets it waits for, and how many there are once it is done.
+    let mut counts: Vec<(usize, usize)> = Vec::new();
     for node in &pruned.nodes {
         let (entry, program) = (&node.entry, &mut scope.program);
         let binder = Binder {
@@ -38,6 +41,14 @@ pub(super) fn bind(
             dimensions,
         };
         program.name = Arc::clone(&entry.name);
+        if has_sites {
+            let inherited = node.inputs.iter().map(|&input| counts[input].0);
+            let waits = inherited.chain(node.control.iter().map(|&control| counts[control].1));
+            program.site = Site {
+                workers: entry.place.workers,
+                waits: waits.max().unwrap_or(0),
+            };
+        }
         let shape = match node.source {
             Source::Feed(feed) => feeds[feed].shape.into(),
             _ => binder.shape()?,
@@ -58,6 +69,7 @@ pub(super) fn bind(
             scope.program.targets.push(id);
         }
         ids.push(id);
+        counts.extend(has_sites.then_some((scope.program.site.waits, scope.program.targets.len())));
     }
     let assigns = pruned.assigns.iter().map(|(_, assign)| assign);
     let results = pruned.fetches.iter().chain(assigns);
@@ -118,7 +130,13 @@ impl Binder<'_> {
             .map(|extent| self.dimensions.apply(extent))
             .collect();
         check_shape(&shape).map_err(|error| {
-            Error::rule(error.note(format!("`{}` is {}", self.name, self.node.ty)))
+            let error = error.note(format!("`{}` is {}", self.name, self.node.ty));
+            Error::rule(match self.node.op {
+                Op::View { .. } => {
+                    error.help("a window or a slice is longer than the axis that it runs along")
+                }
+                _ => error,
+            })
         })?;
         shape
             .iter()
@@ -194,7 +212,10 @@ impl Binder<'_> {
             Op::Gather(positions) => return self.gather(program, positions, inputs, shape),
             Op::Uniform { stream, .. } => {
                 let all = program.push(
-                    Kind::Uniform { stream: *stream },
+                    Kind::Uniform {
+                        stream: *stream,
+                        first: 0,
+                    },
                     inputs,
                     dtype,
                     &[size(shape)],
@@ -219,6 +240,8 @@ impl Binder<'_> {
                     .collect();
                 return Ok(program.push(Kind::Concat { axis: *axis }, &pieces, dtype, shape));
             }
+            // It moves a value to its own place, which a cast that changes nothing has.
+            Op::Ensure(_) if program.is_elsewhere(inputs[0]) => Kind::Cast,
             Op::Ensure(_) | Op::StopGradient => return Ok(inputs[0]),
         };
         Ok(program.push(kind, inputs, dtype, shape))

@@ -47,6 +47,7 @@ impl Kernels<'_> {
             results: draft.results,
             patched: draft.patched,
             peak_bytes: draft.peak_bytes,
+            teamwork: None,
         }
     }
 
@@ -76,9 +77,11 @@ impl Kernels<'_> {
             Work::Indexed(indexing, transfer, indices) => {
                 Kernel::Indexed(Box::new(Indexed::new(&indexing, transfer)), indices)
             }
+            Work::Exchange(messages) => Kernel::Exchange(messages),
             Work::Uniform(uniform) => Kernel::Uniform(uniform),
             Work::Iterate(steps) => Kernel::Iterate(Box::new(Steps {
                 count: steps.count,
+                is_shared: steps.is_shared,
                 offsets: steps.offsets,
                 doubled: steps.doubled,
                 body: self.schedule(steps.body),
@@ -87,6 +90,7 @@ impl Kernels<'_> {
                 axes: repeat.axes,
                 windows: repeat.windows,
                 adds: repeat.adds,
+                pieces: repeat.pieces,
                 bodies: (repeat.bodies.into_iter().map(|body| self.schedule(body))).collect(),
             })),
         }

@@ -10,6 +10,7 @@ use super::placement::Placement;
 use super::route::{Routes, upstream};
 use super::{Boundary, Pairing, Work, layout, region};
 use crate::array::Strides;
+use crate::plan::exchange::Pattern;
 use crate::plan::index_map::IndexMap;
 use crate::plan::indexed::Indexed;
 use crate::plan::schedule::{Schedule, Slot, Step, Temporary};
@@ -35,6 +36,7 @@ pub(super) fn emit(
         results: (results.map(|&id| (program[id].dtype, program[id].shape.clone()))).collect(),
         patched: Vec::new(),
         peak_bytes: 0,
+        teamwork: None,
     };
     let mut emitter = Emitter {
         program,
@@ -76,7 +78,8 @@ pub(super) fn emit(
             Kind::CumSum { axis } => Some(emitter.scan(id, *axis)),
             Kind::Product { .. } => Some(emitter.product(id)),
             Kind::Gather(at) | Kind::Scatter(at) => Some(emitter.indexed(id, at)),
-            Kind::Uniform { stream } => Some(emitter.uniform(id, *stream)),
+            Kind::Uniform { stream, first } => Some(emitter.uniform(id, *stream, *first)),
+            Kind::Exchange(Unique(exchange)) => Some(emitter.exchange(id, exchange)),
             Kind::Loop(Unique(each)) => Some(emitter.repeat(id, each)),
             Kind::Iterate(Unique(steps)) => {
                 emitter.iterate(id, steps);
@@ -148,6 +151,21 @@ impl Emitter<'_> {
                 if self.program[source].is_computed() && self.placements[source].is_none() {
                     self.temporary(term.dtype, term.size());
                     self.placements[source] = Some(placement);
+                }
+            }
+            // The worker's own block is written straight among those that it receives.
+            Kind::Exchange(Unique(ref exchange)) => {
+                let is_free =
+                    |input: &TermId| self.program[*input].is_computed() && self.is_free(*input);
+                if let (Some(&input), Some((from, to))) =
+                    (term.inputs.first().filter(|x| is_free(x)), &exchange.own)
+                    && exchange.pattern == Pattern::Direct
+                    && from.shape() == self.program[input].shape
+                {
+                    let whole = self.output(id, None);
+                    let mut own = whole.view(&to.map(), to.0.len());
+                    own.strides.drain(..to.0.len() - from.0.len());
+                    (self.placements[id], self.placements[input]) = (Some(whole), Some(own));
                 }
             }
             Kind::Product { .. } => term
@@ -297,13 +315,14 @@ impl Emitter<'_> {
         output
     }
 
-    fn uniform(&mut self, id: TermId, stream: u64) -> Placement {
+    fn uniform(&mut self, id: TermId, stream: u64, first: usize) -> Placement {
         let (term, output) = (&self.program[id], self.output(id, None));
         let seed = self.input(term, 0);
         let work = Work::Uniform(Uniform {
             dtype: term.dtype,
             len: term.size(),
             stream,
+            first,
             seed: seed.offset,
             offset: output.offset,
             stride: output.strides[0],

@@ -66,6 +66,7 @@ pub(super) fn fuse(program: &Program, stored: &mut [bool], may_join: bool) -> Ve
             | Kind::Uniform { .. }
             | Kind::Loop(_)
             | Kind::Iterate(_)
+            | Kind::Exchange(_)
             | Kind::Final => {
                 stored[id] = true;
                 term.inputs.iter().for_each(|&input| stored[input] = true);

@@ -6,6 +6,7 @@
 mod arena;
 mod build;
 mod emit;
+mod exchange;
 mod fuse;
 mod in_place;
 mod lanes;
@@ -20,13 +21,15 @@ use eingraph_ir::{DType, Reducer};
 use eingraph_kernels::{Access, ContractAxis, Indexing, Region, Transfer, Uniform};
 
 use super::Options;
+use super::exchange::Messages;
 use super::indexed::Index;
 use super::schedule::{Faults, Repeat, Schedule, Steps};
 use super::term::{Kind, Program, Shape, size};
 use crate::array::Strides;
 
 /// The memory that a program is given.
-#[derive(Default)]
+#[derive(Clone, Debug, Default)]
+#[cfg_attr(feature = "mpi", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct Boundary {
     /// The strides of each feed, and whether its values stay the same from run to run.
     pub(super) feeds: Vec<(Strides, bool)>,
@@ -56,6 +59,7 @@ pub(super) enum Work {
     Uniform(Uniform),
     Loop(Box<Repeat<Self>>),
     Iterate(Box<Steps<Self>>),
+    Exchange(Box<Messages>),
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]

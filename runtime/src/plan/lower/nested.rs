@@ -13,7 +13,15 @@ use crate::plan::schedule::{Repeat, Slot, Step, Steps, Window};
 use crate::plan::term::TermId;
 
 impl Emitter<'_> {
-    pub(super) fn iterate(&mut self, id: TermId, Iteration { count, body }: &Iteration) {
+    pub(super) fn iterate(
+        &mut self,
+        id: TermId,
+        Iteration {
+            count,
+            is_shared,
+            body,
+        }: &Iteration,
+    ) {
         let (term, carried) = (&self.program[id], body.results.len());
         let inputs = (0..term.inputs.len()).map(|position| self.input(term, position));
         let inputs: Vec<&Placement> = inputs.collect();
@@ -44,6 +52,7 @@ impl Emitter<'_> {
         let summary = Summary::iterated(&self.program[term.inputs[0]], *count, &body);
         let steps = Steps {
             count: *count,
+            is_shared: *is_shared,
             offsets,
             doubled,
             body,
@@ -97,6 +106,7 @@ impl Emitter<'_> {
                 .map(window))
             .collect(),
             adds,
+            pieces: each.pieces(),
             bodies: bodies.collect(),
         };
         let mut slots: SmallVec<[Slot; 4]> = inputs.iter().map(|input| input.slot).collect();

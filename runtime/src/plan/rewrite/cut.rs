@@ -121,6 +121,7 @@ impl Nest<'_> {
             axes,
             inputs,
             result,
+            share: None,
             bodies,
         };
         (Kind::Loop(Unique(Arc::new(each))), ids)

@@ -52,13 +52,9 @@ pub(super) fn fold(program: &mut Program, options: &Options) -> Result<()> {
         memory_limit: Some(usize::MAX),
         ..*options
     };
-    let context = Context {
-        threads: &Threads::new(1),
-        workspaces: &Workspaces::default(),
-        budget: &Budget::new(Some(0)),
-        observer: None,
-        journal: None,
-    };
+    let (threads, workspaces, budget) =
+        (Threads::new(1), Workspaces::default(), Budget::new(Some(0)));
+    let context = Context::new(&threads, &workspaces, &budget);
     // SAFETY: the schedule was made for no feeds and no destinations.
     let mut results = unsafe { schedule.build(&once).run(&[], &mut [], &context) }?;
     for id in folded {

@@ -163,7 +163,9 @@ impl Gatherer<'_> {
                 .is_some();
         }
         // A product of constants is left for folding.
-        if !is_ours || term.inputs.len() > room || self.varies[id] != self.varies[self.root] {
+        let is_alike = self.varies[id] == self.varies[self.root]
+            && term.site.workers == self.program[self.root].site.workers;
+        if !is_ours || term.inputs.len() > room || !is_alike {
             return false;
         }
         match &term.kind {

@@ -37,10 +37,25 @@ pub(super) fn order(mut program: Program, options: &Options) -> Program {
     program
 }
 
+/// Takes an [ordered](order) program to one without networks, for `workers` to share.
+pub(super) fn products(
+    program: &Program,
+    cap: Option<usize>,
+    workers: usize,
+    options: &Options,
+) -> Result<Program> {
+    let mut program = pairwise::lower(program, cap, workers, options.effort)?;
+    program.map_bodies(&|body| products(body, cap, workers, options))?;
+    if options.optimize {
+        share::share(&mut program);
+    }
+    Ok(program)
+}
+
 /// Takes an [ordered](order) program to one that kernels can run. With a `cap`, it tries to keep
 /// each intermediate under that many bytes.
 pub(super) fn refine(program: &Program, cap: Option<usize>, options: &Options) -> Result<Program> {
-    let mut program = pairwise::lower(program, cap, options.effort)?;
+    let mut program = pairwise::lower(program, cap, 1, options.effort)?;
     program.map_bodies(&|body| refine(body, cap, options))?;
     if options.optimize {
         share::share(&mut program);

@@ -10,24 +10,38 @@ use eingraph_ir::{DType, Function, Reducer};
 use super::slice::{self, Slicing};
 use crate::error::Result;
 use crate::order::Effort;
+use crate::place::Workers;
 use crate::plan::index_map::Affine;
 use crate::plan::loops::{self, Cut, Loop};
 use crate::plan::network::{Labels, Network};
 use crate::plan::term::{Kind, Program, Shape, TermId, Unique};
 
-/// Slices each contraction that has an intermediate of more than `cap` bytes.
-pub(super) fn lower(program: &Program, cap: Option<usize>, effort: Effort) -> Result<Program> {
+/// Slices each contraction that has an intermediate of more than `cap` bytes, or that `workers`
+/// could then share.
+pub(super) fn lower(
+    program: &Program,
+    cap: Option<usize>,
+    workers: usize,
+    effort: Effort,
+) -> Result<Program> {
     program.try_rewrite(|new, id, inputs| {
         let term = &program[id];
         let Kind::Network(network) = &term.kind else {
             return Ok(new.keep(term, inputs));
         };
-        match cap.and_then(|cap| slice::choose(network, cap / term.dtype.size(), effort)) {
+        let (first, cap) = (new.terms.len(), cap.map(|cap| cap / term.dtype.size()));
+        let result = match slice::choose(network, cap, workers, effort) {
             Some(slicing) => {
                 Lowering::new(new, term.dtype, &slicing.network, inputs).sliced(&slicing)
             }
             None => Lowering::new(new, term.dtype, network, inputs).whole(),
+        }?;
+        // The axis to split is one of the result's.
+        if let Workers::Split(_) = term.site.workers {
+            let others = (first..new.terms.len()).filter(|&id| id != result);
+            others.for_each(|id| new.terms[id].site.workers = Workers::Any);
         }
+        Ok(result)
     })
 }
 
@@ -146,6 +160,7 @@ impl<'a> Lowering<'a> {
             axes,
             inputs: inputs.iter().map(|factor| cut(&factor.labels)).collect(),
             result,
+            share: None,
             bodies,
         })));
         let inputs: Vec<TermId> = inputs.iter().map(|factor| factor.id).collect();

@@ -26,7 +26,7 @@ pub(super) fn share(program: &mut Program) {
             // A copy is there to have memory of its own.
             Kind::Copy | Kind::Loop(_) => kept,
             _ => *known
-                .entry((kind, operands, term.dtype, &term.shape))
+                .entry((kind, operands, term.dtype, &term.shape, term.site))
                 .or_insert(kept),
         };
         is_kept[id] = ids[id] == kept;

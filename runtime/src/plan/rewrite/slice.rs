@@ -1,4 +1,5 @@
-//! Chooses indices of a contraction to take piece by piece, so that its intermediates fit a cap.
+//! Chooses indices of a contraction to take piece by piece, so that its intermediates fit a cap
+//! and its pieces go round the workers.
 //!
 //! The best order for the whole is seldom the best for a slice, so unless it is pinned the order is
 //! refined after each cut. The pieces of a summed index are added one after another. Both change
@@ -22,6 +23,12 @@ const MAX_PIECES: f64 = 1e15;
 const RETRIES: usize = 8;
 const FAIR_OVERHEAD: f64 = 1.25;
 
+/// The multiply-adds below which no slices are made for the workers' sake: about a millisecond.
+const MIN_SHARED: f64 = 2e7;
+
+/// How many cuts in a row may fail to save a twentieth of the workers' time.
+const MAX_IDLE_CUTS: usize = 3;
+
 pub(super) struct Slicing {
     /// The contraction, perhaps in another order.
     pub(super) network: Network,
@@ -31,12 +38,25 @@ pub(super) struct Slicing {
     pub(super) varies: Vec<bool>,
 }
 
-/// `None` if the intermediates have at most `cap` elements already, or cannot be brought there.
-pub(super) fn choose(network: &Network, cap: usize, effort: Effort) -> Option<Slicing> {
+/// `None` if the intermediates have at most `cap` elements already and the workers would gain
+/// nothing, or if they cannot be brought there.
+pub(super) fn choose(
+    network: &Network,
+    cap: Option<usize>,
+    workers: usize,
+    effort: Effort,
+) -> Option<Slicing> {
+    if cap.is_none() && workers == 1 {
+        return None;
+    }
     let axes = network.extents.iter().copied().map(LoopAxis::whole);
     let mut best = Slicer::new(network.clone(), axes.collect());
-    let (cap, whole) = (cap.max(1) as f64, best.cost());
-    if best.peak() <= cap {
+    let (cap, whole) = (
+        cap.map_or(f64::INFINITY, |cap| cap.max(1) as f64),
+        best.cost(),
+    );
+    let is_shared = workers > 1 && whole > MIN_SHARED;
+    if best.peak() <= cap && !is_shared {
         return None;
     }
     let mut refiner = Refiner { effort, rounds: 0 };
@@ -55,7 +75,11 @@ pub(super) fn choose(network: &Network, cap: usize, effort: Effort) -> Option<Sl
             best = other;
         }
     }
-    (best.cost() <= MAX_OVERHEAD * whole).then(|| Slicing {
+    let is_bearable = best.cost() <= MAX_OVERHEAD * whole;
+    if is_bearable && is_shared {
+        best.share_out(workers as f64, cap, &mut refiner);
+    }
+    is_bearable.then(|| Slicing {
         axes: (best.sliced().map(|label| (label, best.axes[label]))).collect(),
         varies: best.varies(),
         network: best.network,
@@ -97,18 +121,7 @@ impl Slicer {
             if self.pieces() > MAX_PIECES {
                 return None;
             }
-            if !self.network.is_pinned {
-                let network = self
-                    .network
-                    .refined(&self.chunks(), refiner.effort, refiner.rounds);
-                let other = Self::new(network, self.axes.clone());
-                refiner.rounds += 1;
-                // Each further cut may double the cost, so a larger peak counts against an order.
-                let merit = |slicer: &Self| slicer.cost() * slicer.peak().max(cap).sqrt();
-                if merit(&other) < merit(self) {
-                    *self = other;
-                }
-            }
+            self.reorder(cap, refiner);
         }
         for label in self.sliced().collect::<Vec<_>>() {
             let whole = LoopAxis::whole(self.network.extents[label]);
@@ -118,6 +131,43 @@ impl Slicer {
             }
         }
         Some(())
+    }
+
+    /// Cuts further, for as long as that lets the workers finish sooner.
+    fn share_out(&mut self, workers: f64, cap: f64, refiner: &mut Refiner) {
+        let time = |slicer: &Self| slicer.time((slicer.pieces() / workers).ceil());
+        let (mut finer, mut idle) = (self.clone(), 0);
+        let is_even = |slicer: &Self| {
+            slicer.pieces() > 1.0 && time(slicer) < 1.05 * slicer.time(slicer.pieces() / workers)
+        };
+        while idle < MAX_IDLE_CUTS && !is_even(self) {
+            if finer.cut(finer.peak() / 2.0).is_none() {
+                return;
+            }
+            let mut other = finer.clone();
+            other.reorder(cap.min(finer.peak()), refiner);
+            finer = if other.peak() <= cap { other } else { finer };
+            idle += 1;
+            if time(&finer) < 0.95 * time(self) {
+                (*self, idle) = (finer.clone(), 0);
+            }
+        }
+    }
+
+    /// Takes an order that suits the slices better, if one is found.
+    fn reorder(&mut self, cap: f64, refiner: &mut Refiner) {
+        if !self.network.is_pinned {
+            let network = self
+                .network
+                .refined(&self.chunks(), refiner.effort, refiner.rounds);
+            let other = Self::new(network, self.axes.clone());
+            refiner.rounds += 1;
+            // Each further cut may double the cost, so a larger peak counts against an order.
+            let merit = |slicer: &Self| slicer.cost() * slicer.peak().max(cap).sqrt();
+            if merit(&other) < merit(self) {
+                *self = other;
+            }
+        }
     }
 
     /// Halves the pieces along the cheapest label of the largest intermediate.
@@ -182,9 +232,13 @@ impl Slicer {
         varies
     }
 
-    /// The steps that depend on no sliced label run once, and the others for each piece.
     fn cost(&self) -> f64 {
-        let (chunks, pieces, varies) = (self.chunks(), self.pieces(), self.varies());
+        self.time(self.pieces())
+    }
+
+    /// The steps that depend on no sliced label run once, and the others for each of `pieces`.
+    fn time(&self, pieces: f64) -> f64 {
+        let (chunks, varies) = (self.chunks(), self.varies());
         let steps = self
             .points
             .iter()

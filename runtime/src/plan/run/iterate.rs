@@ -11,11 +11,15 @@ use crate::plan::schedule::{Step, Steps};
 /// The most reports of progress in a loop, which is plenty for a bar.
 const MAX_REPORTS: usize = 1024;
 
+/// After a failure, workers that share a loop go through at most this many more steps.
+const STEPS_PER_AGREEMENT: usize = 256;
+
 impl Frame<'_> {
     #[inline(never)]
     pub(super) fn iterate(&self, step: &Step, steps: &Steps, context: &Context<'_>) -> Result<()> {
         let Steps {
             count,
+            is_shared,
             offsets,
             doubled,
             body,
@@ -53,7 +57,15 @@ impl Frame<'_> {
                 results: &results,
                 workspace,
             };
-            frame.run(&inner)?;
+            match context.link.filter(|_| *is_shared) {
+                None => frame.run(&inner)?,
+                Some(link) => {
+                    frame.run_in_concert(link, &inner)?;
+                    if (number + 1) % STEPS_PER_AGREEMENT == 0 {
+                        link.agree()?;
+                    }
+                }
+            }
             for &value in doubled {
                 std::mem::swap(&mut feeds[value + 1].memory, &mut results[value]);
             }

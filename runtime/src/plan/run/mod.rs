@@ -1,5 +1,6 @@
 //! Runs a schedule: finds memory for it, and calls its kernels in order.
 
+mod concert;
 mod iterate;
 mod packs;
 mod repeat;
@@ -16,8 +17,10 @@ use repeat::FirstError;
 use smallvec::SmallVec;
 
 use super::Summary;
+use super::exchange::Link;
 use super::indexed::Index;
 use super::schedule::{Faults, Kernel, Schedule, Slot, Step, Temporary};
+use super::team::{Shards, Teamwork, imaginary};
 use crate::array::{ArrayIn, ArrayOut, Memory, Results};
 use crate::error::{Error, Result};
 
@@ -40,7 +43,7 @@ impl Workspaces {
         let pooled = pool().pop().filter(|buffer| buffer.bytes() >= bytes);
         let buffer = pooled
             .or_else(|| Buffer::new(bytes))
-            .ok_or(Error::OutOfMemory { bytes, limit: None })?;
+            .ok_or(Error::out_of_memory(bytes, None))?;
         let outcome = work(buffer.as_ptr());
         pool().push(buffer);
         outcome
@@ -56,6 +59,33 @@ pub(crate) struct Context<'a> {
     pub(crate) observer: Option<&'a dyn Observer>,
     /// A schedule that has [patched](Schedule::patched) results needs one.
     pub(crate) journal: Option<&'a Journal>,
+    /// A plan that other workers share needs these, if it has variables.
+    #[cfg_attr(
+        not(feature = "mpi"),
+        allow(dead_code, reason = "only the master reads it")
+    )]
+    pub(crate) shards: Option<&'a Shards>,
+    /// A worker has one while it runs its piece of such a plan.
+    pub(crate) link: Option<&'a dyn Link>,
+}
+
+impl<'a> Context<'a> {
+    #[inline]
+    pub(crate) fn new(
+        threads: &'a Threads,
+        workspaces: &'a Workspaces,
+        budget: &'a Arc<Budget>,
+    ) -> Self {
+        Self {
+            threads,
+            workspaces,
+            budget,
+            observer: None,
+            journal: None,
+            shards: None,
+            link: None,
+        }
+    }
 }
 
 /// For each patched result in turn, the rows that a run has written.
@@ -67,6 +97,12 @@ pub(crate) trait Observer: Sync {
     fn advanced(&self, step: &Summary, share: f64);
 
     fn finished(&self, step: &Summary, started: Instant);
+
+    /// Whether steps are recorded, and if so those of another worker, timed from `start`.
+    #[cfg(feature = "mpi")]
+    fn is_traced(&self) -> bool;
+    #[cfg(feature = "mpi")]
+    fn heard(&self, worker: usize, start: Instant, steps: Vec<crate::StepMetadata>);
 
     /// Every step is done, and nothing is committed yet. The session calls this.
     fn ended(&self);
@@ -88,7 +124,13 @@ impl Schedule {
     ) -> Result<Results> {
         let mut results = Results::default();
         // SAFETY: the caller's promise, and an error drops the results.
-        unsafe { self.fill(feeds, &mut results, destinations, context) }?;
+        let mut fill = |context: &Context<'_>| unsafe {
+            self.fill(feeds, &mut results, destinations, context)
+        };
+        match &self.teamwork {
+            None => fill(context),
+            Some(teamwork) => teamwork.lead(context, &mut fill),
+        }?;
         Ok(results)
     }
 
@@ -117,8 +159,28 @@ impl Schedule {
                 results: &memory,
                 workspace,
             };
-            frame.run(context)
+            match context.link {
+                None => frame.run(context),
+                // No worker starts unless all have their memory.
+                Some(link) => (link.agree()).and_then(|()| frame.run_in_concert(link, context)),
+            }
         })
+    }
+}
+
+impl Teamwork {
+    /// Has the other workers run their pieces, if they have any, while `own` runs the master's.
+    #[inline(never)]
+    fn lead(
+        &self,
+        context: &Context<'_>,
+        own: &mut dyn FnMut(&Context<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let Some(others) = &self.others else {
+            return own(context).map_err(|error| self.team.blame_master(error));
+        };
+        let lease = others.lease.as_ref().ok_or_else(imaginary)?;
+        lease.remote.run(lease.number, context, own)
     }
 }
 
@@ -158,9 +220,15 @@ impl Operand<'_> {
 impl Frame<'_> {
     #[inline]
     fn run(&self, context: &Context<'_>) -> Result<()> {
+        self.run_range(0..self.schedule.steps.len(), context)
+    }
+
+    /// The range must not end in the middle of a stage.
+    #[inline]
+    fn run_range(&self, steps: Range<usize>, context: &Context<'_>) -> Result<()> {
         check(context.threads)?;
-        let (Schedule { steps, stages, .. }, mut next) = (self.schedule, 0);
-        for lanes in stages {
+        let (stages, mut next) = (self.schedule.stages.iter(), steps.start);
+        for lanes in stages.filter(|lanes| steps.contains(&lanes[0].start)) {
             self.steps(next..lanes[0].start, context)?;
             // With threads to spare, the kernels in each lane may still share their work out.
             let alone = context.threads.alone();
@@ -175,22 +243,27 @@ impl Frame<'_> {
             check(context.threads)?;
             next = lanes[lanes.len() - 1].end;
         }
-        self.steps(next..steps.len(), context)
+        self.steps(next..steps.end, context)
     }
 
     #[inline]
     fn steps(&self, steps: Range<usize>, context: &Context<'_>) -> Result<()> {
         for step in &self.schedule.steps[steps] {
-            let watched = context.observer.map(|observer| (observer, Instant::now()));
-            self.step(step, context)?;
+            self.observed_step(step, context)?;
             // A kernel that was stopped has left its output unfinished.
             check(context.threads)?;
-            if let Some((observer, started)) = watched {
-                observer.finished(&step.summary, started);
-                if !matches!(step.kernel, Kernel::Loop(_) | Kernel::Iterate(_)) {
-                    observer.advanced(&step.summary, 1.0);
-                }
-                check(context.threads)?;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn observed_step(&self, step: &Step, context: &Context<'_>) -> Result<()> {
+        let watched = context.observer.map(|observer| (observer, Instant::now()));
+        self.step(step, context)?;
+        if let Some((observer, started)) = watched.filter(|_| !context.threads.stopped()) {
+            observer.finished(&step.summary, started);
+            if !matches!(step.kernel, Kernel::Loop(_) | Kernel::Iterate(_)) {
+                observer.advanced(&step.summary, 1.0);
             }
         }
         Ok(())
@@ -241,6 +314,7 @@ impl Frame<'_> {
             Kernel::Uniform(kernel) => kernel.run(input(0), output(), threads),
             Kernel::Loop(repeat) => self.repeat(step, repeat, context)?,
             Kernel::Iterate(steps) => self.iterate(step, steps, context)?,
+            Kernel::Exchange(messages) => self.exchange(step, messages, context)?,
         }
         Ok(())
     }
@@ -331,11 +405,5 @@ fn check(threads: &Threads) -> Result<()> {
 fn arithmetic(fault: Fault, faults: &Faults) -> Error {
     let found = faults.iter().find(|(value, ..)| *value == fault.value);
     let (_, function, tensor) = found.expect("only integer division and powers fault");
-    Error::Arithmetic {
-        tensor: tensor.to_string(),
-        fault: match function {
-            Function::Pow => "a negative power of an integer",
-            _ => "integer division by zero",
-        },
-    }
+    Error::arithmetic(tensor.to_string(), *function == Function::Pow)
 }

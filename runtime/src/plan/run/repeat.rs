@@ -39,7 +39,7 @@ impl FirstError {
 
 impl Frame<'_> {
     pub(super) fn repeat(&self, step: &Step, repeat: &Repeat, context: &Context<'_>) -> Result<()> {
-        let pieces: usize = repeat.axes.iter().map(|axis| axis.pieces()).product();
+        let pieces = repeat.pieces.len();
         let workspace = self.operand(step.inputs[step.inputs.len() - 1]).memory;
         let bytes = workspace.reach.end as usize;
         let piece = |piece: usize, workspace: *mut u8, threads: &Threads| {
@@ -48,7 +48,7 @@ impl Frame<'_> {
                 observer: None,
                 ..*context
             };
-            self.piece(step, repeat, piece, workspace, &inner)?;
+            self.piece(step, repeat, repeat.pieces.start + piece, workspace, &inner)?;
             if let Some(observer) = context.observer {
                 observer.advanced(&step.summary, 1.0 / pieces as f64);
             }

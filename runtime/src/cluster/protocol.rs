@@ -1,0 +1,137 @@
+//! What the master and the workers say to each other. All ranks run one release, so it may change.
+
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::world::World;
+use crate::error::{Error, NEGATIVE_POWER, Result};
+use crate::order::Effort;
+use crate::plan::{Piece, Relocation, Report, Shards};
+use crate::session::Traced;
+
+/// A command, after the numbers of the plans and values that are no longer wanted.
+pub(super) type Order = (Vec<u64>, Command);
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum Command {
+    Plan(u64, Box<Piece>, Settings),
+    Run {
+        plan: u64,
+        shards: Shards,
+        is_traced: bool,
+    },
+    Relocate(Relocation),
+    /// Gives up the run, if it has not ended.
+    Stop,
+    Exit,
+}
+
+/// What a worker needs of the session's `Config`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Settings {
+    pub(super) level: String,
+    pub(super) effort: Effort,
+    pub(super) optimize: bool,
+    pub(super) memory_limit: Option<usize>,
+    pub(super) packing_limit: Option<usize>,
+    pub(super) threads: Option<usize>,
+}
+
+/// Each command but the last two has one reply, which an alarm may come before.
+#[derive(Serialize, Deserialize)]
+pub(super) enum Reply {
+    Alarm,
+    Failed(Failure),
+    Planned(Report),
+    /// The steps if they were traced, and how long after their start the workers set out together.
+    Done(Vec<Traced>, Duration),
+}
+
+/// The errors that a worker can meet.
+#[derive(Serialize, Deserialize)]
+pub(super) enum Failure {
+    Stopped,
+    Arithmetic(String, bool),
+    OutOfBounds([String; 2], [i64; 2], [usize; 2]),
+    OutOfMemory(usize, Option<usize>),
+    Other(String),
+}
+
+impl Failure {
+    pub(super) fn new(error: Error) -> Self {
+        match error {
+            Error::Cancelled => Self::Stopped,
+            Error::Arithmetic { tensor, fault, .. } => {
+                Self::Arithmetic(tensor, fault == NEGATIVE_POWER)
+            }
+            Error::OutOfBounds {
+                index,
+                value,
+                position,
+                tensor,
+                axis,
+                extent,
+                ..
+            } => Self::OutOfBounds([index, tensor], [value, position], [axis, extent]),
+            Error::OutOfMemory { bytes, limit, .. } => Self::OutOfMemory(bytes, limit),
+            other => Self::Other(other.to_string()),
+        }
+    }
+
+    pub(super) fn error(self, rank: usize) -> Error {
+        let error = match self {
+            Self::Stopped => Error::Cancelled,
+            Self::Arithmetic(tensor, is_power) => Error::arithmetic(tensor, is_power),
+            Self::OutOfBounds([index, tensor], [value, position], [axis, extent]) => {
+                Error::OutOfBounds {
+                    index,
+                    value,
+                    position,
+                    tensor,
+                    axis,
+                    extent,
+                    worker: None,
+                }
+            }
+            Self::OutOfMemory(bytes, limit) => Error::out_of_memory(bytes, limit),
+            Self::Other(message) => Error::invalid(format!("on rank {rank}: {message}")),
+        };
+        error.on_worker(rank)
+    }
+}
+
+/// The replies of the workers from rank 1 on, unless the master or one of them has failed. The error
+/// is the cause at the lowest rank, and not that another was stopped.
+pub(super) fn verdict(own: Result<()>, replies: Vec<Reply>) -> Result<Vec<Reply>> {
+    let (mut errors, mut good) = (
+        Vec::from_iter(own.err().map(|error| error.on_worker(0))),
+        Vec::new(),
+    );
+    for (rank, reply) in (1..).zip(replies) {
+        match reply {
+            Reply::Failed(failure) => errors.push(failure.error(rank)),
+            reply => good.push(reply),
+        }
+    }
+    let cause = errors.iter().find(|error| **error != Error::Cancelled);
+    cause.or(errors.first()).cloned().map_or(Ok(good), Err)
+}
+
+impl World {
+    pub(super) fn tell(&self, peer: usize, message: &impl Serialize) {
+        self.post(
+            peer,
+            &postcard::to_allocvec(message).expect("every message has a known length"),
+        );
+    }
+
+    pub(super) fn hear<M: DeserializeOwned>(&self) -> Option<(usize, M)> {
+        let (peer, bytes) = self.collect()?;
+        Some((
+            peer,
+            postcard::from_bytes(&bytes).expect("all ranks run the same release"),
+        ))
+    }
+}

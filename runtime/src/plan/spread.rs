@@ -1,0 +1,180 @@
+//! How a tensor, or the work of computing one, is shared among the workers.
+//!
+//! The workers form a mesh with a side for each prime factor of their number. A spread cuts one
+//! axis along each side, or repeats the same block along it.
+
+use std::ops::Range;
+
+use smallvec::{SmallVec, smallvec};
+
+use super::block::Block;
+use crate::place::Workers;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "mpi", derive(serde::Serialize, serde::Deserialize))]
+pub(crate) enum Spread {
+    /// Whole, on one worker.
+    On(usize),
+    /// The axis that each side of the mesh cuts.
+    Across(Cuts),
+}
+
+pub(super) type Cuts = SmallVec<[Option<u16>; 10]>;
+
+/// An axis that is cut only at multiples of `grain`.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Span {
+    pub(super) extent: usize,
+    pub(super) grain: usize,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Mesh {
+    pub(crate) workers: usize,
+    /// The length of each side, with the step in rank along it. Neighbours differ along the last.
+    sides: Vec<(usize, usize)>,
+}
+
+impl Spread {
+    /// With the client.
+    pub(crate) const HOME: Self = Self::On(0);
+
+    pub(super) fn cuts(&self) -> &[Option<u16>] {
+        match self {
+            Self::On(_) => &[],
+            Self::Across(cuts) => cuts,
+        }
+    }
+
+    pub(super) fn is_cut(&self) -> bool {
+        self.cuts().iter().any(Option::is_some)
+    }
+
+    /// Whether a value that is spread in this way has every block of `wanted` in its place.
+    pub(crate) fn provides(&self, wanted: &Self) -> bool {
+        self == wanted || matches!((self, wanted), (Self::Across(_), Self::On(_)) if !self.is_cut())
+    }
+}
+
+impl Span {
+    pub(super) fn new(extent: usize) -> Self {
+        Self { extent, grain: 1 }
+    }
+
+    pub(crate) fn all(shape: &[usize]) -> Vec<Self> {
+        shape.iter().copied().map(Self::new).collect()
+    }
+
+    /// Makes it an axis that cannot be cut.
+    pub(super) fn fuse(&mut self) {
+        self.grain = self.extent;
+    }
+
+    /// The most parts that it can have.
+    pub(super) fn grains(self) -> usize {
+        self.extent.div_ceil(self.grain.max(1))
+    }
+
+    /// No part is longer than the first.
+    fn part(self, part: usize, parts: usize) -> Range<usize> {
+        let grains = self.grains();
+        let start = |part: usize| grains / parts * part + part.min(grains % parts);
+        start(part) * self.grain..self.extent.min(start(part + 1).saturating_mul(self.grain))
+    }
+}
+
+impl Mesh {
+    pub(crate) fn new(workers: usize) -> Self {
+        let (mut sides, mut step) = (Vec::new(), 1);
+        while step < workers {
+            let rest = workers / step;
+            let side = (2..rest).find(|&n| rest.is_multiple_of(n)).unwrap_or(rest);
+            sides.insert(0, (side, step));
+            step *= side;
+        }
+        Self { workers, sides }
+    }
+
+    pub(super) fn everywhere(&self) -> Spread {
+        Spread::Across(smallvec![None; self.sides.len()])
+    }
+
+    /// What a user's choice comes to, unless it is left to the planner.
+    pub(super) fn placed(&self, workers: Workers, space: &[Span]) -> Option<Spread> {
+        match workers {
+            Workers::Any => None,
+            Workers::One(rank) => Some(Spread::On(rank % self.workers)),
+            Workers::All => Some(self.everywhere()),
+            Workers::Split(axis) => (axis < space.len())
+                .then(|| self.cutting(space, |_| [axis]))
+                .filter(Spread::is_cut),
+        }
+    }
+
+    /// Where a variable lives until a plan moves it.
+    pub(crate) fn home(&self, workers: Workers, shape: &[usize], is_large: bool) -> Spread {
+        if self.workers == 1 || shape.contains(&0) {
+            return Spread::HOME;
+        }
+        let space = Span::all(shape);
+        let outermost = || is_large.then(|| self.cutting(&space, |_| 0..shape.len()));
+        (self.placed(workers, &space))
+            .or_else(|| outermost().filter(Spread::is_cut))
+            .unwrap_or(Spread::HOME)
+    }
+
+    /// Gives each side the first of its `axes` that can be cut further.
+    pub(super) fn cutting<A: IntoIterator<Item = usize>>(
+        &self,
+        space: &[Span],
+        axes: impl Fn(usize) -> A,
+    ) -> Spread {
+        let mut cuts = Cuts::new();
+        for (side, &(length, _)) in self.sides.iter().enumerate() {
+            let has_room = |&axis: &usize| {
+                let (_, parts) = self.position(&cuts, 0, |own| own == axis);
+                parts * length <= space[axis].grains()
+            };
+            let axis = axes(side).into_iter().find(has_room);
+            cuts.push(axis.and_then(|axis| axis.try_into().ok()));
+        }
+        Spread::Across(cuts)
+    }
+
+    pub(super) fn sides(&self) -> usize {
+        self.sides.len()
+    }
+
+    /// A worker's number along the sides that cut certain axes, and how many numbers there are.
+    pub(super) fn position(
+        &self,
+        cuts: &[Option<u16>],
+        worker: usize,
+        counts: impl Fn(usize) -> bool,
+    ) -> (usize, usize) {
+        let sides = self.sides.iter().zip(cuts);
+        let sides = sides.filter(|(_, axis)| axis.is_some_and(|axis| counts(axis.into())));
+        sides.fold((0, 1), |(part, parts), (&(length, step), _)| {
+            (part * length + worker / step % length, parts * length)
+        })
+    }
+
+    pub(crate) fn block(&self, spread: &Spread, space: &[Span], worker: usize) -> Option<Block> {
+        if matches!(spread, Spread::On(holder) if *holder != worker) {
+            return None;
+        }
+        let range = |(axis, span): (usize, &Span)| {
+            let (part, parts) = self.position(spread.cuts(), worker, |own| own == axis);
+            span.part(part, parts)
+        };
+        Some(space.iter().enumerate().map(range).collect())
+    }
+
+    /// Of the workers that hold the same block, `reader` turns to just one, and to itself if it can.
+    pub(crate) fn serves(&self, spread: &Spread, holder: usize, reader: usize) -> bool {
+        let mut sides = self.sides.iter().zip(spread.cuts());
+        sides.all(|(&(length, step), axis)| {
+            axis.is_some() || holder / step % length == reader / step % length
+        })
+    }
+}

@@ -1,0 +1,189 @@
+//! One value of a variable: the block that this worker holds, and a lease on those of the others.
+
+use std::slice;
+use std::sync::Arc;
+
+use eingraph_kernels::Row;
+
+use crate::array::{AnyArray, AnyFeed, ArrayIn, Memory};
+use crate::error::Result;
+use crate::graph::Entry;
+use crate::plan::{Lease, Location, Packs, Relocation, Span, Spread, Team};
+
+#[derive(Debug)]
+pub(crate) struct Value {
+    /// In C order. It is empty if this worker has no block.
+    pub(crate) array: AnyArray,
+    packs: Packs,
+    pub(super) spread: Spread,
+    /// `None` if the master has the whole, and no other worker has any.
+    lease: Option<Lease>,
+}
+
+impl Value {
+    /// One that is all here.
+    pub(crate) fn new(array: AnyArray) -> Self {
+        Self {
+            array,
+            packs: Packs::default(),
+            spread: Spread::HOME,
+            lease: None,
+        }
+    }
+
+    /// Zeros for the master's block. The others make theirs when they are first written.
+    pub(super) fn blank(variable: &Entry, spread: &Spread, team: &Team) -> Result<Self> {
+        let block = team
+            .mesh
+            .block(spread, &Span::all(&variable.fixed_shape()), 0);
+        let shape = block.map_or_else(|| [0][..].into(), |block| block.shape());
+        Ok(Self {
+            spread: spread.clone(),
+            lease: (*spread != Spread::HOME)
+                .then(|| team.lease())
+                .transpose()?,
+            ..Self::new(AnyArray::zeros(variable.dtype(), &shape)?)
+        })
+    }
+
+    /// What the other workers know it by.
+    pub(super) fn number(&self) -> Option<u64> {
+        self.lease.as_ref().map(|lease| lease.number)
+    }
+
+    /// The same elements, spread in another way.
+    pub(super) fn moved(
+        &self,
+        variable: &Entry,
+        spread: &Spread,
+        team: &Team,
+    ) -> Result<Arc<Self>> {
+        let mut moved = Self::blank(variable, spread, team)?;
+        relocate(
+            variable,
+            (self.location(variable), self),
+            (moved.location(variable), &mut moved),
+        )?;
+        Ok(Arc::new(moved))
+    }
+
+    /// A copy of one block, from whichever workers hold it.
+    #[cfg(feature = "safetensors")]
+    pub(crate) fn block(&self, variable: &Entry, block: crate::plan::Block) -> Result<AnyArray> {
+        let mut copy = Self::new(AnyArray::zeros(variable.dtype(), &block.shape())?);
+        relocate(
+            variable,
+            (self.location(variable), self),
+            (Location::Master(block), &mut copy),
+        )?;
+        Ok(copy.array)
+    }
+
+    /// Sends one block to whichever workers are to hold it.
+    #[cfg(feature = "safetensors")]
+    pub(crate) fn set_block(
+        &mut self,
+        variable: &Entry,
+        block: crate::plan::Block,
+        array: AnyArray,
+    ) -> Result<()> {
+        assert!(array.is_in_c_order() && *array.shape() == *block.shape());
+        relocate(
+            variable,
+            (Location::Master(block), &Self::new(array)),
+            (self.location(variable), self),
+        )
+    }
+
+    #[cfg(feature = "safetensors")]
+    pub(crate) fn is_all_here(&self) -> bool {
+        self.spread.provides(&Spread::HOME)
+    }
+
+    fn location(&self, variable: &Entry) -> Location {
+        match self.number() {
+            Some(number) => Location::Workers(number, self.spread.clone()),
+            None => Location::Master(
+                variable
+                    .fixed_shape()
+                    .into_iter()
+                    .map(|extent| 0..extent)
+                    .collect(),
+            ),
+        }
+    }
+
+    /// Its elements, which must only be read.
+    pub(crate) fn memory(&self) -> Memory {
+        let (origin, len) = (self.feed().origin(), self.array.shape().iter().product());
+        Memory::dense(origin.cast_mut(), self.array.dtype().to_ir(), len)
+    }
+
+    /// Its array, to be written anew.
+    pub(crate) fn rewrite(&mut self) -> &mut AnyArray {
+        self.packs = Packs::default();
+        &mut self.array
+    }
+
+    /// Takes `rows` from another value of the same variable, or else all of it.
+    pub(super) fn copy(&mut self, other: &Self, rows: Option<&[Row]>) {
+        assert!(
+            self.array.dtype() == other.array.dtype() && self.array.shape() == other.array.shape()
+        );
+        let (len, size) = (
+            self.array.shape().iter().product(),
+            self.array.dtype().to_ir().size(),
+        );
+        let (from, to) = (
+            other.feed().origin(),
+            self.array.destination().memory().origin,
+        );
+        // SAFETY: both arrays are dense and have this many bytes, and `self` is borrowed mutably.
+        // Whole elements of one type are copied, so they stay valid.
+        let (from, to) = unsafe {
+            (
+                slice::from_raw_parts(from, len * size),
+                slice::from_raw_parts_mut(to, len * size),
+            )
+        };
+        for row in rows.unwrap_or(&[Row {
+            start: 0,
+            stride: 1,
+            len,
+        }]) {
+            let (runs, run) = if row.stride == 1 {
+                (1, row.len)
+            } else {
+                (row.len, 1)
+            };
+            for start in (0..runs).map(|n| (row.start + n as isize * row.stride) as usize) {
+                let bytes = start * size..(start + run) * size;
+                to[bytes.clone()].copy_from_slice(&from[bytes]);
+            }
+        }
+    }
+
+    pub(crate) fn feed(&self) -> ArrayIn<'_> {
+        let mut feed = (&self.array).erase();
+        feed.packs = Some(&self.packs);
+        feed
+    }
+}
+
+/// At least one of the two must be on the workers.
+fn relocate(variable: &Entry, from: (Location, &Value), to: (Location, &mut Value)) -> Result<()> {
+    let (dtype, shape) = (variable.dtype(), variable.fixed_shape());
+    let lease = from.1.lease.as_ref().or(to.1.lease.as_ref());
+    let remote = Arc::clone(&lease.expect("the master alone has nothing to move").remote);
+    assert!(from.1.array.dtype().to_ir() == dtype && to.1.array.dtype().to_ir() == dtype);
+    let input = from.1.memory();
+    let output = to.1.rewrite().destination().memory();
+    let relocation = Relocation {
+        dtype,
+        shape,
+        from: from.0,
+        to: to.0,
+    };
+    // SAFETY: each value's array is its block at its location, and the second is borrowed mutably.
+    unsafe { remote.relocate(&relocation, input, output) }
+}
