@@ -1,6 +1,9 @@
 //! One amplitude of a random quantum circuit, as a tensor network that is built at run time and
 //! sliced to fit a memory limit. `--help` says how to run it.
 
+#[path = "common/device.rs"]
+mod device;
+
 use std::error::Error;
 use std::f64::consts::PI;
 use std::io::{self, Write};
@@ -16,14 +19,17 @@ use ndarray::{Array2, array};
 const USAGE: &str = "\
 Computes one amplitude of a random quantum circuit on a grid of qubits.
 
-Usage: circuit [--seed S] [--threads T] [--rows R] [--columns C] [--depth D] [--memory BYTES] [--plan]
+Usage: circuit [--seed S] [--threads T] [--rows R] [--columns C] [--depth D] [--memory BYTES]
+               [--device cpu|cluster] [--plan]
 
   --seed S        Chooses the gates and the measured bits, but not the cost. The default is 0.
   --threads T     How many threads to use. It changes no digit. The default is one for each core.
-  --rows R        The height of the grid. The default is 7.
-  --columns C     Its width. The default is 5.
-  --depth D       The number of cycles of one- and two-qubit gates. The default is 13.
+  --rows R        The height of the grid. The default is 6.
+  --columns C     Its width. The default is 6.
+  --depth D       The number of cycles of one- and two-qubit gates. The default is 12.
   --memory BYTES  The limit on intermediate tensors, as in 4096, 64K or 2G. The default is 64M.
+  --device D      With `cluster`, the ranks of an MPI job share the slices, each with those threads and
+                  that memory. It needs the feature `mpi`. The default is `cpu`.
   --plan          Print the plan, and stop before running it.
   -h, --help      Print this text.
 
@@ -152,7 +158,7 @@ fn run(options: &Options, out: &mut impl Write) -> Result<()> {
     )?;
 
     // The planner searches for an order of the products, and slices it until it fits.
-    let config = Config::default()
+    let config = (options.config.clone())
         .threads(options.threads)
         .memory_limit(options.memory);
     let session = Session::with_config(&graph, &config);
@@ -160,6 +166,9 @@ fn run(options: &Options, out: &mut impl Write) -> Result<()> {
     let plan = plan.map_err(|e| format!("{e}\nhelp: raise --memory, or try a smaller circuit"))?;
     let (flops, peak) = (plan.flops(), BinaryBytes(plan.peak_bytes() as u64));
     writeln!(out, "planned: {flops:.2e} flops, in {peak}")?;
+    if plan.workers() > 1 {
+        writeln!(out, "shared by {} workers", plan.workers())?;
+    }
     if options.plan {
         return Ok(writeln!(out, "{plan}")?);
     }
@@ -195,6 +204,7 @@ struct Options {
     columns: usize,
     depth: usize,
     memory: usize,
+    config: Config,
     plan: bool,
 }
 
@@ -203,10 +213,11 @@ fn parse(mut parser: Parser) -> Result<Option<Options>> {
     let mut options = Options {
         seed: 0,
         threads: 0,
-        rows: 7,
-        columns: 5,
-        depth: 13,
+        rows: 6,
+        columns: 6,
+        depth: 12,
         memory: 64 << 20,
+        config: Config::default(),
         plan: false,
     };
     while let Some(argument) = parser.next()? {
@@ -219,6 +230,7 @@ fn parse(mut parser: Parser) -> Result<Option<Options>> {
             Arg::Long("columns") => options.columns = number(&mut parser, "--columns", 1..=16)?,
             Arg::Long("depth") => options.depth = number(&mut parser, "--depth", 0..=64)?,
             Arg::Long("memory") => options.memory = bytes(&parser.value()?.string()?)?,
+            Arg::Long("device") => options.config = device::config(&parser.value()?.string()?)?,
             Arg::Long("plan") => options.plan = true,
             Arg::Long("help") | Arg::Short('h') => return Ok(None),
             _ => return Err(format!("{}; see --help", argument.unexpected()).into()),

@@ -1,5 +1,8 @@
 //! Runs a TensorFlow GraphDef on `.npy` files. `--help` says how.
 
+#[path = "common/device.rs"]
+mod device;
+
 use std::error::Error;
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -7,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use eingraph::{
-    AnyArray, AnyTensor, DType, Feeds, Graph, ImportOptions, Operation, RunOptions, Session,
+    AnyArray, AnyTensor, Config, DType, Feeds, Graph, ImportOptions, Operation, RunOptions, Session,
 };
 use lexopt::{Arg, ValueExt};
 
@@ -15,12 +18,14 @@ const USAGE: &str = "\
 Runs a binary TensorFlow GraphDef on .npy files.
 
 Usage: run_graph FILE.pb [--feed NAME=IN.npy]... [--fetch NAME=OUT.npy]... [--target NAME]...
-                         [--then ...] [--list] [--dot] [--profile]
+                         [--then ...] [--device cpu|cluster] [--list] [--dot] [--profile]
 
   --feed NAME=IN.npy    Give a tensor a value. It is converted to the tensor's element type.
   --fetch NAME=OUT.npy  Compute a tensor. Files are written once every run has succeeded.
   --target NAME         Run a node for its effect, such as an initialiser.
   --then                Start another run in the same session, which keeps its variables.
+  --device D            With `cluster`, the ranks of an MPI job share the runs, and nodes keep the tasks
+                        that the file gives them. It needs the feature `mpi`. The default is `cpu`.
   --list                Print the nodes with their types.
   --dot                 Print the graph in Graphviz's DOT language.
   --profile             Print the time and memory of each step of each run.
@@ -34,6 +39,7 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 struct Arguments {
     file: PathBuf,
     runs: Vec<Run>,
+    config: Config,
     list: bool,
     dot: bool,
     profile: bool,
@@ -77,7 +83,7 @@ pub fn run_graph(arguments: impl Iterator<Item = OsString>, out: &mut dyn Write)
         feeds.push(run.feeds.iter().map(read).collect::<Result<_>>()?);
     }
     let in_file = |error| format!("`{file}`: {error}");
-    let mut model = Model::new(bytes, &feeds).map_err(in_file)?;
+    let mut model = Model::new(bytes, &feeds, &arguments.config).map_err(in_file)?;
     if arguments.list {
         print(model.whole().map_err(in_file)?.to_string())?;
     }
@@ -136,6 +142,7 @@ fn parse(arguments: impl Iterator<Item = OsString>) -> Result<Option<Arguments>>
             }
             Arg::Long("target") => run.targets.push(parser.value()?.string()?),
             Arg::Long("then") => parsed.runs.push(std::mem::take(&mut run)),
+            Arg::Long("device") => parsed.config = device::config(&parser.value()?.string()?)?,
             Arg::Long("list") => parsed.list = true,
             Arg::Long("dot") => parsed.dot = true,
             Arg::Long("profile") => parsed.profile = true,
@@ -186,18 +193,20 @@ struct Model<'a> {
     /// The import for any shapes, if there can be one.
     general: Option<Graph>,
     session: Session,
+    config: &'a Config,
     /// The feeds of every run.
     feeds: Vec<&'a Fed>,
 }
 
 impl<'a> Model<'a> {
-    fn new(bytes: Vec<u8>, feeds: &'a [Vec<Fed>]) -> Result<Self> {
+    fn new(bytes: Vec<u8>, feeds: &'a [Vec<Fed>], config: &'a Config) -> Result<Self> {
         let (graph, options) = (Graph::new(), ImportOptions::default().prefix(""));
         let imported = graph.import_graph_def(&bytes, &options);
         let model = Self {
             bytes,
             general: imported.is_ok().then(|| graph.clone()),
-            session: Session::new(&graph),
+            session: Session::with_config(&graph, config),
+            config,
             feeds: feeds.iter().flatten().collect(),
         };
         match imported {
@@ -235,7 +244,7 @@ impl<'a> Model<'a> {
             return Ok(request);
         }
         let open = |graph: &Graph| -> Result<_> {
-            let session = Session::new(graph);
+            let session = Session::with_config(graph, self.config);
             Ok((Request::new(&session, run, feeds)?, session))
         };
         let fetches = run.fetches.iter().chain(&run.feeds).map(|(name, _)| name);

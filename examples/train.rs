@@ -3,6 +3,9 @@
 //! All state is in the session's variables, and each batch is a function of the seed and the step.
 //! So a run that resumes from a checkpoint gives the same bits. `--help` says how to run it.
 
+#[path = "common/device.rs"]
+mod device;
+
 use std::error::Error;
 use std::f32::consts::{PI, TAU};
 use std::fs;
@@ -11,7 +14,7 @@ use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use eingraph::{Graph, Session, feeds, graph};
+use eingraph::{Config, Graph, Session, feeds, graph};
 use fastrand::Rng;
 use indicatif::{ProgressBar, ProgressStyle};
 use lexopt::{Arg, Parser, ValueExt};
@@ -76,13 +79,15 @@ graph! {
 const USAGE: &str = "\
 Trains a small convolutional network to tell apart rings, triangles, squares, crosses and stars.
 
-Usage: train [--steps N] [--seed S] [--out FOLDER] [--resume]
+Usage: train [--steps N] [--seed S] [--out FOLDER] [--resume] [--device cpu|cluster]
 
   --steps N     Train until N steps are done, those before a resume included. The default is 1000.
   --seed S      Chooses the first weights and the images. The default is 0, or the checkpoint's.
   --out FOLDER  Where to write checkpoint.safetensors and loss.svg, every 100 steps and at the end.
                 The default is eingraph-train in the system's temporary folder.
   --resume      Go on from the checkpoint there, instead of replacing it.
+  --device D    With `cluster`, the ranks of an MPI job share each batch. It needs the feature `mpi`.
+                The default is `cpu`.
   -h, --help    Print this text.
 
 The last line is `accuracy A`: the share of 1000 held-out images that it gets right.";
@@ -92,7 +97,7 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 fn run(options: &Options, out: &mut impl Write) -> Result<()> {
     let graph = Graph::new();
     let model = Training::new_in(&graph)?;
-    let session = Session::new(&graph);
+    let session = Session::with_config(&graph, &options.config);
 
     let folder = &options.folder;
     let (checkpoint, curve) = (
@@ -116,12 +121,25 @@ fn run(options: &Options, out: &mut impl Write) -> Result<()> {
     let style = ProgressStyle::with_template("training {wide_bar} {pos}/{len}, loss {msg}")?;
     let bar = ProgressBar::new(steps as u64).with_style(style);
     let held_out = batch(seed, 0, HELD_OUT);
+    let (fetches, (images, labels)) = ((&model.loss, model.step.done()), batch(seed, 1, BATCH));
+    let plan = session.plan(
+        &fetches,
+        feeds![model.images => &images, model.labels => &labels],
+    )?;
+    if plan.workers() > 1 {
+        let (workers, bytes) = (plan.workers(), plan.bytes_sent());
+        writeln!(
+            out,
+            "{workers} workers share each step, and send {bytes} bytes"
+        )
+        .ok();
+    }
     let accuracy = loop {
         let stop = steps.min((done + 1).next_multiple_of(STEPS_PER_CHECKPOINT));
         for step in done + 1..=stop {
             let (images, labels) = batch(seed, step, BATCH);
             let feeds = feeds![model.images => &images, model.labels => &labels];
-            let (loss, ()) = session.run((&model.loss, model.step.done()), feeds)?;
+            let (loss, ()) = session.run(&fetches, feeds)?;
             bar.set_message(format!("{loss:.3}"));
             bar.set_position(step as u64);
         }
@@ -220,6 +238,7 @@ struct Options {
     seed: Option<i64>,
     folder: PathBuf,
     resume: bool,
+    config: Config,
 }
 
 /// `None` asks for help.
@@ -229,6 +248,7 @@ fn parse(mut parser: Parser) -> Result<Option<Options>> {
         seed: None,
         folder: std::env::temp_dir().join("eingraph-train"),
         resume: false,
+        config: Config::default(),
     };
     while let Some(argument) = parser.next()? {
         match argument {
@@ -237,6 +257,7 @@ fn parse(mut parser: Parser) -> Result<Option<Options>> {
                 options.seed = Some(number(&mut parser, "--seed", 0..=isize::MAX as usize)? as i64);
             }
             Arg::Long("out") => options.folder = parser.value()?.into(),
+            Arg::Long("device") => options.config = device::config(&parser.value()?.string()?)?,
             Arg::Long("resume") => options.resume = true,
             Arg::Long("help") | Arg::Short('h') => return Ok(None),
             _ => return Err(format!("{}; see --help", argument.unexpected()).into()),

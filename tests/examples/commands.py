@@ -20,6 +20,7 @@ import numpy as np
 
 EXAMPLES = Path(sys.argv[1])
 DATA = Path(__file__).parent.parent / "data"
+LAUNCH = Path(__file__).parent.parent / "cluster" / "launch.sh"
 
 
 def references(example: str, file: str) -> Any:
@@ -83,16 +84,17 @@ class Circuit(Example):
         self.assertNotEqual(one, other)
 
     def test_the_default_is_sliced_and_takes_about_ten_seconds(self) -> None:
-        """The work depends on the planner's search. One core does about 1e10 of these flops a second."""
+        """The work depends on the planner's search. One core does about 2e10 of these flops a second."""
         plan = self.output("--plan")
         self.assertRegex(plan, r"sum of \d\d+ slices")
         [flops] = re.findall(r"planned: (\S+) flops", plan)
-        self.assertTrue(6e10 < float(flops) < 18e10, f"choose another default size: this has {flops} flops")
+        self.assertTrue(12e10 < float(flops) < 30e10, f"choose another default size: this has {flops} flops")
 
     def test_manners(self) -> None:
         self.check_manners(*self.SMALL)
         self.refuses("--threads takes", "--threads", 0)
         self.refuses("--seed takes", "--seed", "x")
+        self.refuses("--device takes", "--device", "abacus")
         self.refuses("--memory takes", "--memory", "99999999999G")
         self.refuses("memory limit", "--rows", 2, "--columns", 2, "--memory", 1)
 
@@ -141,6 +143,50 @@ class Train(Example):
         self.refuses("has done 101", "--out", out, "--resume", "--steps", 1)
         self.refuses("checkpoint's is 0", "--out", out, "--resume", "--seed", 1)
         self.refuses("cannot make", "--out", out / "loss.svg")
+
+
+class Cluster(Example):
+    """The examples under `mpirun`, which needs them built with the feature `mpi`."""
+
+    def job(self, ranks: int, transport: str, example: str, *arguments: object) -> str:
+        command = [LAUNCH, ranks, transport, EXAMPLES / example, "--device", "cluster", *arguments]
+        done = subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=600)
+        self.assertEqual(done.returncode, 0, done.stderr)
+        return done.stdout
+
+    def test_circuit_shares_its_slices(self) -> None:
+        size = ("--rows", 5, "--columns", 4, "--depth", 14, "--memory", "2M")
+        for ranks, transport in [(2, "shared"), (3, "tcp")]:
+            output = self.job(ranks, transport, "circuit", *size)
+            self.assertIn(f"shared by {ranks} workers", output)
+            self.assertIn("a state vector agrees", output)
+            self.assertEqual(output.count("amplitude"), 1)
+
+    def test_train_resumes_to_the_same_bits_and_on_other_ranks(self) -> None:
+        whole, parts = self.folder(), self.folder()
+        output = self.job(2, "shared", "train", "--out", whole, "--steps", 40)
+        self.assertIn("2 workers share each step", output)
+        self.job(2, "shared", "train", "--out", parts, "--steps", 15)
+        self.job(2, "shared", "train", "--out", parts, "--steps", 40, "--resume")
+        first, second = ((folder / "checkpoint.safetensors").read_bytes() for folder in (whole, parts))
+        self.assertTrue(first == second, "the checkpoints differ")
+        output = self.job(3, "tcp", "train", "--out", parts, "--steps", 200, "--resume")
+        self.assertGreater(float(output.split()[-1]), 0.7)
+
+    def test_run_graph_agrees_with_numpy(self) -> None:
+        import tensorflow as tf
+
+        folder = self.folder()
+        with tf.Graph().as_default() as graph:
+            x = tf.compat.v1.placeholder(tf.float32, [None, None], "x")
+            with tf.device("/job:worker/task:1"):
+                tf.reduce_sum(tf.tanh(x @ x), 0, name="y")
+        (folder / "graph.pb").write_bytes(graph.as_graph_def().SerializeToString())
+        array = np.random.default_rng(0).standard_normal((40, 40), dtype=np.float32)
+        np.save(folder / "x.npy", array)
+        files = (folder / "graph.pb", "--feed", f"x={folder}/x.npy", "--fetch", f"y={folder}/y.npy")
+        self.assertIn("worker 1: ", self.job(2, "tcp", "run_graph", *files, "--profile"))
+        np.testing.assert_allclose(np.load(folder / "y.npy"), np.tanh(array @ array).sum(0), atol=1e-4)
 
 
 class Embed(Example):
