@@ -10,6 +10,7 @@ macro_rules! pages {
 }
 
 pages! {
+    cluster "docs/cluster.md"
     files "docs/files.md"
     gradients "docs/gradients.md"
     graphdef "docs/graphdef.md"

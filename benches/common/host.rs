@@ -55,7 +55,8 @@ pub fn json_lines(command: &mut Command) -> Result<Vec<Value>> {
     lines.map(read).collect()
 }
 
-fn output(command: &mut Command) -> Result<String> {
+/// Runs a child to its end, and gives what it has printed.
+pub fn output(command: &mut Command) -> Result<String> {
     let program = command.get_program().to_string_lossy().into_owned();
     let output = (command.stderr(Stdio::inherit()).output())
         .map_err(|error| format!("cannot start {program}: {error}"))?;
@@ -63,6 +64,15 @@ fn output(command: &mut Command) -> Result<String> {
         return Err(format!("{program} failed ({})", output.status).into());
     }
     Ok(String::from_utf8(output.stdout)?.trim().into())
+}
+
+/// The most bytes that a process, or `self`, has had resident. Only Linux is asked.
+pub fn peak_memory(process: &str) -> Option<u64> {
+    let status = std::fs::read_to_string(format!("/proc/{process}/status")).ok()?;
+    let line = status
+        .lines()
+        .find_map(|line| line.strip_prefix("VmHWM:"))?;
+    Some(1024 * line.trim().strip_suffix(" kB")?.parse::<u64>().ok()?)
 }
 
 /// A Markdown list of the date, machine, compiler, `peers` and command of this run.
@@ -74,10 +84,11 @@ pub fn describe(bench: &str, threads: usize, peers: &[String]) -> String {
     let levels = eingraph::Config::default().at_each_simd_level();
     let level = levels.last().map_or("portable", |(name, _)| name);
     let mut text = format!(
-        "- Date: {}, at commit {}\n- Machine: {}, {threads} threads, SIMD level {level}\n- Compiler: {}\n",
+        "- Date: {}, at commit {}\n- Machine: {}, {threads} thread{}, SIMD level {level}\n- Compiler: {}\n",
         ask("date", &["-u", "+%F"]),
         ask("git", &["rev-parse", "--short", "HEAD"]),
         cpu().unwrap_or(std::env::consts::ARCH.into()),
+        if threads == 1 { "" } else { "s" },
         ask("rustc", &["--version"]),
     );
     if !peers.is_empty() {

@@ -1,13 +1,18 @@
-//! Formats figures as Markdown, and puts them between the markers of `docs/performance.md`.
+//! Formats figures as Markdown, and puts them between the markers in the docs.
 
 use crate::{Result, host};
 
-/// Replaces what stands between `<!-- begin NAME -->` and `<!-- end NAME -->`.
+/// [`write_in`] for `docs/performance.md`.
 pub fn write(name: &str, text: &str) -> Result<()> {
-    let path = host::path("../docs/performance.md");
-    let page = replace(&std::fs::read_to_string(&path)?, name, text)
-        .ok_or_else(|| format!("docs/performance.md has lost the markers of `{name}`"))?;
-    Ok(std::fs::write(path, page)?)
+    write_in("performance", name, text)
+}
+
+/// Replaces what stands between `<!-- begin NAME -->` and `<!-- end NAME -->` on a page of the docs.
+pub fn write_in(page: &str, name: &str, text: &str) -> Result<()> {
+    let path = host::path(&format!("../docs/{page}.md"));
+    let text = replace(&std::fs::read_to_string(&path)?, name, text)
+        .ok_or_else(|| format!("docs/{page}.md has lost the markers of `{name}`"))?;
+    Ok(std::fs::write(path, text)?)
 }
 
 fn replace(page: &str, name: &str, text: &str) -> Option<String> {
@@ -65,7 +70,7 @@ mod tests {
     #[test]
     fn the_page_has_markers_for_each_benchmark() {
         let page = include_str!("../../docs/performance.md");
-        for name in ["suite", "models", "planning"] {
+        for name in ["suite", "models", "planning", "cluster"] {
             assert!(replace(page, name, "").is_some(), "{name}");
         }
     }

@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use eingraph::{AnyTensor, Config, DType, Plan, feeds};
-use eingraph_benches::Result;
 use eingraph_benches::clock::{best_seconds, timed};
+use eingraph_benches::{Result, host};
 use ndarray::{Array1, Array2};
 use serde_json::{Value, json};
 
@@ -49,7 +49,7 @@ fn minilm(batch: usize, length: usize, weights: &Path, config: &Config) -> Resul
     let sentences = Vec::from_iter(tokens.chunks(length));
     let numbers = model.embed(&sentences)?.into_flat().to_vec();
     let seconds = best_seconds(BUDGET, || model.embed(&sentences));
-    let (net, peak) = (&model.net, peak_memory());
+    let (net, peak) = (&model.net, host::peak_memory("self"));
     let plan = |extra: usize| {
         let shape = (batch, length + extra);
         let (tokens, mask) = (Array2::<i64>::zeros(shape), Array2::from_elem(shape, true));
@@ -78,7 +78,11 @@ fn gpt2(weights: &Path, config: &Config) -> Result<Value> {
         })
     };
     let (numbers, seconds) = (decode()?, best_seconds(0.0, decode) / DECODED as f64);
-    let (net, peak, variables) = (&model.net, peak_memory(), model.session.graph().variables());
+    let (net, peak, variables) = (
+        &model.net,
+        host::peak_memory("self"),
+        model.session.graph().variables(),
+    );
     let plan = |extra: usize| {
         let (tokens, mask) = (
             Array1::<i64>::zeros(1),
@@ -122,13 +126,4 @@ fn bytes(variables: &[AnyTensor], record: &str) -> usize {
             .product::<usize>()
     };
     leaves.map(size).sum::<usize>() * size_of::<f32>()
-}
-
-/// The most bytes that this process has had resident. Only Linux is asked.
-fn peak_memory() -> Option<u64> {
-    let status = std::fs::read_to_string("/proc/self/status").ok()?;
-    let line = status
-        .lines()
-        .find_map(|line| line.strip_prefix("VmHWM:"))?;
-    Some(1024 * line.trim().strip_suffix(" kB")?.parse::<u64>().ok()?)
 }
