@@ -131,9 +131,9 @@ impl Binder<'_> {
             .collect();
         check_shape(&shape).map_err(|error| {
             let error = error.note(format!("`{}` is {}", self.name, self.node.ty));
-            Error::rule(match self.node.op {
-                Op::View { .. } => {
-                    error.help("a window or a slice is longer than the axis that it runs along")
+            Error::rule(match &self.node.op {
+                Op::View { subscripts, .. } if subscripts.iter().any(|at| at.steps.len() > 1) => {
+                    error.help("a window is longer than the axis that it runs along")
                 }
                 _ => error,
             })
