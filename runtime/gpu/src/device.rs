@@ -1,0 +1,423 @@
+//! Adapters, the device that is opened on each, its buffers and its cache of pipelines.
+//!
+//! Every call into an open device goes through [`Gpu::guarded`], which turns what wgpu would log
+//! or panic on into an [`Error`].
+
+use std::collections::HashMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::pin;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock, PoisonError, RwLock};
+use std::task::{Context, Poll, Waker};
+
+use eingraph_ir::{DType, Function};
+
+use crate::kernel::{MOST_ELEMENTS, Pass};
+use crate::shader::THREADS;
+use crate::{Batch, Error, Kernel, Limits, Spec, library};
+
+/// The size of every buffer is a multiple of the widest element.
+const GRAIN: usize = 16;
+
+/// A GPU, or a driver that imitates one.
+#[derive(Clone, Debug)]
+pub struct Adapter {
+    pub name: String,
+    /// `Vulkan`, `Metal` or `DirectX 12`.
+    pub backend: &'static str,
+    pub is_software: bool,
+    pub has_f64: bool,
+    pub has_i64: bool,
+    /// The bytes in the largest buffer.
+    pub binding_limit: usize,
+}
+
+/// The adapters of this machine: discrete ones, then integrated ones, others, and software.
+pub fn adapters() -> Vec<Adapter> {
+    find_adapters().iter().map(describe).collect()
+}
+
+fn find_adapters() -> Vec<wgpu::Adapter> {
+    static INSTANCE: LazyLock<Option<wgpu::Instance>> = LazyLock::new(|| {
+        let descriptor = wgpu::InstanceDescriptor {
+            flags: wgpu::InstanceFlags::empty(),
+            ..wgpu::InstanceDescriptor::new_without_display_handle()
+        };
+        let has_backend = !wgpu::Instance::enabled_backend_features().is_empty();
+        has_backend.then(|| wgpu::Instance::new(descriptor))
+    });
+    let Some(instance) = &*INSTANCE else {
+        return Vec::new();
+    };
+    let backends = wgpu::Backends::VULKAN | wgpu::Backends::METAL | wgpu::Backends::DX12;
+    let mut adapters = wait(instance.enumerate_adapters(backends));
+    adapters.retain(|adapter| {
+        let limits = adapter.limits();
+        let threads = limits.max_compute_invocations_per_workgroup;
+        threads.min(limits.max_compute_workgroup_size_x) as usize >= THREADS
+            && bindings(&limits) >= Limits::LEAST_BINDINGS
+    });
+    adapters.sort_by_cached_key(|adapter| {
+        let info = adapter.get_info();
+        let rank = match info.device_type {
+            wgpu::DeviceType::DiscreteGpu => 0,
+            wgpu::DeviceType::IntegratedGpu => 1,
+            wgpu::DeviceType::VirtualGpu | wgpu::DeviceType::Other => 2,
+            wgpu::DeviceType::Cpu => 3,
+        };
+        (rank, info.backend as u8, info.device_pci_bus_id, info.name)
+    });
+    adapters
+}
+
+fn describe(adapter: &wgpu::Adapter) -> Adapter {
+    let (info, features, limits) = (adapter.get_info(), adapter.features(), adapter.limits());
+    let has_i64 = features.contains(wgpu::Features::SHADER_INT64);
+    let limit = (limits.max_storage_buffer_binding_size)
+        .min(limits.max_buffer_size)
+        .min(4 * MOST_ELEMENTS as u64 - 1);
+    Adapter {
+        name: info.name,
+        backend: match info.backend {
+            wgpu::Backend::Metal => "Metal",
+            wgpu::Backend::Dx12 => "DirectX 12",
+            _ => "Vulkan",
+        },
+        is_software: info.device_type == wgpu::DeviceType::Cpu,
+        // The bits of an `f64` can only be tested as a 64-bit integer.
+        has_f64: has_i64 && features.contains(wgpu::Features::SHADER_F64),
+        has_i64,
+        binding_limit: limit as usize / GRAIN * GRAIN,
+    }
+}
+
+/// The storage buffers that a shader can have beside its parameters.
+fn bindings(limits: &wgpu::Limits) -> usize {
+    let all = (limits.max_buffers_and_acceleration_structures_per_shader_stage)
+        .min(limits.max_bindings_per_bind_group);
+    (limits.max_storage_buffers_per_shader_stage).min(all.saturating_sub(1)) as usize
+}
+
+/// The bytes of an element on the device. A `bool` takes 4.
+pub fn element_bytes(dtype: DType) -> usize {
+    dtype.size().max(4)
+}
+
+/// What a [`Gpu`] has done since it was opened.
+#[derive(Clone, Copy, Debug)]
+pub struct Counts {
+    pub submissions: u64,
+    pub dispatches: u64,
+    /// In the host's bytes.
+    pub uploaded: u64,
+    /// In the host's bytes.
+    pub downloaded: u64,
+}
+
+/// Memory on a [`Gpu`]. It may be dropped while a batch that uses it is pending.
+#[derive(Debug)]
+pub struct Buffer {
+    pub(crate) raw: wgpu::Buffer,
+    pub(crate) device: u64,
+    bytes: usize,
+}
+
+impl Buffer {
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Pipeline {
+    pub raw: wgpu::ComputePipeline,
+    pub layout: wgpu::BindGroupLayout,
+    device: u64,
+}
+
+/// An open device, its queue and its pipelines.
+#[derive(Debug)]
+pub struct Gpu {
+    pub(crate) device: wgpu::Device,
+    pub(crate) queue: wgpu::Queue,
+    /// Tells it from the devices opened before it.
+    pub(crate) id: u64,
+    /// What the offset of a dispatch's parameters is a multiple of.
+    pub(crate) alignment: usize,
+    pub(crate) counts: Mutex<Counts>,
+    adapter: Adapter,
+    limits: Limits,
+    pipelines: Mutex<HashMap<String, Pipeline>>,
+    /// Why the device can no longer be used.
+    lost: Arc<OnceLock<String>>,
+    /// Shared by every call. Destroying unmaps buffers, so it waits until none is being copied.
+    in_use: RwLock<()>,
+}
+
+impl Gpu {
+    /// The device of the adapter at `position` in [`adapters`]. It is opened once for the process,
+    /// and anew after it is lost.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such adapter, or its driver refuses.
+    pub fn open(position: usize) -> Result<&'static Gpu, Error> {
+        static OPEN: Mutex<Vec<(usize, &Gpu)>> = Mutex::new(Vec::new());
+        let mut open = lock(&OPEN);
+        let mut alive = open.iter().filter(|(_, gpu)| gpu.alive().is_ok());
+        if let Some((_, gpu)) = alive.find(|(its, _)| *its == position) {
+            return Ok(gpu);
+        }
+        let adapters = find_adapters();
+        let adapter = adapters.get(position).ok_or_else(|| {
+            let count = adapters.len();
+            Error::Other(format!("there is no GPU {position}: {count} were found"))
+        })?;
+        let gpu = Box::leak(Box::new(Self::new(adapter)?));
+        open.push((position, gpu));
+        Ok(gpu)
+    }
+
+    fn new(raw: &wgpu::Adapter) -> Result<Self, Error> {
+        static OPENED: AtomicU64 = AtomicU64::new(0);
+        let (adapter, limits) = (describe(raw), raw.limits());
+        let wanted = wgpu::Features::SHADER_F64 | wgpu::Features::SHADER_INT64;
+        let (device, queue) = wait(raw.request_device(&wgpu::DeviceDescriptor {
+            required_features: raw.features() & wanted,
+            required_limits: limits.clone(),
+            ..Default::default()
+        }))
+        .map_err(|error| Error::Other(format!("cannot open {}: {error}", adapter.name)))?;
+
+        let lost = Arc::new(OnceLock::new());
+        let (on_loss, on_error) = (Arc::clone(&lost), Arc::clone(&lost));
+        device.set_device_lost_callback(move |_, reason| drop(on_loss.set(reason)));
+        // Nothing says whose work an error outside every scope has spoiled, so all of it goes.
+        device.on_uncaptured_error(Arc::new(move |error: wgpu::Error| {
+            drop(on_error.set(error.to_string()));
+        }));
+        Ok(Self {
+            device,
+            queue,
+            id: OPENED.fetch_add(1, Ordering::Relaxed),
+            alignment: limits.min_uniform_buffer_offset_alignment as usize,
+            counts: Mutex::new(Counts {
+                submissions: 0,
+                dispatches: 0,
+                uploaded: 0,
+                downloaded: 0,
+            }),
+            limits: Limits {
+                bindings: bindings(&limits),
+                binding_bytes: adapter.binding_limit,
+                workgroup_bytes: limits.max_compute_workgroup_storage_size as usize,
+                iterations: Limits::ITERATIONS,
+            },
+            adapter,
+            pipelines: Mutex::default(),
+            lost,
+            in_use: RwLock::default(),
+        })
+    }
+
+    pub fn adapter(&self) -> &Adapter {
+        &self.adapter
+    }
+
+    /// What [`kernel`](Self::kernel) plans within.
+    pub fn limits(&self) -> Limits {
+        self.limits
+    }
+
+    /// Whether its kernels take elements of this type.
+    pub fn holds(&self, dtype: DType) -> bool {
+        match dtype {
+            DType::F32 | DType::I32 | DType::Bool | DType::C32 => true,
+            DType::F64 | DType::C64 => self.adapter.has_f64,
+            DType::I64 => self.adapter.has_i64,
+        }
+    }
+
+    /// Whether it computes `function` on operands of type `dtype`, at that type's precision.
+    pub fn computes(&self, function: Function, dtype: DType) -> bool {
+        self.holds(dtype) && function.takes().contains(&dtype) && library::has(function, dtype)
+    }
+
+    /// Plans a kernel. Its shaders are compiled when it first runs.
+    pub fn kernel(&self, spec: Spec<'_>) -> Kernel {
+        Kernel::new(spec, self.limits)
+    }
+
+    /// A buffer with unspecified contents, for elements of any type.
+    ///
+    /// # Errors
+    ///
+    /// If `bytes` is past the binding limit, the memory is exhausted or the device is lost.
+    pub fn buffer(&self, bytes: usize) -> Result<Buffer, Error> {
+        Ok(Buffer {
+            raw: self.guarded(bytes, || self.storage(bytes))?,
+            device: self.id,
+            bytes,
+        })
+    }
+
+    pub fn batch(&'static self) -> Batch {
+        Batch::new(self)
+    }
+
+    pub fn counts(&self) -> Counts {
+        *lock(&self.counts)
+    }
+
+    /// Destroys the device, as a reset of the driver would.
+    pub fn destroy(&self) {
+        let _alone = self.in_use.write().unwrap_or_else(PoisonError::into_inner);
+        let _ = self.lost.set("it was destroyed".into());
+        self.device.destroy();
+        lock(&self.pipelines).clear();
+    }
+
+    pub(crate) fn alive(&self) -> Result<(), Error> {
+        match self.lost.get() {
+            Some(reason) => Err(Error::Lost(reason.clone())),
+            None => Ok(()),
+        }
+    }
+
+    /// Makes `calls` into wgpu, which allocate about `bytes`, and gives the first thing that went
+    /// wrong. It must not be nested.
+    pub(crate) fn guarded<T>(
+        &self,
+        bytes: usize,
+        calls: impl FnOnce() -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        use wgpu::ErrorFilter::{Internal, OutOfMemory, Validation};
+        let _shared = self.in_use.read().unwrap_or_else(PoisonError::into_inner);
+        self.alive()?;
+        let [invalid, internal, memory] =
+            [Validation, Internal, OutOfMemory].map(|kind| self.device.push_error_scope(kind));
+        // wgpu has no other way to report some failures of a driver, such as a loss during a wait.
+        let outcome = catch_unwind(AssertUnwindSafe(calls)).unwrap_or_else(|panic| {
+            let reason = panic.downcast::<String>();
+            let reason = reason.map_or_else(|_| "its driver failed".into(), |reason| *reason);
+            Err(Error::Lost(self.lost.get_or_init(|| reason).clone()))
+        });
+        let [memory, internal, invalid] = [memory, internal, invalid].map(|s| wait(s.pop()));
+        self.alive()?;
+        match (memory, internal.or(invalid)) {
+            (Some(_), _) => Err(Error::OutOfMemory { bytes }),
+            (None, Some(error)) => Err(Error::Other(format!("the GPU refused its work: {error}"))),
+            (None, None) => outcome,
+        }
+    }
+
+    pub(crate) fn storage(&self, bytes: usize) -> Result<wgpu::Buffer, Error> {
+        use wgpu::BufferUsages as Usages;
+        self.allocate(bytes, Usages::STORAGE | Usages::COPY_SRC | Usages::COPY_DST)
+    }
+
+    pub(crate) fn allocate(
+        &self,
+        bytes: usize,
+        usage: wgpu::BufferUsages,
+    ) -> Result<wgpu::Buffer, Error> {
+        if bytes > self.adapter.binding_limit {
+            return Err(Error::OutOfMemory { bytes });
+        }
+        Ok(self.device.create_buffer(&wgpu::BufferDescriptor {
+            label: None,
+            size: bytes.max(1).next_multiple_of(GRAIN) as u64,
+            usage,
+            // Only shaders and copies write the other buffers.
+            mapped_at_creation: !usage.contains(wgpu::BufferUsages::COPY_DST),
+        }))
+    }
+
+    pub(crate) fn pipeline(&self, pass: &Pass) -> Result<Pipeline, Error> {
+        if let Some(pipeline) = pass.pipeline.get().filter(|its| its.device == self.id) {
+            return Ok(pipeline.clone());
+        }
+        let cached = lock(&self.pipelines).get(&pass.source).cloned();
+        let pipeline = match cached {
+            Some(pipeline) => pipeline,
+            None => {
+                let pipeline = self.guarded(0, || Ok(self.compile(pass)))?;
+                lock(&self.pipelines).insert(pass.source.clone(), pipeline.clone());
+                pipeline
+            }
+        };
+        let _ = pass.pipeline.set(pipeline.clone());
+        Ok(pipeline)
+    }
+
+    fn compile(&self, pass: &Pass) -> Pipeline {
+        let storage = (pass.bindings.iter()).map(|slot| wgpu::BufferBindingType::Storage {
+            read_only: slot.is_read_only(),
+        });
+        let kinds = std::iter::once(wgpu::BufferBindingType::Uniform).chain(storage);
+        let entries = (0..)
+            .zip(kinds)
+            .map(|(binding, ty)| wgpu::BindGroupLayoutEntry {
+                binding,
+                visibility: wgpu::ShaderStages::COMPUTE,
+                ty: wgpu::BindingType::Buffer {
+                    ty,
+                    has_dynamic_offset: false,
+                    min_binding_size: None,
+                },
+                count: None,
+            });
+        let device = &self.device;
+        let layout = device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor {
+            label: None,
+            entries: &entries.collect::<Vec<_>>(),
+        });
+        let layouts = device.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
+            label: None,
+            bind_group_layouts: &[Some(&layout)],
+            immediate_size: 0,
+        });
+        let source = wgpu::ShaderModuleDescriptor {
+            label: None,
+            source: wgpu::ShaderSource::Wgsl(library::link(&pass.source).into()),
+        };
+        // The counter that wgpu would add to each loop keeps drivers from unrolling it.
+        let checks = wgpu::ShaderRuntimeChecks {
+            force_loop_bounding: false,
+            ..wgpu::ShaderRuntimeChecks::checked()
+        };
+        // SAFETY: every loop that this crate writes ends, whatever its buffers hold.
+        let module = unsafe { device.create_shader_module_trusted(source, checks) };
+        let raw = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+            label: None,
+            layout: Some(&layouts),
+            module: &module,
+            entry_point: Some("main"),
+            compilation_options: wgpu::PipelineCompilationOptions {
+                constants: &[],
+                zero_initialize_workgroup_memory: false,
+            },
+            cache: None,
+        });
+        Pipeline {
+            raw,
+            layout,
+            device: self.id,
+        }
+    }
+}
+
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Outside a browser, wgpu's futures are ready at once.
+fn wait<T>(future: impl Future<Output = T>) -> T {
+    let mut future = pin!(future);
+    loop {
+        match (future.as_mut()).poll(&mut Context::from_waker(Waker::noop())) {
+            Poll::Ready(value) => return value,
+            Poll::Pending => std::thread::yield_now(),
+        }
+    }
+}
