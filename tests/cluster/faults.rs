@@ -304,7 +304,7 @@ fn a_panic_or_a_kill_ends_the_job_and_the_checkpoint_resumes_it() {
         ("panic", "rank 1 has panicked"),
         ("kill", "Killed"),
         ("client", "a bug in the client"),
-        ("exit", "ABORT"),
+        ("exit", "exiting in the middle of a run"),
     ];
     for ((how, message), over) in cases
         .into_iter()
@@ -331,6 +331,36 @@ fn a_panic_or_a_kill_ends_the_job_and_the_checkpoint_resumes_it() {
 }
 
 #[test]
+fn a_destructor_may_save_while_its_thread_unwinds() {
+    struct Saver<'a>(&'a Session, &'a Path);
+
+    impl Drop for Saver<'_> {
+        fn drop(&mut self) {
+            self.0.save(self.1).unwrap();
+        }
+    }
+
+    on(&[(2, Over::Shared)], |cluster| {
+        let (graph, folder) = (Graph::new(), tempfile::tempdir().unwrap());
+        let (model, file) = (Faulty::new_in(&graph)?, folder.path().join("last"));
+        let session = Session::with_config(&graph, &config(cluster));
+        session.run(model.update.done(), feeds![])?;
+        let work = || {
+            let _saver = Saver(&session, &file);
+            panic!("a bug between runs")
+        };
+        assert!(thread::scope(|scope| scope.spawn(work).join()).is_err());
+        let resumed = Session::new(&graph);
+        resumed.load(&file)?;
+        assert_eq!(
+            resumed.run(&model.update, feeds![])?,
+            session.run(&model.update, feeds![])?
+        );
+        Ok(())
+    });
+}
+
+#[test]
 fn the_launcher_of_another_library_is_found_out() {
     if job::part().is_some() {
         let message = Cluster::join().unwrap_err().to_string();
@@ -340,7 +370,7 @@ fn the_launcher_of_another_library_is_found_out() {
         );
     }
     // This is how a rank looks to Open MPI under MPICH's launcher, or under `srun` without PMIx.
-    for variable in ["PMI_SIZE=4", "SLURM_STEP_NUM_TASKS=4"] {
+    for variable in ["PMI_SIZE=4", "MPI_LOCALNRANKS=4", "SLURM_STEP_NUM_TASKS=4"] {
         let wrapper = ["env", "-u", "OMPI_COMM_WORLD_SIZE", variable];
         assert_passed(&launch(1, Over::Shared, "client", &wrapper), &variable);
     }

@@ -15,13 +15,15 @@ use crate::error::{Error, Result};
 use crate::plan::Machines;
 
 /// Where launchers say how many ranks they have started. One that runs inside another comes first.
-const LAUNCHERS: [(&str, &str); 4] = [
+const LAUNCHERS: [(&str, &str); 5] = [
     ("OMPI_COMM_WORLD_SIZE", "Open MPI's mpirun"),
     ("MV2_COMM_WORLD_SIZE", "MVAPICH's mpirun"),
     (
         "PMI_SIZE",
         "a launcher that speaks PMI, such as MPICH's mpiexec,",
     ),
+    // With `-pmi-port` it tells only of those on this machine.
+    ("MPI_LOCALNRANKS", "MPICH's mpiexec"),
     ("SLURM_STEP_NUM_TASKS", "srun"),
 ];
 

@@ -49,11 +49,14 @@ impl Master {
         own: impl FnOnce() -> Result<R>,
     ) -> Result<R> {
         /// The workers would wait for ever for a master that has unwound.
-        struct Busy;
+        struct Busy {
+            /// A destructor may save a checkpoint while its thread unwinds.
+            was_panicking: bool,
+        }
 
         impl Drop for Busy {
             fn drop(&mut self) {
-                if std::thread::panicking() {
+                if std::thread::panicking() && !self.was_panicking {
                     World::abort();
                 }
                 PHASE.store(IDLE, Ordering::SeqCst);
@@ -73,7 +76,8 @@ impl Master {
                 "the workers have left, because the program is ending",
             ));
         }
-        let _busy = Busy;
+        let was_panicking = std::thread::panicking();
+        let _busy = Busy { was_panicking };
         let released =
             std::mem::take(&mut *RELEASED.lock().unwrap_or_else(PoisonError::into_inner));
         (1..self.workers).for_each(|rank| {
@@ -87,6 +91,7 @@ impl Master {
 /// Sends the workers home as the program ends, or ends them if it does so in the middle of a run.
 pub(super) extern "C" fn dismiss() {
     if PHASE.swap(OVER, Ordering::SeqCst) == BUSY {
+        eprintln!("eingraph: rank 0 is exiting in the middle of a run, which ends the job");
         World::abort();
     }
     let world = World::lock();
