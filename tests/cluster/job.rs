@@ -18,11 +18,12 @@ pub enum Over {
     Tcp,
 }
 
-pub const EVERY_WAY: [(usize, Over); 7] = [
+pub const EVERY_WAY: [(usize, Over); 8] = [
     (1, Over::Shared),
     (2, Over::Shared),
     (3, Over::Shared),
     (4, Over::Shared),
+    (6, Over::Shared),
     (2, Over::Tcp),
     (3, Over::Tcp),
     (4, Over::Tcp),

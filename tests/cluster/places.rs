@@ -58,7 +58,7 @@ fn a_graph_with_places_runs_on_any_number_of_ranks() {
         assert_eq!(step(&metadata, 2 % workers, "sums").device(), "cpu");
 
         let plan = session.plan(&model.sums, feeds![model.x => &x])?;
-        let sent = [0, 48, 56, 56][workers - 1];
+        let sent = [0, 48, 56][workers.min(3) - 1];
         assert_eq!(
             (plan.workers(), plan.bytes_sent(), metadata.bytes_sent()),
             (workers, sent, sent)

@@ -1,4 +1,4 @@
-//! Random graphs give on 1 to 4 ranks what they give in one process.
+//! Random graphs give on 1 to 6 ranks what they give in one process.
 
 use std::ops::Range;
 

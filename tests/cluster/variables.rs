@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use eingraph::{Cluster, Config, Error, Graph, Result, RunOptions, Session, feeds, graph};
+use eingraph::{Cluster, Config, DType, Error, Graph, Result, RunOptions, Session, feeds, graph};
 use ndarray::Array2;
 
 use crate::job::{self, BOTH_WAYS, Over, assert_passed, config, launch, on};
@@ -81,6 +81,34 @@ fn a_tensor_may_be_larger_than_a_workers_limit() {
         fork.set(&model.plate, &Array2::from_elem((SIDE, SIDE), 2.0))?;
         assert_eq!(fork.run(&model.corner, feeds![])?, 2.0);
         assert_total(&shared, 3)
+    });
+}
+
+#[test]
+fn a_state_vector_is_split_on_ranks_that_are_no_power_of_two() {
+    const QUBITS: usize = 16;
+    let clusters = [(3, Over::Tcp), (5, Over::Shared), (6, Over::Shared)];
+    on(&clusters, |cluster| {
+        let graph = Graph::new();
+        let initial = graph.constant(1_i64)?.uniform(DType::F64, [2; QUBITS])?;
+        let state = graph.variable("state", &initial)?;
+        let all: Vec<isize> = (0..QUBITS as isize).collect();
+        let flipped = state.slice(0, 1, 2, -1)?.sin()?;
+        let norm = flipped.sum(&all)?;
+        let update = state.assign((flipped / &norm)?)?;
+
+        // One worker would need two copies of the state.
+        let limit = (8 << QUBITS) * 7 / 4;
+        let shared = Session::with_config(&graph, &config(cluster).memory_limit(limit));
+        let (alone, fetches) = (Session::new(&graph), (&norm, update.done()));
+        let plan = shared.plan(&fetches, feeds![])?;
+        assert_eq!(plan.workers(), cluster.workers(), "{plan}");
+        for _ in 0..3 {
+            let [found, expected] = [&shared, &alone].map(|each| each.run(&fetches, feeds![]));
+            assert_close(found?.0, expected?.0, &plan);
+        }
+        assert_close(shared.get(&state)?, alone.get(&state)?, &plan);
+        Ok(())
     });
 }
 

@@ -48,6 +48,24 @@ fn many_workers_take_squares_of_a_product_and_repeat_no_work() {
 }
 
 #[test]
+fn a_prime_number_of_workers_shares_axes_that_are_shorter() {
+    let step = |workers| {
+        let graph = Graph::new();
+        let x = graph.unset_variable("x", DType::F32, [16, 16, 16, 16, 16, 16, 16])?;
+        let w = graph.unset_variable("w", DType::F32, [16, 16])?;
+        let loss = x.matmul(&w)?.tanh()?.sum(&[0, 1, 2, 3, 4, 5, 6])?;
+        let update = w.assign((&w - loss.grad(&w)?)?)?;
+        Session::with_config(&graph, &imagined(workers)).plan(update.done(), feeds![])
+    };
+    let [cube, prime] = [16, 23].map(|workers| step(workers).unwrap());
+    assert!(
+        prime.predicted_time() < cube.predicted_time() * 5 / 4,
+        "{prime}"
+    );
+    assert!(prime.peak_bytes() <= cube.peak_bytes() * 5 / 4, "{prime}");
+}
+
+#[test]
 fn each_worker_takes_some_slices_of_a_network() {
     let graph = Graph::new();
     let t = graph

@@ -2,6 +2,10 @@
 //!
 //! The workers form a mesh with a side for each prime factor of their number. A spread cuts one
 //! axis along each side, or repeats the same block along it.
+//!
+//! Short axes cannot be cut along a long side: a state vector has none for 3 workers. So if their
+//! number is no power of two, the first that make one also form a cube with sides of 2. A spread
+//! cuts along the mesh or along the cube, and each worker outside the cube repeats one inside it.
 
 use std::ops::Range;
 
@@ -19,7 +23,7 @@ pub(crate) enum Spread {
     Across(Cuts),
 }
 
-pub(super) type Cuts = SmallVec<[Option<u16>; 10]>;
+pub(super) type Cuts = SmallVec<[Option<u16>; 12]>;
 
 /// An axis that is cut only at multiples of `grain`.
 #[derive(Clone, Copy, Debug)]
@@ -33,6 +37,8 @@ pub(crate) struct Mesh {
     pub(crate) workers: usize,
     /// The length of each side, with the step in rank along it. Neighbours differ along the last.
     sides: Vec<(usize, usize)>,
+    /// How many of the sides are the mesh's own. The rest are the cube's.
+    own: usize,
 }
 
 impl Spread {
@@ -92,7 +98,15 @@ impl Mesh {
             sides.insert(0, (side, step));
             step *= side;
         }
-        Self { workers, sides }
+        let own = sides.len();
+        if !workers.is_power_of_two() {
+            sides.extend((0..workers.ilog2()).rev().map(|bit| (2, 1 << bit)));
+        }
+        Self {
+            workers,
+            sides,
+            own,
+        }
     }
 
     pub(super) fn everywhere(&self) -> Spread {
@@ -123,26 +137,43 @@ impl Mesh {
             .unwrap_or(Spread::HOME)
     }
 
-    /// Gives each side the first of its `axes` that can be cut further.
+    /// Cuts along the mesh, or along the cube if that gives more blocks.
     pub(super) fn cutting<A: IntoIterator<Item = usize>>(
         &self,
         space: &[Span],
         axes: impl Fn(usize) -> A,
     ) -> Spread {
-        let mut cuts = Cuts::new();
-        for (side, &(length, _)) in self.sides.iter().enumerate() {
+        let [mesh, cube] = (self.grids()).map(|sides| self.cutting_along(sides, space, &axes));
+        let blocks = |spread: &Spread| self.position(spread.cuts(), 0, |_| true).1;
+        if blocks(&cube) > blocks(&mesh) {
+            cube
+        } else {
+            mesh
+        }
+    }
+
+    /// Gives each of the `sides` of one grid the first of its `axes` that can be cut further.
+    pub(super) fn cutting_along<A: IntoIterator<Item = usize>>(
+        &self,
+        sides: Range<usize>,
+        space: &[Span],
+        axes: impl Fn(usize) -> A,
+    ) -> Spread {
+        let mut cuts: Cuts = smallvec![None; self.sides.len()];
+        for side in sides {
             let has_room = |&axis: &usize| {
                 let (_, parts) = self.position(&cuts, 0, |own| own == axis);
-                parts * length <= space[axis].grains()
+                parts * self.sides[side].0 <= space[axis].grains()
             };
             let axis = axes(side).into_iter().find(has_room);
-            cuts.push(axis.and_then(|axis| axis.try_into().ok()));
+            cuts[side] = axis.and_then(|axis| axis.try_into().ok());
         }
         Spread::Across(cuts)
     }
 
-    pub(super) fn sides(&self) -> usize {
-        self.sides.len()
+    /// The sides of the mesh, and those of the cube, which may be none.
+    pub(super) fn grids(&self) -> [Range<usize>; 2] {
+        [0..self.own, self.own..self.sides.len()]
     }
 
     /// A worker's number along the sides that cut certain axes, and how many numbers there are.
@@ -172,9 +203,20 @@ impl Mesh {
 
     /// Of the workers that hold the same block, `reader` turns to just one, and to itself if it can.
     pub(crate) fn serves(&self, spread: &Spread, holder: usize, reader: usize) -> bool {
-        let mut sides = self.sides.iter().zip(spread.cuts());
-        sides.all(|(&(length, step), axis)| {
-            axis.is_some() || holder / step % length == reader / step % length
-        })
+        let (cuts, [mesh, cube]) = (spread.cuts(), self.grids());
+        let agree = |mut sides: Range<usize>| {
+            sides.all(|side| {
+                let (length, step) = self.sides[side];
+                cuts[side].is_some() || holder / step % length == reader / step % length
+            })
+        };
+        if cuts.is_empty() || holder == reader {
+            true
+        } else if cuts[cube.clone()].iter().all(Option::is_none) {
+            agree(mesh)
+        } else {
+            let inside = 1 << cube.len();
+            holder < inside && holder != reader % inside && agree(cube)
+        }
     }
 }

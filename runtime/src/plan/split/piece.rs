@@ -349,12 +349,12 @@ impl Cutter<'_> {
         }
         let is_read = exchange.own.is_some() || !exchange.sends.is_empty();
         self.piece.name = Arc::clone(&term.name);
-        let own = self.exchange(
-            exchange,
-            self.held[*source].filter(|_| is_read),
-            term.dtype,
-            &shape,
-        );
+        let mut input = self.held[*source].filter(|_| is_read);
+        if route.pattern == Pattern::Sum && !mesh.serves(spread, worker, 0) {
+            let zeros = self.piece.fill(Number::Int(0), term.dtype, &shape);
+            input = Some(self.piece.copy(zeros));
+        }
+        let own = self.exchange(exchange, input, term.dtype, &shape);
         self.delivered[number] =
             Some(stacked.map_or(own, |reducer| self.piece.reduce(reducer, own, &[0])));
     }

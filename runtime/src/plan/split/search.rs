@@ -221,7 +221,8 @@ impl<'a> Search<'a> {
     }
 
     fn cost(&mut self, id: usize) -> f64 {
-        self.trials += 1 + self.needs[id].len();
+        // A pipeline may name every worker, and so lengthen each need.
+        self.trials += (1 + self.needs[id].len()) * self.sample.len().div_ceil(2 * SAMPLE);
         let (node, spread, mesh) = (&self.problem[id], &self.spreads[id], self.setting.mesh);
         let Some(term) = self.problem.program.terms.get(id) else {
             return 0.0;
@@ -265,15 +266,23 @@ impl<'a> Search<'a> {
         let mut firsts = longest[..longest.len().min(MAX_AXES)].to_vec();
         sort_by(&mut firsts, &Ord::cmp);
         for &axis in &firsts {
-            cuts.push(mesh.cutting(space, |_| [axis].into_iter().chain(longest.iter().copied())));
+            let axes = |_| [axis].into_iter().chain(longest.iter().copied());
+            let has_axis = |spread: &Spread| spread.cuts().contains(&axis.try_into().ok());
+            let most = mesh.cutting(space, axes);
+            // The cube can cut an axis that is too short for the mesh.
+            let [_, cube] = mesh.grids();
+            let short = (!has_axis(&most)).then(|| mesh.cutting_along(cube, space, axes));
+            cuts.extend([most].into_iter().chain(short));
         }
         // On many workers, squares have less edge than strips.
+        let sides = mesh.grids().into_iter().find(|sides| sides.len() > 1);
         for pair in [[0, 1], [0, 2], [1, 2]] {
-            if pair[1] < longest.len() && mesh.sides() > 1 {
-                let half = |side: usize| usize::from(2 * side >= mesh.sides());
+            if let Some(sides) = sides.clone().filter(|_| pair[1] < longest.len()) {
+                let half = |side: usize| usize::from(2 * side >= sides.start + sides.end);
                 let (low, high) = (longest[pair[0]], longest[pair[1]]);
                 let pair = [low.min(high), low.max(high)];
-                cuts.push(mesh.cutting(space, |side| [pair[half(side)], pair[1 - half(side)]]));
+                let axes = |side| [pair[half(side)], pair[1 - half(side)]];
+                cuts.push(mesh.cutting_along(sides.clone(), space, axes));
             }
         }
         cuts.retain(Spread::is_cut);

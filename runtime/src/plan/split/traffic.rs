@@ -110,13 +110,15 @@ impl<'a> Holding<'a> {
         volumes.fold(0.0, f64::max) * copies as f64 * self.element
     }
 
-    /// An all-reduce, if every worker has a part of one sum.
+    /// An all-reduce, if every worker has a part of one sum. Those that repeat a part add zeros.
     fn sum(&self) -> Option<Route> {
         let workers = self.setting.mesh.workers;
         let adds = self.task.reducer == Some(eingraph_ir::Reducer::Sum);
+        let is_own = |&axis: &u16| usize::from(axis) < self.task.rank;
+        let is_whole = !self.spread.cuts().iter().flatten().any(is_own);
         let whole = self.held[0]
             .as_ref()
-            .filter(|_| adds && self.partials == workers)?;
+            .filter(|_| adds && is_whole && self.partials > 1)?;
         let bytes = 2.0 * whole.volume() * self.element * (1.0 - 1.0 / workers as f64);
         let adding = 3.0 * whole.volume() * self.element / MEMORY_BYTES_PER_NANOSECOND;
         Some(Route {
