@@ -341,7 +341,11 @@ impl Gpu {
         let pipeline = match cached {
             Some(pipeline) => pipeline,
             None => {
-                let pipeline = self.guarded(0, || Ok(self.compile(pass)))?;
+                let mut notes = String::new();
+                let pipeline = match self.guarded(0, || Ok(self.compile(pass, &mut notes))) {
+                    Err(Error::Other(message)) => Err(Error::Other(message + &notes)),
+                    other => other,
+                }?;
                 lock(&self.pipelines).insert(pass.source.clone(), pipeline.clone());
                 pipeline
             }
@@ -350,7 +354,8 @@ impl Gpu {
         Ok(pipeline)
     }
 
-    fn compile(&self, pass: &Pass) -> Pipeline {
+    /// Adds what the compiler says to `notes`.
+    fn compile(&self, pass: &Pass, notes: &mut String) -> Pipeline {
         let storage = (pass.bindings.iter()).map(|slot| wgpu::BufferBindingType::Storage {
             read_only: slot.is_read_only(),
         });
@@ -388,6 +393,8 @@ impl Gpu {
         };
         // SAFETY: every loop that this crate writes ends, whatever its buffers hold.
         let module = unsafe { device.create_shader_module_trusted(source, checks) };
+        let messages = wait(module.get_compilation_info()).messages;
+        notes.extend(messages.into_iter().map(|note| note.message));
         let raw = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
             label: None,
             layout: Some(&layouts),

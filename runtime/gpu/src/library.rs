@@ -83,5 +83,8 @@ pub(crate) fn link(source: &str) -> String {
         let items = words(text).filter_map(|word| ITEMS.get_key_value(word));
         unread.extend(items.filter_map(|(name, item)| seen.insert(name).then_some(&**item)));
     }
+    if words(&linked).any(|word| word == "f64") {
+        linked.insert_str(0, "enable wgpu_f64;\n");
+    }
     linked
 }

@@ -75,19 +75,10 @@ fn call(
 }
 
 fn scalar(shader: &mut Shader, values: &Values) -> String {
-    let bits: [u64; 2] = match values {
-        Values::F32(x) => [x[0].to_bits().into(), 0],
-        Values::F64(x) => [x[0].to_bits(), 0],
-        Values::I32(x) => [x[0] as u64, 0],
-        Values::I64(x) => [x[0] as u64, 0],
-        Values::Bool(x) => [x[0].into(), 0],
-        Values::C32(x) => {
-            let [re, im] = x[0].map(|part| u64::from(part.to_bits()));
-            [re | im << 32, 0]
-        }
-        Values::C64(x) => x[0].map(f64::to_bits),
-    };
-    let dtype = values.dtype();
+    let (dtype, mut bits) = (values.dtype(), values.bits(0));
+    if dtype == DType::C32 {
+        bits[0] |= bits[1] << 32;
+    }
     let words = [0, 1, 2, 3].map(|word| match word < element_bytes(dtype) / 4 {
         true => shader.number((bits[word / 2] >> (word % 2 * 32)) as usize),
         false => "0u".into(),

@@ -27,22 +27,28 @@ fn abs_$T(a: $T) -> $PART {
     return mul_$PART(sqrt_$PART(b.x * b.x + b.y * b.y), bitcast<$PART>(exponent));
 }
 
+// If the ratio underflows, it divides first.
+fn scale_by_ratio_$T(a: $T, small: $PART, large: $PART) -> $T {
+    let ratio = div_$PART(small, large);
+    if !is_zero_$PART(ratio) | is_zero_$PART(small) { return scale_$T(a, ratio); }
+    return scale_$T($T(div_$PART(a.x, large), div_$PART(a.y, large)), small);
+}
+
 // Smith's method.
 fn div_$T(dividend: $T, divisor: $T) -> $T {
     let shrink = select($PART(1), $PART(0.25), is_huge_$PART(largest_$T(dividend)));
     let narrow = select($PART(1), $PART(0.25), is_huge_$PART(largest_$T(divisor)));
     let a = scale_$T(dividend, shrink);
     let b = scale_$T(divisor, narrow);
+    let turned = $T(a.y, neg_$PART(a.x));
     var above = dividend;
     var below = with_bits_$PART($U());
     if size_$PART(b.x) < size_$PART(b.y) {
-        let ratio = div_$PART(b.x, b.y);
-        above = add_$T(scale_$T(a, ratio), $T(a.y, neg_$PART(a.x)));
-        below = b.y + b.x * ratio;
-    } else if !is_zero_$PART(b.x) {
-        let ratio = div_$PART(b.y, b.x);
-        above = add_$T(a, scale_$T($T(a.y, neg_$PART(a.x)), ratio));
-        below = b.x + b.y * ratio;
+        above = add_$T(scale_by_ratio_$T(a, b.x, b.y), turned);
+        below = b.y + b.x * div_$PART(b.x, b.y);
+    } else if !is_zero_$PART(largest_$T(b)) {
+        above = add_$T(a, scale_by_ratio_$T(turned, b.y, b.x));
+        below = b.x + b.y * div_$PART(b.y, b.x);
     }
     return scale_$T($T(div_$PART(above.x, below), div_$PART(above.y, below)), narrow / shrink);
 }
