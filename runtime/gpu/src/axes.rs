@@ -63,7 +63,7 @@ pub(crate) struct Pieces {
 }
 
 impl Pieces {
-    /// The most that a kernel takes on. That many would run for days.
+    /// The most that a kernel takes on. That many would run for hours.
     const MOST: usize = 1 << 31;
 
     /// Pieces of `most` points or fewer.

@@ -116,8 +116,9 @@ fn separates(indexing: &Indexing, axis: usize) -> bool {
         let span = steps.iter().try_fold(0_usize, |span, &(step, n)| {
             (step > span).then(|| span.saturating_add(step.saturating_mul(n)))
         });
-        let mut index_strides = subscript.index.iter().flat_map(|index| &index.strides);
-        subscript.affine.strides[axis] != 0 && span.is_some() && index_strides.all(|&s| s == 0)
+        let strides = subscript.index.iter().flat_map(|index| &index.strides);
+        let is_fixed = (strides.zip(&indexing.shape)).all(|(&step, &n)| step == 0 || n == 1);
+        subscript.affine.strides[axis] != 0 && span.is_some() && is_fixed
     })
 }
 

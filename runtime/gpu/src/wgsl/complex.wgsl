@@ -27,10 +27,11 @@ fn abs_$T(a: $T) -> $PART {
     return mul_$PART(sqrt_$PART(b.x * b.x + b.y * b.y), bitcast<$PART>(exponent));
 }
 
-// If the ratio underflows, it divides first.
+// The CPU forms the ratio in double precision. Where it underflows only here, this divides first.
 fn scale_by_ratio_$T(a: $T, small: $PART, large: $PART) -> $T {
     let ratio = div_$PART(small, large);
-    if !is_zero_$PART(ratio) | is_zero_$PART(small) { return scale_$T(a, ratio); }
+    let is_double = $FRACTION > 23u;
+    if is_double | !is_zero_$PART(ratio) | is_zero_$PART(small) { return scale_$T(a, ratio); }
     return scale_$T($T(div_$PART(a.x, large), div_$PART(a.y, large)), small);
 }
 

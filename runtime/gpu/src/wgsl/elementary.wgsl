@@ -24,7 +24,8 @@ fn exp_in_parts(high: f32, low: f32) -> vec2f {
 fn exp_of_sum(high: f32, low: f32) -> f32 {
     let parts = exp_in_parts(high, low);
     let n = i32(parts.x);
-    return mul_f32(mul_f32(add_f32(1.0, parts.y), power_of_two(n >> 1u)), power_of_two(n - (n >> 1u)));
+    let halfway = mul_f32(add_f32(1.0, parts.y), power_of_two(n >> 1u));
+    return mul_f32(halfway, power_of_two(n - (n >> 1u)));
 }
 
 fn exp_f32(a: f32) -> f32 {
@@ -62,7 +63,7 @@ fn long_log(a: f32) -> vec2f {
     let s_low = div_f32(sub_f32(sub_f32(f, s_high * leading(d)), s_high * d_low), d);
     let s = add_f32(s_high, s_low);
     let z = s * s;
-    let series = 2.0 / 3.0 + z * (2.0 / 5.0 + z * (2.0 / 7.0 + z * (2.0 / 9.0 + z * (2.0 / 11.0))));
+    let series = 2.0 / 3.0 + z * (2.0 / 5.0 + z * (2.0 / 7.0 + z * (2.0 / 9.0 + z * 2.0 / 11.0)));
     let rest = hide_f32(2.0 * s_low + s * z * series + parts.x * LN_2_LOW);
     let high = leading(parts.x * LN_2_HIGH + 2.0 * s_high + rest);
     return vec2f(high, add_f32(add_f32(sub_f32(parts.x * LN_2_HIGH, high), 2.0 * s_high), rest));
@@ -98,7 +99,8 @@ fn tanh_f32(a: f32) -> f32 {
 
 fn sigmoid_f32(a: f32) -> f32 {
     let small = exp_f32(neg_f32(abs_f32(a)));
-    return select(hide_f32(select(1.0, small, is_negative_f32(a)) / (1.0 + small)), a, is_nan_f32(a));
+    let result = hide_f32(select(1.0, small, is_negative_f32(a)) / (1.0 + small));
+    return select(result, a, is_nan_f32(a));
 }
 
 fn erf_f32(a: f32) -> f32 {
@@ -133,7 +135,9 @@ fn quarter_turns(a: f32) -> vec2f {
     let window = vec2u(funnel(bits.y, bits.z, shift), funnel(bits.x, bits.y, shift));
     let turns = wide_step(vec2u(carry, 0u), significand, window);
     let fraction = vec2u(turns.x << 2u, funnel(turns.y, turns.x, 2u));
-    return vec2f(f32((turns.y + 0x20000000u) >> 30u), mul_f32(wide_to_f32(fraction), 8.5153039e-20));
+    // The factor is π/2 over 2⁶⁴.
+    let rest = mul_f32(wide_to_f32(fraction), 8.5153039e-20);
+    return vec2f(f32((turns.y + 0x20000000u) >> 30u), rest);
 }
 
 // The cosine and the sine.
@@ -142,7 +146,8 @@ fn cis(a: f32) -> c32 {
     let r = parts.y;
     let z = r * r;
     let sine = r + hide_f32(r * z * (-1.6666655e-1 + z * (8.332165e-3 + z * -1.9515533e-4)));
-    let cosine = 1.0 + hide_f32(z * (-0.5 + z * (4.1666646e-2 + z * (-1.388735e-3 + z * 2.4436387e-5))));
+    let series = 4.1666646e-2 + z * (-1.388735e-3 + z * 2.4436387e-5);
+    let cosine = 1.0 + hide_f32(z * (-0.5 + z * series));
     let quadrant = u32(parts.x);
     var point = select(c32(cosine, sine), c32(neg_f32(sine), cosine), (quadrant & 1u) != 0u);
     point = select(point, neg_c32(point), (quadrant & 2u) != 0u);

@@ -61,8 +61,9 @@ fn rem_$T(a: $T, b: $T) -> $T {
         rest = (rest << min(gap, $SPARE)) % divisor;
     }
     if rest != $U() {
-        let spare = u32((size_$T($T($U(1) << $FRACTION)) >> $FRACTION) - (size_$T($T(rest)) >> $FRACTION));
-        let shift = min(spare, lower);
+        // The conversion is exact, and its exponent tells where the leading bit is.
+        let normal = size_$T($T($U(1) << $FRACTION)) >> $FRACTION;
+        let shift = min(u32(normal - (size_$T($T(rest)) >> $FRACTION)), lower);
         rest = (rest << shift) + ($U(lower - shift) << $FRACTION);
     }
     return bitcast<$T>(rest | sign_$T(a));
