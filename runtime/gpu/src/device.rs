@@ -34,21 +34,20 @@ pub struct Adapter {
 
 /// The adapters of this machine: discrete ones, then integrated ones, others, and software.
 pub fn adapters() -> Vec<Adapter> {
-    find_adapters().iter().map(describe).collect()
+    ADAPTERS.iter().map(describe).collect()
 }
 
+/// Found once, so that a position means one adapter for the whole process.
+static ADAPTERS: LazyLock<Vec<wgpu::Adapter>> = LazyLock::new(find_adapters);
+
 fn find_adapters() -> Vec<wgpu::Adapter> {
-    static INSTANCE: LazyLock<Option<wgpu::Instance>> = LazyLock::new(|| {
-        let descriptor = wgpu::InstanceDescriptor {
-            flags: wgpu::InstanceFlags::empty(),
-            ..wgpu::InstanceDescriptor::new_without_display_handle()
-        };
-        let has_backend = !wgpu::Instance::enabled_backend_features().is_empty();
-        has_backend.then(|| wgpu::Instance::new(descriptor))
-    });
-    let Some(instance) = &*INSTANCE else {
+    if wgpu::Instance::enabled_backend_features().is_empty() {
         return Vec::new();
-    };
+    }
+    let instance = wgpu::Instance::new(wgpu::InstanceDescriptor {
+        flags: wgpu::InstanceFlags::empty(),
+        ..wgpu::InstanceDescriptor::new_without_display_handle()
+    });
     let backends = wgpu::Backends::VULKAN | wgpu::Backends::METAL | wgpu::Backends::DX12;
     let mut adapters = wait(instance.enumerate_adapters(backends));
     adapters.retain(|adapter| {
@@ -168,9 +167,8 @@ impl Gpu {
         if let Some((_, gpu)) = alive.find(|(its, _)| *its == position) {
             return Ok(gpu);
         }
-        let adapters = find_adapters();
-        let adapter = adapters.get(position).ok_or_else(|| {
-            let count = adapters.len();
+        let adapter = ADAPTERS.get(position).ok_or_else(|| {
+            let count = ADAPTERS.len();
             Error::Other(format!("there is no GPU {position}: {count} were found"))
         })?;
         let gpu = Box::leak(Box::new(Self::new(adapter)?));
@@ -191,7 +189,14 @@ impl Gpu {
 
         let lost = Arc::new(OnceLock::new());
         let (on_loss, on_error) = (Arc::clone(&lost), Arc::clone(&lost));
-        device.set_device_lost_callback(move |_, reason| drop(on_loss.set(reason)));
+        device.set_device_lost_callback(move |kind, reason| {
+            let is_destroyed = kind == wgpu::DeviceLostReason::Destroyed;
+            drop(on_loss.set(if is_destroyed {
+                "it was destroyed".into()
+            } else {
+                reason
+            }));
+        });
         // Nothing says whose work an error outside every scope has spoiled, so all of it goes.
         device.on_uncaptured_error(Arc::new(move |error: wgpu::Error| {
             drop(on_error.set(error.to_string()));
@@ -272,8 +277,11 @@ impl Gpu {
     /// Destroys the device, as a reset of the driver would.
     pub fn destroy(&self) {
         let _alone = self.in_use.write().unwrap_or_else(PoisonError::into_inner);
-        let _ = self.lost.set("it was destroyed".into());
-        self.device.destroy();
+        if self.alive().is_ok() {
+            self.device.destroy();
+            // wgpu calls back with the loss once it finds the queue empty.
+            let _ = self.device.poll(wgpu::PollType::wait_indefinitely());
+        }
         lock(&self.pipelines).clear();
     }
 

@@ -9,7 +9,7 @@ use std::sync::OnceLock;
 use eingraph_ir::DType;
 
 use crate::axes::{Axis, Pieces};
-use crate::kernel::{MOST_ELEMENTS, Pass, Slot, Span};
+use crate::kernel::{Pass, Slot, Span};
 use crate::{Kernel, element_bytes};
 
 /// The threads of every workgroup.
@@ -38,6 +38,8 @@ pub(crate) struct Cursor {
 #[derive(Debug)]
 pub(crate) struct Shader {
     staged: Vec<Span>,
+    /// The threads of one round, which are as many as a buffer has elements.
+    most_items: usize,
     globals: String,
     body: String,
     bindings: Vec<Slot>,
@@ -53,6 +55,7 @@ impl Shader {
         let staged = kernel.spans.iter().filter(|span| span.staged.is_some());
         Self {
             staged: staged.copied().collect(),
+            most_items: kernel.limits.binding_bytes / 4,
             globals: String::new(),
             body: String::new(),
             bindings: Vec::new(),
@@ -219,7 +222,7 @@ impl Shader {
 
     /// Launches a thread for each pair of two named counters. Neighbours differ in the second.
     pub fn pairs(&mut self, [(outer, rows), (inner, columns)]: [(&str, usize); 2]) {
-        let band = (MOST_ELEMENTS / columns).clamp(1, rows);
+        let band = (self.most_items / columns).clamp(1, rows);
         self.items(band * columns);
         self.rounds = rows.div_ceil(band);
         let [rows, columns, band] = [rows, columns, band].map(|n| self.number(n));

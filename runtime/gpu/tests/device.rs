@@ -46,7 +46,7 @@ fn a_lost_device_gives_errors_until_it_is_opened_anew() {
     // SAFETY: the byte outlives `finish`.
     unsafe { batch.download(DType::Bool, 1, at(&buffer), &mut host) }.unwrap();
     gpu.destroy();
-    assert!(matches!(batch.finish(), Err(Error::Lost(_))));
+    assert_eq!(batch.finish(), Err(Error::Lost("it was destroyed".into())));
     assert_eq!(host, 7);
     assert!(matches!(draw(gpu, &kernel), Err(Error::Lost(_))));
 

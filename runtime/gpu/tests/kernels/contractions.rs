@@ -10,12 +10,28 @@ use crate::support::{Array, check, gpu, layout, numbers, pick, tight};
 /// Checks a product with random layouts, and these extents of batch, row, column and summed axes.
 #[track_caller]
 fn check_product(rng: &mut Rng, dtype: DType, groups: [&[usize]; 4], limits: Limits) {
+    check_layouts(rng, dtype, groups, limits, false);
+}
+
+/// A stride of 0 in operands that `may_overlap` moves an axis to another group.
+#[track_caller]
+fn check_layouts(
+    rng: &mut Rng,
+    dtype: DType,
+    groups: [&[usize]; 4],
+    limits: Limits,
+    may_overlap: bool,
+) {
     let axes = (0..4).flat_map(|group| groups[group].iter().map(move |&extent| (group, extent)));
     let mut axes: Vec<_> = axes.collect();
     rng.shuffle(&mut axes);
     let [a, b, c] = [2, 1, 3].map(|lacks| {
         let extent = |&(group, extent)| if group == lacks { 1 } else { extent };
-        layout(rng, &Vec::from_iter(axes.iter().map(extent)), lacks != 3)
+        layout(
+            rng,
+            &Vec::from_iter(axes.iter().map(extent)),
+            may_overlap && lacks != 3,
+        )
     });
     let axes = axes
         .iter()
@@ -50,7 +66,8 @@ fn random_contractions_agree_with_the_cpu() {
         });
         let limits = [gpu().limits(), tight(40)][rng.usize(..2)];
         let dtype = pick(rng, &numbers());
-        check_product(rng, dtype, groups.each_ref().map(Vec::as_slice), limits);
+        let groups = groups.each_ref().map(Vec::as_slice);
+        check_layouts(rng, dtype, groups, limits, true);
     }
 }
 

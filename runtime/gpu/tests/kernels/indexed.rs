@@ -1,6 +1,6 @@
 //! Gathers and scatters, with collisions and with indices out of bounds.
 
-use eingraph_gpu::Spec;
+use eingraph_gpu::{Limits, Spec};
 use eingraph_ir::DType;
 use eingraph_kernels::{Access, Indexing, Reach, Subscript, Transfer};
 use fastrand::Rng;
@@ -115,4 +115,27 @@ fn adding_floats_gives_the_same_bits_each_time() {
     let [first, second] = [0, 1].map(|_| on_gpu(spec, gpu().limits(), &inputs, &table).unwrap());
     assert_eq!(first[0].bytes(), second[0].bytes());
     check(spec, gpu().limits(), &inputs, &table, 1e-5);
+}
+
+#[test]
+fn points_may_outnumber_the_elements_of_a_buffer() {
+    let (rng, dtype) = (&mut Rng::with_seed(3), DType::I32);
+    let mut indexing = rows(dtype, 500, 7, 40);
+    indexing.dense.strides = vec![1, 1];
+    let index = Array::of_indices((0..500).map(|_| rng.i64(0..7)));
+    let inputs = [Array::small(rng, dtype, 540), index];
+    let limits = Limits {
+        binding_bytes: 8000,
+        ..gpu().limits()
+    };
+    for transfer in [Transfer::Scatter, Transfer::ScatterAdd] {
+        let table = [Array::small(rng, dtype, 280)];
+        assert!(check(
+            Spec::Indexed(&indexing, transfer),
+            limits,
+            &inputs,
+            &table,
+            0.0
+        ));
+    }
 }

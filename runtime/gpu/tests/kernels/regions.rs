@@ -184,7 +184,10 @@ fn reducers_agree_with_the_cpu_on_special_values() {
 
 #[test]
 fn softmax_runs_in_place_along_either_axis() {
-    for (rows, len) in [(70, 9), (70, 130), (3, 5000), (1, 200_000)] {
+    // The last has so many pieces that they take two rounds.
+    let shapes = [(70, 9), (70, 130), (3, 5000), (1, 200_000), (2, 270_000)];
+    for (rows, len) in shapes {
+        let limits = if rows == 2 { tight(1) } else { gpu().limits() };
         for axes in [[(rows, false), (len, true)], [(len, true), (rows, false)]] {
             let (mut draft, dtype) = (Draft::new(1, &axes), DType::F32);
             let x = draft.push(Value::Overwritten { dtype });
@@ -196,7 +199,7 @@ fn softmax_runs_in_place_along_either_axis() {
             let value = draft.map(Function::Log, &[share]);
             draft.store(value, dtype, false);
             draft.region.stores[0].access = dense(&draft.shape(false));
-            draft.check(gpu().limits(), 2e-6);
+            draft.check(limits, 2e-6);
         }
     }
 }
@@ -295,4 +298,25 @@ fn workgroups_may_outnumber_one_side_of_a_dispatch() {
             .zip(words)
             .all(|(n, word)| n == u32::from_le_bytes(*word))
     );
+}
+
+#[test]
+fn pieces_take_rounds_when_their_totals_do_not_fit() {
+    for binding_bytes in [4000, 16_000] {
+        let mut draft = Draft::new(9, &[(100, false), (37, true), (41, true)]);
+        let (dtype, strides) = (DType::I32, vec![1, -1000, 77]);
+        let access = Access { offset: 0, strides };
+        let x = draft.push(Value::Index { dtype, access });
+        let least = draft.reduce(Reducer::Min, x);
+        let product = draft.map(Function::Mul, &[x, least]);
+        let total = draft.reduce(Reducer::Sum, product);
+        draft.store(total, dtype, true);
+        draft.check(
+            Limits {
+                binding_bytes,
+                ..tight(9)
+            },
+            0.0,
+        );
+    }
 }
