@@ -1,9 +1,11 @@
 //! The choices that a session or a prepared function is made with.
 
 use crate::cluster::Cluster;
+use crate::gpu::Gpu;
 use crate::order::Effort;
+use crate::place::Device;
 
-/// Threads, memory limit, search effort and workers for running graphs.
+/// Threads, memory limit, search effort, device and workers for running graphs.
 ///
 /// ```
 /// use eingraph::{Config, Effort};
@@ -20,6 +22,9 @@ pub struct Config {
     /// Whether the optimiser is off.
     pub(crate) is_plain: bool,
     pub(crate) cluster: Option<Cluster>,
+    pub(crate) device: Device,
+    /// A position in the list of GPUs.
+    pub(crate) gpu: usize,
     pub(crate) is_strict: bool,
     /// `None` is the best that the CPU has. Only our own tests choose another.
     pub(crate) level: Option<eingraph_kernels::Level>,
@@ -77,7 +82,24 @@ impl Config {
         self
     }
 
-    /// Makes it an error for a run to need a node whose [`Place`](crate::Place) does not exist.
+    /// Runs each node whose [`Place`](crate::Place) names no device on this one. The default is the CPU.
+    ///
+    /// If it is the GPU and there is none, runs fail with [`Error::Gpu`](crate::Error::Gpu).
+    pub fn device(mut self, device: Device) -> Self {
+        self.device = device;
+        self
+    }
+
+    /// Runs on this GPU, where [`device`](Self::device) alone would take the first of the list.
+    ///
+    /// To use it only for the nodes that are placed on a GPU, go on with `device(Device::Cpu)`.
+    pub fn gpu(mut self, gpu: &Gpu) -> Self {
+        self.gpu = gpu.position;
+        self.device(Device::Gpu)
+    }
+
+    /// Makes it an error for a run to need a node whose worker does not exist, or that its GPU
+    /// cannot compute.
     ///
     /// By default such a node runs elsewhere, as the plan shows.
     pub fn strict_placement(mut self, strict: bool) -> Self {

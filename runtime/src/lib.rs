@@ -28,7 +28,7 @@
 //! | build a graph at run time | [`Graph`], [`AnyTensor`], [`Tensor`] |
 //! | run a graph, and keep its variables | [`Session`], [`feeds!`], [`RunOptions`] |
 //! | choose threads, a memory limit or the search effort | [`Config`] |
-//! | run on many machines | [`Cluster`], [`Place`] |
+//! | run on a GPU, or on many machines | [`Gpu`], [`Cluster`], [`Place`] |
 //! | see how something will run | [`Plan`], [`RunMetadata`] |
 //!
 //! # Features
@@ -37,6 +37,7 @@
 //!
 //! | Feature | Adds |
 //! | --- | --- |
+//! | `gpu` | [`Device::Gpu`], through Vulkan, Metal or DirectX 12 |
 //! | `graphdef` | `Graph::as_graph_def` and `Graph::import_graph_def`, for TensorFlow's GraphDef |
 //! | `mpi` | what [`Cluster::join`] needs; it takes an MPI library and libclang to build |
 //! | `npy` | `read_npy` and `write_npy` |
@@ -53,6 +54,7 @@ mod expansion;
 mod extent;
 #[cfg(any(feature = "npy", feature = "safetensors"))]
 mod files;
+mod gpu;
 mod grad;
 mod graph;
 #[cfg(feature = "graphdef")]
@@ -82,6 +84,7 @@ pub use extent::{Extent, IntoShape};
 pub use files::{read_npy, write_npy};
 #[cfg(feature = "safetensors")]
 pub use files::{read_record, write_record};
+pub use gpu::Gpu;
 pub use graph::{Dependencies, Graph, Operation, Operations, default_graph};
 #[cfg(feature = "graphdef")]
 pub use graphdef::{ExportOptions, ImportOptions};

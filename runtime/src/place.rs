@@ -6,15 +6,18 @@ use eingraph_ir::table::DEVICES;
 
 /// A kind of device that a worker computes on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "mpi", derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
 pub enum Device {
     /// The worker's own cores and memory.
     #[default]
     Cpu,
+    /// The [`Gpu`](crate::Gpu) that the session has chosen. It needs the feature `gpu`.
+    Gpu,
 }
 
 impl Device {
-    const ALL: [Self; DEVICES.len()] = [Self::Cpu];
+    const ALL: [Self; DEVICES.len()] = [Self::Cpu, Self::Gpu];
 
     /// What a block calls it.
     pub(crate) fn name(self) -> &'static str {

@@ -1,7 +1,7 @@
 //! Random graphs of every primitive, at random places. All values are small whole numbers, so
 //! however the work is shared, the results are exactly the same.
 
-use eingraph::{AnyArray, AnyTensor, DType, Feeds, Graph, Place, Result};
+use eingraph::{AnyArray, AnyTensor, DType, Device, Feeds, Graph, Place, Result};
 use fastrand::Rng;
 use ndarray::{ArrayD, IxDyn};
 
@@ -16,7 +16,18 @@ const MAX_SIZE: usize = 4000;
 
 impl Case {
     /// `placed` is the chance, in 100, that an operation is given a place.
+    #[allow(dead_code, reason = "it is for clusters")]
     pub fn new(seed: u64, placed: u8) -> Result<Self> {
+        Self::grow(seed, placed, false)
+    }
+
+    /// The places are devices. The chance changes nothing else in the graph.
+    #[allow(dead_code, reason = "it is for GPUs")]
+    pub fn on_devices(seed: u64, placed: u8) -> Result<Self> {
+        Self::grow(seed, placed, true)
+    }
+
+    fn grow(seed: u64, placed: u8, has_devices: bool) -> Result<Self> {
         let mut rng = Rng::with_seed(seed);
         let mut generator = Generator {
             dtype: [DType::I64, DType::I32, DType::F32, DType::F64][rng.usize(..4)],
@@ -28,6 +39,7 @@ impl Case {
             known: Vec::new(),
             rng,
             placed,
+            has_devices,
         };
         let shape = generator.shape();
         let first = generator.source(&shape)?;
@@ -59,6 +71,7 @@ struct Generator {
     rng: Rng,
     dtype: DType,
     placed: u8,
+    has_devices: bool,
     case: Case,
     known: Vec<AnyTensor>,
 }
@@ -75,6 +88,9 @@ impl Generator {
     fn place(&mut self) -> Place {
         match self.rng.u8(..6) {
             _ if self.rng.u8(..100) >= self.placed => Place::anywhere(),
+            n if self.has_devices => {
+                Place::anywhere().device([Device::Cpu, Device::Gpu][n as usize % 2])
+            }
             0 => Place::everywhere(),
             1 => Place::worker(self.rng.usize(..4)),
             _ => Place::split(self.rng.usize(..3)),

@@ -112,3 +112,28 @@ fn models_of_floats_agree_to_rounding() {
         Ok(())
     });
 }
+
+#[cfg(feature = "gpu")]
+#[test]
+fn each_worker_runs_its_piece_on_its_gpu() {
+    on(&[(2, crate::job::Over::Shared)], |cluster| {
+        let mut plans = Vec::new();
+        for seed in seeds(cluster.workers(), 25) {
+            let case = exact::Case::new(seed, 50)?;
+            let ours =
+                Session::with_config(&case.graph, &eager(cluster).device(eingraph::Device::Gpu));
+            let (plan, alone) = (
+                ours.plan(&case.fetches, case.feeds())?,
+                Session::new(&case.graph),
+            );
+            for _ in 0..2 {
+                let [found, expected] =
+                    [&ours, &alone].map(|session| session.run(&case.fetches, case.feeds()));
+                assert!(found? == expected?, "seed {seed}\n{plan}");
+            }
+            plans.push(plan);
+        }
+        assert_seen(cluster.workers(), &plans, 10, &["cpu  send", "gpu  upload"]);
+        Ok(())
+    });
+}

@@ -10,7 +10,7 @@ eingraph::graph! {
         on(split = 0, everywhere) { let e = d; }
         on(worker, device) { let f = e; }
         on(everywhere = true) { let g = f; }
-        on(device = gpu) { let h = g; }
+        on(device = tpu) { let h = g; }
         on(device = "CPU") { let i = h; }
         on(split = -1) { let j = i; }
         on(1) { let k = j; }

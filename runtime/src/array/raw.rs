@@ -200,6 +200,8 @@ pub struct ArrayOut<'a> {
     axes: Axes<'a>,
     origin: *mut u8,
     borrow: PhantomData<&'a mut [u8]>,
+    /// What is written in its place, if it stands for an array on the GPU.
+    pub(crate) on_gpu: Option<&'a Packs>,
 }
 
 impl<'a> ArrayOut<'a> {
@@ -232,6 +234,7 @@ impl<'a> ArrayOut<'a> {
             axes,
             origin: origin.cast(),
             borrow: PhantomData,
+            on_gpu: None,
         }
     }
 

@@ -30,6 +30,7 @@ pub(super) struct Master {
     workers: usize,
     threads: Option<usize>,
     packing_limit: Option<usize>,
+    gpu: usize,
 }
 
 impl Master {
@@ -38,6 +39,7 @@ impl Master {
             workers,
             threads: config.threads,
             packing_limit: config.packing_limit,
+            gpu: config.gpu,
         })
     }
 
@@ -122,6 +124,8 @@ impl Remote for Master {
             level: options.level.name().into(),
             effort: options.effort,
             optimize: options.optimize,
+            is_strict: options.is_strict,
+            gpu: options.gpu.map(|_| self.gpu),
             memory_limit: options.memory_limit,
             packing_limit: self.packing_limit,
             threads: self.threads,

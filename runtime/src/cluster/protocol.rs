@@ -34,6 +34,9 @@ pub(super) struct Settings {
     pub(super) level: String,
     pub(super) effort: Effort,
     pub(super) optimize: bool,
+    pub(super) is_strict: bool,
+    /// A position in the worker's own list, if the plan uses one.
+    pub(super) gpu: Option<usize>,
     pub(super) memory_limit: Option<usize>,
     pub(super) packing_limit: Option<usize>,
     pub(super) threads: Option<usize>,

@@ -77,6 +77,8 @@ impl Worker {
             effort: settings.effort,
             memory_limit: settings.memory_limit,
             optimize: settings.optimize,
+            is_strict: settings.is_strict,
+            gpu: settings.gpu.map(crate::gpu::open).transpose()?,
         })?;
         let (report, budget) = (
             schedule.report(self.rank),

@@ -152,7 +152,7 @@ fn named(mut variables: Vec<Arc<Entry>>) -> (Vec<String>, Vec<Arc<Entry>>) {
 fn save(session: &Session, path: &Path, keys: &[String], variables: &[Arc<Entry>]) -> Result<()> {
     let values = session.values(variables)?;
     let failure = RefCell::new(None);
-    // What other workers hold passes through here a slab at a time.
+    // What the GPU or other workers hold passes through here a slab at a time.
     let stream = |nth: usize, out: &mut dyn Write| {
         let (variable, value) = (&variables[nth], &values[nth]);
         if value.is_all_here() {
@@ -161,7 +161,7 @@ fn save(session: &Session, path: &Path, keys: &[String], variables: &[Arc<Entry>
         Block::slabs(&variable.fixed_shape(), SLAB).try_for_each(|slab| {
             let slab = value.block(variable, slab).map_err(|error| {
                 failure.replace(Some(error));
-                io::Error::other("a worker has failed")
+                io::Error::other("a value could not be fetched")
             });
             encode(&slab?.erase(), out)
         })

@@ -1,6 +1,7 @@
 //! A node's place as TensorFlow's device string, such as `/job:worker/task:1/device:CPU:0`.
 //!
-//! A task is a worker. No device string says `split` or `everywhere`, so an attribute does.
+//! A task is a worker. No device string says `split` or `everywhere`, so an attribute does. Another
+//! marks a GPU as our choice, since TensorFlow writes one for whatever it happened to run on.
 
 use eingraph_ir::RuleError;
 
@@ -8,6 +9,7 @@ use super::proto::{Attr, NodeDef};
 use crate::place::{Device, Place, Workers};
 
 const WORKERS: &str = "_eingraph_workers";
+const ON_GPU: &str = "_eingraph_gpu";
 
 /// The kinds of device that TensorFlow also takes without `device:` before them.
 const BARE_KINDS: &[&str] = &["CPU", "GPU", "TPU", "EPU", "CUSTOM"];
@@ -24,6 +26,9 @@ pub(super) fn write(place: Place, node: &mut NodeDef) {
     if let Some(device) = place.device {
         node.device += &format!("/device:{}:0", device.name().to_uppercase());
     }
+    if place.device == Some(Device::Gpu) {
+        node.set(ON_GPU, Attr::text("placed"));
+    }
 }
 
 /// A task outweighs the attribute, since only a tool can have put it there.
@@ -35,6 +40,9 @@ pub(super) fn read(node: &NodeDef) -> Result<Place, RuleError> {
         );
         RuleError::new(message).help(HELP)
     })?;
+    if place.device == Some(Device::Gpu) && node.optional::<&str>(ON_GPU)?.is_none() {
+        place.device = None;
+    }
     if let (Workers::Any, Some(text)) = (place.workers, node.optional::<&str>(WORKERS)?) {
         place.workers = match text.strip_prefix("split ").and_then(number) {
             Some(axis) => Workers::Split(axis),

@@ -14,6 +14,7 @@ use super::schedule::{Kernel, Repeat, Schedule, Slot};
 use super::team::Report;
 use super::term::{Program, Shape, Term, size};
 use crate::graph::printable;
+use crate::place::Device;
 
 /// The workers whose steps are printed.
 const SHOWN: usize = 8;
@@ -79,6 +80,7 @@ pub(crate) struct Summary {
     dtype: DType,
     shape: Shape,
     work: Work,
+    pub(crate) device: Device,
     pub(super) flops: f64,
     cost: f64,
     /// The bytes that it sends to other workers.
@@ -170,6 +172,7 @@ impl Summary {
             dtype: term.dtype,
             shape: term.shape.clone(),
             work,
+            device: term.site.device,
             flops,
             cost: cost::STEP + cost,
             sent: 0,
@@ -255,6 +258,9 @@ fn rows(schedule: &Schedule, prefix: &str, table: &mut Vec<[String; 4]>) {
         }
         if let Some((lane, of)) = lanes.get(&position) {
             work += &format!(" (lane {lane} of {of})");
+        }
+        if schedule.gpu.is_some() {
+            work.insert_str(0, &format!("{}  ", summary.device));
         }
         let ty = format!("{}[{}]", summary.dtype, list(&summary.shape));
         table.push([number.clone(), printable(&summary.name), ty, work]);

@@ -23,7 +23,7 @@ pub(super) struct LoopAxis {
 /// For each axis of a loop, the axis of a tensor that it steps along, if any.
 pub(super) type Cut = SmallVec<[Option<usize>; 4]>;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 #[cfg_attr(feature = "mpi", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct Loop {
     pub(super) axes: Vec<LoopAxis>,

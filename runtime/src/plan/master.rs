@@ -1,7 +1,7 @@
 //! The master's planning: it splits a run into a piece for each worker, keeps the first, and ships
 //! the others. With one worker, or too little work for more, the first piece is the whole.
 
-use super::lower::{Boundary, lower};
+use super::lower::Boundary;
 use super::piece::{MAX_HALVINGS, Piece, fit};
 use super::schedule::Schedule;
 use super::split::{Partition, Setting, time_alone};
@@ -50,18 +50,13 @@ impl Master<'_> {
                 .flatten();
             let own = several.zip(partition.as_ref());
             let own = own.map(|(team, partition)| self.piece(team, partition, 0, halvings));
-            let Piece {
-                program, boundary, ..
-            } = own.as_ref().unwrap_or(&self.whole);
-            let program = rewrite::refine(program, cap, options)?;
+            let piece = own.as_ref().unwrap_or(&self.whole);
+            let program = rewrite::refine(&piece.program, cap, options)?;
             let time = match (&partition, self.target.team) {
                 (Some(partition), _) => partition.nanoseconds,
                 (None, team) => team.map_or(0.0, |team| time_alone(&program) / team.machines.cores),
             };
-            Ok((
-                lower(program, boundary, options),
-                (partition, halvings, time),
-            ))
+            Ok((piece.draft(program, options)?, (partition, halvings, time)))
         };
         let drafted = fit(options, *first, several.is_none(), draft);
         let Some(team) = self.target.team else {

@@ -1,13 +1,15 @@
 //! Planning: from pruned nodes and the layouts of their feeds to an immutable list of kernel calls.
 //!
 //! `bind` turns nodes into terms, in which every extent is a number. `rewrite` makes those cheaper,
-//! `split` shares them among the workers, `lower` turns each worker's [`Piece`] into a [`Schedule`],
+//! `split` shares them among the workers and `devices` among a worker's devices, `lower`
+//! turns each worker's [`Piece`] into a [`Schedule`],
 //! and `run` carries that out. Each pass takes plain data and gives plain data, and none looks at a
 //! feed's values or at the thread count.
 
 mod bind;
 mod block;
 mod cost;
+mod devices;
 mod display;
 mod exchange;
 mod index_map;
@@ -51,9 +53,10 @@ pub(crate) use term::Shape;
 
 use crate::array::Layout;
 use crate::error::{Error, Result};
+use crate::gpu::backend::Gpu;
 use crate::graph::RESULT;
 use crate::order::Effort;
-use crate::place::Workers;
+use crate::place::{Device, Workers};
 use crate::session::Pruned;
 
 /// The parts of a `Config` that shape a worker's schedule. The thread count is not one, so it cannot
@@ -64,6 +67,9 @@ pub(crate) struct Options {
     pub(crate) effort: Effort,
     pub(crate) memory_limit: Option<usize>,
     pub(crate) optimize: bool,
+    pub(crate) is_strict: bool,
+    /// It is there if any node or variable of the run asks for it.
+    pub(crate) gpu: Option<&'static Gpu>,
 }
 
 /// What a plan is made for.
@@ -73,7 +79,10 @@ pub(crate) struct Target<'a> {
     /// `None` without a cluster, which plans as a team of one does.
     pub(crate) team: Option<&'a Team>,
     pub(crate) homes: &'a Homes,
-    pub(crate) is_strict: bool,
+    /// That of the nodes that name none.
+    pub(crate) device: Device,
+    /// The feeds and the results that are variables kept on the GPU.
+    pub(crate) on_gpu: [&'a [usize]; 2],
 }
 
 impl Schedule {
@@ -87,10 +96,10 @@ impl Schedule {
         target: Target<'_>,
     ) -> Result<Self> {
         let workers = target.team.map_or(1, |team| team.mesh.workers);
-        if target.is_strict {
+        if target.options.is_strict {
             check_places(pruned, workers)?;
         }
-        let program = bind::bind(pruned, dimensions, feeds, workers > 1)?;
+        let program = bind::bind(pruned, dimensions, feeds, (workers > 1, target.device))?;
         check_destinations(pruned, &program, destinations)?;
         let strides = feeds.iter().enumerate();
         let boundary = Boundary {
@@ -99,6 +108,7 @@ impl Schedule {
             is_protected: !destinations.is_empty(),
             updates: pruned.updates(),
             is_carried: false,
+            on_gpu: target.on_gpu.map(<[usize]>::to_vec),
         };
         let whole = Piece::new(rewrite::order(program, target.options), boundary);
         let master = Master {

@@ -14,6 +14,8 @@ use super::loops::LoopAxis;
 use super::spread::Spread;
 use super::team::{Others, Teamwork};
 use super::term::{Constant, Shape};
+use crate::gpu::backend;
+use crate::place::Device;
 
 /// The steps of a run, and where each value lives. `K` is what a step does.
 #[derive(Debug)]
@@ -33,6 +35,11 @@ pub(crate) struct Schedule<K = Kernel> {
     pub(crate) patched: Vec<(usize, usize)>,
     /// The workspace and the results that a run allocates.
     pub(super) peak_bytes: usize,
+    /// The GPU that was asked for, the sizes of the buffers for the temporaries there, and the most
+    /// that those and a loop's take together.
+    pub(super) gpu: Option<&'static backend::Gpu>,
+    pub(super) buffers: Vec<usize>,
+    pub(super) gpu_bytes: usize,
     /// The master's schedule has this in a plan for a cluster.
     pub(super) teamwork: Option<Box<Teamwork>>,
 }
@@ -67,7 +74,8 @@ pub(super) enum Slot {
 pub(super) struct Temporary {
     pub(super) dtype: DType,
     pub(super) len: usize,
-    /// In bytes.
+    pub(super) device: Device,
+    /// In bytes, or on the GPU the number of its buffer.
     pub(super) offset: usize,
 }
 
@@ -84,6 +92,26 @@ pub(crate) enum Kernel {
     Iterate(Box<Steps>),
     /// Its input, if it has one, is what it sends from.
     Exchange(Box<Messages>),
+    /// Any of the first five, on the GPU.
+    Gpu(Arc<OnGpu>),
+    Move(Move),
+}
+
+/// A kernel with the names for its faults.
+#[derive(Debug)]
+pub(super) struct OnGpu {
+    pub(super) kernel: backend::Kernel,
+    pub(super) faults: Faults,
+    pub(super) indices: Vec<Index>,
+}
+
+/// An upload or a download of dense elements, and where they start on either side.
+#[derive(Debug)]
+pub(super) struct Move {
+    pub(super) len: usize,
+    pub(super) from: isize,
+    pub(super) to: isize,
+    pub(super) destination: Device,
 }
 
 #[derive(Debug)]

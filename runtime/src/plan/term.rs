@@ -19,7 +19,7 @@ use super::network::{Labels, Network};
 use super::run::Packs;
 use crate::array::Memory;
 use crate::error::{Error, Result};
-use crate::place::Workers;
+use crate::place::{Device, Workers};
 
 pub(super) type TermId = usize;
 
@@ -44,11 +44,12 @@ pub(super) struct Term {
     pub(super) site: Site,
 }
 
-/// What a term's node asks of a cluster. On one worker it asks nothing.
+/// Where a term is to run. On one worker, only the device is ever set.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "mpi", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct Site {
     pub(super) workers: Workers,
+    pub(super) device: Device,
     /// How many of the targets must be done first, on whichever worker.
     pub(super) waits: usize,
 }
@@ -110,6 +111,8 @@ pub(super) enum Kind {
     Final,
     /// It is always a target. A worker that receives nothing has an unwritten scalar.
     Exchange(Unique<Exchange>),
+    /// Its input, from the other device.
+    Move,
 }
 
 /// Something that is equal only to itself.
@@ -207,7 +210,7 @@ impl Term {
             Kind::Iterate(Unique(steps)) => {
                 steps.is_shared || steps.body.terms.iter().any(Self::may_fault)
             }
-            Kind::Exchange(_) => true,
+            Kind::Exchange(_) | Kind::Move => true,
             _ => false,
         }
     }

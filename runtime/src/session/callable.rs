@@ -1,7 +1,7 @@
 //! Fixed feeds and fetches, with a plan for each set of layouts that they have been run on.
 
 use std::borrow::Cow;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use eingraph_ir::DType;
 use eingraph_kernels::{Level, Threads};
@@ -13,7 +13,10 @@ use crate::array::{ArrayIn, ArrayOut, Layout, Results, contiguous_strides};
 use crate::cluster::Cluster;
 use crate::config::Config;
 use crate::error::Result;
+use crate::gpu;
+use crate::gpu::backend::{Gpu, element_bytes};
 use crate::graph::{Entry, Graph};
+use crate::place::Device;
 use crate::plan::{self, Budget, Context, Homes, Plan, Schedule, Spread, Target, Team, Workspaces};
 use crate::tensor::AnyTensor;
 
@@ -24,7 +27,9 @@ pub(crate) struct Engine {
     /// One machine is a team of one.
     pub(super) team: Team,
     has_cluster: bool,
-    is_strict: bool,
+    device: Device,
+    /// The position of the GPU in the list, and itself once a plan has needed it.
+    gpu: (usize, Arc<OnceLock<Result<&'static Gpu>>>),
     pub(super) threads: Threads,
     workspaces: Workspaces,
     /// Shared with forks, as packed copies are.
@@ -38,13 +43,16 @@ impl Engine {
         Arc::new(Self {
             team: cluster.map_or_else(Team::default, |cluster| cluster.team(config)),
             has_cluster: cluster.is_some(),
-            is_strict: config.is_strict,
+            device: config.device,
+            gpu: (config.gpu, Arc::default()),
             options: plan::Options {
                 level: (config.level.or(cluster.and_then(Cluster::level)))
                     .unwrap_or_else(Level::best),
                 effort: config.effort,
                 memory_limit: config.memory_limit,
                 optimize: !config.is_plain,
+                is_strict: config.is_strict,
+                gpu: None,
             },
             threads: threads.map_or_else(Threads::default, Threads::new),
             budget: Budget::new(config.packing_limit),
@@ -58,7 +66,8 @@ impl Engine {
             options: self.options,
             team: self.team.clone(),
             has_cluster: self.has_cluster,
-            is_strict: self.is_strict,
+            device: self.device,
+            gpu: self.gpu.clone(),
             threads: self.threads.clone(),
             budget: Arc::clone(&self.budget),
             workspaces: Workspaces::default(),
@@ -80,6 +89,25 @@ impl Engine {
             .map_or(LARGE, |limit| LARGE.min(limit / 4));
         let size: usize = variable.fixed_shape().iter().product();
         size.saturating_mul(variable.dtype().size()) > limit
+    }
+
+    /// The GPU, if that is where a node is asked to be.
+    fn gpu_for(&self, entry: &Entry) -> Result<Option<&'static Gpu>> {
+        let open = || self.gpu.1.get_or_init(|| gpu::open(self.gpu.0)).clone();
+        (entry.place.device.unwrap_or(self.device) == Device::Gpu)
+            .then(open)
+            .transpose()
+    }
+
+    /// The GPU, if runs read a variable there and leave its next value there. Several workers pass
+    /// their blocks through the CPU's memory, and so keep them in that.
+    pub(super) fn keeper(&self, variable: &Entry) -> Result<Option<&'static Gpu>> {
+        let fits = |gpu: &&Gpu| {
+            let len: usize = variable.fixed_shape().iter().product();
+            let bytes = len.saturating_mul(element_bytes(variable.dtype()));
+            gpu.holds(variable.dtype()) && (1..=gpu.adapter().binding_limit).contains(&bytes)
+        };
+        Ok((self.gpu_for(variable)?).filter(|gpu| self.team.is_alone() && fits(gpu)))
     }
 
     /// Where a variable's value is put when it is given.
@@ -194,11 +222,33 @@ impl Plans {
             shape,
             strides,
         }));
+        let mut options = engine.options;
+        for node in &pruned.nodes {
+            options.gpu = options.gpu.or(engine.gpu_for(&node.entry)?);
+        }
+        let kept = |first: usize, variables: &mut dyn Iterator<Item = &Arc<Entry>>| {
+            let kept = (first..)
+                .zip(variables)
+                .map(|(place, variable)| Ok(engine.keeper(variable)?.map(|_| place)));
+            kept.filter_map(Result::transpose)
+                .collect::<Result<Vec<usize>>>()
+        };
+        // A value that is given stays with the CPU too, so the loss of the GPU does not lose it.
+        let mut assigned = pruned
+            .assigns
+            .iter()
+            .map(|(variable, _)| variable)
+            .filter(|_| !pruned.has_gifts);
+        let on_gpu = [
+            kept(pruned.feeds.len(), &mut pruned.variables.iter())?,
+            kept(pruned.fetches.len(), &mut assigned)?,
+        ];
         let target = Target {
-            options: &engine.options,
+            options: &options,
             team: engine.has_cluster.then_some(&engine.team),
             homes,
-            is_strict: engine.is_strict,
+            device: engine.device,
+            on_gpu: [&on_gpu[0], &on_gpu[1]],
         };
         let schedule = Schedule::new(pruned, &dimensions, &feeds, &destinations, target)?;
         let steady = feeds

@@ -7,6 +7,7 @@ use eingraph_ir::count;
 use smallvec::SmallVec;
 
 use crate::graph::printable;
+use crate::place::Device;
 
 /// The times and memory of one run. It prints as a table, with a row for each traced step.
 #[derive(Clone, Debug)]
@@ -25,6 +26,7 @@ pub struct StepMetadata(pub(crate) Traced);
 #[cfg_attr(feature = "mpi", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Traced {
     pub(super) worker: usize,
+    pub(super) device: Device,
     pub(super) sent: usize,
     pub(super) name: String,
     pub(super) work: String,
@@ -50,9 +52,9 @@ impl StepMetadata {
         self.0.sent
     }
 
-    /// The device that it ran on.
+    /// The device that it ran on: `"cpu"` or `"gpu"`.
     pub fn device(&self) -> &str {
-        "cpu"
+        self.0.device.name()
     }
 
     /// The thread that led it: 0 for the caller's, and others for steps that ran side by side.

@@ -148,7 +148,14 @@ impl Open {
             let present = feed.map(|(_, feed)| &*values[feed - pruned.feeds.len()]);
             let spread = others.map_or(&Spread::HOME, |others| &others.assigned[nth]);
             let turn = turn.expect("a run that assigns has the turn");
-            let (blank, rows) = turn.blank(variable, (spread, team), present)?;
+            let gpu = self.engine.keeper(variable)?.filter(|_| !pruned.has_gifts);
+            let fits =
+                |spare: &Value| spare.spread == *spread && spare.is_on_gpu() == gpu.is_some();
+            let new = || match gpu {
+                Some(gpu) => Value::blank_on(gpu, variable),
+                None => Value::blank(variable, spread, team),
+            };
+            let (blank, rows) = turn.blank(variable, fits, new, present)?;
             journal.extend(present.map(|_| rows));
             let change = present.map_or(Change::Assigned, |_| Change::Patched(Vec::new()));
             next.push((variable.id, blank, change));
@@ -168,7 +175,7 @@ impl Open {
         };
         let blanks = next.iter_mut().map(|(_, blank, _)| {
             let blank = Arc::get_mut(blank).expect("nothing else can see a blank");
-            blank.array.destination()
+            blank.destination()
         });
         let mut blanks: SmallVec<[ArrayOut<'_>; 8]> = blanks.collect();
         // SAFETY: the caller's promise. Values and blanks are in C order, are spread as the plan

@@ -264,6 +264,7 @@ impl Observer for Watch<'_> {
         let helper = seen.helpers.iter().position(|&helper| helper == us);
         seen.steps.push(StepMetadata(Traced {
             worker: 0,
+            device: step.device,
             sent: step.sent,
             name: step.name().into(),
             work: step.work(),

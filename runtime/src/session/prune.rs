@@ -41,6 +41,7 @@ pub(crate) struct Pruned {
     /// Each assigned variable in order, with the position of its last assign. These follow the fetches.
     /// A request has either assigns or gifts, which must be in order too.
     pub(crate) assigns: Vec<(Arc<Entry>, usize)>,
+    pub(crate) has_gifts: bool,
 }
 
 #[derive(Debug)]
@@ -123,6 +124,7 @@ impl Pruned {
             nodes: nodes.collect(),
             feeds: request.feeds.iter().copied().cloned().collect(),
             fetches: fetches.into_iter().map(position).collect(),
+            has_gifts: !request.gifts.is_empty(),
             ..Self::default()
         };
         let waited_for = needed.iter().flat_map(|&key| walk.control(key));

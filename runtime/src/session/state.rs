@@ -14,7 +14,6 @@ use super::value::Value;
 use crate::error::{Error, Result};
 use crate::graph::Entry;
 use crate::lock::{Guard, ReentrantLock};
-use crate::plan::{Spread, Team};
 
 pub(super) type Values = HashMap<NodeId, Arc<Value>>;
 
@@ -91,26 +90,25 @@ impl State {
 }
 
 impl Turn<'_> {
-    /// Memory for the next value of `variable`, which nothing else can see. Given the `present`
-    /// value, it starts equal to that, and comes with an empty list that may have room to reuse.
+    /// Memory for the next value of `variable`, which nothing else can see: its spare if that `fits`,
+    /// or else a `new` one. Given the `present` value, it starts equal to that, and comes with an empty list that may have room to reuse.
     pub(super) fn blank(
         &self,
         variable: &Entry,
-        (spread, team): (&Spread, &Team),
+        fits: impl Fn(&Value) -> bool,
+        new: impl FnOnce() -> Result<Value>,
         present: Option<&Value>,
     ) -> Result<(Arc<Value>, Vec<Row>)> {
         let spare = self.spares().remove(&variable.id);
         let unshared = |mut spare: Spare| Arc::get_mut(&mut spare.value).is_some().then_some(spare);
-        let Spare { mut value, stale } = match spare
-            .filter(|spare| spare.value.spread == *spread)
-            .and_then(unshared)
-        {
-            Some(spare) => spare,
-            None => Spare {
-                value: Arc::new(Value::blank(variable, spread, team)?),
-                stale: None,
-            },
-        };
+        let Spare { mut value, stale } =
+            match spare.filter(|spare| fits(&spare.value)).and_then(unshared) {
+                Some(spare) => spare,
+                None => Spare {
+                    value: Arc::new(new()?),
+                    stale: None,
+                },
+            };
         let blank = Arc::get_mut(&mut value).expect("nothing else can see it");
         blank.rewrite();
         if let Some(present) = present {

@@ -5,19 +5,22 @@ use std::sync::Arc;
 
 use eingraph_kernels::Row;
 
-use crate::array::{AnyArray, AnyFeed, ArrayIn, Memory};
+use crate::array::{AnyArray, AnyFeed, ArrayIn, ArrayOut, Memory};
 use crate::error::Result;
+use crate::gpu::backend::{Gpu, element_bytes};
 use crate::graph::Entry;
 use crate::plan::{Lease, Location, Packs, Relocation, Span, Spread, Team};
 
 #[derive(Debug)]
 pub(crate) struct Value {
-    /// In C order. It is empty if this worker has no block.
+    /// In C order. It is empty if this worker has no block, or has it on the GPU alone.
     pub(crate) array: AnyArray,
     packs: Packs,
     pub(super) spread: Spread,
     /// `None` if the master has the whole, and no other worker has any.
     lease: Option<Lease>,
+    /// The GPU that has the only copy, among the packs.
+    gpu: Option<&'static Gpu>,
 }
 
 impl Value {
@@ -28,6 +31,7 @@ impl Value {
             packs: Packs::default(),
             spread: Spread::HOME,
             lease: None,
+            gpu: None,
         }
     }
 
@@ -44,6 +48,29 @@ impl Value {
                 .transpose()?,
             ..Self::new(AnyArray::zeros(variable.dtype(), &shape)?)
         })
+    }
+
+    pub(super) fn blank_on(gpu: &'static Gpu, variable: &Entry) -> Result<Self> {
+        let (dtype, len) = (
+            variable.dtype(),
+            variable.fixed_shape().iter().product::<usize>(),
+        );
+        Ok(Self {
+            packs: Packs::on_gpu(gpu, len * element_bytes(dtype))?,
+            gpu: Some(gpu),
+            ..Self::new(AnyArray::zeros(dtype, &[0])?)
+        })
+    }
+
+    pub(super) fn is_on_gpu(&self) -> bool {
+        self.gpu.is_some()
+    }
+
+    /// Where a run writes it.
+    pub(super) fn destination(&mut self) -> ArrayOut<'_> {
+        let mut destination = self.array.destination();
+        destination.on_gpu = self.gpu.map(|_| &self.packs);
+        destination
     }
 
     /// What the other workers know it by.
@@ -67,10 +94,22 @@ impl Value {
         Ok(Arc::new(moved))
     }
 
-    /// A copy of one block, from whichever workers hold it.
+    /// A copy of one [slab](crate::plan::Block::slabs), from the GPU or the workers that hold it.
     #[cfg(feature = "safetensors")]
     pub(crate) fn block(&self, variable: &Entry, block: crate::plan::Block) -> Result<AnyArray> {
         let mut copy = Self::new(AnyArray::zeros(variable.dtype(), &block.shape())?);
+        if let Some((gpu, buffer)) = self.gpu.zip(self.packs.mirrored()) {
+            let corner = block.0.iter().zip(variable.fixed_shape());
+            let shift =
+                corner.fold(0, |start, (range, extent)| start * extent + range.start) as isize;
+            let (to, mut batch) = (copy.destination().memory(), gpu.batch());
+            let from = crate::gpu::backend::Operand { buffer, shift };
+            // SAFETY: `copy` has this many elements, and is not used until the batch has finished.
+            let queued =
+                unsafe { batch.download(to.dtype, to.reach.end as usize, from, to.origin) };
+            (queued.and_then(|()| batch.finish())).map_err(crate::gpu::failure)?;
+            return Ok(copy.array);
+        }
         relocate(
             variable,
             (self.location(variable), self),
@@ -97,7 +136,7 @@ impl Value {
 
     #[cfg(feature = "safetensors")]
     pub(crate) fn is_all_here(&self) -> bool {
-        self.spread.provides(&Spread::HOME)
+        self.spread.provides(&Spread::HOME) && !self.is_on_gpu()
     }
 
     fn location(&self, variable: &Entry) -> Location {
@@ -121,7 +160,9 @@ impl Value {
 
     /// Its array, to be written anew.
     pub(crate) fn rewrite(&mut self) -> &mut AnyArray {
-        self.packs = Packs::default();
+        if !self.is_on_gpu() {
+            self.packs = Packs::default();
+        }
         &mut self.array
     }
 

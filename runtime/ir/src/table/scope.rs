@@ -6,7 +6,7 @@ use crate::builder::NodeId;
 use crate::extent::Extent;
 
 /// The name of each kind of device, in the order of the runtime's `Device`.
-pub const DEVICES: &[&str] = &["cpu"];
+pub const DEVICES: &[&str] = &["cpu", "gpu"];
 
 /// The rows from `start` up to `end`.
 #[derive(Clone, Debug, PartialEq)]

@@ -63,6 +63,7 @@ impl Binder<'_> {
         };
 
         inner.scope.program.name = Arc::clone(&body.nodes()[0].0);
+        inner.scope.program.site.device = outer.program.site.device;
         let mut places = vec![Place::Inside(inner.scope.program.push(
             Kind::Feed(0),
             &[],

@@ -19,13 +19,14 @@ use super::run::Packs;
 use super::term::{Constant, Inputs, Kind, Program, Shape, Site, TermId, size};
 use crate::array::Layout;
 use crate::error::{Error, Result};
+use crate::place::Device;
 use crate::session::{Pruned, Source};
 
 pub(super) fn bind(
     pruned: &Pruned,
     dimensions: &Solution,
     feeds: &[Layout<'_>],
-    has_sites: bool,
+    (has_sites, device): (bool, Device),
 ) -> Result<Program> {
     let mut scope = Scope::default();
     (pruned.nodes.iter()).for_each(|node| scope.want(&node.entry.node.op));
@@ -41,12 +42,14 @@ pub(super) fn bind(
             dimensions,
         };
         program.name = Arc::clone(&entry.name);
+        program.site.device = entry.place.device.unwrap_or(device);
         if has_sites {
             let inherited = node.inputs.iter().map(|&input| counts[input].0);
             let waits = inherited.chain(node.control.iter().map(|&control| counts[control].1));
             program.site = Site {
                 workers: entry.place.workers,
                 waits: waits.max().unwrap_or(0),
+                ..program.site
             };
         }
         let shape = match node.source {

@@ -1,10 +1,13 @@
-//! Lays temporaries out in one block, so that each reuses the bytes of those that are dead.
+//! Lays temporaries out in one block, so that each reuses the bytes of those that are dead. On a
+//! GPU, which binds only so much at once, they take turns in whole buffers.
 
 use std::ops::Range;
 
 use eingraph_ir::sort_by;
 
 use super::Work;
+use crate::gpu::backend::element_bytes;
+use crate::place::Device;
 use crate::plan::schedule::{Slot, Stage, Step, Temporary};
 
 /// Temporaries start on cache lines.
@@ -17,12 +20,7 @@ pub(super) fn assign(
     stages: &[Stage],
     temporaries: &mut [Temporary],
 ) -> usize {
-    let mut lives = vec![None; temporaries.len()];
-    for (position, step) in steps.iter().enumerate() {
-        for id in step.slots().filter_map(Slot::temporary) {
-            lives[id].get_or_insert(position..position).end = position + 1;
-        }
-    }
+    let lives = lives(steps, temporaries.len());
     let mut arena = Arena {
         steps,
         temporaries,
@@ -32,6 +30,57 @@ pub(super) fn assign(
     arena
         .assign(stages)
         .map_or(usize::MAX, |()| arena.block.size)
+}
+
+/// Sets the offset of each temporary on the GPU to the number of a buffer, and gives their sizes.
+pub(super) fn assign_buffers(steps: &[Step<Work>], temporaries: &mut [Temporary]) -> Vec<usize> {
+    let (lives, mut sizes, mut free) = (
+        lives(steps, temporaries.len()),
+        Vec::new(),
+        Vec::<usize>::new(),
+    );
+    for (position, step) in steps.iter().enumerate() {
+        let mut dead = Vec::new();
+        for id in used(step, temporaries, Device::Gpu) {
+            let (temporary, life) = (&mut temporaries[id], lives[id].clone().unwrap_or_default());
+            let bytes = temporary.len.saturating_mul(element_bytes(temporary.dtype));
+            if life.start == position {
+                // The smallest that is large enough, or else the one that must grow least.
+                let misfit = |&place: &usize| {
+                    (
+                        sizes[free[place]] < bytes,
+                        bytes.abs_diff(sizes[free[place]]),
+                    )
+                };
+                let best = (0..free.len()).min_by_key(misfit);
+                temporary.offset = best.map_or(sizes.len(), |place| free.swap_remove(place));
+                sizes.resize(sizes.len().max(temporary.offset + 1), 0);
+                sizes[temporary.offset] = bytes.max(sizes[temporary.offset]);
+            }
+            dead.extend((life.end == position + 1).then_some(temporary.offset));
+        }
+        free.append(&mut dead);
+    }
+    sizes
+}
+
+fn lives(steps: &[Step<Work>], temporaries: usize) -> Vec<Option<Range<usize>>> {
+    let mut lives = vec![None; temporaries];
+    for (position, step) in steps.iter().enumerate() {
+        for id in step.slots().filter_map(Slot::temporary) {
+            lives[id].get_or_insert(position..position).end = position + 1;
+        }
+    }
+    lives
+}
+
+/// Each of a step's temporaries on one device, once.
+fn used(step: &Step<Work>, temporaries: &[Temporary], device: Device) -> Vec<usize> {
+    let ids = step.slots().filter_map(Slot::temporary);
+    let mut ids: Vec<usize> = ids.filter(|&id| temporaries[id].device == device).collect();
+    sort_by(&mut ids, &Ord::cmp);
+    ids.dedup();
+    ids
 }
 
 struct Arena<'a> {
@@ -65,14 +114,8 @@ impl Arena<'_> {
         // What only this lane ever used, it may use again at once.
         let mut own = Block::default();
         for position in lane.clone() {
-            let mut ids: Vec<usize> = self.steps[position]
-                .slots()
-                .filter_map(Slot::temporary)
-                .collect();
-            sort_by(&mut ids, &Ord::cmp);
-            ids.dedup();
             let mut dead = Vec::new();
-            for id in ids {
+            for id in used(&self.steps[position], self.temporaries, Device::Cpu) {
                 let (temporary, life) = (&mut self.temporaries[id], self.lives[id].clone()?);
                 let bytes = temporary.len.checked_mul(temporary.dtype.size())?;
                 let bytes = bytes.max(1).checked_next_multiple_of(ALIGN)?;

@@ -7,8 +7,10 @@ use eingraph_kernels::{Contraction, Indexed, Region, RegionKernel, Scan, Side};
 use foldhash::HashMap;
 
 use super::{Pairing, Work};
+use crate::gpu::backend::{Gpu, Spec};
+use crate::place::Device;
 use crate::plan::Options;
-use crate::plan::schedule::{Kernel, Product, Repeat, Schedule, Step, Steps};
+use crate::plan::schedule::{Kernel, OnGpu, Product, Repeat, Schedule, Step, Steps};
 
 impl Schedule<Work> {
     pub(in crate::plan) fn build(self, options: &Options) -> Schedule {
@@ -30,7 +32,14 @@ struct Kernels<'a> {
 impl Kernels<'_> {
     fn schedule(&mut self, draft: Schedule<Work>) -> Schedule {
         let step = |step: Step<Work>| Step {
-            kernel: self.kernel(step.kernel),
+            kernel: match self
+                .options
+                .gpu
+                .filter(|_| step.summary.device == Device::Gpu)
+            {
+                Some(gpu) => self.on_gpu(step.kernel, gpu),
+                None => self.kernel(step.kernel),
+            },
             inputs: step.inputs,
             output: step.output,
             further_outputs: step.further_outputs,
@@ -48,7 +57,54 @@ impl Kernels<'_> {
             patched: draft.patched,
             peak_bytes: draft.peak_bytes,
             teamwork: None,
+            gpu: draft.gpu,
+            buffers: draft.buffers,
+            gpu_bytes: draft.gpu_bytes,
         }
+    }
+
+    fn on_gpu(&mut self, work: Work, gpu: &Gpu) -> Kernel {
+        let kernel = gpu.kernel(match &work {
+            Work::Region(region, _) => Spec::Region(region),
+            &Work::Product(Pairing {
+                dtype,
+                ref axes,
+                offsets,
+                ..
+            }) => Spec::Contraction {
+                dtype,
+                axes,
+                offsets,
+            },
+            &Work::Scan {
+                dtype,
+                ref shape,
+                axis,
+                ref from,
+                ref to,
+            } => Spec::Scan {
+                dtype,
+                shape,
+                axis,
+                from,
+                to,
+            },
+            Work::Indexed(indexing, transfer, _) => Spec::Indexed(indexing, *transfer),
+            Work::Uniform(uniform) => Spec::Uniform(uniform),
+            Work::Loop(_) | Work::Iterate(_) | Work::Exchange(_) | Work::Move(_) => {
+                return self.kernel(work);
+            }
+        });
+        let (faults, indices) = match work {
+            Work::Region(_, faults) => (faults, Vec::new()),
+            Work::Indexed(.., indices) => (Vec::new(), indices),
+            _ => Default::default(),
+        };
+        Kernel::Gpu(Arc::new(OnGpu {
+            kernel,
+            faults,
+            indices,
+        }))
     }
 
     fn kernel(&mut self, work: Work) -> Kernel {
@@ -78,6 +134,7 @@ impl Kernels<'_> {
                 Kernel::Indexed(Box::new(Indexed::new(&indexing, transfer)), indices)
             }
             Work::Exchange(messages) => Kernel::Exchange(messages),
+            Work::Move(work) => Kernel::Move(work),
             Work::Uniform(uniform) => Kernel::Uniform(uniform),
             Work::Iterate(steps) => Kernel::Iterate(Box::new(Steps {
                 count: steps.count,

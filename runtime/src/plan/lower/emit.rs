@@ -10,6 +10,7 @@ use super::placement::Placement;
 use super::route::{Routes, upstream};
 use super::{Boundary, Pairing, Work, layout, region};
 use crate::array::Strides;
+use crate::place::Device;
 use crate::plan::exchange::Pattern;
 use crate::plan::index_map::IndexMap;
 use crate::plan::indexed::Indexed;
@@ -37,6 +38,9 @@ pub(super) fn emit(
         patched: Vec::new(),
         peak_bytes: 0,
         teamwork: None,
+        gpu: options.gpu,
+        buffers: Vec::new(),
+        gpu_bytes: 0,
     };
     let mut emitter = Emitter {
         program,
@@ -79,6 +83,7 @@ pub(super) fn emit(
             Kind::Product { .. } => Some(emitter.product(id)),
             Kind::Gather(at) | Kind::Scatter(at) => Some(emitter.indexed(id, at)),
             Kind::Uniform { stream, first } => Some(emitter.uniform(id, *stream, *first)),
+            Kind::Move => Some(emitter.move_across(id)),
             Kind::Exchange(Unique(exchange)) => Some(emitter.exchange(id, exchange)),
             Kind::Loop(Unique(each)) => Some(emitter.repeat(id, each)),
             Kind::Iterate(Unique(steps)) => {
@@ -149,7 +154,7 @@ impl Emitter<'_> {
                 let (source, placement) =
                     upstream(self.program, id, Placement::contiguous(slot, &term.shape));
                 if self.program[source].is_computed() && self.placements[source].is_none() {
-                    self.temporary(term.dtype, term.size());
+                    self.temporary_for(term);
                     self.placements[source] = Some(placement);
                 }
             }
@@ -186,7 +191,7 @@ impl Emitter<'_> {
     pub(super) fn output(&mut self, id: TermId, strides: Option<Strides>) -> Placement {
         self.placements[id].clone().unwrap_or_else(|| {
             let term = &self.program[id];
-            let slot = self.temporary(term.dtype, term.size());
+            let slot = self.temporary_for(term);
             match strides {
                 Some(strides) => Placement::new(slot, &strides),
                 None => Placement::contiguous(slot, &term.shape),
@@ -199,10 +204,19 @@ impl Emitter<'_> {
         self.options.optimize && self.placements[id].is_none()
     }
 
+    /// One on the term's device.
+    pub(super) fn temporary_for(&mut self, term: &Term) -> Slot {
+        let slot = self.temporary(term.dtype, term.size());
+        let last = self.schedule.temporaries.last_mut();
+        last.expect("it was just added").device = term.site.device;
+        slot
+    }
+
     pub(super) fn temporary(&mut self, dtype: DType, len: usize) -> Slot {
         self.schedule.temporaries.push(Temporary {
             dtype,
             len,
+            device: Device::Cpu,
             offset: 0,
         });
         Slot::Temporary(self.schedule.temporaries.len() - 1)
@@ -234,7 +248,7 @@ impl Emitter<'_> {
         if let Some(placement) = self.input(term, 0).reshape(&input.shape, &term.shape) {
             return placement;
         }
-        let slot = self.temporary(input.dtype, input.size());
+        let slot = self.temporary_for(input);
         let body = region::Body::copy(input, self.input(term, 0));
         let step = body.store(input, &Placement::contiguous(slot, &input.shape));
         self.schedule.steps.push(step);
@@ -301,7 +315,9 @@ impl Emitter<'_> {
         };
         let inputs = (read..term.inputs.len()).map(|position| self.input(term, position).slot);
         let mut inputs: SmallVec<[Slot; 4]> = inputs.collect();
-        inputs.push(self.temporary(DType::I64, indexing.workspace()));
+        if term.site.device == Device::Cpu {
+            inputs.push(self.temporary(DType::I64, indexing.workspace()));
+        }
         let name = match at.transfer {
             Transfer::Gather => "gather",
             Transfer::Scatter => "scatter",
@@ -335,7 +351,8 @@ impl Emitter<'_> {
 
     fn product(&mut self, id: TermId) -> Placement {
         let (program, level) = (self.program, self.options.level);
-        let consumer = self.consumers[id].filter(|_| self.is_free(id));
+        let is_timed = self.is_free(id) && program[id].site.device == Device::Cpu;
+        let consumer = self.consumers[id].filter(|_| is_timed);
         let strides = consumer.and_then(|consumer| {
             layout::between_products(program, &self.placements, id, consumer, level)
         });

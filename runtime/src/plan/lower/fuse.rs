@@ -67,6 +67,7 @@ pub(super) fn fuse(program: &Program, stored: &mut [bool], may_join: bool) -> Ve
             | Kind::Loop(_)
             | Kind::Iterate(_)
             | Kind::Exchange(_)
+            | Kind::Move
             | Kind::Final => {
                 stored[id] = true;
                 term.inputs.iter().for_each(|&input| stored[input] = true);

@@ -8,6 +8,7 @@ use eingraph_kernels::{Region, Transfer, Value};
 
 use super::{Boundary, Work};
 use crate::array::contiguous_strides;
+use crate::place::Device;
 use crate::plan::schedule::{Schedule, Slot, Step};
 use crate::plan::term::size;
 
@@ -159,8 +160,14 @@ pub(super) fn patch(schedule: &mut Schedule<Work>, boundary: &Boundary) {
             _ => f64::INFINITY,
         });
         let (len, scattered) = (size(&results[result].1), scattered.sum::<f64>());
-        let Step { kernel, inputs, .. } = &mut steps[first];
+        let Step {
+            kernel,
+            inputs,
+            summary,
+            ..
+        } = &mut steps[first];
         if let Work::Region(region, _) = kernel
+            && summary.device == Device::Cpu
             && scattered <= MAX_PATCHED * len as f64
             && inputs[..] == [Slot::Feed(feed)]
             && region.values.len() == 1

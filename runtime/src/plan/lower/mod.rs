@@ -11,6 +11,7 @@ mod fuse;
 mod in_place;
 mod lanes;
 mod layout;
+mod moves;
 mod nested;
 mod placement;
 mod region;
@@ -23,7 +24,7 @@ use eingraph_kernels::{Access, ContractAxis, Indexing, Region, Transfer, Uniform
 use super::Options;
 use super::exchange::Messages;
 use super::indexed::Index;
-use super::schedule::{Faults, Repeat, Schedule, Steps};
+use super::schedule::{Faults, Move, Repeat, Schedule, Steps};
 use super::term::{Kind, Program, Shape, size};
 use crate::array::Strides;
 
@@ -41,6 +42,8 @@ pub(super) struct Boundary {
     pub(super) updates: Vec<(usize, usize)>,
     /// Whether each result may be written over the feed whose number is one higher.
     pub(super) is_carried: bool,
+    /// The feeds and the results that are on the GPU.
+    pub(super) on_gpu: [Vec<usize>; 2],
 }
 
 /// What a kernel is to be planned from.
@@ -60,6 +63,17 @@ pub(super) enum Work {
     Loop(Box<Repeat<Self>>),
     Iterate(Box<Steps<Self>>),
     Exchange(Box<Messages>),
+    Move(Move),
+}
+
+impl Work {
+    fn bodies(&self) -> &[Schedule<Self>] {
+        match self {
+            Self::Loop(repeat) => &repeat.bodies,
+            Self::Iterate(steps) => std::slice::from_ref(&steps.body),
+            _ => &[],
+        }
+    }
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -89,15 +103,22 @@ pub(super) fn lower(
         in_place::carry(&mut schedule, boundary);
         in_place::patch(&mut schedule, boundary);
     }
-    // Side by side, more is alive at once.
-    if options.optimize && options.memory_limit.is_none() {
+    // Side by side, more is alive at once, and a GPU takes its steps in one order.
+    if options.optimize && options.memory_limit.is_none() && options.gpu.is_none() {
         lanes::arrange(&mut schedule);
     }
     schedule.workspace =
         arena::assign(&schedule.steps, &schedule.stages, &mut schedule.temporaries);
     let allocated = schedule.results[boundary.destinations.len()..].iter();
     let sizes = allocated.map(|(dtype, shape)| size(shape).saturating_mul(dtype.size()));
-    schedule.peak_bytes = sizes.fold(schedule.workspace, usize::saturating_add);
+    if options.gpu.is_some() {
+        schedule.buffers = arena::assign_buffers(&schedule.steps, &mut schedule.temporaries);
+        let bodies = schedule.steps.iter().flat_map(|step| step.kernel.bodies());
+        let nested = bodies.map(|body| body.gpu_bytes).max().unwrap_or(0);
+        schedule.gpu_bytes = (schedule.buffers.iter().copied()).fold(nested, usize::saturating_add);
+    }
+    let held = schedule.workspace.saturating_add(schedule.gpu_bytes);
+    schedule.peak_bytes = sizes.fold(held, usize::saturating_add);
     schedule
 }
 

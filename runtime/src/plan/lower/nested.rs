@@ -46,7 +46,7 @@ impl Emitter<'_> {
         let doubled: Vec<usize> = (0..carried).filter(|value| is_read[value + 1]).collect();
         for &value in &doubled {
             let value = &self.program[term.inputs[value]];
-            slots.push(self.temporary(value.dtype, value.size()));
+            slots.push(self.temporary_for(value));
         }
         let workspace = self.temporary(DType::Bool, body.workspace);
         let summary = Summary::iterated(&self.program[term.inputs[0]], *count, &body);

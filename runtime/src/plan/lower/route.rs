@@ -34,7 +34,7 @@ pub(super) fn route(program: &mut Program, boundary: &Boundary) -> Routes {
         if program[id].kind == Kind::Empty {
             continue;
         }
-        program.name = Arc::clone(&program[id].name);
+        (program.name, program.site) = (Arc::clone(&program[id].name), program[id].site);
         let mut placement = Placement::contiguous(Slot::Result(position), &program[id].shape);
         if let Some(strides) = boundary.destinations.get(position) {
             placement.strides.clone_from(strides);

@@ -157,7 +157,7 @@ impl Nest<'_> {
                 .map(|trace| self.own_axis(id, trace))
                 .collect();
             let shape = loops::piece(&term.shape, &cut, chunks);
-            body.name = Arc::clone(&term.name);
+            (body.name, body.site.device) = (Arc::clone(&term.name), term.site.device);
             let piece = match &term.kind {
                 Kind::View(map) => {
                     body.view(inputs[0], &shape, IndexMap::identity(&shape).then(map))

@@ -8,7 +8,7 @@ use eingraph_kernels::Threads;
 use crate::array::AnyArray;
 use crate::error::Result;
 use crate::plan::network::ELEMENTWISE;
-use crate::plan::term::{Constant, Kind, Program, TermId};
+use crate::plan::term::{Constant, Kind, Program, Site, TermId};
 use crate::plan::{Budget, Context, Options, Workspaces, lower};
 
 /// Some tens of milliseconds, in multiply-adds.
@@ -38,7 +38,10 @@ pub(super) fn fold(program: &mut Program, options: &Options) -> Result<()> {
         results: folded.clone(),
         ..Program::default()
     };
-    let part = whole.rewrite(|new, id, inputs| new.keep(&whole[id], inputs));
+    let part = whole.rewrite(|new, id, inputs| {
+        new.site = Site::default();
+        new.keep(&whole[id], inputs)
+    });
     program.terms = whole.terms;
     let schedule = lower::lower(part, &lower::Boundary::default(), options);
     if options
@@ -50,6 +53,7 @@ pub(super) fn fold(program: &mut Program, options: &Options) -> Result<()> {
     // Under a limit nothing is packed for later runs, and there will be none.
     let once = Options {
         memory_limit: Some(usize::MAX),
+        gpu: None,
         ..*options
     };
     let (threads, workspaces, budget) =

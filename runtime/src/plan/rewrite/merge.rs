@@ -163,8 +163,9 @@ impl Gatherer<'_> {
                 .is_some();
         }
         // A product of constants is left for folding.
+        let site = self.program[self.root].site;
         let is_alike = self.varies[id] == self.varies[self.root]
-            && term.site.workers == self.program[self.root].site.workers;
+            && (term.site.workers, term.site.device) == (site.workers, site.device);
         if !is_ours || term.inputs.len() > room || !is_alike {
             return false;
         }

@@ -177,6 +177,7 @@ impl<'a> Lowering<'a> {
             name: Arc::clone(&self.program.name),
             ..Program::default()
         };
+        body.site.device = self.program.site.device;
         let feeds = piece.operands.iter().enumerate().map(|(feed, labels)| {
             let shape: Shape = labels.iter().map(|&label| piece.extents[label]).collect();
             body.push(Kind::Feed(feed), &[], self.dtype, &shape)

@@ -12,6 +12,7 @@ use eingraph_ir::sort_by_key;
 use smallvec::SmallVec;
 
 use super::cut::{Nest, Trace, may_be_cut, summed_extents};
+use crate::place::Device;
 use crate::plan::loops::{LoopAxis, halved};
 use crate::plan::lower::stored_terms;
 use crate::plan::term::{Kind, Program, TermId};
@@ -140,7 +141,12 @@ impl<'a> Steps<'a> {
     }
 
     fn is_large(&self, id: TermId) -> bool {
-        self.is_free[id] && !self.is_whole[id] && self.program[id].bytes() > self.least
+        // A GPU has no such cache, and is idle between small tiles.
+        let least = match self.program[id].site.device {
+            Device::Cpu => self.least,
+            Device::Gpu => self.cap.unwrap_or(usize::MAX),
+        };
+        self.is_free[id] && !self.is_whole[id] && self.program[id].bytes() > least
     }
 
     /// The best tiling found that keeps `seed` out of memory, if one saves anything.
@@ -220,6 +226,9 @@ impl<'a> Steps<'a> {
             let saving = scale.saving(&axes);
             if scale.fits(&axes) && best.as_ref().is_none_or(|(best, _)| saving > *best) {
                 best = Some((saving, axes.clone()));
+                if root.site.device == Device::Gpu {
+                    break;
+                }
             }
         }
         let (saving, axes) = best?;

@@ -3,9 +3,10 @@
 use eingraph_ir::DType;
 use smallvec::SmallVec;
 
-use super::{Context, Feeds, Frame, Operand};
+use super::{Buffers, Context, Feeds, Frame, Operand, check};
 use crate::array::Memory;
 use crate::error::Result;
+use crate::place::Device;
 use crate::plan::schedule::{Step, Steps};
 
 /// The most reports of progress in a loop, which is plenty for a bar.
@@ -35,9 +36,9 @@ impl Frame<'_> {
             feeds.push(self.operand(slot).shifted(offset));
         }
         let carried = feeds[1..=body.results.len()].iter();
-        let mut results: SmallVec<[Memory; 16]> = carried.map(|feed| feed.memory).collect();
+        let mut results: SmallVec<[Operand<'_>; 16]> = carried.copied().collect();
         for (&value, &spare) in doubled.iter().zip(&step.inputs[offsets.len()..]) {
-            results[value] = self.operand(spare).memory;
+            results[value] = self.operand(spare);
         }
 
         let (workspace, stride) = (
@@ -48,6 +49,8 @@ impl Frame<'_> {
             observer: None,
             ..*context
         };
+        let mut buffers = Buffers::default();
+        context.tolerate(context.buffers(body).map(|found| buffers = found))?;
         for number in 0..*count {
             // SAFETY: the counter is a local that only kernels read, and none is running.
             unsafe { counter.write(number as i64) };
@@ -56,6 +59,7 @@ impl Frame<'_> {
                 feeds: Feeds::Windows(&feeds),
                 results: &results,
                 workspace,
+                buffers: &buffers.all,
             };
             match context.link.filter(|_| *is_shared) {
                 None => frame.run(&inner)?,
@@ -67,14 +71,28 @@ impl Frame<'_> {
                 }
             }
             for &value in doubled {
-                std::mem::swap(&mut feeds[value + 1].memory, &mut results[value]);
+                std::mem::swap(&mut feeds[value + 1], &mut results[value]);
             }
             if let Some(observer) = context.observer.filter(|_| (number + 1) % stride == 0) {
                 observer.advanced(&step.summary, stride as f64 / *count as f64);
             }
         }
         for &value in doubled.iter().filter(|_| count % 2 == 1) {
-            let (spare, home) = (feeds[value + 1].memory, results[value]);
+            let (spare, home) = (feeds[value + 1], results[value]);
+            if let Some(run) = context.gpu {
+                let temporary = step.inputs
+                    [offsets.len() + doubled.partition_point(|&other| other < value)]
+                .temporary();
+                if temporary
+                    .is_some_and(|spare| self.schedule.temporaries[spare].device == Device::Gpu)
+                {
+                    context
+                        .tolerate(check(context.threads).and_then(|()| run.copy(spare, home)))?;
+                    continue;
+                }
+                context.tolerate(run.settle())?;
+            }
+            let (spare, home) = (spare.memory, home.memory);
             // SAFETY: the two buffers are dense, separate and of one type, and the last step has
             // filled the spare.
             unsafe {

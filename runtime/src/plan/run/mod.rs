@@ -1,112 +1,30 @@
 //! Runs a schedule: finds memory for it, and calls its kernels in order.
 
 mod concert;
+mod context;
+mod gpu;
 mod iterate;
 mod packs;
 mod repeat;
 
-use std::mem::MaybeUninit;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::PoisonError;
 use std::time::Instant;
 
+pub(crate) use context::{Context, Journal, Observer, Workspaces};
 use eingraph_ir::Function;
-use eingraph_kernels::{Buffer, Fault, Indexed, Input, Row, Threads};
+use eingraph_kernels::{Fault, Indexed, Input, Threads};
+use gpu::{Buffers, GpuRun};
 pub(crate) use packs::{Budget, Packs};
 use repeat::FirstError;
 use smallvec::SmallVec;
 
-use super::Summary;
-use super::exchange::Link;
 use super::indexed::Index;
 use super::schedule::{Faults, Kernel, Schedule, Slot, Step, Temporary};
-use super::team::{Shards, Teamwork, imaginary};
+use super::team::{Teamwork, imaginary};
 use crate::array::{ArrayIn, ArrayOut, Memory, Results};
 use crate::error::{Error, Result};
-
-/// A workspace this small lives on the stack, which spares a tiny run the pool's lock.
-#[repr(align(64))]
-struct SmallWorkspace(MaybeUninit<[u8; 2048]>);
-
-/// The workspaces of finished runs: one for each run that there has been at the same time.
-#[derive(Debug, Default)]
-pub(crate) struct Workspaces(Mutex<Vec<Buffer>>);
-
-impl Workspaces {
-    /// The lock is not held during `work`.
-    #[inline]
-    fn lend(&self, bytes: usize, work: impl FnOnce(*mut u8) -> Result<()>) -> Result<()> {
-        if bytes <= size_of::<SmallWorkspace>() {
-            return work(SmallWorkspace(MaybeUninit::uninit()).0.as_mut_ptr().cast());
-        }
-        let pool = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let pooled = pool().pop().filter(|buffer| buffer.bytes() >= bytes);
-        let buffer = pooled
-            .or_else(|| Buffer::new(bytes))
-            .ok_or(Error::out_of_memory(bytes, None))?;
-        let outcome = work(buffer.as_ptr());
-        pool().push(buffer);
-        outcome
-    }
-}
-
-/// What a run works with.
-#[derive(Clone, Copy)]
-pub(crate) struct Context<'a> {
-    pub(crate) threads: &'a Threads,
-    pub(crate) workspaces: &'a Workspaces,
-    pub(crate) budget: &'a Arc<Budget>,
-    pub(crate) observer: Option<&'a dyn Observer>,
-    /// A schedule that has [patched](Schedule::patched) results needs one.
-    pub(crate) journal: Option<&'a Journal>,
-    /// A plan that other workers share needs these, if it has variables.
-    #[cfg_attr(
-        not(feature = "mpi"),
-        allow(dead_code, reason = "only the master reads it")
-    )]
-    pub(crate) shards: Option<&'a Shards>,
-    /// A worker has one while it runs its piece of such a plan.
-    pub(crate) link: Option<&'a dyn Link>,
-}
-
-impl<'a> Context<'a> {
-    #[inline]
-    pub(crate) fn new(
-        threads: &'a Threads,
-        workspaces: &'a Workspaces,
-        budget: &'a Arc<Budget>,
-    ) -> Self {
-        Self {
-            threads,
-            workspaces,
-            budget,
-            observer: None,
-            journal: None,
-            shards: None,
-            link: None,
-        }
-    }
-}
-
-/// For each patched result in turn, the rows that a run has written.
-pub(crate) type Journal = Mutex<Vec<Vec<Row>>>;
-
-/// Hears of steps as they run, from any thread.
-pub(crate) trait Observer: Sync {
-    /// A further `share` of the step is done.
-    fn advanced(&self, step: &Summary, share: f64);
-
-    fn finished(&self, step: &Summary, started: Instant);
-
-    /// Whether steps are recorded, and if so those of another worker, timed from `start`.
-    #[cfg(feature = "mpi")]
-    fn is_traced(&self) -> bool;
-    #[cfg(feature = "mpi")]
-    fn heard(&self, worker: usize, start: Instant, steps: Vec<crate::StepMetadata>);
-
-    /// Every step is done, and nothing is committed yet. The session calls this.
-    fn ended(&self);
-}
+use crate::place::Device;
 
 impl Schedule {
     /// Writes the last results to `destinations`, and allocates the others. If the threads are
@@ -144,25 +62,33 @@ impl Schedule {
         destinations: &mut [ArrayOut<'_>],
         context: &Context<'_>,
     ) -> Result<()> {
-        let mut memory: SmallVec<[Memory; 32]> = SmallVec::new();
+        let mut outputs: SmallVec<[Operand<'_>; 16]> = SmallVec::new();
         for (dtype, shape) in &self.results[..self.results.len() - destinations.len()] {
             // SAFETY: planning checked the size and routed a step to each element.
-            memory.push(unsafe { results.push_uninit(*dtype, shape) }?);
+            let memory = unsafe { results.push_uninit(*dtype, shape) }?;
+            outputs.push(Operand {
+                memory,
+                packs: None,
+            });
         }
         for destination in destinations {
-            memory.push(destination.memory());
+            let (memory, packs) = (
+                destination.memory(),
+                destination.on_gpu.map(|packs| (packs, 0)),
+            );
+            outputs.push(Operand { memory, packs });
         }
         context.workspaces.lend(self.workspace, |workspace| {
             let frame = Frame {
                 schedule: self,
                 feeds: Feeds::Arrays(feeds),
-                results: &memory,
+                results: &outputs,
                 workspace,
+                buffers: &[],
             };
-            match context.link {
-                None => frame.run(context),
-                // No worker starts unless all have their memory.
-                Some(link) => (link.agree()).and_then(|()| frame.run_in_concert(link, context)),
+            match self.gpu {
+                None => frame.start(context),
+                Some(gpu) => frame.start_with(&GpuRun::new(gpu, context.workspaces), context),
             }
         })
     }
@@ -188,8 +114,10 @@ impl Teamwork {
 struct Frame<'a> {
     schedule: &'a Schedule,
     feeds: Feeds<'a>,
-    results: &'a [Memory],
+    results: &'a [Operand<'a>],
     workspace: *mut u8,
+    /// Those of the temporaries on the GPU.
+    buffers: &'a [Packs],
 }
 
 // SAFETY: threads share a frame only for the lanes of a stage and the pieces of a loop, none of
@@ -204,7 +132,8 @@ enum Feeds<'a> {
 #[derive(Clone, Copy)]
 struct Operand<'a> {
     memory: Memory,
-    /// If the values never change, their array's packed copies, and how far into it this starts.
+    /// If the values never change or are on the GPU, their array's copies, and how far into it this
+    /// starts. The memory of what is only on the GPU has a type and a reach, but no elements.
     packs: Option<(&'a Packs, isize)>,
 }
 
@@ -218,6 +147,31 @@ impl Operand<'_> {
 }
 
 impl Frame<'_> {
+    /// Runs the outermost frame.
+    #[inline]
+    fn start(&self, context: &Context<'_>) -> Result<()> {
+        match context.link {
+            None => self.run(context),
+            // No worker starts unless all have their memory.
+            Some(link) => (link.agree()).and_then(|()| self.run_in_concert(link, context)),
+        }
+    }
+
+    #[inline(never)]
+    fn start_with(self, run: &GpuRun<'_>, context: &Context<'_>) -> Result<()> {
+        let context = &Context {
+            gpu: Some(run),
+            ..*context
+        };
+        let buffers = context.buffers(self.schedule)?;
+        Frame {
+            buffers: &buffers.all,
+            ..self
+        }
+        .start(context)?;
+        run.finish().and_then(|()| check(context.threads))
+    }
+
     #[inline]
     fn run(&self, context: &Context<'_>) -> Result<()> {
         self.run_range(0..self.schedule.steps.len(), context)
@@ -260,6 +214,9 @@ impl Frame<'_> {
     fn observed_step(&self, step: &Step, context: &Context<'_>) -> Result<()> {
         let watched = context.observer.map(|observer| (observer, Instant::now()));
         self.step(step, context)?;
+        if let (Some(_), Some(run)) = (watched, context.gpu) {
+            context.tolerate(run.finish())?;
+        }
         if let Some((observer, started)) = watched.filter(|_| !context.threads.stopped()) {
             observer.finished(&step.summary, started);
             if !matches!(step.kernel, Kernel::Loop(_) | Kernel::Iterate(_)) {
@@ -272,6 +229,12 @@ impl Frame<'_> {
     #[inline]
     fn step(&self, step: &Step, context: &Context<'_>) -> Result<()> {
         let threads = context.threads;
+        if let Some(run) = context.gpu.filter(|_| step.summary.device == Device::Cpu) {
+            context.tolerate(run.settle())?;
+            if !matches!(step.kernel, Kernel::Exchange(_) | Kernel::Iterate(_)) {
+                check(threads)?;
+            }
+        }
         // SAFETY: the kernel's strides were derived from the buffer's layout, through views whose
         // bounds were checked. It is a feed or a constant, or earlier steps wrote those elements.
         let input = |position: usize| unsafe { self.operand(step.inputs[position]).memory.input() };
@@ -312,6 +275,8 @@ impl Frame<'_> {
             }
             Kernel::Indexed(kernel, indices) => self.indexed(step, kernel, indices, context)?,
             Kernel::Uniform(kernel) => kernel.run(input(0), output(), threads),
+            Kernel::Gpu(kernel) => self.dispatch(step, kernel, context)?,
+            Kernel::Move(work) => self.move_across(step, work, context)?,
             Kernel::Loop(repeat) => self.repeat(step, repeat, context)?,
             Kernel::Iterate(steps) => self.iterate(step, steps, context)?,
             Kernel::Exchange(messages) => self.exchange(step, messages, context)?,
@@ -377,13 +342,24 @@ impl Frame<'_> {
                 let constant = &self.schedule.constants[constant];
                 (Memory::of_values(&constant.values), Some(&*constant.packs))
             }
-            (Slot::Result(result), _) => (self.results[result], None),
+            (Slot::Result(result), _) => return self.results[result],
             (Slot::Temporary(temporary), _) => {
-                let Temporary { dtype, len, offset } = self.schedule.temporaries[temporary];
-                (
-                    Memory::dense(self.workspace.wrapping_add(offset), dtype, len),
-                    None,
-                )
+                let Temporary {
+                    dtype,
+                    len,
+                    device,
+                    offset,
+                } = self.schedule.temporaries[temporary];
+                match device {
+                    Device::Cpu => (
+                        Memory::dense(self.workspace.wrapping_add(offset), dtype, len),
+                        None,
+                    ),
+                    Device::Gpu => (
+                        Memory::dense(std::ptr::null_mut(), dtype, len),
+                        self.buffers.get(offset),
+                    ),
+                }
             }
         };
         Operand {

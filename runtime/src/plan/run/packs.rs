@@ -1,15 +1,19 @@
-//! The packed copies of one constant or one value of a variable, which live as long as it does.
+//! The copies of one constant or one value of a variable, which live as long as it does: packed
+//! ones, and one on the GPU. An array that is on the GPU alone has just that.
 //!
-//! A copy is made when it is wanted for the second time, if the session's budget has room for it.
+//! A packed copy is made when it is wanted for the second time, if the session's budget has room for it.
 //! Until then a product packs as it goes, with the same bits in its result.
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 
 use eingraph_kernels::{Buffer, Contraction, PackedLayout, Threads};
 
 use crate::array::Memory;
+use crate::error::Result;
+use crate::gpu::backend::{self, Gpu, element_bytes};
+use crate::gpu::failure;
 
 /// By default, copies may take this share of the constants and variables that a plan only reads.
 const SHARE: usize = 8;
@@ -74,9 +78,53 @@ pub(super) struct Packed {
 type Copies = HashMap<PackedLayout, HashMap<isize, Option<Arc<Packed>>>>;
 
 #[derive(Debug, Default)]
-pub(crate) struct Packs(RwLock<Copies>);
+pub(crate) struct Packs(RwLock<Copies>, OnceLock<backend::Buffer>);
 
 impl Packs {
+    /// Those of an array that is yet to be written on the GPU.
+    pub(crate) fn on_gpu(gpu: &Gpu, bytes: usize) -> Result<Self> {
+        Ok(Self(
+            RwLock::default(),
+            gpu.buffer(bytes).map_err(failure)?.into(),
+        ))
+    }
+
+    pub(crate) fn mirrored(&self) -> Option<&backend::Buffer> {
+        self.1.get()
+    }
+
+    pub(super) fn mirrored_bytes(&self) -> usize {
+        self.mirrored().map_or(0, backend::Buffer::bytes)
+    }
+
+    /// The array on the GPU, where the first call uploads it.
+    ///
+    /// # Safety
+    ///
+    /// Unless it is there already, `whole` must be this dense array, and fit to read.
+    pub(super) unsafe fn mirror(
+        &self,
+        gpu: &'static Gpu,
+        whole: Memory,
+    ) -> Result<&backend::Buffer> {
+        if let Some(buffer) = self.mirrored() {
+            return Ok(buffer);
+        }
+        let (dtype, len) = (whole.dtype, whole.reach.end as usize);
+        let (buffer, mut batch) = (
+            gpu.buffer(len * element_bytes(dtype)).map_err(failure)?,
+            gpu.batch(),
+        );
+        // SAFETY: the caller's promise.
+        let bytes = unsafe { std::slice::from_raw_parts(whole.origin, len * dtype.size()) };
+        let to = backend::Operand {
+            buffer: &buffer,
+            shift: 0,
+        };
+        (batch.upload(dtype, bytes, to).and_then(|()| batch.finish())).map_err(failure)?;
+        Ok(self.1.get_or_init(|| buffer))
+    }
+
     /// The packed form of `operand`, which is this array moved by `shift` elements.
     ///
     /// # Safety

@@ -59,7 +59,7 @@ impl Frame<'_> {
         // piece share the threads. The bits are the same either way.
         let threads = context.threads.count();
         let is_even = pieces >= 4 * threads || pieces.is_multiple_of(threads);
-        if repeat.adds || threads == 1 || !is_even || bytes > MAX_SCRATCH {
+        if repeat.adds || context.gpu.is_some() || threads == 1 || !is_even || bytes > MAX_SCRATCH {
             return (0..pieces)
                 .try_for_each(|number| piece(number, workspace.origin, context.threads));
         }
@@ -90,18 +90,17 @@ impl Frame<'_> {
                 body = 2 * body + usize::from(index + 1 == pieces);
             }
         }
-        let result = self
-            .operand(step.output)
-            .memory
-            .shifted(shifts.pop().unwrap_or(0));
+        let result = self.operand(step.output).shifted(shifts.pop().unwrap_or(0));
         let window = |(&slot, shift): (_, isize)| self.operand(slot).shifted(shift);
         let windows: SmallVec<[Operand<'_>; 16]> =
             step.inputs.iter().zip(shifts).map(window).collect();
+        let buffers = context.buffers(&repeat.bodies[body])?;
         let frame = Frame {
             schedule: &repeat.bodies[body],
             feeds: Feeds::Windows(&windows),
             results: &[result],
             workspace,
+            buffers: &buffers.all,
         };
         frame.run(context)
     }

@@ -85,6 +85,7 @@ impl Cutter<'_> {
         let block = block.expect("a node is live only where it has a block");
         let own: Block = block.0[..node.task.rank].iter().cloned().collect();
         let (dtype, shape) = (term.dtype, own.shape());
+        self.piece.site.device = term.site.device;
 
         // What is written over is copied last, when the original is likeliest to be dead.
         let mut operands = vec![None; term.inputs.len().min(node.task.operands.len())];

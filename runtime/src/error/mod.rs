@@ -1,10 +1,14 @@
 //! Everything that can go wrong, with the facts in fields and the user's names in the message.
 
+mod message;
+
+use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
-use std::{fmt, io};
 
-use eingraph_ir::{RuleError, count, list};
+use eingraph_ir::RuleError;
+#[cfg(feature = "graphdef")]
+pub(crate) use message::quoted;
 
 use crate::element::DType;
 
@@ -188,6 +192,22 @@ pub enum Error {
         /// On a cluster, the rank of the worker that met it.
         worker: Option<usize>,
     },
+    /// There is no GPU, it cannot do what strict placement asks of it, or it has failed.
+    #[non_exhaustive]
+    Gpu {
+        /// What is wrong, possibly on several lines.
+        reason: String,
+    },
+    /// A tensor would be on the GPU, and is past its [binding limit](crate::Gpu::binding_limit).
+    #[non_exhaustive]
+    TooLargeForGpu {
+        /// The tensor's name.
+        tensor: String,
+        /// Its size there.
+        bytes: usize,
+        /// The most that the GPU takes.
+        limit: usize,
+    },
     /// A file could not be read or written.
     #[non_exhaustive]
     File {
@@ -239,9 +259,6 @@ pub struct Mismatch {
     /// The type in the file.
     pub found: String,
 }
-
-/// The unused keys of a checkpoint that a message shows.
-const MAX_UNUSED: usize = 5;
 
 pub(crate) const NEGATIVE_POWER: &str = "a negative power of an integer";
 
@@ -296,189 +313,6 @@ impl Error {
     /// Not a `From` impl, which would put an internal type in the public interface.
     pub(crate) fn rule(error: RuleError) -> Self {
         Self::invalid(error.to_string())
-    }
-}
-
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        (self.worker().iter()).try_for_each(|rank| write!(f, "on rank {rank}: "))?;
-        match self {
-            Self::Invalid { message } => f.write_str(message),
-            Self::OtherGraph { tensor } => write!(f, "`{tensor}` belongs to another graph"),
-            Self::UnknownName { name, similar } => {
-                write!(f, "the graph has no node called `{name}`")?;
-                (similar.iter()).try_for_each(|similar| write!(f, "; did you mean `{similar}`?"))
-            }
-            Self::Finalized { tensor } => {
-                write!(f, "cannot add `{tensor}`: the graph is finalized")
-            }
-            Self::Closed => f.write_str("the session is closed"),
-            Self::Cancelled => f.write_str("the run was cancelled"),
-            Self::TimedOut { timeout } => write!(f, "the run passed its timeout of {timeout:?}"),
-            Self::Unset { variables } => write!(
-                f,
-                "no value has been given to {}: set, load or assign a variable that has no initialiser before reading it",
-                quoted(variables)
-            ),
-            Self::UnorderedAssigns {
-                variable,
-                assigns: [first, second],
-            } => write!(
-                f,
-                "`{first}` and `{second}` both assign to `{variable}` in this run, and neither is ordered after the other"
-            ),
-            Self::MissingFeeds { tensors } => {
-                write!(f, "the fetches need a feed for {}", quoted(tensors))
-            }
-            Self::RepeatedFeed { tensor } => write!(f, "`{tensor}` is fed more than once"),
-            Self::WrongElements {
-                tensor,
-                expected,
-                found,
-            } => write!(
-                f,
-                "`{tensor}` holds {expected}, but the array for it holds {found}"
-            ),
-            Self::WrongRank {
-                tensor,
-                expected,
-                found,
-            } => {
-                let axes = count(*expected, "axis", "axes");
-                write!(
-                    f,
-                    "`{tensor}` has {axes}, but the array for it has {}: {found:?}",
-                    found.len()
-                )
-            }
-            Self::WrongExtent {
-                tensor,
-                axis,
-                expected,
-                found,
-            } => write!(
-                f,
-                "axis {axis} of `{tensor}` must have extent {expected}, but its feed has {found}"
-            ),
-            Self::DimensionConflict {
-                dimension,
-                tensors,
-                axes,
-                extents,
-            } => {
-                let [first, second] = [0, 1]
-                    .map(|n| format!("{} in `{}` (axis {})", extents[n], tensors[n], axes[n]));
-                write!(f, "dimension `{dimension}` is {first} but {second}")
-            }
-            Self::UnknownDimension { dimension, tensor } => write!(
-                f,
-                "`{tensor}` needs dimension `{dimension}`, but no feed gives its value"
-            ),
-            Self::WrongDestination {
-                tensor,
-                expected,
-                found,
-            } => write!(
-                f,
-                "`{tensor}` has shape {expected:?}, but the array to write it to has {found:?}"
-            ),
-            Self::Arithmetic { tensor, fault, .. } => write!(f, "{fault} in `{tensor}`"),
-            Self::OutOfBounds {
-                index,
-                value,
-                position,
-                tensor,
-                axis,
-                extent,
-                ..
-            } => {
-                match value == position {
-                    true => write!(f, "index `{index}` holds {value}, which is")?,
-                    false => write!(
-                        f,
-                        "index `{index}` holds {value}, so position {position} is"
-                    )?,
-                }
-                write!(
-                    f,
-                    " out of bounds for axis {axis} of `{tensor}`, whose extent is {extent}"
-                )
-            }
-            Self::TooLarge { tensor, shape } => write!(
-                f,
-                "`{tensor}` would have shape {shape:?}, which is too large to address"
-            ),
-            Self::OutOfMemory {
-                bytes,
-                limit: Some(limit),
-                ..
-            } => write!(
-                f,
-                "the run needs {bytes} bytes, but the memory limit is {limit}"
-            ),
-            Self::OutOfMemory {
-                bytes, limit: None, ..
-            } => {
-                write!(f, "could not allocate {bytes} bytes")
-            }
-            Self::UnsupportedOps { ops, nodes } => {
-                write!(f, "the GraphDef has unsupported ops:")?;
-                let mut pairs = ops.iter().zip(nodes);
-                pairs.try_for_each(|(op, node)| write!(f, "\n  {op}, first in `{node}`"))
-            }
-            Self::UnknownRank { tensors } => write!(
-                f,
-                "the GraphDef gives no rank for {}\nhelp: state a shape with `ImportOptions::fed_shape`, or a tensor with `input_map`",
-                quoted(tensors)
-            ),
-            Self::File {
-                action,
-                path,
-                reason,
-                ..
-            } => write!(f, "cannot {action} `{}`: {reason}", path.display()),
-            Self::WrongCheckpoint {
-                path,
-                missing,
-                mismatched,
-                unused,
-            } => {
-                write!(f, "`{}` does not fit the variables:", path.display())?;
-                for Mismatch {
-                    variable,
-                    expected,
-                    found,
-                } in mismatched
-                {
-                    write!(
-                        f,
-                        "\n  `{variable}` is {expected}, but the file has {found}"
-                    )?;
-                }
-                if !missing.is_empty() {
-                    write!(f, "\n  the file lacks {}", quoted(missing))?;
-                }
-                if !missing.is_empty() && !unused.is_empty() {
-                    let (shown, rest) = unused.split_at(unused.len().min(MAX_UNUSED));
-                    write!(f, "\nnote: no variable takes its {}", quoted(shown))?;
-                    if !rest.is_empty() {
-                        write!(f, " and {} more", rest.len())?;
-                    }
-                }
-                Ok(())
-            }
-        }
-    }
-}
-
-/// Names in backticks, with commas between them.
-pub(crate) fn quoted(names: &[String]) -> String {
-    list(names.iter().map(|name| format!("`{name}`")))
-}
-
-impl fmt::Debug for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
     }
 }
 
