@@ -20,7 +20,7 @@ const USAGE: &str = "\
 Computes one amplitude of a random quantum circuit on a grid of qubits.
 
 Usage: circuit [--seed S] [--threads T] [--rows R] [--columns C] [--depth D] [--memory BYTES]
-               [--device cpu|cluster] [--plan]
+               [--device cpu|gpu|cluster] [--plan]
 
   --seed S        Chooses the gates and the measured bits, but not the cost. The default is 0.
   --threads T     How many threads to use. It changes no digit. The default is one for each core.
@@ -29,7 +29,7 @@ Usage: circuit [--seed S] [--threads T] [--rows R] [--columns C] [--depth D] [--
   --depth D       The number of cycles of one- and two-qubit gates. The default is 12.
   --memory BYTES  The limit on intermediate tensors, as in 4096, 64K or 2G. The default is 64M.
   --device D      With `cluster`, the ranks of an MPI job share the slices, each with those threads and
-                  that memory. It needs the feature `mpi`. The default is `cpu`.
+                  that memory. That needs the feature `mpi`, and `gpu` needs its own. The default is `cpu`.
   --plan          Print the plan, and stop before running it.
   -h, --help      Print this text.
 

@@ -125,12 +125,15 @@ pub mod model {
 }
 // model: end
 
+#[path = "common/device.rs"]
+mod device;
+
 use std::error::Error;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use eingraph::Config;
+use eingraph::{Config, feeds};
 use hf_hub::HFClientSync;
 use hf_hub::progress::{DownloadEvent, ProgressEvent, ProgressHandler};
 use indicatif::{ProgressBar, ProgressStyle};
@@ -143,11 +146,13 @@ use model::{Model, WIDTH};
 const USAGE: &str = "\
 Turns sentences into vectors with all-MiniLM-L6-v2, and prints their cosine similarities.
 
-Usage: embed [--json] [--model FOLDER] [--] SENTENCE...
+Usage: embed [--json] [--model FOLDER] [--device cpu|gpu|cluster] [--plan] [--] SENTENCE...
 
   --json          Print the vectors instead, as a JSON array of arrays. Each has length 1.
   --model FOLDER  Read model.safetensors and tokenizer.json from here. By default they come from
                   huggingface.co (91 MB), and stay in its usual cache.
+  --device D      `gpu` needs the feature of that name, and `cluster` needs `mpi`. The default is `cpu`.
+  --plan          Print the plan for the first sentence, and stop.
   -h, --help      Print this text.
 
 Only the first 256 tokens of a sentence count.";
@@ -164,7 +169,17 @@ type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 fn run(options: &Options, out: &mut impl Write) -> Result<()> {
     let (sentences, folder) = (&options.sentences, options.folder.as_deref());
     let tokens = tokenize(sentences, &locate("tokenizer.json", folder)?)?;
-    let model = Model::load(&locate("model.safetensors", folder)?, &Config::default())?;
+    let model = Model::load(&locate("model.safetensors", folder)?, &options.config)?;
+    if options.plan {
+        let (net, shape) = (&model.net, (1, tokens[0].len()));
+        let (tokens, mask) = (Array2::<i64>::zeros(shape), Array2::from_elem(shape, true));
+        let feeds = feeds![net.tokens => &tokens, net.mask => &mask];
+        return Ok(writeln!(
+            out,
+            "{}",
+            model.session.plan(&net.vectors, feeds)?
+        )?);
+    }
 
     // Sentences of like length share a batch, so that little of it is padding.
     let mut order: Vec<usize> = (0..sentences.len()).collect();
@@ -248,6 +263,8 @@ impl ProgressHandler for Download {
 struct Options {
     sentences: Vec<String>,
     json: bool,
+    config: Config,
+    plan: bool,
     folder: Option<PathBuf>,
 }
 
@@ -257,6 +274,8 @@ fn parse(mut parser: Parser) -> Result<Option<Options>> {
     while let Some(argument) = parser.next()? {
         match argument {
             Arg::Value(sentence) => options.sentences.push(sentence.string()?),
+            Arg::Long("device") => options.config = device::config(&parser.value()?.string()?)?,
+            Arg::Long("plan") => options.plan = true,
             Arg::Long("json") => options.json = true,
             Arg::Long("model") => options.folder = Some(parser.value()?.into()),
             Arg::Long("help") | Arg::Short('h') => return Ok(None),

@@ -18,14 +18,15 @@ const USAGE: &str = "\
 Runs a binary TensorFlow GraphDef on .npy files.
 
 Usage: run_graph FILE.pb [--feed NAME=IN.npy]... [--fetch NAME=OUT.npy]... [--target NAME]...
-                         [--then ...] [--device cpu|cluster] [--list] [--dot] [--profile]
+                         [--then ...] [--device cpu|gpu|cluster] [--list] [--dot] [--profile]
 
   --feed NAME=IN.npy    Give a tensor a value. It is converted to the tensor's element type.
   --fetch NAME=OUT.npy  Compute a tensor. Files are written once every run has succeeded.
   --target NAME         Run a node for its effect, such as an initialiser.
   --then                Start another run in the same session, which keeps its variables.
   --device D            With `cluster`, the ranks of an MPI job share the runs, and nodes keep the tasks
-                        that the file gives them. It needs the feature `mpi`. The default is `cpu`.
+                        that the file gives them. That needs the feature `mpi`, and `gpu` needs its own.
+                        The default is `cpu`.
   --list                Print the nodes with their types.
   --dot                 Print the graph in Graphviz's DOT language.
   --profile             Print the time and memory of each step of each run.

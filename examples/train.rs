@@ -79,15 +79,16 @@ graph! {
 const USAGE: &str = "\
 Trains a small convolutional network to tell apart rings, triangles, squares, crosses and stars.
 
-Usage: train [--steps N] [--seed S] [--out FOLDER] [--resume] [--device cpu|cluster]
+Usage: train [--steps N] [--seed S] [--out FOLDER] [--resume] [--device cpu|gpu|cluster] [--plan]
 
   --steps N     Train until N steps are done, those before a resume included. The default is 1000.
   --seed S      Chooses the first weights and the images. The default is 0, or the checkpoint's.
   --out FOLDER  Where to write checkpoint.safetensors and loss.svg, every 100 steps and at the end.
                 The default is eingraph-train in the system's temporary folder.
   --resume      Go on from the checkpoint there, instead of replacing it.
-  --device D    With `cluster`, the ranks of an MPI job share each batch. It needs the feature `mpi`.
-                The default is `cpu`.
+  --device D    With `cluster`, the ranks of an MPI job share each batch. That needs the feature `mpi`,
+                and `gpu` needs its own. The default is `cpu`.
+  --plan        Print the plan of a step, and stop.
   -h, --help    Print this text.
 
 The last line is `accuracy A`: the share of 1000 held-out images that it gets right.";
@@ -126,7 +127,9 @@ fn run(options: &Options, out: &mut impl Write) -> Result<()> {
         &fetches,
         feeds![model.images => &images, model.labels => &labels],
     )?;
-    if plan.workers() > 1 {
+    if options.plan {
+        return Ok(writeln!(out, "{plan}")?);
+    } else if plan.workers() > 1 {
         let (workers, bytes) = (plan.workers(), plan.bytes_sent());
         writeln!(
             out,
@@ -239,6 +242,7 @@ struct Options {
     folder: PathBuf,
     resume: bool,
     config: Config,
+    plan: bool,
 }
 
 /// `None` asks for help.
@@ -249,6 +253,7 @@ fn parse(mut parser: Parser) -> Result<Option<Options>> {
         folder: std::env::temp_dir().join("eingraph-train"),
         resume: false,
         config: Config::default(),
+        plan: false,
     };
     while let Some(argument) = parser.next()? {
         match argument {
@@ -258,6 +263,7 @@ fn parse(mut parser: Parser) -> Result<Option<Options>> {
             }
             Arg::Long("out") => options.folder = parser.value()?.into(),
             Arg::Long("device") => options.config = device::config(&parser.value()?.string()?)?,
+            Arg::Long("plan") => options.plan = true,
             Arg::Long("resume") => options.resume = true,
             Arg::Long("help") | Arg::Short('h') => return Ok(None),
             _ => return Err(format!("{}; see --help", argument.unexpected()).into()),

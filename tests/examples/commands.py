@@ -188,6 +188,37 @@ class Cluster(Example):
         self.assertIn("worker 1: ", self.job(2, "tcp", "run_graph", *files, "--profile"))
         np.testing.assert_allclose(np.load(folder / "y.npy"), np.tanh(array @ array).sum(0), atol=1e-4)
 
+        (folder / "y.npy").unlink()
+        self.assertRegex(
+            self.job(1, "shared", "run_graph", *files, "--profile", "--device", "gpu"), r"y +gpu"
+        )
+        np.testing.assert_allclose(np.load(folder / "y.npy"), np.tanh(array @ array).sum(0), atol=1e-4)
+
+
+class Gpu(Example):
+    """The examples on the first GPU, which needs them built with the feature `gpu`."""
+
+    def on(self, device: str, example: str, *arguments: object) -> str:
+        command = [EXAMPLES / example, "--device", device, *arguments]
+        done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
+        self.assertEqual(done.returncode, 0, done.stderr)
+        return done.stdout
+
+    def check_plan(self, plan: str, products: int) -> None:
+        self.assertGreaterEqual(plan.count("  gpu  contract"), products)
+        self.assertNotIn("  cpu  ", plan)
+
+    def test_minilm_agrees_with_the_cpu(self) -> None:
+        self.check_plan(self.on("gpu", "embed", "--plan", "A cat sleeps."), 48)
+        found, expected = (json.loads(self.on(d, "embed", "--json", "A cat sleeps.")) for d in ["gpu", "cpu"])
+        np.testing.assert_allclose(found, expected, rtol=0, atol=1e-5)
+
+    def test_train_agrees_with_the_cpu(self) -> None:
+        arguments = ("train", "--out", self.folder(), "--steps", 3)
+        self.check_plan(self.on("gpu", *arguments, "--plan"), 10)
+        found, expected = (self.on(device, *arguments).split("loss ")[1][:5] for device in ["gpu", "cpu"])
+        self.assertAlmostEqual(float(found), float(expected), delta=0.003)
+
 
 class Embed(Example):
     def test_vectors_agree_with_pytorch(self) -> None:
