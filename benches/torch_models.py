@@ -32,7 +32,7 @@ def pretrained(kind: str, name: str, **options: bool) -> Any:
 
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    return getattr(transformers, kind).from_pretrained(name, **options).eval()
+    return getattr(transformers, kind).from_pretrained(name, **options).eval().to(torch.get_default_device())
 
 
 def weights_file(model: str) -> str:
@@ -49,7 +49,7 @@ def minilm(batch: int, length: int) -> Report:
 
     def embed() -> Any:
         hidden = model(input_ids=ids, attention_mask=mask).last_hidden_state
-        return torch.nn.functional.normalize((hidden * mask[..., None]).sum(1))
+        return torch.nn.functional.normalize((hidden * mask[..., None]).sum(1)).cpu()
 
     with torch.inference_mode():
         numbers, seconds = embed().flatten().tolist(), min(measure(embed, BUDGET))
@@ -77,7 +77,8 @@ def gpt2() -> Report:
 
 
 def matrix(stream: int, rows: int, columns: int) -> Any:
-    return torch.from_numpy(uniform(stream, rows * columns).reshape(rows, columns)).clone()
+    device = torch.get_default_device()
+    return torch.from_numpy(uniform(stream, rows * columns).reshape(rows, columns)).clone().to(device)
 
 
 def mlp(batch: int, a: int, b: int) -> Report:
@@ -88,17 +89,40 @@ def mlp(batch: int, a: int, b: int) -> Report:
         layer.bias.data.zero_()
     net = torch.nn.Sequential(layers[0], torch.nn.ReLU(), layers[1], torch.nn.ReLU(), layers[2])
     adam = torch.optim.Adam(net.parameters(), lr=1e-5, fused=True)
-    x, labels = matrix(0, batch, PIXELS), torch.arange(batch) % CLASSES
+    device = torch.get_default_device()
+    x, labels = matrix(0, batch, PIXELS).cpu(), (torch.arange(batch) % CLASSES).cpu()
 
     def step() -> float:
         adam.zero_grad()
-        loss = torch.nn.functional.cross_entropy(net(x), labels)
+        loss = torch.nn.functional.cross_entropy(net(x.to(device)), labels.to(device))
         loss.backward()
         adam.step()
         return float(loss.item())
 
     losses = [step() for _ in range(CHECKED)]
     return {"seconds": min(measure(step, BUDGET)), "numbers": losses}
+
+
+KERNELS: dict[str, Callable[[Any, Any], Any]] = {
+    "product": lambda a, b: a @ b,
+    "blend": lambda a, b: torch.addcmul(0.5 * a, a, b),
+    "gelu": lambda a, _: torch.nn.functional.gelu(a),
+    "softmax": lambda a, _: torch.softmax(a, 1),
+}
+
+
+def kernel(name: str, side: int) -> Report:
+    """Its operands and its result stay on the device. The other side scales a softmax by its length."""
+    a, b = matrix(0, side, side), matrix(1, side, side)
+
+    def run() -> Any:
+        result = KERNELS[name](a, b)
+        if a.device.type != "cpu":
+            torch.accelerator.synchronize()
+        return result
+
+    numbers = run()[1, :16] * (side if name == "softmax" else 1)
+    return {"seconds": min(measure(run, BUDGET)), "numbers": numbers.tolist()}
 
 
 CASES: dict[str, Callable[[], Report]] = {
@@ -112,12 +136,21 @@ CASES: dict[str, Callable[[], Report]] = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("case", choices=list(CASES))
+    parser.add_argument("case", choices=[*CASES, *KERNELS])
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--side", type=int, default=4096)
     parser.add_argument("--threads", type=int, required=True)
     args = parser.parse_args()
     torch.set_num_threads(args.threads)
+    device = torch.accelerator.current_accelerator(True) if args.device == "gpu" else args.device
+    if device is None:
+        parser.error("PyTorch has no GPU here")
+    # A default device slows each call a little, so the CPU is not made one.
+    if device != "cpu":
+        torch.set_default_device(device)
+    report = CASES[args.case]() if args.case in CASES else kernel(args.case, args.side)
     versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in ("torch", "transformers"))
-    print(json.dumps(CASES[args.case]() | {"versions": versions}))
+    print(json.dumps(report | {"versions": versions + ("" if device == "cpu" else f" on {device}")}))
 
 
 if __name__ == "__main__":

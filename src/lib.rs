@@ -12,6 +12,7 @@ macro_rules! pages {
 pages! {
     cluster "docs/cluster.md"
     files "docs/files.md"
+    gpu "docs/gpu.md"
     gradients "docs/gradients.md"
     graphdef "docs/graphdef.md"
     kernels "docs/kernels.md"
@@ -20,6 +21,7 @@ pages! {
     performance "docs/performance.md"
     migrating "docs/migrating.md"
     readme "README.md"
+    placement "docs/placement.md"
     planner "docs/planner.md"
     records "docs/records.md"
     sessions "docs/sessions.md"

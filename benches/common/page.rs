@@ -31,6 +31,9 @@ fn replace(page: &str, name: &str, text: &str) -> Option<String> {
 pub fn table(headings: &[&str], rows: &[Vec<String>]) -> String {
     let is_used = |&column: &usize| rows.iter().any(|row| !row[column].is_empty());
     let columns: Vec<usize> = (0..headings.len()).filter(is_used).collect();
+    if columns.is_empty() {
+        return String::new();
+    }
     let line = |cell: &dyn Fn(usize) -> String| {
         let cells: Vec<String> = columns.iter().map(|&column| cell(column)).collect();
         format!("| {} |\n", cells.join(" | "))
@@ -70,7 +73,7 @@ mod tests {
     #[test]
     fn the_page_has_markers_for_each_benchmark() {
         let page = include_str!("../../docs/performance.md");
-        for name in ["suite", "models", "planning", "cluster"] {
+        for name in ["suite", "models", "planning", "cluster", "gpu"] {
             assert!(replace(page, name, "").is_some(), "{name}");
         }
     }

@@ -3,11 +3,13 @@
 //! Each side runs each case in a process of its own, in alternating rounds. `docs/performance.md`
 //! gives the method.
 
+mod kernels;
 mod ours;
 mod training;
 
 use std::process::{Command, ExitCode};
 
+use eingraph::{Config, Gpu};
 use eingraph_benches::page::{duration, figure, table};
 use eingraph_benches::{Result, host, page};
 use lexopt::prelude::*;
@@ -20,6 +22,9 @@ Usage: cargo bench --bench models -- [OPTIONS]
   --only LIST    comma-separated cases [default: all]
   --threads N    threads on each side [default: 2]
   --rounds N     alternating rounds [default: 5]
+  --device D     `cpu`, or `gpu`, which needs that feature and adds single kernels [default: cpu]
+  --torch D      PyTorch's device [default: cpu, or for `gpu` cuda or mps]
+  --side N       the side of the single kernels' matrices [default: 4096]
   --write        put the results in docs/
 
 The first run downloads two models, of 640 MB in all, from huggingface.co.";
@@ -33,13 +38,39 @@ const CASES: [(&str, &str); 5] = [
     ("mlp_wide", "wide MLP training step"),
 ];
 
-/// How far the two sides' numbers may differ.
+const KERNELS: [(&str, &str); 4] = [
+    ("product", "square product"),
+    ("blend", "`a * b + 0.5 * a`"),
+    ("gelu", "GELU"),
+    ("softmax", "softmax"),
+];
+
+/// How far the two sides' numbers may differ, or ten times that for large ones such as sums.
 const TOLERANCE: f64 = 1e-4;
 
 struct Options {
     python: String,
     threads: usize,
     rounds: usize,
+    device: String,
+    torch: Option<String>,
+    side: usize,
+}
+
+impl Options {
+    /// Ours, with the GPU that it names.
+    fn config(&self) -> Result<(Config, Option<Gpu>)> {
+        let config = Config::default().threads(self.threads);
+        match self.device.as_str() {
+            "cpu" => Ok((config, None)),
+            "gpu" => {
+                let gpu = Gpu::list().into_iter().next();
+                let gpu = gpu.ok_or("there is no GPU, or the feature `gpu` is off")?;
+                Ok((config.gpu(&gpu), Some(gpu)))
+            }
+            other => Err(format!("--device takes `cpu` or `gpu`, not `{other}`").into()),
+        }
+    }
 }
 
 /// What one process has reported.
@@ -67,7 +98,7 @@ impl Report {
             )
         };
         let (ours, theirs) = (numbers(self), numbers(other));
-        let is_close = |(a, b): (&f64, &f64)| (a - b).abs() <= TOLERANCE;
+        let is_close = |(a, b): (&f64, &f64)| (a - b).abs() <= TOLERANCE * b.abs().clamp(1.0, 10.0);
         !ours.is_empty() && ours.len() == theirs.len() && ours.iter().zip(&theirs).all(is_close)
     }
 }
@@ -81,6 +112,9 @@ fn run() -> Result<()> {
         python: "python3".into(),
         threads: 2,
         rounds: 5,
+        device: "cpu".into(),
+        torch: None,
+        side: 4096,
     };
     let (mut only, mut write, mut parser) = (None, false, lexopt::Parser::from_env());
     while let Some(argument) = parser.next()? {
@@ -91,12 +125,15 @@ fn run() -> Result<()> {
             Long("rounds") => {
                 options.rounds = parser.value()?.parse::<std::num::NonZero<_>>()?.get()
             }
+            Long("device") => options.device = parser.value()?.string()?,
+            Long("torch") => options.torch = Some(parser.value()?.string()?),
+            Long("side") => options.side = parser.value()?.parse::<usize>()?.max(16),
             Long("write") => write = true,
             Long("worker") => {
                 let (case, weights) = (parser.value()?.string()?, parser.value()?);
                 println!(
                     "{}",
-                    ours::measure(&case, weights.as_ref(), options.threads)?
+                    ours::measure(&case, weights.as_ref(), options.side, &options.config()?.0)?
                 );
                 return Ok(());
             }
@@ -110,11 +147,20 @@ fn run() -> Result<()> {
         }
     }
     host::pin_to_cores(options.threads)?;
+    let gpu = options.config()?.1;
+    if write && gpu.as_ref().is_some_and(Gpu::is_software) {
+        return Err("the times of a software driver are not for the docs".into());
+    }
+    let all = [
+        &KERNELS[..if gpu.is_some() { KERNELS.len() } else { 0 }],
+        &CASES,
+    ]
+    .concat();
     let find = |wanted: &str| {
-        let case = CASES.into_iter().find(|(name, _)| *name == wanted);
+        let case = all.iter().copied().find(|(name, _)| *name == wanted);
         case.ok_or_else(|| format!("no case is called `{wanted}`").into())
     };
-    let cases: Vec<_> = only.map_or(Ok(CASES.into()), |list| {
+    let cases: Vec<_> = only.map_or(Ok(all.clone()), |list| {
         list.split(',').map(find).collect::<Result<_>>()
     })?;
 
@@ -139,25 +185,42 @@ fn run() -> Result<()> {
             duration(best(1, "seconds")),
             figure(best(1, "seconds") / best(0, "seconds")),
             format!("{low} to {high}"),
-            duration(best(0, "planning")),
+            Some(best(0, "planning"))
+                .filter(|time| time.is_finite())
+                .map_or(String::new(), duration),
+            rounds[0][0].0["unit"]
+                .as_str()
+                .map_or(String::new(), |unit| {
+                    let rates = rounds.iter().map(|round| round[0].number("rate"));
+                    format!("{} {unit}", figure(rates.fold(0.0, f64::max)))
+                }),
         ]);
         let [weights, activations, peak] =
             ["weights", "activations", "peak"].map(|key| cold.number(key) / 1e6);
-        if (weights + peak).is_finite() {
+        if (weights + peak).is_finite() && gpu.is_none() {
             let cells = [weights, activations, peak, (peak - activations) / weights].map(figure);
             memory.push([title.into()].into_iter().chain(cells).collect());
         }
     }
     let text = [
-        host::describe("models", options.threads, &[peers]) + "\n",
+        host::describe("models", options.threads, &[peers])
+            + &gpu
+                .as_ref()
+                .map_or(String::new(), |gpu| format!("- GPU: {gpu}\n"))
+            + "\n",
         table(
             &[
                 "Case",
-                "eingraph",
+                if gpu.is_some() {
+                    "eingraph, GPU"
+                } else {
+                    "eingraph"
+                },
                 "PyTorch",
                 "Ratio",
                 "In each round",
                 "Planning",
+                "Our rate",
             ],
             &times,
         ),
@@ -175,17 +238,18 @@ fn run() -> Result<()> {
     .concat();
     print!("{text}");
     if write {
-        page::write("models", &text)?;
+        page::write(if gpu.is_some() { "gpu" } else { "models" }, &text)?;
     }
     Ok(())
 }
 
 /// Our report and PyTorch's for each round on a warm heap, and one of ours on a cold heap.
 fn compare(case: &str, options: &Options) -> Result<(Vec<[Report; 2]>, Report)> {
-    let threads = options.threads.to_string();
+    let (threads, side) = (options.threads.to_string(), options.side.to_string());
     let ours = |theirs: &Report| -> Result<Command> {
         let mut command = Command::new(std::env::current_exe()?);
         let weights = theirs.0["weights_file"].as_str().unwrap_or_default();
+        command.args(["--device", &options.device, "--side", &side]);
         command.args(["--threads", &threads, "--worker", case, weights]);
         Ok(command)
     };
@@ -194,7 +258,11 @@ fn compare(case: &str, options: &Options) -> Result<(Vec<[Report; 2]>, Report)> 
         eprintln!("{case}: round {round} of {}", options.rounds);
         let mut python = host::python(&options.python, "torch_models.py");
         python
-            .args([case, "--threads", &threads])
+            .args([case, "--threads", &threads, "--side", &side])
+            .args([
+                "--device",
+                options.torch.as_ref().unwrap_or(&options.device),
+            ])
             .env("GLIBC_TUNABLES", host::WARM_HEAP);
         let theirs = Report::of(&mut python)?;
         let report = Report::of(ours(&theirs)?.env("GLIBC_TUNABLES", host::WARM_HEAP))?;

@@ -8,7 +8,7 @@ use eingraph_benches::{Result, host};
 use ndarray::{Array1, Array2};
 use serde_json::{Value, json};
 
-use crate::training;
+use crate::{kernels, training};
 
 mod embed {
     include!(concat!(env!("OUT_DIR"), "/embed.rs"));
@@ -26,15 +26,14 @@ pub const BUDGET: f64 = 1.0;
 const PROMPT: usize = 8;
 const DECODED: usize = 48;
 
-pub fn measure(case: &str, weights: &Path, threads: usize) -> Result<Value> {
-    let config = &Config::default().threads(threads);
+pub fn measure(case: &str, weights: &Path, side: usize, config: &Config) -> Result<Value> {
     match case {
         "minilm_1x16" => minilm(1, 16, weights, config),
         "minilm_8x128" => minilm(8, 128, weights, config),
         "gpt2" => gpt2(weights, config),
         "mlp" => training::measure(128, [512, 256], config),
         "mlp_wide" => training::measure(256, [1024, 1024], config),
-        _ => Err(format!("no case is called `{case}`").into()),
+        _ => Ok(kernels::measure(case, side, config)?.ok_or(format!("no case is called `{case}`"))?),
     }
 }
 

@@ -44,7 +44,7 @@ graph! {
     }
 }
 
-fn matrix(stream: usize, rows: usize, columns: usize) -> Array2<f32> {
+pub fn matrix(stream: usize, rows: usize, columns: usize) -> Array2<f32> {
     Array2::from_shape_fn((rows, columns), |(row, column)| {
         f32::sample(stream, row * columns + column)
     })
