@@ -114,7 +114,7 @@ fn a_trace_names_each_steps_device() -> Result<()> {
 graph! {
     fn decay<N>(x: f64[N]) -> f64[N] {
         let y = exp(x * 2);
-        y + x
+        y + pow(x, 2)
     }
 
     fn spread<N>(x: f32[N], y: f32[N]) -> f32[N] {
@@ -138,7 +138,7 @@ fn what_the_gpu_lacks_runs_on_the_cpu_at_full_precision_or_is_refused() -> Resul
     let (_turn, x) = (turn(), array![0.1, 1.0 + 1e-12]);
     let prepared = decay::prepare(&on_gpu())?;
     let plan = prepared.plan(&x)?;
-    assert_eq!(prepared.run(&x)?, decay::run(&x)?);
+    assert_close(prepared.run(&x)?, decay::run(&x)?, &plan);
     assert_eq!(work_on(&plan, "cpu").len(), 1, "{plan}");
     assert!(work_on(&plan, "cpu")[0].starts_with("exp"), "{plan}");
     let error = decay::prepare(&on_gpu().strict_placement(true))?

@@ -126,3 +126,25 @@ fn a_name_in_a_place_moves_the_value_there() {
     );
     assert!(Cluster::imagine(0).is_err());
 }
+
+#[test]
+fn the_gradient_of_a_pipelines_stacked_weights_stays_with_its_stages() {
+    graph! {
+        graph Stages {
+            input x: f64[8, 512];
+            on(split = 0) { var w: f64[4, 512, 512]; }
+            let mut h = x;
+            for l in 0..4 {
+                on(worker = l) { h[n, o] = tanh(sum[i](h[n, i] * w[l, i, o])); }
+            }
+            pub let update = assign(w, w - grad(sum[n, o](h[n, o]), w));
+        }
+    }
+    let (graph, x) = (Graph::new(), Array2::zeros((8, 512)));
+    let model = Stages::new_in(&graph).unwrap();
+    let session = Session::with_config(&graph, &imagined(4));
+    let plan = session
+        .plan(model.update.done(), feeds![model.x => &x])
+        .unwrap();
+    assert!(plan.bytes_sent() < 8 * 512 * 512, "{plan}");
+}

@@ -267,6 +267,8 @@ pub(super) fn add(tape: &Tape<'_>, sum: Option<NodeId>, share: Share, x: NodeId)
             indices,
             values,
         } => {
+            // The values travel to the sum, which may be far larger.
+            tape.place_beside(x);
             let sum = tape.whole(sum, &ty)?;
             tape.build(|builder| builder.scatter(sum, positions, &indices, values, true))
         }

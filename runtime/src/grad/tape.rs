@@ -58,6 +58,11 @@ impl<'a> Tape<'a> {
     /// Has the next nodes be for `forward`, and calls them `grad/forward/…`.
     pub(super) fn write_for(&self, forward: NodeId) {
         self.name_within(&self.name(forward));
+        self.place_beside(forward);
+    }
+
+    /// Has the next nodes take the place of `forward`.
+    pub(super) fn place_beside(&self, forward: NodeId) {
         if let Some(entry) = self.old.get(forward.0) {
             (self.places.borrow_mut()).push((self.new.borrow().len(), entry.place));
         }

@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use eingraph_ir::DType;
+use eingraph_ir::{DType, Function, Number};
 use foldhash::HashMap;
 
 use super::loops::{Iteration, Loop};
@@ -34,6 +34,7 @@ impl Devices {
         feeds: &[Residence],
         results: &[Device],
     ) -> Result<Program> {
+        let program = &self.multiply_squares(program);
         let mut assigner = Assigner {
             devices: self,
             old: program,
@@ -74,6 +75,29 @@ impl Devices {
             assigner.new.results.push(result);
         }
         Ok(assigner.new)
+    }
+
+    /// A square needs no `pow`, which the GPU may lack. The CPU multiplies it out too.
+    fn multiply_squares(self, program: &Program) -> Program {
+        let is_two = |id: TermId| match &program[program.base(id)].kind {
+            Kind::Constant(one) => {
+                one.values.len() == 1 && one.values.number(0) == Some(Number::Float(2.0))
+            }
+            _ => false,
+        };
+        program.rewrite(|new, id, inputs| match &program[id] {
+            term @ Term {
+                kind: Kind::Map(Function::Pow),
+                ..
+            } if !self.gpu.computes(Function::Pow, term.dtype) && is_two(term.inputs[1]) => new
+                .push(
+                    Kind::Map(Function::Mul),
+                    &[inputs[0]; 2],
+                    term.dtype,
+                    &term.shape,
+                ),
+            term => new.keep(term, inputs),
+        })
     }
 
     fn device_of(self, program: &Program, term: &Term) -> Result<Device> {
