@@ -59,6 +59,7 @@ pub(super) enum Failure {
     Arithmetic(String, bool),
     OutOfBounds([String; 2], [i64; 2], [usize; 2]),
     OutOfMemory(usize, Option<usize>),
+    Gpu(String),
     Other(String),
 }
 
@@ -79,6 +80,7 @@ impl Failure {
                 ..
             } => Self::OutOfBounds([index, tensor], [value, position], [axis, extent]),
             Error::OutOfMemory { bytes, limit, .. } => Self::OutOfMemory(bytes, limit),
+            gpu @ (Error::Gpu { .. } | Error::TooLargeForGpu { .. }) => Self::Gpu(gpu.to_string()),
             other => Self::Other(other.to_string()),
         }
     }
@@ -99,6 +101,9 @@ impl Failure {
                 }
             }
             Self::OutOfMemory(bytes, limit) => Error::out_of_memory(bytes, limit),
+            Self::Gpu(reason) => Error::Gpu {
+                reason: format!("on rank {rank}: {reason}"),
+            },
             Self::Other(message) => Error::invalid(format!("on rank {rank}: {message}")),
         };
         error.on_worker(rank)
