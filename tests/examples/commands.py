@@ -155,7 +155,7 @@ class Cluster(Example):
         return done.stdout
 
     def test_circuit_shares_its_slices(self) -> None:
-        size = ("--rows", 5, "--columns", 4, "--depth", 14, "--memory", "2M")
+        size = ("--rows", 4, "--columns", 4, "--depth", 16, "--memory", "512K")
         for ranks, transport in [(2, "shared"), (3, "tcp")]:
             output = self.job(ranks, transport, "circuit", *size)
             self.assertIn(f"shared by {ranks} workers", output)

@@ -169,7 +169,7 @@ impl Plans {
         &self,
         feeds: &[ArrayIn<'_>],
         destinations: &[ArrayOut<'_>],
-        homes: &Homes,
+        homes: Option<&Homes>,
         engine: &Engine,
     ) -> Result<Cow<'_, Arc<Schedule>>> {
         let is_wanted = |(forms, known): &(Vec<Form>, Homes)| {
@@ -183,10 +183,16 @@ impl Plans {
                     .iter()
                     .zip(destinations)
                     .all(|(form, to)| form.is(to.layout()))
-                && known == homes
+                && homes.is_none_or(|homes| known == homes)
         };
-        self.schedules
-            .get_or_make(is_wanted, || self.plan(feeds, destinations, homes, engine))
+        self.schedules.get_or_make(is_wanted, || {
+            self.plan(
+                feeds,
+                destinations,
+                homes.unwrap_or(&Homes::default()),
+                engine,
+            )
+        })
     }
 
     fn plan(
@@ -296,9 +302,7 @@ impl Callable {
     /// Gives one result for each fetch, from one array for each feed.
     #[inline]
     pub(crate) fn run(&self, feeds: &[ArrayIn<'_>]) -> Result<Results> {
-        let schedule = self
-            .plans
-            .schedule(feeds, &[], &Homes::default(), &self.engine)?;
+        let schedule = self.plans.schedule(feeds, &[], None, &self.engine)?;
         // SAFETY: the schedule is the one for these layouts, and has no variables.
         unsafe { schedule.run(feeds, &mut [], &self.engine.context()) }
     }
@@ -312,15 +316,13 @@ impl Callable {
         assert_eq!(destinations.len(), self.plans.pruned.fetches.len());
         let schedule = self
             .plans
-            .schedule(feeds, destinations, &Homes::default(), &self.engine)?;
+            .schedule(feeds, destinations, None, &self.engine)?;
         // SAFETY: the schedule is the one for these layouts, and has no variables.
         unsafe { schedule.run(feeds, destinations, &self.engine.context()) }.map(drop)
     }
 
     pub(crate) fn plan(&self, feeds: &[ArrayIn<'_>]) -> Result<Plan> {
-        let schedule = self
-            .plans
-            .schedule(feeds, &[], &Homes::default(), &self.engine)?;
+        let schedule = self.plans.schedule(feeds, &[], None, &self.engine)?;
         Ok(Plan(schedule.into_owned()))
     }
 }

@@ -42,11 +42,10 @@ impl Open {
         plans: &'p Plans,
         feeds: &[ArrayIn<'_>],
     ) -> Result<Cow<'p, Arc<Schedule>>> {
-        let homes = match self.engine.team.is_alone() {
-            true => Homes::default(),
-            false => self.homes(&plans.pruned),
-        };
-        plans.schedule(feeds, &[], &homes, &self.engine)
+        match self.engine.team.is_alone() {
+            true => plans.schedule(feeds, &[], None, &self.engine),
+            false => plans.schedule(feeds, &[], Some(&self.homes(&plans.pruned)), &self.engine),
+        }
     }
 
     /// A small variable is taken to be at home wherever it is, so that a run's bits do not depend

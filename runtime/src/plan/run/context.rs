@@ -27,7 +27,7 @@ impl Workspaces {
     }
 
     /// The lock is not held during `work`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn lend(
         &self,
         bytes: usize,

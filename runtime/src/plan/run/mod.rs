@@ -24,6 +24,7 @@ use super::schedule::{Faults, Kernel, Schedule, Slot, Step, Temporary};
 use super::team::{Teamwork, imaginary};
 use crate::array::{ArrayIn, ArrayOut, Memory, Results};
 use crate::error::{Error, Result};
+use crate::gpu::backend::Gpu;
 use crate::place::Device;
 
 impl Schedule {
@@ -42,12 +43,13 @@ impl Schedule {
     ) -> Result<Results> {
         let mut results = Results::default();
         // SAFETY: the caller's promise, and an error drops the results.
-        let mut fill = |context: &Context<'_>| unsafe {
-            self.fill(feeds, &mut results, destinations, context)
-        };
-        match &self.teamwork {
-            None => fill(context),
-            Some(teamwork) => teamwork.lead(context, &mut fill),
+        unsafe {
+            match &self.teamwork {
+                None => self.fill(feeds, &mut results, destinations, context),
+                Some(teamwork) => teamwork.lead(context, &mut |context| {
+                    self.fill(feeds, &mut results, destinations, context)
+                }),
+            }
         }?;
         Ok(results)
     }
@@ -62,7 +64,7 @@ impl Schedule {
         destinations: &mut [ArrayOut<'_>],
         context: &Context<'_>,
     ) -> Result<()> {
-        let mut outputs: SmallVec<[Operand<'_>; 16]> = SmallVec::new();
+        let mut outputs: SmallVec<[Operand<'_>; 32]> = SmallVec::new();
         for (dtype, shape) in &self.results[..self.results.len() - destinations.len()] {
             // SAFETY: planning checked the size and routed a step to each element.
             let memory = unsafe { results.push_uninit(*dtype, shape) }?;
@@ -86,9 +88,9 @@ impl Schedule {
                 workspace,
                 buffers: &[],
             };
-            match self.gpu {
-                None => frame.start(context),
-                Some(gpu) => frame.start_with(&GpuRun::new(gpu, context.workspaces), context),
+            match (self.gpu, context.link) {
+                (None, None) => frame.run(context),
+                (gpu, _) => frame.start(gpu, context),
             }
         })
     }
@@ -124,6 +126,7 @@ struct Frame<'a> {
 // which writes elements that another uses.
 unsafe impl Sync for Frame<'_> {}
 
+#[derive(Clone, Copy)]
 enum Feeds<'a> {
     Arrays(&'a [ArrayIn<'a>]),
     Windows(&'a [Operand<'a>]),
@@ -147,29 +150,27 @@ impl Operand<'_> {
 }
 
 impl Frame<'_> {
-    /// Runs the outermost frame.
-    #[inline]
-    fn start(&self, context: &Context<'_>) -> Result<()> {
-        match context.link {
-            None => self.run(context),
-            // No worker starts unless all have their memory.
-            Some(link) => (link.agree()).and_then(|()| self.run_in_concert(link, context)),
-        }
-    }
-
+    /// Runs the outermost frame of a plan that has a GPU or other workers.
     #[inline(never)]
-    fn start_with(self, run: &GpuRun<'_>, context: &Context<'_>) -> Result<()> {
+    fn start(&self, gpu: Option<&'static Gpu>, context: &Context<'_>) -> Result<()> {
+        let run = gpu.map(|gpu| GpuRun::new(gpu, context.workspaces));
         let context = &Context {
-            gpu: Some(run),
+            gpu: run.as_ref(),
             ..*context
         };
         let buffers = context.buffers(self.schedule)?;
-        Frame {
+        let frame = Frame {
             buffers: &buffers.all,
-            ..self
-        }
-        .start(context)?;
-        run.finish().and_then(|()| check(context.threads))
+            ..*self
+        };
+        match context.link {
+            None => frame.run(context),
+            // No worker starts unless all have their memory.
+            Some(link) => (link.agree()).and_then(|()| frame.run_in_concert(link, context)),
+        }?;
+        run.as_ref().map_or(Ok(()), |run| {
+            run.finish().and_then(|()| check(context.threads))
+        })
     }
 
     #[inline]
@@ -203,16 +204,26 @@ impl Frame<'_> {
     #[inline]
     fn steps(&self, steps: Range<usize>, context: &Context<'_>) -> Result<()> {
         for step in &self.schedule.steps[steps] {
-            self.observed_step(step, context)?;
+            match (context.observer, context.gpu) {
+                (None, None) => self.step(step, context),
+                _ => self.observed_step(step, context),
+            }?;
             // A kernel that was stopped has left its output unfinished.
             check(context.threads)?;
         }
         Ok(())
     }
 
-    #[inline]
+    /// A step with all that an observer or a GPU adds to it.
+    #[inline(never)]
     fn observed_step(&self, step: &Step, context: &Context<'_>) -> Result<()> {
         let watched = context.observer.map(|observer| (observer, Instant::now()));
+        if let Some(run) = context.gpu.filter(|_| step.summary.device == Device::Cpu) {
+            context.tolerate(run.settle())?;
+            if !matches!(step.kernel, Kernel::Exchange(_) | Kernel::Iterate(_)) {
+                check(context.threads)?;
+            }
+        }
         self.step(step, context)?;
         if let (Some(_), Some(run)) = (watched, context.gpu) {
             context.tolerate(run.finish())?;
@@ -226,15 +237,9 @@ impl Frame<'_> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn step(&self, step: &Step, context: &Context<'_>) -> Result<()> {
         let threads = context.threads;
-        if let Some(run) = context.gpu.filter(|_| step.summary.device == Device::Cpu) {
-            context.tolerate(run.settle())?;
-            if !matches!(step.kernel, Kernel::Exchange(_) | Kernel::Iterate(_)) {
-                check(threads)?;
-            }
-        }
         // SAFETY: the kernel's strides were derived from the buffer's layout, through views whose
         // bounds were checked. It is a feed or a constant, or earlier steps wrote those elements.
         let input = |position: usize| unsafe { self.operand(step.inputs[position]).memory.input() };
