@@ -108,7 +108,7 @@ pub fn run_graph(arguments: impl Iterator<Item = OsString>, out: &mut dyn Write)
         results.extend(run.fetches.iter().zip(arrays));
     }
     for ((_, path), array) in results {
-        array.write_npy(path)?;
+        eingraph::write_npy(path, &array)?;
     }
     Ok(())
 }

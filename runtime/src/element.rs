@@ -40,15 +40,8 @@ pub trait Float: Real + Field {}
 /// `i32` and `i64`.
 pub trait Integer: Real {}
 
-pub(crate) mod sealed {
-    use ndarray::ArrayD;
-
-    use crate::array::AnyArray;
-
-    pub trait Sealed: super::Stored {
-        fn wrap(array: ArrayD<Self>) -> AnyArray;
-        fn unwrap(array: AnyArray) -> Result<ArrayD<Self>, AnyArray>;
-    }
+mod sealed {
+    pub trait Sealed: super::Stored {}
 }
 
 macro_rules! elements {
@@ -75,18 +68,7 @@ macro_rules! elements {
                 type Real = $real;
             }
 
-            impl sealed::Sealed for $ty {
-                fn wrap(array: ndarray::ArrayD<Self>) -> crate::AnyArray {
-                    crate::AnyArray::$variant(array)
-                }
-
-                fn unwrap(array: crate::AnyArray) -> Result<ndarray::ArrayD<Self>, crate::AnyArray> {
-                    match array {
-                        crate::AnyArray::$variant(array) => Ok(array),
-                        other => Err(other),
-                    }
-                }
-            }
+            impl sealed::Sealed for $ty {}
 
             $(impl $bound for $ty {})*
         )*

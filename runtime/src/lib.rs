@@ -46,6 +46,7 @@
 #![warn(missing_docs)]
 
 mod array;
+mod builder;
 mod cluster;
 mod config;
 mod element;
@@ -60,18 +61,22 @@ mod graph;
 #[cfg(feature = "graphdef")]
 mod graphdef;
 mod lock;
+mod metadata;
 mod oneshot;
 mod order;
 mod place;
 mod plan;
+mod prune;
 mod record;
 mod session;
-mod tensor;
 mod tuples;
+mod value;
+mod watch;
 
 pub use ndarray;
 
-pub use array::{AnyArray, AnyFeed, Destination, Feed};
+pub use array::{AnyArray, AnyFeed, Const, Destination, Dim, Dyn, ExtentType, Feed, Fits, Shape};
+pub use builder::{Operand, TensordotAxes};
 pub use cluster::Cluster;
 pub use config::Config;
 pub use element::{DType, Element, Field, Float, Integer, Number, Real, c32, c64};
@@ -85,17 +90,14 @@ pub use files::{read_npy, write_npy};
 #[cfg(feature = "safetensors")]
 pub use files::{read_record, write_record};
 pub use gpu::Gpu;
-pub use graph::{Dependencies, Graph, Operation, Operations, default_graph};
+pub use graph::{AnyTensor, Dependencies, Graph, Operation, Operations, Tensor, default_graph};
 #[cfg(feature = "graphdef")]
 pub use graphdef::{ExportOptions, ImportOptions};
+pub use metadata::{RunMetadata, StepMetadata};
 pub use oneshot::{contract, contraction_order, einsum, tensordot};
 pub use order::{ContractionOrder, Effort};
 pub use place::{Device, Place};
 pub use plan::Plan;
 pub use record::{Done, Record};
-pub use session::{
-    Cancellation, FedBy, Feeds, Fetch, Progress, RunMetadata, RunOptions, Session, StepMetadata,
-};
-pub use tensor::{
-    AnyTensor, Const, Dim, Dyn, ExtentType, Fits, Operand, Shape, Tensor, TensordotAxes,
-};
+pub use session::{FedBy, Feeds, Fetch, Session};
+pub use watch::{Cancellation, Progress, RunOptions};

@@ -5,13 +5,13 @@ use std::collections::HashSet;
 use ndarray::{ArrayD, ArrayRef, ArrayViewD, Dimension};
 
 use crate::array::{AnyFeed, ArrayIn};
+use crate::builder::TensordotAxes;
 use crate::config::Config;
 use crate::element::{DType, Element};
 use crate::error::{Error, Result};
-use crate::graph::Graph;
+use crate::graph::{AnyTensor, Graph};
 use crate::order::{self, ContractionOrder};
 use crate::session::{Callable, Engine};
-use crate::tensor::{AnyTensor, TensordotAxes};
 
 /// NumPy's `einsum`, for an equation that is known only at run time.
 ///

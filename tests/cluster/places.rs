@@ -55,7 +55,10 @@ fn a_graph_with_places_runs_on_any_number_of_ranks() {
             &RunOptions::default().trace(true),
         )?;
         assert_eq!(sums, array![6.0, 8.0]);
-        assert_eq!(step(&metadata, 2 % workers, "sums").device(), "cpu");
+        assert_eq!(
+            step(&metadata, 2 % workers, "sums").device(),
+            eingraph::Device::Cpu
+        );
 
         let plan = session.plan(&model.sums, feeds![model.x => &x])?;
         let sent = [0, 48, 56][workers.min(3) - 1];

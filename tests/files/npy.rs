@@ -36,7 +36,7 @@ fn every_element_type_comes_back() -> Result<()> {
     let (_directory, path) = scratch();
     let deep = ArrayD::from_elem(vec![1; 40], 2.5).into();
     for array in samples().map(|(_, array)| array).into_iter().chain([deep]) {
-        array.write_npy(&path)?;
+        eingraph::write_npy(&path, &array)?;
         assert_eq!(AnyArray::read_npy(&path)?, array);
     }
     Ok(())

@@ -101,11 +101,11 @@ fn a_trace_names_each_steps_device() -> Result<()> {
     assert_eq!(
         steps,
         [
-            ("y", "cpu"),
-            ("y", "gpu"),
-            ("z", "gpu"),
-            ("z", "gpu"),
-            ("w", "cpu")
+            ("y", Device::Cpu),
+            ("y", Device::Gpu),
+            ("z", Device::Gpu),
+            ("z", Device::Gpu),
+            ("w", Device::Cpu)
         ]
     );
     Ok(())

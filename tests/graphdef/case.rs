@@ -167,7 +167,7 @@ pub fn write_index(folder: &Path, cases: &[&Case]) {
     let mut files = (0..).map(|number| format!("{number}.npy"));
     let mut named = |arrays: &[(String, AnyArray)]| -> Map<String, Value> {
         let write = |((name, array), file): (&(String, AnyArray), String)| {
-            array.write_npy(folder.join(&file)).unwrap();
+            eingraph::write_npy(folder.join(&file), array).unwrap();
             (name.clone(), file.into())
         };
         arrays.iter().zip(&mut files).map(write).collect()

@@ -30,7 +30,7 @@ impl Folder {
     }
 
     fn write(&self, file: &str, array: impl Into<AnyArray>) {
-        array.into().write_npy(self.0.path().join(file)).unwrap();
+        eingraph::write_npy(self.0.path().join(file), &array.into()).unwrap();
     }
 
     fn read(&self, file: &str) -> eingraph::Result<AnyArray> {

@@ -7,7 +7,7 @@ use std::thread;
 use std::time::Duration;
 
 use eingraph::{
-    Cancellation, Config, DType, Error, Graph, Result, RunOptions, Session, feeds, graph,
+    Cancellation, Config, DType, Device, Error, Graph, Result, RunOptions, Session, feeds, graph,
 };
 use ndarray::Array2;
 use serde_json::Value;
@@ -202,7 +202,10 @@ fn a_trace_gives_each_step_with_its_time_device_and_memory() -> Result<()> {
 
     let steps = metadata.steps().iter();
     let steps: Vec<_> = steps.map(|s| (s.name(), s.device(), s.bytes())).collect();
-    assert_eq!(steps, [("cumsum", "cpu", 2400), ("matmul", "cpu", 1600)]);
+    assert_eq!(
+        steps,
+        [("cumsum", Device::Cpu, 2400), ("matmul", Device::Cpu, 1600)]
+    );
     let last = &metadata.steps()[1];
     assert!(last.start() + last.duration() <= metadata.duration());
     let plan = session.plan(&y, feeds![x => &array])?;

@@ -1,5 +1,6 @@
 //! An owned array whose element type is known only at run time.
 
+use std::any::Any;
 use std::fmt;
 
 use eingraph_ir as ir;
@@ -85,8 +86,8 @@ impl AnyArray {
     ///
     /// If its elements are not of type `T`.
     pub fn into_array<T: Element>(self) -> Result<ArrayD<T>> {
-        T::unwrap(self).map_err(|array| {
-            let (expected, found) = (DType::of::<T>(), array.dtype());
+        let (expected, found) = (DType::of::<T>(), self.dtype());
+        with_array!(self, array => same(array)).ok_or_else(|| {
             Error::invalid(format!(
                 "expected an array of {expected}, but this one holds {found}"
             ))
@@ -96,8 +97,24 @@ impl AnyArray {
 
 impl<T: Element, D: Dimension> From<Array<T, D>> for AnyArray {
     fn from(array: Array<T, D>) -> Self {
-        T::wrap(array.into_dyn())
+        let array = array.into_dyn();
+        let any = match T::DTYPE {
+            ir::DType::F32 => same(array).map(Self::F32),
+            ir::DType::F64 => same(array).map(Self::F64),
+            ir::DType::I32 => same(array).map(Self::I32),
+            ir::DType::I64 => same(array).map(Self::I64),
+            ir::DType::Bool => same(array).map(Self::Bool),
+            ir::DType::C32 => same(array).map(Self::C32),
+            ir::DType::C64 => same(array).map(Self::C64),
+        };
+        any.expect("each `DType` names one element type")
     }
+}
+
+/// The value, if `A` and `B` are one type.
+fn same<A: Any, B: Any>(value: A) -> Option<B> {
+    let slot: &mut dyn Any = &mut Some(value);
+    slot.downcast_mut::<Option<B>>()?.take()
 }
 
 impl super::feed::sealed::Sealed for &AnyArray {}

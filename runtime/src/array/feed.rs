@@ -2,9 +2,8 @@
 
 use ndarray::{ArrayBase, ArrayRef, ArrayView, ArrayViewMut, Data, DataMut, Dimension, IxDyn};
 
-use super::{ArrayIn, ArrayOut};
+use super::{ArrayIn, ArrayOut, Const, Dyn};
 use crate::element::{Element, c32, c64};
-use crate::tensor::{Const, Dyn};
 
 /// A value that can feed some tensor: any [`Feed`], or a reference to an [`AnyArray`](super::AnyArray).
 #[diagnostic::on_unimplemented(

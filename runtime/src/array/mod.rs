@@ -3,16 +3,20 @@
 mod any;
 mod feed;
 mod memory;
+mod packs;
 mod raw;
 mod results;
+mod shape;
 
 pub use any::AnyArray;
 pub(crate) use any::with_array;
 pub use feed::{AnyFeed, Destination, Feed};
 pub(crate) use memory::Memory;
+pub(crate) use packs::{Budget, Packs};
 pub use raw::{ArrayIn, ArrayOut};
 pub(crate) use raw::{Layout, Strides, contiguous_strides};
 pub use results::Results;
+pub use shape::{Const, Dim, Dyn, ExtentType, Fits, Shape};
 
 fn out_of_memory(len: usize, dtype: eingraph_ir::DType) -> crate::Error {
     crate::Error::out_of_memory(len.saturating_mul(dtype.size()), None)

@@ -12,9 +12,8 @@ use ndarray::{
 };
 use smallvec::SmallVec;
 
-use super::{Memory, out_of_memory};
+use super::{Memory, Packs, out_of_memory};
 use crate::error::Result;
-use crate::plan::Packs;
 
 pub(crate) type Strides = SmallVec<[isize; 6]>;
 

@@ -5,15 +5,15 @@ use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use eingraph_kernels::Threads;
 
+use super::Resources;
 use super::link::Run;
 use super::protocol::{Command, Reply, Settings, verdict};
 use super::world::World;
 use crate::array::Memory;
-use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::lock::ReentrantLock;
+use crate::metadata::StepMetadata;
 use crate::plan::{Context, Options, Piece, Relocation, Remote, Report};
-use crate::session::StepMetadata;
 
 // All sessions of the process share the workers.
 static TURN: LazyLock<ReentrantLock> = LazyLock::new(ReentrantLock::default);
@@ -28,19 +28,12 @@ const OVER: u8 = 2;
 #[derive(Debug)]
 pub(super) struct Master {
     workers: usize,
-    threads: Option<usize>,
-    packing_limit: Option<usize>,
-    gpu: usize,
+    resources: Resources,
 }
 
 impl Master {
-    pub(super) fn shared(workers: usize, config: &Config) -> Arc<dyn Remote> {
-        Arc::new(Self {
-            workers,
-            threads: config.threads,
-            packing_limit: config.packing_limit,
-            gpu: config.gpu,
-        })
+    pub(super) fn shared(workers: usize, resources: Resources) -> Arc<dyn Remote> {
+        Arc::new(Self { workers, resources })
     }
 
     /// Sends each worker its command, and does the master's part, which must hear all the replies.
@@ -125,10 +118,10 @@ impl Remote for Master {
             effort: options.effort,
             optimize: options.optimize,
             is_strict: options.is_strict,
-            gpu: options.gpu.map(|_| self.gpu),
+            gpu: options.gpu.map(|_| self.resources.gpu),
             memory_limit: options.memory_limit,
-            packing_limit: self.packing_limit,
-            threads: self.threads,
+            packing_limit: self.resources.packing_limit,
+            threads: self.resources.threads,
         };
         let (command, threads) = (
             |rank| Command::Plan(plan, Box::new(piece(rank)), settings.clone()),

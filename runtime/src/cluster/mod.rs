@@ -21,16 +21,28 @@ use std::time::Duration;
 
 use eingraph_kernels::Level;
 
-use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::plan::{Machines, Mesh, Team};
 
 /// The most workers that can be imagined.
 const MAX_IMAGINED: usize = 1 << 16;
 
+/// The choices of a session that bear on its workers, but not on its plans.
+#[derive(Clone, Copy, Debug)]
+#[cfg_attr(
+    not(feature = "mpi"),
+    allow(dead_code, reason = "only workers are told them")
+)]
+pub(crate) struct Resources {
+    pub(crate) threads: Option<usize>,
+    pub(crate) packing_limit: Option<usize>,
+    /// A position in the list of GPUs.
+    pub(crate) gpu: usize,
+}
+
 /// The ranks of an MPI job, as workers that share a session's runs.
 ///
-/// Join at the start of `main`, pass the cluster to [`Config::cluster`], and start the program
+/// Join at the start of `main`, pass the cluster to [`Config::cluster`](crate::Config::cluster), and start the program
 /// under `mpirun` or `srun`. Nothing else in it changes.
 ///
 /// ```no_run
@@ -129,7 +141,7 @@ impl Cluster {
 
     /// Tells the planner how many cores each worker computes on, at least 1.
     ///
-    /// It assumes the fewest that the launcher has left to a rank, whatever [`Config::threads`] is.
+    /// It assumes the fewest that the launcher has left to a rank, whatever [`Config::threads`](crate::Config::threads) is.
     pub fn cores(mut self, cores: usize) -> Self {
         self.machines.cores = cores.max(1) as f64;
         self
@@ -147,11 +159,11 @@ impl Cluster {
         not(feature = "mpi"),
         allow(unused_variables, reason = "only workers are told it")
     )]
-    pub(crate) fn team(&self, config: &Config) -> Team {
+    pub(crate) fn team(&self, resources: Resources) -> Team {
         #[cfg(feature = "mpi")]
         let remote = self
             .joined
-            .map(|_| master::Master::shared(self.workers, config));
+            .map(|_| master::Master::shared(self.workers, resources));
         #[cfg(not(feature = "mpi"))]
         let remote = None;
         Team {

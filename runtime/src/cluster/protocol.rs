@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::world::World;
 use crate::error::{Error, NEGATIVE_POWER, Result};
+use crate::metadata::Traced;
 use crate::order::Effort;
 use crate::plan::{Piece, Relocation, Report, Shards};
-use crate::session::Traced;
 
 /// A command, after the numbers of the plans and values that are no longer wanted.
 pub(super) type Order = (Vec<u64>, Command);

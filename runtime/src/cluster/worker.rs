@@ -10,12 +10,13 @@ use foldhash::HashMap;
 use super::link::Run;
 use super::protocol::{Command, Failure, Order, Reply, Settings};
 use super::world::{World, wait};
-use crate::array::{AnyArray, ArrayIn};
+use crate::array::{AnyArray, ArrayIn, Budget};
 use crate::error::Result;
 use crate::plan::{
-    Budget, Context, Location, Mesh, Options, Piece, Relocation, Schedule, Shards, Workspaces,
+    Context, Location, Mesh, Options, Piece, Relocation, Schedule, Shards, Workspaces,
 };
-use crate::session::{RunOptions, Value, Watch};
+use crate::value::Value;
+use crate::watch::{RunOptions, Watch};
 
 struct Worker {
     rank: usize,

@@ -11,7 +11,7 @@ use ndarray::{Array, Dimension};
 
 use super::layout::Lengths;
 use super::site::{Build, Site};
-use crate::array::{AnyFeed, ArrayIn, ArrayOut, Destination, Results};
+use crate::array::{AnyFeed, ArrayIn, ArrayOut, Destination, Results, Shape};
 use crate::config::Config;
 use crate::element::{DType, Element};
 use crate::error::{Error, Result};
@@ -19,7 +19,6 @@ use crate::graph::Graph;
 use crate::plan::Plan;
 use crate::record::{Leaves, Make, Source, check_lengths};
 use crate::session::{Callable, Engine};
-use crate::tensor::Shape;
 
 /// A `fn` of a [`graph!`](crate::graph) block with a [`Config`], plans and buffers of its own.
 ///

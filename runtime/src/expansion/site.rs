@@ -5,12 +5,12 @@ use std::fmt;
 use std::ops::Deref;
 
 use super::layout::Lengths;
+use crate::array::{Fits, Shape};
 use crate::element::Element;
 use crate::error::{Error, Result};
 use crate::extent::Extent;
-use crate::graph::{Graph, default_graph};
+use crate::graph::{AnyTensor, Graph, StaticType, Tensor, default_graph};
 use crate::record::{Leaves, Make, Source};
-use crate::tensor::{AnyTensor, Fits, Shape, StaticType, Tensor};
 
 /// How deeply calls may nest, which stops blocks that call each other without end. This many fit
 /// a 2 MiB stack in an unoptimised build.

@@ -16,7 +16,8 @@ use crate::error::Result;
 use crate::graph::{Entry, Operations};
 use crate::plan::Block;
 use crate::record::{Handles, Leaves, Record};
-use crate::session::{Session, Value};
+use crate::session::Session;
+use crate::value::Value;
 
 /// The elements of a split variable that the master holds at a time.
 const SLAB: usize = 1 << 20;

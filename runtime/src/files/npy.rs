@@ -67,15 +67,6 @@ impl AnyArray {
         let path = path.as_ref();
         read(path, None, None).map_err(|error| Error::reading(path, &error))
     }
-
-    /// Writes this array as [`write_npy`] does.
-    ///
-    /// # Errors
-    ///
-    /// If the file cannot be written. An old one is then untouched.
-    pub fn write_npy(&self, path: impl AsRef<Path>) -> Result<()> {
-        write_npy(path, self)
-    }
 }
 
 fn read(path: &Path, dtype: Option<DType>, rank: Option<usize>) -> io::Result<AnyArray> {

@@ -22,9 +22,8 @@ use std::sync::Arc;
 use eingraph_ir::{Node, NodeId, Nodes, Op, RuleError, check_gradient};
 
 use crate::error::{Error, Result};
-use crate::graph::{Entry, Graph, Store};
+use crate::graph::{AnyTensor, Entry, Graph, Store};
 use crate::place::{Place, Workers};
-use crate::tensor::AnyTensor;
 use pass::Pass;
 use reads::Assigns;
 use tape::Tape;
@@ -83,7 +82,7 @@ impl AnyTensor {
 
 /// The backward pass of each loss in a graph, as far as it has been built.
 #[derive(Default)]
-pub(crate) struct Gradients(HashMap<NodeId, Backward>);
+struct Gradients(HashMap<NodeId, Backward>);
 
 struct Backward {
     pass: Pass,
@@ -100,10 +99,10 @@ fn gradients(loss: &AnyTensor, wrt: &[&AnyTensor]) -> Result<Vec<AnyTensor>> {
             graph.read().id_of(x)?;
             check_gradient(loss.entry().operand(), x.entry().operand()).map_err(Error::rule)?;
         }
-        let known = graph.gradients().0.remove(&loss.entry().id);
+        let known = graph.with_notes(|Gradients(all)| all.remove(&loss.entry().id));
         let mut backward = Backward::resume(known, loss.entry(), &graph.read());
         let results = backward.extend(graph, wrt);
-        graph.gradients().0.insert(loss.entry().id, backward);
+        graph.with_notes(|Gradients(all)| all.insert(loss.entry().id, backward));
         let results = results?;
         graph.extend(|draft| {
             let waiting = |(&result, x): (&NodeId, &&AnyTensor)| {

@@ -5,11 +5,10 @@ use std::sync::Arc;
 
 use eingraph_ir::{Builder, Node, NodeId, Nodes, Op, Operand, sort_by};
 
-use super::Store;
 use super::scope::{Control, nest};
+use super::{AnyTensor, Store};
 use crate::error::Result;
 use crate::place::Place;
-use crate::tensor::AnyTensor;
 
 /// A graph's nodes, followed by new ones.
 pub(crate) struct Draft<'a> {

@@ -5,10 +5,9 @@ use std::sync::Arc;
 
 use eingraph_ir::{self as ir, Body, Node, NodeId, Op, Type, count};
 
-use super::{Entry, Graph, Store};
+use super::{AnyTensor, Entry, Graph, Store};
 use crate::error::{Error, Result};
 use crate::extent::Extent;
-use crate::tensor::AnyTensor;
 
 type Step<'a> = dyn FnMut(&AnyTensor, &[AnyTensor]) -> Result<Vec<AnyTensor>> + 'a;
 

@@ -6,6 +6,7 @@
 mod default;
 mod dot;
 mod draft;
+mod handle;
 mod listing;
 mod loops;
 mod names;
@@ -13,15 +14,18 @@ mod operations;
 mod scope;
 mod sources;
 mod store;
+mod typed;
 mod variables;
 
+use std::any::Any;
 use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use eingraph_ir::NodeId;
 
 pub use default::default_graph;
 pub(crate) use draft::Draft;
+pub use handle::AnyTensor;
 pub(crate) use listing::printable;
 pub(crate) use names::{RESULT, check_name};
 pub(crate) use operations::Reference;
@@ -30,11 +34,11 @@ pub use operations::{References, sealed::Sealed};
 pub use scope::Dependencies;
 pub(crate) use scope::OpenScope;
 pub(crate) use store::{Entry, Store};
+pub(crate) use typed::StaticType;
+pub use typed::Tensor;
 
 use crate::error::{Error, Result};
-use crate::grad::Gradients;
 use crate::lock::ReentrantLock;
-use crate::tensor::AnyTensor;
 
 /// A computation as data: inputs, constants and the operations between them.
 ///
@@ -62,9 +66,8 @@ struct Shared {
     store: RwLock<Store>,
     /// Held for the whole of a build that may have to be undone.
     building: ReentrantLock,
-    gradients: Mutex<Gradients>,
-    #[cfg(feature = "graphdef")]
-    imports: Mutex<crate::graphdef::Imports>,
+    /// At most one `Mutex<T>` for each `T`.
+    notes: Mutex<Vec<Arc<dyn Any + Send + Sync>>>,
 }
 
 impl Graph {
@@ -98,8 +101,22 @@ impl Graph {
         self.0.store.write().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(crate) fn gradients(&self) -> MutexGuard<'_, Gradients> {
-        (self.0.gradients.lock()).unwrap_or_else(PoisonError::into_inner)
+    /// Lends what a later layer remembers about this graph, such as its backward passes.
+    pub(crate) fn with_notes<T: Default + Send + 'static, R>(
+        &self,
+        edit: impl FnOnce(&mut T) -> R,
+    ) -> R {
+        let mut all = self.0.notes.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = all
+            .iter()
+            .find_map(|notes| Arc::clone(notes).downcast::<Mutex<T>>().ok());
+        let notes = known.unwrap_or_else(|| {
+            let notes = Arc::<Mutex<T>>::default();
+            all.push(notes.clone());
+            notes
+        });
+        drop(all);
+        edit(&mut notes.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
     /// Looks at the store while no other thread is in the middle of a build.
@@ -212,11 +229,6 @@ impl Drop for Undo<'_> {
 
 #[cfg(feature = "graphdef")]
 impl Graph {
-    /// What a later piece of a GraphDef may refer to.
-    pub(crate) fn imports(&self) -> MutexGuard<'_, crate::graphdef::Imports> {
-        (self.0.imports.lock()).unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// Keeps whole names for nodes that are about to be added. One that a node has gets a suffix.
     pub(crate) fn reserve_names(&self, names: Vec<String>) -> Vec<String> {
         let mut store = self.write();

@@ -7,10 +7,9 @@ use std::sync::Arc;
 use eingraph_ir::{NodeId, Op};
 use smallvec::SmallVec;
 
-use super::{Entry, Graph, Store};
+use super::{AnyTensor, Entry, Graph, Store, Tensor};
 use crate::error::{Error, Result};
 use crate::place::Place;
-use crate::tensor::{AnyTensor, Tensor};
 
 /// A handle to a node as a thing to be done, whatever its value.
 ///
@@ -210,7 +209,6 @@ operations! {
     [] AnyTensor: |tensor, all| all.push(Reference::Value(tensor));
     [T, S] Tensor<T, S>: |tensor, all| all.push(Reference::Value(tensor));
     [] Operation: |operation, all| all.push(Reference::Effect(&operation.0));
-    [] crate::Done: |done, all| done.0.references(all);
     [] str: |name, all| all.push(Reference::Name(name));
     [] String: |name, all| all.push(Reference::Name(name));
     [O: Operations + ?Sized] &O: |inner, all| O::references(inner, all);

@@ -2,12 +2,11 @@
 
 use eingraph_ir::{Builder, NodeId, Op, RuleError, Type};
 
-use super::{Graph, check_name};
+use super::{AnyTensor, Graph, check_name};
 use crate::array::AnyFeed;
 use crate::element::DType;
 use crate::error::{Error, Result};
 use crate::extent::{Extent, IntoShape, shape_of};
-use crate::tensor::AnyTensor;
 
 /// # Errors
 ///

@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use eingraph_ir::{self as ir, Node, NodeId, Op};
 
+use super::AnyTensor;
 use super::draft::{Drafted, Name};
 use super::names::Names;
 use super::scope::Control;
 use crate::error::{Error, Result};
 use crate::place::Place;
-use crate::tensor::AnyTensor;
 
 #[derive(Default)]
 pub(crate) struct Store {

@@ -2,12 +2,11 @@
 
 use eingraph_ir::{Op, Type};
 
-use super::Graph;
 use super::names::check_name;
+use super::{AnyTensor, Graph};
 use crate::element::DType;
 use crate::error::{Error, Result};
 use crate::extent::{IntoShape, shape_of};
-use crate::tensor::AnyTensor;
 
 impl Graph {
     /// A variable with the type of `initial`, which a session computes when it first needs the

@@ -15,4 +15,3 @@ mod tensor;
 
 pub use export::ExportOptions;
 pub use import::ImportOptions;
-pub(crate) use import::Imports;

@@ -11,7 +11,7 @@ use super::term::{Kind, Program, Term};
 use super::{Target, rewrite};
 use crate::array::{Layout, contiguous_strides};
 use crate::error::{Error, Result};
-use crate::session::Pruned;
+use crate::prune::Pruned;
 
 pub(super) struct Master<'a> {
     pub(super) whole: Piece,

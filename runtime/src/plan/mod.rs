@@ -41,7 +41,7 @@ pub(crate) use exchange::{Link, Message, Messages, Pattern};
 use lower::Boundary;
 use master::Master;
 pub(crate) use piece::Piece;
-pub(crate) use run::{Budget, Context, Journal, Observer, Packs, Workspaces};
+pub(crate) use run::{Context, Journal, Observer, Workspaces};
 pub(crate) use schedule::Schedule;
 pub(crate) use spread::{Mesh, Span, Spread};
 pub(crate) use team::{Homes, Lease, Location, Machines, Relocation, Shards, Stay, Team};
@@ -57,7 +57,7 @@ use crate::gpu::backend::Gpu;
 use crate::graph::RESULT;
 use crate::order::Effort;
 use crate::place::{Device, Workers};
-use crate::session::Pruned;
+use crate::prune::Pruned;
 
 /// The parts of a `Config` that shape a worker's schedule. The thread count is not one, so it cannot
 /// change a result.

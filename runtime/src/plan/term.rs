@@ -16,8 +16,7 @@ use super::index_map::{Affine, IndexMap};
 use super::indexed::Indexed;
 use super::loops::{Iteration, Loop};
 use super::network::{Labels, Network};
-use super::run::Packs;
-use crate::array::Memory;
+use crate::array::{Memory, Packs};
 use crate::error::{Error, Result};
 use crate::place::{Device, Workers};
 

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use super::{Handles, Holds, Receives};
 use crate::array::{ArrayIn, ArrayOut};
 use crate::error::{Error, Result};
-use crate::tensor::AnyTensor;
+use crate::graph::AnyTensor;
 
 /// The dotted path of the field being visited.
 #[derive(Debug, Default)]
@@ -77,7 +77,7 @@ impl<L> Leaves<L> {
         self.path.iter_mut().for_each(Path::leave);
     }
 
-    pub(super) fn push(&mut self, leaf: L) {
+    pub(crate) fn push(&mut self, leaf: L) {
         self.keys
             .extend(self.path.as_ref().map(|path| path.text.clone()));
         self.items.push(leaf);

@@ -16,7 +16,7 @@ pub(crate) use leaves::check_lengths;
 pub use make::{Make, Source, field};
 pub use walk::{Handles, Holds, Receives, Slot};
 
-use crate::graph::Operation;
+use crate::graph::{Operation, Operations, References, Sealed};
 
 /// The struct that a `struct` item of a [`graph!`](crate::graph) block defines, or a `Vec` of them.
 ///
@@ -59,7 +59,16 @@ impl<R: Record> Record for Vec<R> {
 ///
 /// Fetching this runs them and gives `()`.
 #[derive(Clone, Debug)]
-pub struct Done(pub(crate) Vec<Operation>);
+pub struct Done(Vec<Operation>);
+
+impl Sealed for Done {}
+
+#[diagnostic::do_not_recommend]
+impl Operations for Done {
+    fn references<'a>(&'a self, references: &mut References<'a>) {
+        self.0.references(references);
+    }
+}
 
 pub fn done(record: &dyn Handles) -> Done {
     let leaves = Leaves::default().handles(record);

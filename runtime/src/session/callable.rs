@@ -8,17 +8,16 @@ use eingraph_kernels::{Level, Threads};
 
 use super::cache::Cache;
 use super::dimensions;
-use super::prune::{Pruned, Request};
-use crate::array::{ArrayIn, ArrayOut, Layout, Results, contiguous_strides};
-use crate::cluster::Cluster;
+use crate::array::{ArrayIn, ArrayOut, Budget, Layout, Results, contiguous_strides};
+use crate::cluster::{Cluster, Resources};
 use crate::config::Config;
 use crate::error::Result;
 use crate::gpu;
 use crate::gpu::backend::{Gpu, element_bytes};
-use crate::graph::{Entry, Graph};
+use crate::graph::{AnyTensor, Entry, Graph};
 use crate::place::Device;
-use crate::plan::{self, Budget, Context, Homes, Plan, Schedule, Spread, Target, Team, Workspaces};
-use crate::tensor::AnyTensor;
+use crate::plan::{self, Context, Homes, Plan, Schedule, Spread, Target, Team, Workspaces};
+use crate::prune::{Pruned, Request};
 
 /// The options that plans are made with, and the threads and memory that they run on.
 #[derive(Debug)]
@@ -40,8 +39,13 @@ impl Engine {
     pub(crate) fn new(config: &Config) -> Arc<Self> {
         let cluster = config.cluster.as_ref();
         let threads = config.threads.or(cluster.and_then(Cluster::threads));
+        let resources = Resources {
+            threads: config.threads,
+            packing_limit: config.packing_limit,
+            gpu: config.gpu,
+        };
         Arc::new(Self {
-            team: cluster.map_or_else(Team::default, |cluster| cluster.team(config)),
+            team: cluster.map_or_else(Team::default, |cluster| cluster.team(resources)),
             has_cluster: cluster.is_some(),
             device: config.device,
             gpu: (config.gpu, Arc::default()),

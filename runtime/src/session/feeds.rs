@@ -2,11 +2,10 @@
 
 use smallvec::SmallVec;
 
-use crate::array::{AnyFeed, ArrayIn, Feed};
+use crate::array::{AnyFeed, ArrayIn, ExtentType, Feed, Fits};
 use crate::error::Error;
-use crate::graph::{Operations, Reference, References};
+use crate::graph::{AnyTensor, Operations, Reference, References, Tensor};
 use crate::record::{Handles, Holds, Leaves, check_lengths};
-use crate::tensor::{AnyTensor, ExtentType, Fits, Tensor};
 
 /// Pairs tensors, or their names, with the arrays that feed them, for [`Session::run`](crate::Session::run).
 ///

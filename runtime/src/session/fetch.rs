@@ -1,9 +1,9 @@
 //! What a run can be asked for, and the Rust value that each request gives back.
 
-use crate::array::{AnyArray, Results};
+use crate::array::{AnyArray, Results, Shape};
 use crate::element::Element;
-use crate::graph::{Operation, Operations};
-use crate::tensor::{AnyTensor, Shape, Tensor};
+use crate::graph::{AnyTensor, Operation, Operations, Tensor};
+use crate::record::Done;
 
 /// The tensors that [`Session::run`](crate::Session::run) is to compute.
 ///
@@ -49,7 +49,7 @@ impl Fetch for Operation {
     fn collect(&self, _: &mut Results) {}
 }
 
-impl Fetch for crate::Done {
+impl Fetch for Done {
     type Output = ();
 
     fn collect(&self, _: &mut Results) {}

@@ -5,13 +5,9 @@ mod callable;
 mod dimensions;
 mod feeds;
 mod fetch;
-mod metadata;
+mod leaves;
 mod open;
-mod options;
-mod ordering;
-mod prune;
 mod state;
-mod value;
 mod variables;
 
 use std::borrow::Cow;
@@ -23,23 +19,16 @@ use callable::Plans;
 pub(crate) use callable::{Callable, Engine};
 pub use feeds::{FedBy, Feeds, feed_record};
 pub use fetch::Fetch;
-#[cfg(feature = "mpi")]
-pub(crate) use metadata::Traced;
-pub use metadata::{RunMetadata, StepMetadata};
 use open::Open;
-pub(crate) use options::Watch;
-pub use options::{Cancellation, Progress, RunOptions};
-use prune::Request;
-pub(crate) use prune::{Pruned, Source};
 use smallvec::SmallVec;
-#[cfg(any(feature = "mpi", feature = "safetensors"))]
-pub(crate) use value::Value;
 
 use crate::config::Config;
 use crate::error::{Error, Result};
-use crate::graph::{Graph, Operations, Reference, References};
+use crate::graph::{AnyTensor, Graph, Operations, Reference, References};
+use crate::metadata::RunMetadata;
 use crate::plan::{Context, Plan};
-use crate::tensor::AnyTensor;
+use crate::prune::Request;
+use crate::watch::{RunOptions, Watch};
 
 /// Runs parts of a graph, and keeps its variables, plans and buffers between runs.
 ///

@@ -9,14 +9,14 @@ use smallvec::SmallVec;
 
 use super::cache::Cache;
 use super::callable::{Engine, Plans};
-use super::prune::{Pruned, Request};
 use super::state::{Change, State, Turn};
-use super::value::Value;
 use crate::array::{AnyFeed, ArrayIn, ArrayOut, Results};
 use crate::error::{Error, Result};
 use crate::graph::{Entry, Graph};
 use crate::place::Workers;
 use crate::plan::{Context, Homes, Journal, Schedule, Shards, Spread, Stay};
+use crate::prune::{Pruned, Request};
+use crate::value::Value;
 
 pub(super) type Snapshot = SmallVec<[Arc<Value>; 8]>;
 

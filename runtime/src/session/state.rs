@@ -10,10 +10,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock, RwLockReadGuard};
 use eingraph_ir::NodeId;
 use eingraph_kernels::{Row, Threads};
 
-use super::value::Value;
 use crate::error::{Error, Result};
 use crate::graph::Entry;
 use crate::lock::{Guard, ReentrantLock};
+use crate::value::Value;
 
 pub(super) type Values = HashMap<NodeId, Arc<Value>>;
 

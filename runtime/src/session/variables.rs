@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use eingraph_ir::sort_by_key;
 
-#[cfg(feature = "safetensors")]
-use super::Value;
 use super::callable::Plans;
-use super::prune::Request;
 use super::{FedBy, Feeds, Fetch, Session};
 use crate::error::{Error, Result};
 use crate::graph::{Entry, Operations, References};
+use crate::prune::Request;
+#[cfg(feature = "safetensors")]
+use crate::value::Value;
 
 impl Session {
     /// A copy of a variable's value. Several variables, given as for a fetch, come from one state.

@@ -23,8 +23,7 @@ use super::scalar::Scalar;
 use super::site::{Build, Built, Site, Tensors};
 use crate::element::DType;
 use crate::error::{Error, Result};
-use crate::graph::{Draft, Graph, RESULT};
-use crate::tensor::AnyTensor;
+use crate::graph::{AnyTensor, Draft, Graph, RESULT};
 
 /// The most copies of a row, or steps of a loop that is unrolled. More would exhaust memory.
 const MAX_COPIES: usize = 1 << 20;

@@ -12,9 +12,8 @@ use eingraph_ir::{Body, DType, Extent, Function, NodeId, Nodes, Op, Symbol};
 use super::writer::{Value, Writer};
 use super::{Source, file_name};
 use crate::graph::{Entry, Graph};
-use crate::graphdef::function;
 use crate::graphdef::proto::{Attr, FunctionDef, NameAttrList, NodeDef, Shape};
-use crate::graphdef::tensor;
+use crate::graphdef::{function, tensor};
 
 /// The functions of a file, by name.
 #[derive(Default)]

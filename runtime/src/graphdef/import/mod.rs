@@ -33,8 +33,7 @@ use self::call::{Built, Call, Output, Rule};
 use self::file::{File, FileNode, Kind};
 use self::library::Library;
 pub use self::options::ImportOptions;
-use self::own::Copies;
-pub(crate) use self::own::Imports;
+use self::own::{Copies, Imports};
 use self::statics::Statics;
 use super::device;
 use super::proto::{Edge, GraphDef, NodeDef};
@@ -113,22 +112,23 @@ impl Graph {
             let prefix = self.name_prefix();
             let name = |node: &FileNode<'_>| format!("{prefix}{}", node.name);
             let names = self.reserve_names(file.nodes.iter().map(name).collect());
-            let mut imports = self.imports();
-            let earlier = imports.continued_by(&file, &prefix);
-            let (returned, added) = self.extend(|draft| {
-                let mut importer = Importer {
-                    mapped: options.mapped(&file, earlier, draft)?,
-                    shapes: options.shapes(&file)?,
-                    copies: Copies::after(earlier),
-                    keeps_devices: !options.clear_devices,
-                    ..Importer::new(&file, &library, draft)
-                };
-                importer.add_all(&names, &prefix)?;
-                let returned = options.returned().map(|name| importer.element(name));
-                Ok((returned.collect::<Result<Vec<_>>>()?, importer.copies.added))
-            })?;
-            imports.record(added, &file, &prefix);
-            Ok(returned)
+            self.with_notes(|imports: &mut Imports| {
+                let earlier = imports.continued_by(&file, &prefix);
+                let (returned, added) = self.extend(|draft| {
+                    let mut importer = Importer {
+                        mapped: options.mapped(&file, earlier, draft)?,
+                        shapes: options.shapes(&file)?,
+                        copies: Copies::after(earlier),
+                        keeps_devices: !options.clear_devices,
+                        ..Importer::new(&file, &library, draft)
+                    };
+                    importer.add_all(&names, &prefix)?;
+                    let returned = options.returned().map(|name| importer.element(name));
+                    Ok((returned.collect::<Result<Vec<_>>>()?, importer.copies.added))
+                })?;
+                imports.record(added, &file, &prefix);
+                Ok(returned)
+            })
         })?;
         let operation = |id| self.handle(id).done();
         Ok(returned.into_iter().map(operation).collect())

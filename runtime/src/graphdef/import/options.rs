@@ -8,9 +8,8 @@ use super::file::File;
 use super::own::Piece;
 use crate::error::Result;
 use crate::extent::{IntoShape, shape_of};
-use crate::graph::{Draft, Operation};
+use crate::graph::{AnyTensor, Draft, Operation};
 use crate::graphdef::proto::Edge;
-use crate::tensor::AnyTensor;
 
 /// Options for [`Graph::import_graph_def`](crate::Graph::import_graph_def).
 ///

@@ -12,7 +12,7 @@ use crate::graphdef::description::Dimensions;
 
 /// The graphs in our format that a graph has imported.
 #[derive(Default)]
-pub(crate) struct Imports(Vec<Piece>);
+pub(super) struct Imports(Vec<Piece>);
 
 /// One exported graph, as far as it has been imported.
 #[derive(Default)]

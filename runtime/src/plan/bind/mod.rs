@@ -15,12 +15,11 @@ use smallvec::SmallVec;
 
 use super::index_map::{Affine, IndexMap};
 use super::network::Network;
-use super::run::Packs;
 use super::term::{Constant, Inputs, Kind, Program, Shape, Site, TermId, size};
-use crate::array::Layout;
+use crate::array::{Layout, Packs};
 use crate::error::{Error, Result};
 use crate::place::Device;
-use crate::session::{Pruned, Source};
+use crate::prune::{Pruned, Source};
 
 pub(super) fn bind(
     pruned: &Pruned,

@@ -5,11 +5,11 @@
 
 use eingraph_kernels::Threads;
 
-use crate::array::AnyArray;
+use crate::array::{AnyArray, Budget};
 use crate::error::Result;
 use crate::plan::network::ELEMENTWISE;
 use crate::plan::term::{Constant, Kind, Program, Site, TermId};
-use crate::plan::{Budget, Context, Options, Workspaces, lower};
+use crate::plan::{Context, Options, Workspaces, lower};
 
 /// Some tens of milliseconds, in multiply-adds.
 const MAX_COST: f64 = 1e9;

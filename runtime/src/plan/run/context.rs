@@ -7,7 +7,7 @@ use std::time::Instant;
 use eingraph_kernels::{Buffer, Row, Threads};
 
 use super::gpu::{Buffers, GpuRun};
-use super::packs::{Budget, Packs};
+use crate::array::{Budget, Packs};
 use crate::error::{Error, Result};
 use crate::plan::exchange::Link;
 use crate::plan::team::Shards;
@@ -110,7 +110,7 @@ pub(crate) trait Observer: Sync {
     #[cfg(feature = "mpi")]
     fn is_traced(&self) -> bool;
     #[cfg(feature = "mpi")]
-    fn heard(&self, worker: usize, start: Instant, steps: Vec<crate::StepMetadata>);
+    fn heard(&self, worker: usize, start: Instant, steps: Vec<crate::metadata::StepMetadata>);
 
     /// Every step is done, and nothing is committed yet. The session calls this.
     fn ended(&self);

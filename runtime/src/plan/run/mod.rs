@@ -4,7 +4,6 @@ mod concert;
 mod context;
 mod gpu;
 mod iterate;
-mod packs;
 mod repeat;
 
 use std::ops::Range;
@@ -15,14 +14,13 @@ pub(crate) use context::{Context, Journal, Observer, Workspaces};
 use eingraph_ir::Function;
 use eingraph_kernels::{Fault, Indexed, Input, Threads};
 use gpu::{Buffers, GpuRun};
-pub(crate) use packs::{Budget, Packs};
 use repeat::FirstError;
 use smallvec::SmallVec;
 
 use super::indexed::Index;
 use super::schedule::{Faults, Kernel, Schedule, Slot, Step, Temporary};
 use super::team::{Teamwork, imaginary};
-use crate::array::{ArrayIn, ArrayOut, Memory, Results};
+use crate::array::{ArrayIn, ArrayOut, Memory, Packs, Results};
 use crate::error::{Error, Result};
 use crate::gpu::backend::Gpu;
 use crate::place::Device;

@@ -3,15 +3,16 @@
 //! What is left is a pure function. The variables that it reads are further feeds, and the values
 //! that it assigns are further results.
 
+mod ordering;
+
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use eingraph_ir::{NodeId, Op};
 
-use super::ordering;
+use crate::array::Packs;
 use crate::error::{Error, Result};
 use crate::graph::{Entry, Graph, Store};
-use crate::plan::Packs;
 
 /// What a run is asked for.
 #[derive(Debug, Default)]
@@ -77,7 +78,7 @@ pub(crate) enum Source {
 type Key = (NodeId, bool);
 
 impl Pruned {
-    pub(super) fn new(graph: &Graph, request: &Request<'_>) -> Result<Self> {
+    pub(crate) fn new(graph: &Graph, request: &Request<'_>) -> Result<Self> {
         let store = graph.read();
         let mut walk = Walk {
             store: &store,

@@ -4,10 +4,10 @@ use eingraph_ir::{Along, Builder, NodeId, Op, Reducer, Reduction, RuleError, res
 
 use super::build::sealed::Sealed;
 use super::build::{Argument, Operand, build};
-use super::{AnyTensor, TensordotAxes, axes};
+use super::{TensordotAxes, axes};
 use crate::error::Result;
 use crate::extent::{IntoShape, shape_of};
-use crate::graph::check_name;
+use crate::graph::{AnyTensor, check_name};
 
 fn tensors(operands: &[impl AsRef<AnyTensor>]) -> Vec<Argument<'_>> {
     operands

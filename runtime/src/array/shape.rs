@@ -7,7 +7,7 @@ use std::marker::PhantomData;
 
 use ndarray::{Array, Array0, Ix1, Ix2, Ix3, Ix4, Ix5, Ix6, IxDyn};
 
-use crate::array::Results;
+use super::Results;
 use crate::element::Element;
 
 /// The extent `N`.

@@ -2,11 +2,11 @@
 
 use eingraph_ir::{self as ir, resolve_axis};
 
-use super::AnyTensor;
 use super::build::sealed::Sealed;
 use super::build::{Operand, build};
 use crate::error::Result;
 use crate::extent::Extent;
+use crate::graph::AnyTensor;
 
 /// Reading and writing at positions. A negative axis counts from the end, and a position never does.
 ///

@@ -1,27 +1,12 @@
-//! Handles to a graph's nodes: untyped ones with the run-time builder, and typed ones.
-
-mod axes;
-mod build;
-mod elementwise;
-mod indexing;
-mod ops;
-mod random;
-mod shape;
-mod typed;
+//! The untyped handle to a node.
 
 use std::fmt;
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
-pub use axes::TensordotAxes;
-pub use build::Operand;
-pub use shape::{Const, Dim, Dyn, ExtentType, Fits, Shape};
-pub(crate) use typed::StaticType;
-pub use typed::Tensor;
-
+use super::{Entry, Graph};
 use crate::element::DType;
 use crate::extent::Extent;
-use crate::graph::{Entry, Graph};
 
 /// A handle to a node, whose element type and shape are known at run time.
 ///

@@ -6,9 +6,9 @@ use eingraph_ir::Function;
 
 use super::build::sealed::Sealed;
 use super::build::{Argument, Operand, build};
-use super::{AnyTensor, Tensor};
 use crate::element::DType;
 use crate::error::Result;
+use crate::graph::{AnyTensor, Tensor};
 
 fn map(function: Function, arguments: &[Argument<'_>]) -> Result<AnyTensor> {
     build(function.name(), arguments, |builder, inputs| {

@@ -10,7 +10,7 @@ use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 
 use eingraph_kernels::{Buffer, Contraction, PackedLayout, Threads};
 
-use crate::array::Memory;
+use super::Memory;
 use crate::error::Result;
 use crate::gpu::backend::{self, Gpu, element_bytes};
 use crate::gpu::failure;
@@ -69,8 +69,8 @@ impl Drop for Lease {
 }
 
 #[derive(Debug)]
-pub(super) struct Packed {
-    pub(super) buffer: Buffer,
+pub(crate) struct Packed {
+    pub(crate) buffer: Buffer,
     _lease: Lease,
 }
 
@@ -93,7 +93,7 @@ impl Packs {
         self.1.get()
     }
 
-    pub(super) fn mirrored_bytes(&self) -> usize {
+    pub(crate) fn mirrored_bytes(&self) -> usize {
         self.mirrored().map_or(0, backend::Buffer::bytes)
     }
 
@@ -102,7 +102,7 @@ impl Packs {
     /// # Safety
     ///
     /// Unless it is there already, `whole` must be this dense array, and fit to read.
-    pub(super) unsafe fn mirror(
+    pub(crate) unsafe fn mirror(
         &self,
         gpu: &'static Gpu,
         whole: Memory,
@@ -130,7 +130,7 @@ impl Packs {
     /// # Safety
     ///
     /// `operand` must be fit to read, and hold the same values at every call.
-    pub(super) unsafe fn get(
+    pub(crate) unsafe fn get(
         &self,
         kernel: &Contraction,
         operand: Memory,

@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 use eingraph_ir::sort_by_key;
 use eingraph_kernels::Stop;
 
-use super::metadata::{RunMetadata, StepMetadata, Traced};
 use crate::error::Error;
+use crate::metadata::{RunMetadata, StepMetadata, Traced};
 use crate::plan::{Observer, Schedule, Summary};
 
 type Callback<'a> = Arc<dyn Fn(Progress<'_>) + Send + Sync + 'a>;
@@ -67,7 +67,7 @@ impl<'a> RunOptions<'a> {
     }
 
     /// What stops a run that began at `start`, if anything can.
-    pub(super) fn stop(&self, start: Instant) -> Option<Arc<dyn Stop>> {
+    pub(crate) fn stop(&self, start: Instant) -> Option<Arc<dyn Stop>> {
         let stop = Deadline {
             at: self.timeout.and_then(|timeout| start.checked_add(timeout)),
             cancellation: self.cancellation.clone(),
@@ -76,7 +76,7 @@ impl<'a> RunOptions<'a> {
     }
 
     /// The executor knows only that it was stopped. This says why.
-    pub(super) fn explain(&self, error: Error) -> Error {
+    pub(crate) fn explain(&self, error: Error) -> Error {
         let cancelled = self
             .cancellation
             .as_ref()

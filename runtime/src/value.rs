@@ -5,18 +5,18 @@ use std::sync::Arc;
 
 use eingraph_kernels::Row;
 
-use crate::array::{AnyArray, AnyFeed, ArrayIn, ArrayOut, Memory};
+use crate::array::{AnyArray, AnyFeed, ArrayIn, ArrayOut, Memory, Packs};
 use crate::error::Result;
 use crate::gpu::backend::{Gpu, element_bytes};
 use crate::graph::Entry;
-use crate::plan::{Lease, Location, Packs, Relocation, Span, Spread, Team};
+use crate::plan::{Lease, Location, Relocation, Span, Spread, Team};
 
 #[derive(Debug)]
 pub(crate) struct Value {
     /// In C order. It is empty if this worker has no block, or has it on the GPU alone.
     pub(crate) array: AnyArray,
     packs: Packs,
-    pub(super) spread: Spread,
+    pub(crate) spread: Spread,
     /// `None` if the master has the whole, and no other worker has any.
     lease: Option<Lease>,
     /// The GPU that has the only copy, among the packs.
@@ -36,7 +36,7 @@ impl Value {
     }
 
     /// Zeros for the master's block. The others make theirs when they are first written.
-    pub(super) fn blank(variable: &Entry, spread: &Spread, team: &Team) -> Result<Self> {
+    pub(crate) fn blank(variable: &Entry, spread: &Spread, team: &Team) -> Result<Self> {
         let block = team
             .mesh
             .block(spread, &Span::all(&variable.fixed_shape()), 0);
@@ -50,7 +50,7 @@ impl Value {
         })
     }
 
-    pub(super) fn blank_on(gpu: &'static Gpu, variable: &Entry) -> Result<Self> {
+    pub(crate) fn blank_on(gpu: &'static Gpu, variable: &Entry) -> Result<Self> {
         let (dtype, len) = (
             variable.dtype(),
             variable.fixed_shape().iter().product::<usize>(),
@@ -62,24 +62,24 @@ impl Value {
         })
     }
 
-    pub(super) fn is_on_gpu(&self) -> bool {
+    pub(crate) fn is_on_gpu(&self) -> bool {
         self.gpu.is_some()
     }
 
     /// Where a run writes it.
-    pub(super) fn destination(&mut self) -> ArrayOut<'_> {
+    pub(crate) fn destination(&mut self) -> ArrayOut<'_> {
         let mut destination = self.array.destination();
         destination.on_gpu = self.gpu.map(|_| &self.packs);
         destination
     }
 
     /// What the other workers know it by.
-    pub(super) fn number(&self) -> Option<u64> {
+    pub(crate) fn number(&self) -> Option<u64> {
         self.lease.as_ref().map(|lease| lease.number)
     }
 
     /// The same elements, spread in another way.
-    pub(super) fn moved(
+    pub(crate) fn moved(
         &self,
         variable: &Entry,
         spread: &Spread,
@@ -167,7 +167,7 @@ impl Value {
     }
 
     /// Takes `rows` from another value of the same variable, or else all of it.
-    pub(super) fn copy(&mut self, other: &Self, rows: Option<&[Row]>) {
+    pub(crate) fn copy(&mut self, other: &Self, rows: Option<&[Row]>) {
         assert!(
             self.array.dtype() == other.array.dtype() && self.array.shape() == other.array.shape()
         );

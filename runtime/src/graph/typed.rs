@@ -6,7 +6,8 @@ use std::ops::Deref;
 
 use eingraph_ir::list;
 
-use super::{AnyTensor, Shape};
+use super::AnyTensor;
+use crate::array::Shape;
 use crate::element::{DType, Element};
 use crate::error::{Error, Result};
 

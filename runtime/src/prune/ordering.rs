@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use eingraph_ir::Op;
 
-use super::prune::{Needed, Source};
+use super::{Needed, Source};
 use crate::error::{Error, Result};
 
 /// All numbers are positions among the run's nodes.

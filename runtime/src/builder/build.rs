@@ -2,8 +2,8 @@
 
 use eingraph_ir::{Builder, Elem, NodeId, Number, RuleError};
 
-use super::{AnyTensor, Tensor};
 use crate::error::{Error, Result};
+use crate::graph::{AnyTensor, Tensor};
 
 /// A tensor, or a Rust number or `bool` that takes the element type of the tensor beside it.
 pub trait Operand: sealed::Sealed {}

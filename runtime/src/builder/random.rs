@@ -2,10 +2,10 @@
 
 use eingraph_ir::Type;
 
-use super::AnyTensor;
 use crate::element::DType;
 use crate::error::Result;
 use crate::extent::{IntoShape, shape_of};
+use crate::graph::AnyTensor;
 
 /// Random numbers of `f32` or `f64`, with this `i64[]` as their seed. The same seed and shape give
 /// the same numbers in every run.

@@ -12,9 +12,9 @@ use crate::place::Device;
 /// The times and memory of one run. It prints as a table, with a row for each traced step.
 #[derive(Clone, Debug)]
 pub struct RunMetadata {
-    pub(super) duration: Duration,
+    pub(crate) duration: Duration,
     /// The peak bytes and the bytes sent of each worker.
-    pub(super) loads: SmallVec<[(usize, usize); 1]>,
+    pub(crate) loads: SmallVec<[(usize, usize); 1]>,
     pub(crate) steps: Vec<StepMetadata>,
 }
 
@@ -25,15 +25,15 @@ pub struct StepMetadata(pub(crate) Traced);
 #[derive(Clone, Debug)]
 #[cfg_attr(feature = "mpi", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Traced {
-    pub(super) worker: usize,
-    pub(super) device: Device,
-    pub(super) sent: usize,
-    pub(super) name: String,
-    pub(super) work: String,
-    pub(super) thread: usize,
-    pub(super) start: Duration,
-    pub(super) duration: Duration,
-    pub(super) bytes: usize,
+    pub(crate) worker: usize,
+    pub(crate) device: Device,
+    pub(crate) sent: usize,
+    pub(crate) name: String,
+    pub(crate) work: String,
+    pub(crate) thread: usize,
+    pub(crate) start: Duration,
+    pub(crate) duration: Duration,
+    pub(crate) bytes: usize,
 }
 
 impl StepMetadata {
@@ -52,9 +52,9 @@ impl StepMetadata {
         self.0.sent
     }
 
-    /// The device that it ran on: `"cpu"` or `"gpu"`.
-    pub fn device(&self) -> &str {
-        self.0.device.name()
+    /// The device that it ran on.
+    pub fn device(&self) -> Device {
+        self.0.device
     }
 
     /// The thread that led it: 0 for the caller's, and others for steps that ran side by side.
@@ -110,7 +110,7 @@ impl RunMetadata {
                 step.0.thread,
                 micros(step.0.start),
                 micros(step.0.duration),
-                Json(step.device()),
+                Json(step.device().name()),
                 step.0.bytes,
                 step.0.sent,
                 Json(&step.0.work),
