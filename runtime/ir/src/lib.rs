@@ -6,7 +6,6 @@
 #![forbid(unsafe_code)]
 
 mod axes;
-mod body;
 mod builder;
 mod condition;
 mod element;
@@ -16,6 +15,7 @@ mod extent;
 mod function;
 mod infer;
 mod op;
+mod reducer;
 mod signature;
 mod solve;
 mod sort;
@@ -24,18 +24,18 @@ mod types;
 mod values;
 
 pub use axes::Axes;
-pub use body::Body;
-pub use builder::{Along, Builder, Node, NodeId, Nodes, Reduction};
+pub use builder::{Along, Builder, Nodes, Reduction};
 pub use condition::{Condition, Conditions, Relation};
 pub use element::{Bound, DType, Elem, Param};
 pub use error::{Operand, RuleError};
 pub use extent::{Atom, Extent, Symbol, SymbolKind};
-pub use function::{Function, Reducer};
+pub use function::Function;
 pub use infer::{
     LabelUse, broadcast, check_carried, check_gradient, check_output, check_random, check_shape,
     order_steps, resolve_axes, resolve_axis,
 };
-pub use op::{Op, Positions, Subscript};
+pub use op::{Body, Node, NodeId, Op, Positions, Subscript};
+pub use reducer::Reducer;
 pub use signature::{Instance, Signature};
 pub use solve::{Solution, solve};
 pub use sort::{sort_by, sort_by_key};

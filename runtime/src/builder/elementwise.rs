@@ -16,13 +16,22 @@ fn map(function: Function, arguments: &[Argument<'_>]) -> Result<AnyTensor> {
     })
 }
 
+/// A method for each row of the table that is not an operator.
 macro_rules! methods {
-    ($($(#[$doc:meta])* $method:ident($($operand:ident),*) $function:ident;)*) => {$(
+    (@method $(#[$doc:meta])* $function:ident $name:ident($($operand:ident),*)) => {
         $(#[$doc])*
-        pub fn $method(&self, $($operand: impl Operand),*) -> Result<Self> {
+        pub fn $name(&self, $($operand: impl Operand),*) -> Result<Self> {
             map(Function::$function, &[self.argument(), $($operand.argument()),*])
         }
-    )*};
+    };
+    (@operator $($row:tt)*) => {};
+    ($names:tt $(
+        $(#[$doc:meta])*
+        $function:ident: $kind:ident $name:ident $operands:tt $(as $spelling:literal)?,
+        $takes:ident => $gives:ident, $cost:ident, $op:literal $output:literal, $derivative:tt;
+    )*) => {
+        $(methods!(@$kind $(#[$doc])* $function $name $operands);)*
+    };
 }
 
 /// Elementwise functions. Operands broadcast as in NumPy, but only a literal extent of 1 stretches.
@@ -32,58 +41,7 @@ macro_rules! methods {
 /// Each fails, and adds nothing, if the operands are in different graphs, differ in element type,
 /// do not broadcast, or hold elements that the function does not take.
 impl AnyTensor {
-    methods! {
-        /// The absolute value, which is real for a complex number.
-        abs() Abs;
-        /// The square root.
-        sqrt() Sqrt;
-        /// e to the power of this.
-        exp() Exp;
-        /// The natural logarithm.
-        log() Log;
-        /// The sine.
-        sin() Sin;
-        /// The cosine.
-        cos() Cos;
-        /// The hyperbolic tangent.
-        tanh() Tanh;
-        /// The error function.
-        erf() Erf;
-        /// `1 / (1 + exp(-x))`.
-        sigmoid() Sigmoid;
-        /// `maximum(x, 0)`.
-        relu() Relu;
-        /// The greatest whole number that is not above this.
-        floor() Floor;
-        /// The complex conjugate.
-        conj() Conj;
-        /// The real part.
-        re() Re;
-        /// The imaginary part.
-        im() Im;
-        /// The complex number with this real part.
-        complex(imaginary) Complex;
-        /// This to the power of `exponent`.
-        pow(exponent) Pow;
-        /// The greater of the two, or NaN if either is.
-        maximum(other) Maximum;
-        /// The lesser of the two, or NaN if either is.
-        minimum(other) Minimum;
-        /// `self == other`.
-        equal(other) Eq;
-        /// `self != other`.
-        not_equal(other) Ne;
-        /// `self < other`.
-        less(other) Lt;
-        /// `self <= other`.
-        less_equal(other) Le;
-        /// `self > other`.
-        greater(other) Gt;
-        /// `self >= other`.
-        greater_equal(other) Ge;
-        /// `if self { then } else { otherwise }`. Both choices are computed.
-        select(then, otherwise) Select;
-    }
+    eingraph_ir::with_functions!(methods);
 
     /// `minimum(maximum(self, low), high)`.
     pub fn clamp(&self, low: impl Operand, high: impl Operand) -> Result<Self> {

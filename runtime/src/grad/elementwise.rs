@@ -1,15 +1,17 @@
-//! The derivatives of the elementwise functions.
+//! The derivatives of the elementwise functions: the formulas of their table, and the longer rules
+//! that it names.
 //!
 //! The adjoint of a complex number is `∂loss/∂re + i ∂loss/∂im`, so a holomorphic function
 //! multiplies it by the conjugate of its derivative.
-
-use std::f64::consts::FRAC_2_SQRT_PI;
 
 use eingraph_ir::Function::{self, *};
 use eingraph_ir::{DType, Node, NodeId, Number, Op};
 
 use super::Built;
 use super::tape::{Tape, Value};
+
+/// An operand's share of the gradient, if it has one.
+type Share = Built<Option<NodeId>>;
 
 pub(super) fn function(
     tape: &Tape<'_>,
@@ -18,74 +20,150 @@ pub(super) fn function(
     node: &Node,
     operand: usize,
     grad: NodeId,
-) -> Built<Option<NodeId>> {
-    // `x` is the operand in question. `y` is the other one of two, or a select's condition.
+) -> Share {
     let (x, y) = match node.inputs[..] {
         [x, y] if operand == 0 => (x, y),
         _ => (node.inputs[operand], node.inputs[0]),
     };
     let [x, y, out, grad] = [x, y, out, grad].map(|id| tape.value(id));
-    let summed = |share: Value<'_>| {
-        let sum = tape.unbroadcast(share.id, &node.ty.shape, x.id);
-        sum.map(|sum| tape.value(sum))
+    let partial = Partial {
+        tape,
+        node,
+        operand,
+        x,
+        y,
+        out,
+        grad,
     };
-    let (is_first, is_complex) = (operand == 0, x.dtype().is_complex());
-    let number = |number: f64| x.number(number);
-    let share = match function {
-        Floor | Not | And | Or | Eq | Ne | Lt | Le | Gt | Ge => return Ok(None),
-        Im if !is_complex => return Ok(None),
+    partial.of(function)
+}
 
-        Neg => -grad,
-        Abs if is_complex => {
+/// The derivative of one node with respect to one operand.
+#[derive(Clone, Copy)]
+struct Partial<'a, 't> {
+    tape: &'t Tape<'a>,
+    node: &'t Node,
+    operand: usize,
+    /// The operand in question.
+    x: Value<'t>,
+    /// The other operand of two, or a select's condition.
+    y: Value<'t>,
+    out: Value<'t>,
+    grad: Value<'t>,
+}
+
+macro_rules! derivatives {
+    (@rule $partial:ident { $formula:expr }) => { $partial.share($formula) };
+    (@rule $partial:ident $rule:ident) => { $partial.$rule() };
+    ([$($value:ident),*] $(
+        $(#[$doc:meta])*
+        $function:ident: $kind:ident $name:ident $operands:tt $(as $spelling:literal)?,
+        $takes:ident => $gives:ident, $cost:ident, $op:literal $output:literal, $derivative:tt;
+    )*) => {
+        fn of(self, function: Function) -> Share {
+            let Self { $($value,)* .. } = self;
+            match function { $($function => derivatives!(@rule self $derivative),)* }
+        }
+    };
+}
+
+impl<'t> Partial<'_, 't> {
+    eingraph_ir::with_functions!(derivatives);
+
+    /// Sums over the axes along which the operand was broadcast.
+    fn summed(self, share: Value<'_>) -> Built<Value<'t>> {
+        let sum = (self.tape).unbroadcast(share.id, &self.node.ty.shape, self.x.id)?;
+        Ok(self.tape.value(sum))
+    }
+
+    fn share(self, share: Value<'_>) -> Share {
+        Ok(Some(self.summed(share)?.id))
+    }
+
+    fn flat(self) -> Share {
+        Ok(None)
+    }
+
+    fn magnitude(self) -> Share {
+        let Self { x, out, grad, .. } = self;
+        self.share(if x.dtype().is_complex() {
             grad.cast(x.dtype()) * (x / out.unless(out.equals(0.0), 1.0).cast(x.dtype()))
-        }
-        Abs => (x.with(Lt, number(0.0))).select(-grad, grad.unless(x.equals(0.0), 0.0)),
-        Sqrt => grad / (out + out).conj(),
-        Exp => grad * out.conj(),
-        Log => grad / x.conj(),
-        Sin => grad * x.map(Cos).conj(),
-        Cos => -grad * x.map(Sin).conj(),
-        Tanh => grad * (number(1.0) - out * out).conj(),
-        Erf => grad * number(FRAC_2_SQRT_PI) * (-(x * x)).map(Exp),
-        Sigmoid => grad * out * (number(1.0) - out),
-        // The next layer keeps `out` anyway, and `x` need never be stored.
-        Relu => grad.unless(out.with(Le, number(0.0)), 0.0),
-        Conj => grad.conj(),
-        Re => grad.cast(x.dtype()),
-        Im => grad.number(0.0).with(Complex, grad),
+        } else {
+            (x.with(Lt, x.number(0.0))).select(-grad, grad.unless(x.equals(0.0), 0.0))
+        })
+    }
 
-        Add => grad,
-        Sub | Rem if is_first => grad,
-        Mul => grad * y.conj(),
-        Div if is_first => grad / y.conj(),
-        // These two sum first, which leaves less to negate and divide.
-        Sub => return Ok(Some((-summed(grad)?).id)),
-        Div => return Ok(Some((-summed(grad * out.conj())? / x.conj()).id)),
-        Rem => {
-            let quotient = tape.apply(Op::StopGradient, &[((out - y) / x).id])?;
-            grad * tape.value(quotient)
+    fn imaginary(self) -> Share {
+        match self.x.dtype().is_complex() {
+            true => self.share(self.grad.number(0.0).with(Complex, self.grad)),
+            false => self.flat(),
         }
-        Pow if is_first => {
-            let mut lower = y - number(1.0);
-            // Keeps `0 * pow(0, -1)` from being NaN. A plain exponent lets the kernel multiply.
-            if constant(tape, y.id, CONSTANT_DEPTH).is_none_or(|exponent| exponent == 0.0) {
-                lower = lower.unless(y.equals(0.0).with(And, x.equals(0.0)), 0.0);
-            }
-            grad * (y * x.with(Pow, lower)).conj()
+    }
+
+    /// This and `quotient` sum first, which leaves less to negate and divide.
+    fn difference(self) -> Share {
+        match self.operand {
+            0 => self.share(self.grad),
+            _ => Ok(Some((-self.summed(self.grad)?).id)),
         }
-        Pow => {
+    }
+
+    fn quotient(self) -> Share {
+        let Self {
+            x, y, out, grad, ..
+        } = self;
+        match self.operand {
+            0 => self.share(grad / y.conj()),
+            _ => Ok(Some((-self.summed(grad * out.conj())? / x.conj()).id)),
+        }
+    }
+
+    fn remainder(self) -> Share {
+        let Self {
+            x, y, out, grad, ..
+        } = self;
+        if self.operand == 0 {
+            return self.share(grad);
+        }
+        let quotient = self.tape.apply(Op::StopGradient, &[((out - y) / x).id])?;
+        self.share(grad * self.tape.value(quotient))
+    }
+
+    fn power(self) -> Share {
+        let Self {
+            x, y, out, grad, ..
+        } = self;
+        if self.operand == 1 {
             let is_zero = y.equals(0.0);
-            grad * (out.unless(is_zero, 0.0) * y.unless(is_zero, 1.0).map(Log)).conj()
+            let slope = out.unless(is_zero, 0.0) * y.unless(is_zero, 1.0).map(Log);
+            return self.share(grad * slope.conj());
         }
-        Maximum | Minimum => {
-            let loses = x.with(if function == Maximum { Lt } else { Gt }, y);
-            (x.with(Eq, y).select(grad * number(0.5), grad)).unless(loses, 0.0)
+        let mut lower = y - x.number(1.0);
+        // Keeps `0 * pow(0, -1)` from being NaN. A plain exponent lets the kernel multiply.
+        if constant(self.tape, y.id, CONSTANT_DEPTH).is_none_or(|exponent| exponent == 0.0) {
+            lower = lower.unless(y.equals(0.0).with(And, x.equals(0.0)), 0.0);
         }
-        Complex => grad.map(if is_first { Re } else { Im }),
-        Select if operand == 1 => grad.only(y),
-        Select => grad.unless(y, 0.0),
-    };
-    Ok(Some(summed(share)?.id))
+        self.share(grad * (y * x.with(Pow, lower)).conj())
+    }
+
+    fn part(self) -> Share {
+        self.share(self.grad.map(if self.operand == 0 { Re } else { Im }))
+    }
+
+    fn choice(self) -> Share {
+        match self.operand {
+            1 => self.share(self.grad.only(self.y)),
+            _ => self.share(self.grad.unless(self.y, 0.0)),
+        }
+    }
+}
+
+impl Value<'_> {
+    /// Nothing where `x` `loses` to `y`, and half at a tie.
+    fn unless_beaten(self, x: Self, loses: Function, y: Self) -> Self {
+        let loses = x.with(loses, y);
+        (x.with(Eq, y).select(self * x.number(0.5), self)).unless(loses, 0.0)
+    }
 }
 
 /// The share of an operand of type `from`.

@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 
-use eingraph_ir::DType;
+use eingraph_ir::{DType, Function};
 use prost::Message;
 
 use super::proto::{Argument, Edge, FunctionDef, NodeDef};
@@ -87,14 +87,9 @@ pub(super) fn plain_edge(edge: &str) -> String {
 /// What TensorFlow calls the output of an op that we write.
 fn output_name(op: &str) -> &'static str {
     match op {
-        "Abs" | "Cast" | "ComplexAbs" | "Cos" | "Erf" | "Exp" | "Floor" | "IsNan" | "Log"
-        | "LogicalNot" | "Neg" | "Sigmoid" | "Sin" | "Sqrt" | "Tanh" | "Transpose"
-        | "ZerosLike" => "y",
-        "AddV2" | "Equal" | "FloorDiv" | "Greater" | "GreaterEqual" | "Less" | "LessEqual"
-        | "LogicalAnd" | "LogicalOr" | "Maximum" | "Minimum" | "Mul" | "NotEqual" | "Pow"
-        | "RealDiv" | "Sub" | "TruncateDiv" | "TruncateMod" => "z",
-        "Complex" | "Cumsum" => "out",
-        "Relu" => "activations",
-        _ => "output",
+        "Cast" | "ComplexAbs" | "IsNan" | "Transpose" | "ZerosLike" => "y",
+        "FloorDiv" | "TruncateDiv" => "z",
+        "Cumsum" => "out",
+        _ => Function::from_graphdef_op(op).map_or("output", |function| function.graphdef_op().1),
     }
 }

@@ -3,7 +3,7 @@
 //! They decide what runs side by side, what is shared among workers, and how progress is counted.
 //! The speeds are from the `gemm` and `fused` benchmarks, in cache.
 
-use eingraph_ir::DType;
+use eingraph_ir::{DType, Function};
 
 use super::term::{Program, Term};
 
@@ -17,10 +17,9 @@ const CACHED_BYTES: usize = 1 << 20;
 
 /// One elementwise operation or reducer, by its name.
 pub(super) fn fused(operation: &str, points: f64, dtype: DType) -> f64 {
-    const SLOW: [&str; 10] = [
-        "exp", "log", "sin", "cos", "tanh", "erf", "sigmoid", "pow", "cumsum", "uniform",
-    ];
-    let passes = if SLOW.contains(&operation) { 4.0 } else { 1.0 };
+    let is_slow = matches!(operation, "cumsum" | "uniform")
+        || Function::from_call(operation).is_some_and(Function::is_slow);
+    let passes = if is_slow { 4.0 } else { 1.0 };
     points * dtype.size().max(4) as f64 * passes / FUSED_BYTES_PER_NANOSECOND
 }
 

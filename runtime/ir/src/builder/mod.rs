@@ -11,29 +11,15 @@ mod reduce;
 
 pub use reduce::{Along, Reduction};
 
-use crate::condition::{Condition, Conditions};
-use crate::element::Elem;
+use crate::condition::Conditions;
+use crate::element::{DType, Elem};
 use crate::error::{Operand, RuleError};
 use crate::extent::Extent;
 use crate::function::Function;
 use crate::infer::{accept, broadcast, common};
-use crate::op::Op;
+use crate::op::{Node, NodeId, Op};
 use crate::types::Type;
 use crate::values::{Number, Values};
-
-/// The position of a node in its store.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct NodeId(pub usize);
-
-/// A checked application of an op.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Node {
-    pub op: Op,
-    pub inputs: Vec<NodeId>,
-    pub ty: Type,
-    /// What must still be checked before the node runs.
-    pub conditions: Vec<Condition>,
-}
 
 /// A store of nodes.
 pub trait Nodes {
@@ -125,7 +111,7 @@ impl<'a> Builder<'a> {
         let scalar = if ty.elem.always(|dtype| Number::Int(0).fits(dtype)) {
             self.scalar(Number::Int(one.into()), ty.elem.clone())?
         } else {
-            let truth = self.scalar(Number::Bool(one), crate::DType::Bool.into())?;
+            let truth = self.scalar(Number::Bool(one), DType::Bool.into())?;
             self.cast(truth, ty.elem.clone())?
         };
         self.broadcast_to(scalar, &ty.shape)
@@ -135,7 +121,7 @@ impl<'a> Builder<'a> {
     pub fn eye(&mut self, extent: Extent, elem: Elem) -> Built {
         let columns = self.apply(
             Op::Iota {
-                elem: crate::DType::I64.into(),
+                elem: DType::I64.into(),
                 extent,
             },
             &[],

@@ -4,9 +4,10 @@ use super::{Builder, Built, NodeId};
 use crate::element::{Bound, DType};
 use crate::error::RuleError;
 use crate::extent::Extent;
-use crate::function::{Function, Reducer};
+use crate::function::Function;
 use crate::infer::{accept, check_axis};
 use crate::op::Op;
+use crate::reducer::Reducer;
 use crate::sort::sort_by;
 use crate::values::Number;
 

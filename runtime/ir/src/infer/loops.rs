@@ -1,9 +1,9 @@
 //! The rule of a loop: what it carries keeps its type.
 
 use super::state::same_type;
-use crate::body::Body;
 use crate::condition::Conditions;
 use crate::error::{Operand, RuleError};
+use crate::op::Body;
 use crate::types::{Type, count};
 
 pub(super) fn result(

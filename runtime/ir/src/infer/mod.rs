@@ -20,8 +20,8 @@ use crate::condition::Conditions;
 use crate::element::{Bound, DType, Elem};
 use crate::error::{Operand, RuleError};
 use crate::extent::Extent;
-use crate::function::Reducer;
 use crate::op::Op;
+use crate::reducer::Reducer;
 use crate::types::{MAX_RANK, Type, count, list};
 
 impl Op {

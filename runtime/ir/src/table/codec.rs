@@ -5,13 +5,14 @@
 use std::sync::Arc;
 
 use super::{Effect, Form, Member, Parameter, Row, Scope, Step, Table, Workers};
-use crate::body::Body;
-use crate::builder::{Node, NodeId};
 use crate::condition::{Condition, Relation};
 use crate::element::{Bound, DType, Elem, Param};
 use crate::extent::{Atom, Extent, Symbol, SymbolKind};
-use crate::function::{Function, Reducer};
+use crate::function::Function;
+use crate::op::Body;
+use crate::op::{Node, NodeId};
 use crate::op::{Op, Positions, Subscript};
+use crate::reducer::Reducer;
 use crate::types::Type;
 use crate::values::{Number, Values};
 

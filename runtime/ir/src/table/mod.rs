@@ -13,11 +13,11 @@ use std::sync::Arc;
 use self::codec::Codec;
 pub use self::form::{Form, Member};
 pub use self::scope::{DEVICES, Effect, Scope, Workers};
-use crate::builder::NodeId;
 use crate::condition::Condition;
 use crate::element::{Elem, Param};
 use crate::extent::{Extent, Symbol};
 use crate::function::Function;
+use crate::op::NodeId;
 use crate::op::Op;
 use crate::types::Type;
 

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::builder::NodeId;
 use crate::extent::Extent;
+use crate::op::NodeId;
 
 /// The name of each kind of device, in the order of the runtime's `Device`.
 pub const DEVICES: &[&str] = &["cpu", "gpu"];

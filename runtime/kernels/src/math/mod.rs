@@ -7,7 +7,6 @@ pub(crate) mod complex;
 mod float;
 mod group;
 mod lanes;
-pub(crate) mod scalar;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 

@@ -7,9 +7,9 @@ use eingraph_ir::{DType, Function};
 use num_complex::{Complex, Complex32, Complex64};
 
 use super::map::{self, Lanewise};
-use super::{Isa, Kernel};
+use super::{Isa, Kernel, scalar};
 use crate::Level;
-use crate::math::{complex, scalar};
+use crate::math::complex;
 
 /// Turns a closure of one to three operands into a kernel.
 macro_rules! lanewise {

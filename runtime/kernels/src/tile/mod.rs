@@ -15,6 +15,7 @@ mod map;
 mod memory;
 mod outer;
 mod rules;
+mod scalar;
 #[cfg(target_arch = "x86_64")]
 mod transpose;
 mod vector;

@@ -10,43 +10,13 @@ const SELU_ALPHA: f64 = 1.673_263_242_354_377_2;
 
 /// The ops that are one of our functions.
 fn function(op: &str) -> Option<Function> {
-    Some(match op {
-        "Neg" => Function::Neg,
-        "Abs" | "ComplexAbs" => Function::Abs,
-        "Sqrt" => Function::Sqrt,
-        "Exp" => Function::Exp,
-        "Log" => Function::Log,
-        "Sin" => Function::Sin,
-        "Cos" => Function::Cos,
-        "Tanh" => Function::Tanh,
-        "Erf" => Function::Erf,
-        "Sigmoid" => Function::Sigmoid,
-        "Relu" => Function::Relu,
-        "Floor" => Function::Floor,
-        "Conj" => Function::Conj,
-        "Real" => Function::Re,
-        "Imag" => Function::Im,
-        "LogicalNot" => Function::Not,
-        "Add" | "AddV2" => Function::Add,
-        "Sub" => Function::Sub,
-        "Mul" => Function::Mul,
-        "Div" | "RealDiv" => Function::Div,
-        "Mod" | "TruncateMod" => Function::Rem,
-        "Pow" => Function::Pow,
-        "Maximum" => Function::Maximum,
-        "Minimum" => Function::Minimum,
-        "Complex" => Function::Complex,
-        "LogicalAnd" => Function::And,
-        "LogicalOr" => Function::Or,
-        "Equal" => Function::Eq,
-        "NotEqual" => Function::Ne,
-        "Less" => Function::Lt,
-        "LessEqual" => Function::Le,
-        "Greater" => Function::Gt,
-        "GreaterEqual" => Function::Ge,
-        "SelectV2" => Function::Select,
-        _ => return None,
-    })
+    match op {
+        "ComplexAbs" => Some(Function::Abs),
+        "Add" => Some(Function::Add),
+        "Div" => Some(Function::Div),
+        "Mod" => Some(Function::Rem),
+        _ => Function::from_graphdef_op(op),
+    }
 }
 
 pub(super) fn rule(op: &str) -> Option<Rule> {

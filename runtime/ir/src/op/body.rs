@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
-use crate::builder::{Node, NodeId};
+use super::{Node, NodeId, Op};
 use crate::element::{DType, Elem};
 use crate::error::RuleError;
 use crate::extent::{Extent, Symbol};
-use crate::op::Op;
 use crate::types::Type;
 
 /// Named nodes, whose ids are their positions here.

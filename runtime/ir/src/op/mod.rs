@@ -1,11 +1,17 @@
 //! The closed set of primitives. Everything that a user writes lowers to these.
 
+mod body;
+mod node;
+
+pub use body::Body;
+pub use node::{Node, NodeId};
+
 use std::sync::Arc;
 
-use crate::body::Body;
 use crate::element::Elem;
 use crate::extent::{Extent, Symbol};
-use crate::function::{Function, Reducer};
+use crate::function::Function;
+use crate::reducer::Reducer;
 use crate::types::Type;
 use crate::values::{Number, Values};
 

@@ -1,7 +1,7 @@
 //! Functions of one number, written without branches where the compiler can vectorise them.
 
-use super::Float;
-use crate::tile::Isa;
+use super::Isa;
+use crate::math::Float;
 
 /// Within 2.5 ULP, or NaN if `|x|` is over 2²⁰.
 #[inline(always)]
