@@ -1,5 +1,7 @@
 //! The memory of causal attention as its sequence grows: what the plan says, and what is allocated.
 
+#![allow(unsafe_code)]
+
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicIsize};

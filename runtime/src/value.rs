@@ -1,5 +1,7 @@
 //! One value of a variable: the block that this worker holds, and a lease on those of the others.
 
+#![allow(unsafe_code)]
+
 use std::slice;
 use std::sync::Arc;
 
@@ -26,6 +28,8 @@ pub(crate) struct Value {
 impl Value {
     /// One that is all here.
     pub(crate) fn new(array: AnyArray) -> Self {
+        // Plans and copies take a value for dense without looking at its strides.
+        assert!(array.is_in_c_order());
         Self {
             array,
             packs: Packs::default(),
@@ -126,7 +130,7 @@ impl Value {
         block: crate::plan::Block,
         array: AnyArray,
     ) -> Result<()> {
-        assert!(array.is_in_c_order() && *array.shape() == *block.shape());
+        assert!(*array.shape() == *block.shape());
         relocate(
             variable,
             (Location::Master(block), &Self::new(array)),
@@ -179,7 +183,7 @@ impl Value {
             other.feed().origin(),
             self.array.destination().memory().origin,
         );
-        // SAFETY: both arrays are dense and have this many bytes, and `self` is borrowed mutably.
+        // SAFETY: `new` saw that both are dense, so they have this many bytes. `self` is borrowed mutably.
         // Whole elements of one type are copied, so they stay valid.
         let (from, to) = unsafe {
             (

@@ -71,6 +71,7 @@ impl<'a> RunOptions<'a> {
         let stop = Deadline {
             at: self.timeout.and_then(|timeout| start.checked_add(timeout)),
             cancellation: self.cancellation.clone(),
+            has_passed: AtomicBool::new(false),
         };
         (stop.at.is_some() || stop.cancellation.is_some()).then(|| Arc::new(stop) as _)
     }
@@ -123,14 +124,19 @@ impl Cancellation {
 struct Deadline {
     at: Option<Instant>,
     cancellation: Option<Cancellation>,
+    /// The clocks of a virtual machine's cores can disagree, so the first to see the time tells all.
+    has_passed: AtomicBool,
 }
 
-impl Stop for Deadline {
+// SAFETY: the answer is one of two flags, and neither is ever cleared.
+#[allow(unsafe_code)]
+unsafe impl Stop for Deadline {
     fn is_due(&self) -> bool {
-        self.cancellation
-            .as_ref()
-            .is_some_and(Cancellation::is_cancelled)
-            || self.at.is_some_and(|at| Instant::now() >= at)
+        if self.at.is_some_and(|at| Instant::now() >= at) {
+            self.has_passed.store(true, Ordering::SeqCst);
+        }
+        self.has_passed.load(Ordering::SeqCst)
+            || (self.cancellation.as_ref()).is_some_and(Cancellation::is_cancelled)
     }
 }
 

@@ -1,5 +1,7 @@
 //! A global allocator that counts its calls, the bytes in use, and the most that there have been.
 
+#![allow(unsafe_code)]
+
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 

@@ -2,6 +2,8 @@
 //!
 //! They share no code with eingraph's kernels.
 
+#![allow(unsafe_code)]
+
 use std::hint::black_box;
 
 /// A cache line.

@@ -1,5 +1,7 @@
 //! The formulas and sums, fused by hand with ndarray's `Zip` and spread over threads with rayon.
 
+#![allow(unsafe_code)]
+
 use eingraph_benches::Result;
 use ndarray::parallel::prelude::*;
 use ndarray::{

@@ -1,5 +1,7 @@
 //! The matrix products of ndarray and faer behind one trait, so that each case is written once.
 
+#![allow(unsafe_code)]
+
 use eingraph::c64;
 use eingraph_benches::data::Sample;
 use faer::{Accum, MatMut, MatRef, Par};

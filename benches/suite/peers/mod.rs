@@ -3,6 +3,8 @@
 //! As on every side, planning is not timed, and each call allocates its result in C order. Memory
 //! that is about to be overwritten is never cleared first.
 
+#![allow(unsafe_code)]
+
 mod formulas;
 mod matmul;
 mod network;

@@ -1,5 +1,7 @@
 //! Runs an equation as pairwise contractions along its reference path, on any of the peers.
 
+#![allow(unsafe_code)]
+
 use std::borrow::Cow;
 
 use eingraph_benches::Result;

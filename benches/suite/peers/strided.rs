@@ -2,6 +2,8 @@
 //!
 //! This is how a user of ndarray or faer writes a contraction that reshaping and slicing can reach.
 
+#![allow(unsafe_code)]
+
 use ndarray::{ArrayView2, ArrayViewMut2, ShapeBuilder};
 use rayon::prelude::*;
 

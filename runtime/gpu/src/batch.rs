@@ -1,5 +1,7 @@
 //! Commands that are checked and listed on the host, until `submit` sends them off together.
 
+#![allow(unsafe_code)]
+
 use std::ops::Range;
 
 use eingraph_ir::DType;

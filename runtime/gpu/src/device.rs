@@ -3,6 +3,8 @@
 //! Every call into an open device goes through [`Gpu::guarded`], which turns what wgpu would log
 //! or panic on into an [`Error`].
 
+#![allow(unsafe_code)]
+
 use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::pin;

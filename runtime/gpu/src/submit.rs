@@ -1,5 +1,7 @@
 //! One submission: makes a batch's own buffers, encodes its steps, waits, and reads the results.
 
+#![allow(unsafe_code)]
+
 use std::ops::Range;
 use std::sync::mpsc;
 

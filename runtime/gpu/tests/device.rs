@@ -1,6 +1,8 @@
 //! Counts and the loss of the device. This is one test in a program of its own, since the device is
 //! the whole process's.
 
+#![allow(unsafe_code)]
+
 use eingraph_gpu::{Buffer, Error, Gpu, Kernel, Operand, Spec, adapters};
 use eingraph_ir::DType;
 use eingraph_kernels::Uniform;

@@ -1,5 +1,7 @@
 //! Owned, cache-line-aligned memory for intermediates and packing.
 
+#![allow(unsafe_code)]
+
 use std::alloc::{self, Layout};
 use std::ptr::NonNull;
 

@@ -1,5 +1,7 @@
 //! The buffers that a kernel reads and writes, and the check that it stays inside them.
 
+#![allow(unsafe_code)]
+
 use std::marker::PhantomData;
 
 use eingraph_ir::{DType, Values};
@@ -147,7 +149,8 @@ impl<'a> Output<'a> {
     /// `origin` must be aligned for `dtype` and `reach` must lie in one allocation. Nothing else
     /// may read or write the elements that a kernel's strides land on for `'a`. Kernels never
     /// touch the gaps between those elements. If the kernel is a region that reads
-    /// [`Value::Overwritten`](crate::Value::Overwritten), the elements must be initialised.
+    /// [`Value::Overwritten`](crate::Value::Overwritten), or a scatter that adds, the elements must
+    /// be initialised.
     #[inline]
     pub unsafe fn from_raw(origin: *mut u8, dtype: DType, reach: Reach) -> Self {
         let elements = Input {
@@ -166,5 +169,23 @@ impl<'a> Output<'a> {
     #[track_caller]
     pub(crate) fn checked(&mut self, dtype: DType, reach: Reach) -> *mut u8 {
         self.elements.checked(dtype, reach).cast_mut()
+    }
+}
+
+/// Addresses that a kernel's tasks share.
+pub(crate) struct Shared<T>(pub T);
+
+// SAFETY: these give out only addresses. Each unsafe block that follows one answers for races.
+unsafe impl Sync for Shared<*const u8> {}
+// SAFETY: as above.
+unsafe impl Sync for Shared<*mut u8> {}
+// SAFETY: as above.
+unsafe impl Sync for Shared<[*mut u8; 2]> {}
+// SAFETY: as above.
+unsafe impl Sync for Shared<&[*mut u8]> {}
+
+impl<T: Copy> Shared<T> {
+    pub fn get(&self) -> T {
+        self.0
     }
 }

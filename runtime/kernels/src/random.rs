@@ -4,9 +4,11 @@
 //! become floats, as in TensorFlow's `StatelessRandomUniform`, so an exported graph gives the same
 //! numbers. Saved seeds rely on these bits.
 
+#![allow(unsafe_code)]
+
 use eingraph_ir::DType;
 
-use crate::region::Shared;
+use crate::operand::Shared;
 use crate::{Input, Output, Reach, Threads};
 
 /// Blocks that go through the rounds side by side, which fills the vector units.
@@ -35,7 +37,8 @@ impl Uniform {
     ///
     /// # Panics
     ///
-    /// If an operand has another element type or does not cover its access, or elements overlap.
+    /// If an operand has another element type or does not cover its access, elements overlap, or a
+    /// position in the stream does not fit an `isize`.
     pub fn run(&self, seed: Input<'_>, mut output: Output<'_>, threads: &Threads) {
         assert!(
             matches!(self.dtype, DType::F32 | DType::F64) && (self.stride != 0 || self.len < 2)
@@ -56,7 +59,10 @@ impl Uniform {
         let [key0, key1, high0, high1] = mixed.map(|[word]| word);
 
         let per_block = if self.dtype == DType::F32 { 4 } else { 2 };
-        let (start, last) = (self.first / per_block * per_block, self.first + self.len);
+        let start = self.first / per_block * per_block;
+        // Positions that wrapped would leave elements unwritten.
+        assert!(self.first <= isize::MAX as usize - self.len);
+        let last = self.first + self.len;
         threads.for_each((last - start).div_ceil(TASK_ELEMENTS), &|task| {
             let end = last.min(start + (task + 1) * TASK_ELEMENTS);
             for first in (start + task * TASK_ELEMENTS..end).step_by(LANES * per_block) {

@@ -4,12 +4,15 @@
 //! are cut into pieces by their shape alone: one sweep totals the pieces, and a second scans each
 //! from the sum of those before it.
 
+#![allow(unsafe_code)]
+
 use std::ops::Range;
 
 use eingraph_ir::DType;
 use num_complex::{Complex, Complex32, Complex64};
 
-use crate::region::{Shared, is_one_to_one};
+use crate::operand::Shared;
+use crate::region::is_one_to_one;
 use crate::scratch::with_scratch;
 use crate::threads::share;
 use crate::{Access, Input, Level, Output, Reach, Threads};

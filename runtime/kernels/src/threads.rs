@@ -5,7 +5,10 @@
 //! up. It runs nothing but its own tasks meanwhile. `crew` hands a job to the helpers, which come
 //! from the caller's rayon pool if it is in one, and otherwise from `reserve`.
 
+#![allow(unsafe_code)]
+
 mod crew;
+#[forbid(unsafe_code)]
 mod reserve;
 
 use std::ops::Range;
@@ -27,8 +30,13 @@ pub struct Threads {
 }
 
 /// Says when a run is to be given up.
-pub trait Stop: std::fmt::Debug + Send + Sync {
-    /// Once this is true it stays so. It is called often, from any thread.
+///
+/// # Safety
+///
+/// Once `is_due` has been true, it must be true in every later call, on any thread. That is how a
+/// reader learns that an output was left uninitialised.
+pub unsafe trait Stop: std::fmt::Debug + Send + Sync {
+    /// It is called often, from any thread.
     fn is_due(&self) -> bool;
 }
 

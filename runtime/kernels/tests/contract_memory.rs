@@ -1,5 +1,7 @@
 //! A contraction's memory: a bounded amount on the first run, and none after it.
 
+#![allow(unsafe_code)]
+
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 

@@ -1,10 +1,13 @@
 //! Gathers and scatters against a loop over every point.
 
+mod memcheck;
+
 use eingraph_ir::DType;
 use eingraph_kernels::{
     Access, Indexed, Indexing, Input, Output, Reach, Subscript, Threads, Transfer,
 };
 use fastrand::Rng;
+use memcheck::{Fence, step};
 
 /// A layout without overlaps, with its axes in any order and direction, and its buffer's length.
 fn layout(rng: &mut Rng, shape: &[usize]) -> (Access, usize) {
@@ -97,7 +100,16 @@ fn check(seed: u64, longest: usize) {
             Indexed::new(&indexing, transfer),
             vec![-1_i64; indexing.workspace()],
         );
+        let fence = |side: usize, buffer: &[i32]| {
+            let (shape, access) = [
+                (&indexing.shape, &indexing.dense),
+                (&extents, &indexing.table),
+            ][side];
+            let axes = shape.iter().copied().zip(access.strides.iter().copied());
+            Fence::new(buffer, size_of::<i32>(), access.offset, axes)
+        };
         let mut run = |indices: &[Vec<i64>], to: &mut [i32]| {
+            let _fences = [fence(1 - written, from), fence(written, to)];
             let indices = Vec::from_iter(indices.iter().map(|values| Input::from_slice(values)));
             let (to, workspace) = (Output::from_slice(to), Output::from_slice(&mut workspace));
             kernel.run(
@@ -134,10 +146,10 @@ fn check(seed: u64, longest: usize) {
 
 #[test]
 fn small_transfers_move_what_a_loop_would() {
-    (0..3000).for_each(|seed| check(seed, 5));
+    (0..3000).step_by(step()).for_each(|seed| check(seed, 5));
 }
 
 #[test]
 fn transfers_that_threads_share_do_too() {
-    (0..60).for_each(|seed| check(seed, 72));
+    (0..60).step_by(step()).for_each(|seed| check(seed, 72));
 }

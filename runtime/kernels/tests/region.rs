@@ -8,29 +8,40 @@ use eingraph_ir::{DType, Function, Number, Reducer};
 use eingraph_kernels::{Access, Level, RegionKernel, Threads, Value};
 use fastrand::Rng;
 use num_complex::Complex64;
-use region_support::{Array, Builder, place, positions, random_extents, random_layout, small};
+use region_support::memcheck::step;
+use region_support::{
+    Array, Builder, fences, place, positions, random_extents, random_layout, small,
+};
 
 /// Whole numbers up to this, and sums of a few of them, are exact in every type.
 const EXACT: f64 = (1 << 22) as f64;
 
 #[test]
 fn small_regions_match_the_evaluator() {
-    (0..2500).for_each(|seed| check(seed, 300, 14));
+    (0..2500)
+        .step_by(step())
+        .for_each(|seed| check(seed, 300, 14));
 }
 
 #[test]
 fn regions_of_several_tiles_match_the_evaluator() {
-    (10_000..10_600).for_each(|seed| check(seed, 30_000, 10));
+    (10_000..10_600)
+        .step_by(step())
+        .for_each(|seed| check(seed, 30_000, 10));
 }
 
 #[test]
 fn regions_of_several_tasks_match_the_evaluator() {
-    (20_000..20_080).for_each(|seed| check(seed, 700_000, 6));
+    (20_000..20_080)
+        .step_by(step())
+        .for_each(|seed| check(seed, 700_000, 6));
 }
 
 #[test]
 fn regions_of_many_values_match_the_evaluator() {
-    (30_000..30_030).for_each(|seed| check(seed, 5000, 400));
+    (30_000..30_030)
+        .step_by(step())
+        .for_each(|seed| check(seed, 5000, 400));
 }
 
 fn check(seed: u64, points: usize, most_values: usize) {
@@ -57,6 +68,7 @@ fn check(seed: u64, points: usize, most_values: usize) {
         let kernel = RegionKernel::new(region, level);
         let run = |inputs: &[Array], threads: &Threads| {
             let mut results = case.blanks.clone();
+            let _fences = fences(region, inputs, &results);
             let inputs: Vec<_> = inputs.iter().map(Array::input).collect();
             let mut outputs: Vec<_> = results.iter_mut().map(Array::output).collect();
             let fault = kernel.run(&inputs, &mut outputs, threads);

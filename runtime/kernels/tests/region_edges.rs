@@ -1,6 +1,8 @@
 //! What random regions of small whole numbers cannot show: faults, NaN, overflow, rounding, large
 //! results and the checks that keep `run` sound.
 
+#![allow(unsafe_code)]
+
 mod region_support;
 
 use std::alloc::{GlobalAlloc, Layout, System};

@@ -1,5 +1,7 @@
 //! Regions and scans that are stopped part of the way.
 
+#![allow(unsafe_code)]
+
 mod region_support;
 
 use std::sync::Arc;
@@ -13,7 +15,8 @@ use region_support::{Builder, strides};
 #[derive(Debug)]
 struct Countdown(AtomicIsize);
 
-impl Stop for Countdown {
+// SAFETY: the count only falls, and no test polls often enough to wrap it.
+unsafe impl Stop for Countdown {
     fn is_due(&self) -> bool {
         self.0.fetch_sub(1, Ordering::SeqCst) <= 0
     }

@@ -5,12 +5,13 @@ mod region_support;
 use eingraph_ir::DType;
 use eingraph_kernels::{Input, Level, Output, Scan, Threads};
 use fastrand::Rng;
+use region_support::memcheck::step;
 use region_support::{Array, place, positions, random_extents, random_layout, small, strides};
 
 #[test]
 fn random_scans_match_the_evaluator() {
     let threads = [1, 2, 3].map(Threads::new);
-    for seed in 0..900 {
+    for seed in (0..900).step_by(step()) {
         let rng = &mut Rng::with_seed(seed);
         let mut extents = random_extents(rng, if seed % 10 == 0 { 700_000 } else { 5000 });
         extents.push(1);
@@ -49,6 +50,10 @@ fn random_scans_match_the_evaluator() {
         let scan = Scan::new(dtype, &extents, axis, &from, &to, Level::best());
         let run = |input: &Array, threads| {
             let mut result = blank.clone();
+            let _fences = (
+                input.fence(&extents, &from),
+                result.fence(&extents, &to).output(),
+            );
             scan.run(input.input(), result.output(), threads);
             result
         };

@@ -58,7 +58,6 @@ impl AnyArray {
         self.erase().to_values()
     }
 
-    #[cfg(feature = "safetensors")]
     pub(crate) fn is_in_c_order(&self) -> bool {
         with_array!(self, array => array.is_standard_layout())
     }

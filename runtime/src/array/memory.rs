@@ -1,5 +1,7 @@
 //! A buffer as the executor holds it: an address, an element type and the positions around it.
 
+#![allow(unsafe_code)]
+
 use eingraph_ir::{DType, Values};
 use eingraph_kernels::{Input, Output, Reach};
 

@@ -4,6 +4,8 @@
 //! A packed copy is made when it is wanted for the second time, if the session's budget has room for it.
 //! Until then a product packs as it goes, with the same bits in its result.
 
+#![allow(unsafe_code)]
+
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock, PoisonError, RwLock};

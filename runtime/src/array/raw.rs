@@ -2,6 +2,8 @@
 //!
 //! These types are `pub` only because hidden trait methods mention them.
 
+#![allow(unsafe_code)]
+
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 

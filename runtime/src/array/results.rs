@@ -1,5 +1,7 @@
 //! The arrays that a run allocates, until each is handed over under its Rust type.
 
+#![allow(unsafe_code)]
+
 use std::alloc;
 use std::ptr::NonNull;
 

@@ -1,5 +1,7 @@
 //! Starts MPI, checks that the ranks make one job, and sends each to its part.
 
+#![allow(unsafe_code)]
+
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::OnceLock;
 

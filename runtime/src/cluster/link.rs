@@ -3,6 +3,8 @@
 //! A worker that fails alarms the master, which tells all to stop. Kernels hear of that because
 //! they ask often whether to go on, and every few milliseconds the answer looks for a message.
 
+#![allow(unsafe_code)]
+
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
@@ -213,7 +215,8 @@ impl Relocation {
     }
 }
 
-impl Stop for Run {
+// SAFETY: the answer is `has_failed`, which is never cleared.
+unsafe impl Stop for Run {
     fn is_due(&self) -> bool {
         self.look_if_due(|look| World::try_lock().iter().for_each(look));
         if self.threads.stopped() {

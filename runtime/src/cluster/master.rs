@@ -1,5 +1,7 @@
 //! Rank 0's side: it gives all workers one command at a time, and waits for their replies.
 
+#![allow(unsafe_code)]
+
 use std::sync::atomic::{AtomicU8, AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 

@@ -1,5 +1,7 @@
 //! A rank other than the first: it keeps plans and blocks of variables, and obeys the master.
 
+#![allow(unsafe_code)]
+
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 

@@ -1,5 +1,7 @@
 //! The calls into MPI. One thread makes them at a time, and none of them holds a core while it waits.
 
+#![allow(unsafe_code)]
+
 use std::sync::{Mutex, MutexGuard, PoisonError, TryLockError};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -181,6 +183,9 @@ impl World {
     ///
     /// Its elements must be written, and nothing else may use them.
     pub(super) unsafe fn sum(&self, array: &Message, memory: Memory) {
+        /// # Safety
+        ///
+        /// As for `sum`, of the `bytes` at `start`, which must be aligned for `T`.
         unsafe fn sum_as<T: Equivalence + Copy>(world: &World, start: *mut u8, bytes: usize) {
             // SAFETY: the caller's promise, and elements are aligned.
             let all = unsafe {
@@ -246,11 +251,17 @@ struct Part {
 }
 
 impl Part {
+    /// # Safety
+    ///
+    /// The part's elements must stay fit to read while the buffer lives.
     unsafe fn source(&self) -> DynBuffer<'_> {
         // SAFETY: the caller's promise.
         unsafe { DynBuffer::from_raw(self.start, self.count, self.layout.as_ref()) }
     }
 
+    /// # Safety
+    ///
+    /// Nothing else may use the part's elements while the buffer lives, unless MPI only reads them.
     unsafe fn target(&self) -> DynBufferMut<'_> {
         // SAFETY: the caller's promise.
         unsafe { DynBufferMut::from_raw(self.start, self.count, self.layout.as_ref()) }

@@ -1,5 +1,6 @@
 //! Stands in for `eingraph-gpu` without the feature. No `Gpu` can exist, so none of this runs.
 
+#![allow(unsafe_code)]
 #![allow(dead_code, reason = "it has the shape of the crate")]
 
 use std::convert::Infallible;
@@ -94,6 +95,7 @@ impl Nothing {
 macro_rules! unwritable {
     ($($($word:ident)+ ($($parameter:ty),*) -> $result:ty;)*) => {
         impl Nothing {$(
+            #[allow(clippy::missing_safety_doc, reason = "there is no value to call it on")]
             pub(crate) $($word)+(&mut self, $(_: $parameter),*) -> Result<$result, Error> {
                 match self.0 {}
             }

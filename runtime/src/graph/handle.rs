@@ -1,5 +1,7 @@
 //! The untyped handle to a node.
 
+#![allow(unsafe_code)]
+
 use std::fmt;
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
@@ -39,6 +41,9 @@ struct Handle {
 impl Drop for AnyTensor {
     #[inline]
     fn drop(&mut self) {
+        /// # Safety
+        ///
+        /// The handle must never be used again.
         #[inline(never)]
         unsafe extern "C" fn release(tensor: &mut AnyTensor) {
             // SAFETY: the caller never uses the field again.

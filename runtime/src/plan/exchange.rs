@@ -2,6 +2,8 @@
 //!
 //! All workers take their exchanges in one order, so none waits for another in a circle.
 
+#![allow(unsafe_code)]
+
 use std::ops::Range;
 
 use eingraph_ir::{count, list};

@@ -1,5 +1,7 @@
 //! The workers that a plan is for: how many, how fast, and how the master reaches the others.
 
+#![allow(unsafe_code)]
+
 use std::fmt::Debug;
 use std::sync::Arc;
 

@@ -1,5 +1,7 @@
 //! Fixed feeds and fetches, with a plan for each set of layouts that they have been run on.
 
+#![allow(unsafe_code)]
+
 use std::borrow::Cow;
 use std::sync::{Arc, OnceLock};
 

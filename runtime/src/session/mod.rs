@@ -112,6 +112,7 @@ impl Session {
     /// element type or shape, two feeds disagree on a dimension, a variable has no value or two
     /// unordered assigns, or there is not enough memory. During the run: if an integer is divided
     /// by zero or raised to a negative power, or an index is out of bounds. A run that fails changes no variable.
+    #[allow(unsafe_code)]
     pub fn run<F: Fetch>(&self, fetches: F, feeds: Feeds<'_>) -> Result<F::Output> {
         let open = self.open()?;
         let plans = open.plans_for(&fetches, &feeds)?;
@@ -138,6 +139,7 @@ impl Session {
     /// # Errors
     ///
     /// Those of `run`, and if the run is cancelled or passes its timeout.
+    #[allow(unsafe_code)]
     pub fn run_with<F: Fetch>(
         &self,
         fetches: F,

@@ -1,5 +1,7 @@
 //! What a session holds until it is closed, and the course of a run that uses variables.
 
+#![allow(unsafe_code)]
+
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::{Arc, PoisonError};

@@ -1,5 +1,7 @@
 //! The order of a batch's commands, its faults, and what it refuses.
 
+#![allow(unsafe_code)]
+
 use eingraph_gpu::{Batch, Buffer, Error, Fault, Kernel, Operand, Spec};
 use eingraph_ir::{DType, Function};
 use eingraph_kernels::{Region, RegionAxis, Store, Value};

@@ -1,5 +1,7 @@
 //! Arrays of any type, random layouts, and a way to run one spec on both devices.
 
+#![allow(unsafe_code)]
+
 use eingraph_gpu::{Fault, Gpu, Kernel, Limits, Operand, Spec, element_bytes};
 use eingraph_ir::DType;
 use eingraph_kernels::{

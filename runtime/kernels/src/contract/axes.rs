@@ -1,6 +1,8 @@
 //! The loop nest of a contraction in its simplest form: strides in bytes, no axis of extent 1,
 //! and no two axes that one could stand for.
 
+#![allow(unsafe_code)]
+
 use std::ops::Add;
 
 use eingraph_ir::sort_by_key;

@@ -3,6 +3,8 @@
 //! Threads take separate rectangles of the result and pack for themselves, so they never wait for
 //! each other, and every element's terms are summed in the same order however they share the work.
 
+#![allow(unsafe_code)]
+
 use std::ops::Range;
 
 use super::axes::{A, B, Offsets, Pointers};
@@ -186,6 +188,9 @@ impl Blocked {
         best.1
     }
 
+    /// # Safety
+    ///
+    /// As for [`run`](Self::run), and no other thread may have the task's blocks.
     unsafe fn work(&self, at: Pointers, task: &Task) {
         let [a_bytes, b_bytes] = self.packed_bytes;
         // A packed block of `a` is kept only if another block of columns will want it.
@@ -210,6 +215,10 @@ impl Blocked {
 
     /// The three outer loops. `scratch` has room for a block of `b`, and then for `band_len` blocks
     /// of `a` that start `kept` bytes apart. The last block prefetches the `following` product.
+    ///
+    /// # Safety
+    ///
+    /// As for [`work`](Self::work), and `scratch` must have that room and be this thread's alone.
     unsafe fn product(
         &self,
         (origin, following): (Pointers, Option<Pointers>),
@@ -282,6 +291,11 @@ impl Blocked {
     }
 
     /// The two inner loops, over the tiles of a block. The outer one's operand stays in L1.
+    ///
+    /// # Safety
+    ///
+    /// The offsets of the tiles and panels from `at` must land on elements at each step of `sweep`,
+    /// and those of the result must be written already if it accumulates.
     unsafe fn multiply(
         &self,
         tiles: &[Rows],
@@ -336,6 +350,10 @@ impl Blocked {
     }
 
     /// Computes a tile in place or, if its vectors are not contiguous there, in a buffer first.
+    ///
+    /// # Safety
+    ///
+    /// As for [`multiply`](Self::multiply).
     #[inline]
     unsafe fn tile(
         &self,

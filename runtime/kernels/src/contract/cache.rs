@@ -1,5 +1,7 @@
 //! The sizes of a core's data caches, from which the block sizes follow.
 
+#![allow(unsafe_code)]
+
 use std::sync::OnceLock;
 
 /// Bytes of data that a core's first two cache levels hold.

@@ -4,6 +4,8 @@
 //! Nothing is packed. The result is cut into boxes, and each shape of box is a list of patches for
 //! the microkernel that suits it. A large result is put together in L1 and streamed to memory.
 
+#![allow(unsafe_code)]
+
 use std::ops::Range;
 
 use eingraph_ir::sort_by_key;
@@ -199,6 +201,10 @@ impl Direct {
     }
 
     /// While a box is multiplied, the next is prefetched and the last is streamed out.
+    ///
+    /// # Safety
+    ///
+    /// As for [`run`](Self::run), and no other thread may have these boxes.
     unsafe fn work(&self, origin: Pointers, boxes: Range<usize>, threads: &Threads) {
         let mut stages = Aligned::<{ 2 * MAX_BOX }>::new();
         let stages = stages.as_mut_ptr();
@@ -232,7 +238,7 @@ impl Direct {
                 for (lines, count) in &mut coming {
                     lines.take(*count).prefetch::<1>();
                 }
-                // SAFETY: a stage holds any box, and the caller vouches for the operands.
+                // SAFETY: `stage` checked that the box fits, and the caller vouches for the operands.
                 unsafe {
                     self.stream_out(&mut staged, copies);
                     shape.patches.multiply(stint, at);
@@ -252,6 +258,10 @@ impl Direct {
     }
 
     /// Makes the next `count` copies, or as many as are left.
+    ///
+    /// # Safety
+    ///
+    /// The box must be whole in its stage, and its place in the result writable.
     #[inline]
     unsafe fn stream_out(&self, staged: &mut Staged<'_>, count: usize) {
         let Some(stream) = self.stream else { return };
@@ -307,5 +317,9 @@ fn stage(shape: &mut [Axis], size: usize) -> Vec<Run> {
         axis.strides[C] = bytes as isize;
         bytes *= axis.extent;
     }
+    assert!(
+        bytes <= MAX_BOX,
+        "a box of {bytes} bytes overruns its stage"
+    );
     copies
 }

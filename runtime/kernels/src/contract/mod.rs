@@ -80,6 +80,7 @@ enum Plan {
     Split(Box<Split>),
 }
 
+#[allow(unsafe_code)]
 impl Contraction {
     /// Plans `c = Σ a · b` for any element type but `bool`. `offsets` are those of the first
     /// elements of `a`, `b` and `c`.

@@ -6,6 +6,8 @@
 //! of other slots or of other steps, those are transposed in registers. What is left is gathered
 //! one element at a time.
 
+#![allow(unsafe_code)]
+
 use super::simd::{Kernels, Lanes, MAX_LANES, Move, PIECE, Run, Turn};
 use super::tiling::LINE;
 

@@ -2,6 +2,8 @@
 //!
 //! A box is given as its axes, by rising stride in the result.
 
+#![allow(unsafe_code)]
+
 use super::axes::{A, Axis, B, C, Offsets, Part, Pointers, advance, part_of, points};
 use super::simd::{Family, GATHERED_LANES, Kernels, Patch, PatchFn, Terms};
 

@@ -1,5 +1,7 @@
 //! Choosing the driver that should be quickest, and how many tasks its work is worth.
 
+#![allow(unsafe_code)]
+
 use eingraph_ir::DType;
 
 use super::axes::{A, Axis, C, Nest, Pointers, volume};

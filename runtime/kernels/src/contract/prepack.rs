@@ -3,6 +3,8 @@
 //! The packed operand is the blocks that the blocked driver would pack, one after another: by
 //! product of the batch, then by block of the sum, then by block of columns.
 
+#![allow(unsafe_code)]
+
 use super::axes::{Axis, B, C, Pointers, advance, volume};
 use super::blocking::{Blocking, Group};
 use super::blocks::{ColumnBlock, DepthBlock};

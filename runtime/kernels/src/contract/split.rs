@@ -4,6 +4,8 @@
 //! added pairwise. The cut depends on the shape alone, so the bits do not depend on the
 //! number of threads.
 
+#![allow(unsafe_code)]
+
 use eingraph_ir::DType;
 
 use super::axes::{A, Axis, B, C, Nest, Offsets, Pointers, advance, volume};
@@ -149,6 +151,9 @@ impl Split {
         });
     }
 
+    /// # Safety
+    ///
+    /// `axes` must lead from `at.a` to summed elements, and from `at.c` to those of the result.
     unsafe fn copy_out(&self, axes: &[Axis], at: Pointers) {
         let deposit_run = self.kernels.deposit_run;
         // SAFETY: the offsets are those of the summed partial result and of the result.

@@ -1,6 +1,8 @@
 //! The driver for contractions that reuse too little to repay packing: matrix-vector and dot
 //! products, elementwise products, and batches that lie innermost in memory.
 
+#![allow(unsafe_code)]
+
 use eingraph_ir::sort_by_key;
 
 use super::axes::{A, Axis, B, C, Nest, Offsets, Pointers, points, volume};

@@ -3,7 +3,10 @@
 //! A run has two passes. The first checks every index and sums the indices' offsets, so a fault
 //! touches nothing. The second moves rows, with one such offset for each.
 
+#![allow(unsafe_code)]
+
 mod movers;
+#[forbid(unsafe_code)]
 mod walk;
 
 use std::cmp::Reverse;
@@ -12,7 +15,8 @@ use eingraph_ir::{DType, sort_by_key};
 
 use self::movers::{Mover, mover};
 use self::walk::{Axis, Offsets, Walk, step};
-use crate::region::{Shared, is_one_to_one};
+use crate::operand::Shared;
+use crate::region::is_one_to_one;
 use crate::threads::share;
 use crate::{Access, Input, Output, Reach, Threads};
 

@@ -1,5 +1,7 @@
 //! The innermost loop of a gather or a scatter, for each element type.
 
+#![allow(unsafe_code)]
+
 use eingraph_ir::DType;
 use num_complex::{Complex32, Complex64};
 

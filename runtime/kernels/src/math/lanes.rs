@@ -1,5 +1,7 @@
 //! What the formulas ask of a vector of floats, and a vector that any target has.
 
+#![allow(unsafe_code)]
+
 use std::array::from_fn;
 use std::mem::transmute;
 

@@ -1,5 +1,7 @@
 //! AVX2 and AVX-512 vectors of floats.
 
+#![allow(unsafe_code)]
+
 use std::arch::x86_64::*;
 
 use super::Lanes;

@@ -25,6 +25,7 @@ use program::{Program, Source, Stream};
 pub use spec::{Access, Fault, Region, RegionAxis, Store, Value};
 use worker::{NO_FAULT, Part};
 
+use crate::operand::Shared;
 use crate::scratch::with_scratch;
 use crate::threads::share;
 use crate::{Input, Level, Output, Threads};
@@ -53,18 +54,7 @@ pub struct RegionKernel {
     pieces: usize,
 }
 
-/// Addresses that a kernel's tasks share.
-pub(crate) struct Shared<T>(pub T);
-
-// SAFETY: each task writes only its own elements through these, and reads none that another writes.
-unsafe impl<T> Sync for Shared<T> {}
-
-impl<T: Copy> Shared<T> {
-    pub fn get(&self) -> T {
-        self.0
-    }
-}
-
+#[allow(unsafe_code)]
 impl RegionKernel {
     /// # Panics
     ///

@@ -1,5 +1,7 @@
 //! Runs a program over some of its tiles, on one thread.
 
+#![allow(unsafe_code)]
+
 use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::{ptr, slice};

@@ -4,6 +4,8 @@
 //! keeps its seat while it lingers for the next job, so a run of kernels wakes it only once. Scratch
 //! memory belongs to the seat, so that a helper which missed the first run allocates nothing later.
 
+#![allow(unsafe_code)]
+
 use std::any::Any;
 use std::cell::Cell;
 use std::mem::transmute;

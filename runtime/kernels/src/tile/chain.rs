@@ -4,6 +4,8 @@
 //! arguments, changes them, and passes them to the next, which an optimised build does with a
 //! jump. So loads, arithmetic and stores overlap much as in a loop written for the whole formula.
 
+#![allow(unsafe_code)]
+
 use std::mem::transmute;
 
 use eingraph_ir::DType;
@@ -320,6 +322,9 @@ macro_rules! convention {
             }
 
             fn link<L: Lanes, B: Body, const WHOLE: bool>() -> Erased {
+                /// # Safety
+                ///
+                /// As for [`Linked::call`].
                 $(#[$features])?
                 unsafe extern $abi fn run<L: Lanes, B: Body, const WHOLE: bool>(
                     link: *const Link, bases: *const *mut u8, row: usize, col: usize, part: Part,

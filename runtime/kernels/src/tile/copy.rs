@@ -1,5 +1,7 @@
 //! Moving tiles between any two layouts, and making tiles of positions.
 
+#![allow(unsafe_code)]
+
 use std::marker::PhantomData;
 
 use eingraph_ir::DType;

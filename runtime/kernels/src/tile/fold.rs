@@ -3,6 +3,8 @@
 //! The result is a contiguous vector. The first operand's rows are contiguous. So are the second's,
 //! if the term has one, except under [`Direction::DownWithColumn`].
 
+#![allow(unsafe_code)]
+
 use std::marker::PhantomData;
 
 use eingraph_ir::{DType, Reducer};

@@ -1,5 +1,7 @@
 //! What each link of a chain does to the vectors that pass through it.
 
+#![allow(unsafe_code)]
+
 use std::marker::PhantomData;
 
 use eingraph_ir::Function;

@@ -3,6 +3,8 @@
 //! Each result is a pair of `f64`: the extreme and its position. NaN beats any number. The second
 //! operand is never read: its address is the position at which the tile starts.
 
+#![allow(unsafe_code)]
+
 use std::marker::PhantomData;
 
 use eingraph_ir::{DType, Reducer};

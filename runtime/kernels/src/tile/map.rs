@@ -3,6 +3,8 @@
 //! The result's rows are contiguous. An operand's rows are contiguous or, with a column stride of
 //! 0, one repeated element.
 
+#![allow(unsafe_code)]
+
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 

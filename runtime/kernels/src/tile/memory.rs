@@ -2,6 +2,8 @@
 //!
 //! Only x86 has them here. ARM cores notice a run of whole-line stores and stream it unasked.
 
+#![allow(unsafe_code)]
+
 use super::Kernel;
 use crate::Level;
 use crate::math::Lanes;

@@ -5,16 +5,21 @@
 //! those is mostly written for one lane and repeated over blocks of [`LANES`], which the compiler
 //! turns into vector instructions.
 
+#![allow(unsafe_code)]
+
 mod chain;
 mod copy;
 mod fold;
+#[forbid(unsafe_code)]
 mod functions;
 mod links;
 mod locate;
 mod map;
 mod memory;
 mod outer;
+#[forbid(unsafe_code)]
 mod rules;
+#[forbid(unsafe_code)]
 mod scalar;
 #[cfg(target_arch = "x86_64")]
 mod transpose;
@@ -210,6 +215,9 @@ pub(crate) trait Body {
 
 macro_rules! entry {
     ($(#[$attribute:meta])* $name:ident, $isa:ty) => {
+        /// # Safety
+        ///
+        /// As for [`Kernel`].
         $(#[$attribute])*
         #[inline(never)]
         unsafe fn $name<B: Body>(call: &Call<'_>) -> bool {

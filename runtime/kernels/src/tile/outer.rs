@@ -3,6 +3,8 @@
 //! `result[i, j]` is the reduction along `k` of a term of `a[i, k]` and `b[k, j]`. The rows of `b`
 //! and of the result are contiguous. A patch of results stays in registers for all of `k`.
 
+#![allow(unsafe_code)]
+
 use std::marker::PhantomData;
 
 use eingraph_ir::{DType, Reducer};

@@ -1,5 +1,7 @@
 //! Copies between tiles whose contiguous sides disagree, by transposing squares in AVX registers.
 
+#![allow(unsafe_code)]
+
 use std::arch::x86_64::*;
 
 use super::copy::copy_elements;

@@ -3,6 +3,8 @@
 //! The compiler vectorises a loop that carries many totals unreliably, so float totals are kept in
 //! explicit registers. Those of other types are arrays of a register's size.
 
+#![allow(unsafe_code)]
+
 use super::Cursor;
 use super::rules::Rule;
 use crate::math::{Float, Lanes};

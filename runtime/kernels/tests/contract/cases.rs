@@ -8,6 +8,8 @@ use eingraph_kernels::{ContractAxis, Contraction, Input, Level, Output, Reach, S
 use fastrand::Rng;
 use num_complex::Complex;
 
+use crate::memcheck::Fence;
+
 pub static THREADS: LazyLock<[Threads; 3]> = LazyLock::new(|| [1, 2, 3].map(Threads::new));
 
 pub trait Element: Stored + PartialEq + Debug {
@@ -181,7 +183,15 @@ impl Case {
 
     pub fn run<T: Element>(&self, inputs: &[Vec<T>; 2], level: Level, threads: &Threads) -> Vec<T> {
         let plan = Contraction::new(T::DTYPE, &self.axes, self.offsets, level);
+        let _fences = [0, 1].map(|operand| self.fence(operand, &inputs[operand]));
         self.run_plan(&plan, inputs, threads)
+    }
+
+    /// Guards `buffer`, which is `a`, `b` or `c` by its number.
+    pub fn fence<T>(&self, operand: usize, buffer: &[T]) -> Fence {
+        let axes = self.axes.iter();
+        let axes = axes.map(|axis| (axis.extent, [axis.a, axis.b, axis.c][operand]));
+        Fence::new(buffer, size_of::<T>(), self.offsets[operand], axes)
     }
 
     pub fn run_plan<T: Element>(
@@ -191,6 +201,9 @@ impl Case {
         threads: &Threads,
     ) -> Vec<T> {
         let mut c = self.guarded();
+        let is_whole = !threads.can_stop() && self.axes.iter().all(|x| x.summed || x.extent > 0);
+        let fence = self.fence(2, &c);
+        let _fence = if is_whole { fence.output() } else { fence };
         plan.run(
             Input::from_slice(a),
             Input::from_slice(b),

@@ -1,6 +1,8 @@
 //! The contraction kernel against a naive evaluator, at every level that this CPU has.
 
 mod cases;
+#[path = "../memcheck/mod.rs"]
+mod memcheck;
 mod packed;
 mod stopping;
 
@@ -34,7 +36,7 @@ fn check_same_bits<T: Element>(case: &Case, rng: &mut Rng) {
 
 #[test]
 fn random_layouts_match_the_naive_sum() {
-    for seed in 0..6000 {
+    for seed in (0..6000).step_by(memcheck::step()) {
         let rng = &mut Rng::with_seed(seed);
         let case = Case::random(rng, if seed % 25 == 0 { 400_000 } else { 12_000 });
         with_type!(seed, check_exact(&case, rng));
@@ -45,7 +47,8 @@ fn random_layouts_match_the_naive_sum() {
 fn products_match_around_every_tile_edge() {
     let rng = &mut Rng::with_seed(1);
     for equation in ["ik,kj->ij", "ki,jk->ij"] {
-        for (m, n) in (1..=17).flat_map(|m| (1..=65).map(move |n| (m, n))) {
+        let shapes = (1..=17).flat_map(|m| (1..=65).map(move |n| (m, n)));
+        for (m, n) in shapes.step_by(memcheck::step()) {
             let case = Case::dense(equation, &[m, n, rng.usize(1..=18)]);
             with_type!(rng.u8(..), check_exact(&case, rng));
         }
@@ -71,7 +74,8 @@ fn batches_of_small_products_match() {
         "bki,bjk->bji",
         "ik,kbj->bij",
     ] {
-        for (m, n) in (1..=9).flat_map(|m| (1..=35).map(move |n| (m, n))) {
+        let shapes = (1..=9).flat_map(|m| (1..=35).map(move |n| (m, n)));
+        for (m, n) in shapes.step_by(memcheck::step()) {
             let case = Case::dense(equation, &[rng.usize(1..90), m, n, rng.usize(1..=9)]);
             with_type!(rng.u8(..), check_exact(&case, rng));
         }

@@ -27,8 +27,11 @@ fn check_packed<T: Element>(case: &Case, rng: &mut Rng) -> usize {
             let plan = Contraction::with_packed(T::DTYPE, &case.axes, case.offsets, level, side);
             let Some(plan) = plan else { continue };
             let (mut packed, threads) = (inputs.clone(), &THREADS[rng.usize(..3)]);
+            let fence = case.fence(at, &inputs[at]);
             packed[at] = pack(&plan, &inputs[at], threads);
+            drop(fence);
             let wanted = case.run(&inputs, level, &THREADS[0]);
+            let _fence = case.fence(1 - at, &packed[1 - at]);
             assert_same(
                 &case.run_plan(&plan, &packed, threads),
                 &wanted,

@@ -1,5 +1,7 @@
 //! Contractions that are stopped before they finish.
 
+#![allow(unsafe_code)]
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicIsize, Ordering};
 
@@ -13,7 +15,8 @@ use crate::kept;
 #[derive(Debug)]
 struct Countdown(AtomicIsize);
 
-impl Stop for Countdown {
+// SAFETY: the count only falls, and no test polls often enough to wrap it.
+unsafe impl Stop for Countdown {
     fn is_due(&self) -> bool {
         self.0.fetch_sub(1, Ordering::SeqCst) <= 0
     }

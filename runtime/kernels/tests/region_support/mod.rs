@@ -1,7 +1,11 @@
 //! Untyped arrays, random layouts and a region builder, for the tests of regions and scans.
 
+#![allow(unsafe_code)]
 // Each test binary uses its own part of this.
 #![allow(dead_code)]
+
+#[path = "../memcheck/mod.rs"]
+pub mod memcheck;
 
 use eingraph_ir::{DType, Function, Number, Reducer, Values};
 use eingraph_kernels::{
@@ -9,6 +13,7 @@ use eingraph_kernels::{
     Threads, Value,
 };
 use fastrand::Rng;
+use memcheck::Fence;
 use num_complex::Complex64;
 
 /// A byte that no test stores, to show which were never written.
@@ -78,6 +83,12 @@ impl Array {
         pairs.into_iter().find(|(_, a, b)| a != b)
     }
 
+    /// Guards the elements that `access` does not land on.
+    pub fn fence(&self, extents: &[usize], access: &Access) -> Fence {
+        let axes = extents.iter().copied().zip(access.strides.iter().copied());
+        Fence::new(&self.words, self.dtype.size(), access.offset, axes)
+    }
+
     pub fn input(&self) -> Input<'_> {
         // SAFETY: the words hold `len` initialised elements, and stay borrowed.
         unsafe {
@@ -94,6 +105,26 @@ impl Array {
         // SAFETY: the words hold `len` elements, and stay exclusively borrowed.
         unsafe { Output::from_raw(start, self.dtype, Reach::of_len(self.len)) }
     }
+}
+
+/// Guards the operands of a region that loads each input once.
+pub fn fences(region: &Region, inputs: &[Array], outputs: &[Array]) -> Vec<Fence> {
+    let extents = Vec::from_iter(region.axes.iter().map(|axis| axis.extent));
+    let (mut fences, mut is_fresh) = (Vec::new(), !extents.contains(&0));
+    for value in &region.values {
+        match value {
+            Value::Load { input, access, .. } => {
+                fences.push(inputs[*input].fence(&extents, access))
+            }
+            Value::Overwritten { .. } => is_fresh = false,
+            _ => {}
+        }
+    }
+    for (store, output) in region.stores.iter().zip(outputs) {
+        let fence = output.fence(&extents, &store.access);
+        fences.push(if is_fresh { fence.output() } else { fence });
+    }
+    fences
 }
 
 /// A small whole number of any type.

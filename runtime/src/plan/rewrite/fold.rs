@@ -3,6 +3,8 @@
 //! Planning cannot be cancelled and each plan keeps its own results, so the work and the memory
 //! are bounded, and what lies past the bounds is left to the run.
 
+#![allow(unsafe_code)]
+
 use eingraph_kernels::Threads;
 
 use crate::array::{AnyArray, Budget};

@@ -1,5 +1,7 @@
 //! Runs one worker's piece in step with the others'.
 
+#![allow(unsafe_code)]
+
 use super::{Context, Frame, check};
 use crate::error::Result;
 use crate::plan::exchange::{Link, Messages};

@@ -1,6 +1,8 @@
 //! The GPU's side of a run. Steps are queued in one batch, which is submitted when the CPU needs
 //! something from it, and at the end.
 
+#![allow(unsafe_code)]
+
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use eingraph_ir::sort_by_key;

@@ -1,5 +1,7 @@
 //! Runs a user's loop: each step is a run of its body on the results of the step before.
 
+#![allow(unsafe_code)]
+
 use eingraph_ir::DType;
 use smallvec::SmallVec;
 

@@ -1,9 +1,13 @@
 //! Runs a schedule: finds memory for it, and calls its kernels in order.
 
+#![allow(unsafe_code)]
+
 mod concert;
+#[forbid(unsafe_code)]
 mod context;
 mod gpu;
 mod iterate;
+#[forbid(unsafe_code)]
 mod repeat;
 
 use std::ops::Range;
@@ -256,7 +260,9 @@ impl Frame<'_> {
                     Some((kernel, *side, memory.dtype, packed))
                 });
                 if let Some((reader, side, dtype, packed)) = &packed {
-                    let memory = Memory::dense(packed.buffer.as_ptr(), *dtype, reader.packed_len());
+                    // Another plan may have made the copy, so the kernel checks its true length.
+                    let len = packed.buffer.bytes() / dtype.size();
+                    let memory = Memory::dense(packed.buffer.as_ptr(), *dtype, len);
                     // SAFETY: the buffer is held until the end of this block, and is never written again.
                     (kernel, operands[*side]) = (reader, unsafe { memory.input() });
                 }

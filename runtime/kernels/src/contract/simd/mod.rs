@@ -3,6 +3,8 @@
 //! Drivers reach them through the function pointers of a [`Kernels`], chosen once when planning,
 //! and so are compiled only once. Every offset and stride here counts bytes.
 
+#![allow(unsafe_code)]
+
 /// A loop of a constant few rounds, for the compiler to unroll. It is a `while` because iterators
 /// in these much instantiated loops take most of the time to compile them.
 macro_rules! unroll {
@@ -207,6 +209,9 @@ macro_rules! entry_points {
     };
     (@one [$($features:tt)*] $module:ident $name:ident [$($generics:tt)*] [$($arguments:tt)*]
      ($($parameter:ident: $ty:ty),*)) => {
+        /// # Safety
+        ///
+        /// As for the kernel of this name.
         $($features)*
         unsafe fn $name<$($generics)*>($($parameter: $ty),*) {
             // SAFETY: the wrapper has the kernel's own conditions.

@@ -2,6 +2,8 @@
 //!
 //! Each repeats its work at every one of a list of [`Move`]s, adding up the offsets.
 
+#![allow(unsafe_code)]
+
 use super::vector::{PIECE, Vector, prefetch};
 
 /// The most elements in a vector.

@@ -1,5 +1,7 @@
 //! Arithmetic on single elements. Integers wrap.
 
+#![allow(unsafe_code)]
+
 use num_complex::Complex;
 
 pub trait Number: Copy {

@@ -5,6 +5,8 @@
 //! spare rows repeat the last, so some elements are written twice with the same value. That needs
 //! vectors of every width down to a single number.
 
+#![allow(unsafe_code)]
+
 use eingraph_ir::DType;
 
 use super::number::Number;
@@ -114,6 +116,9 @@ pub const fn x86(dtype: DType) -> &'static [Family] {
 
 macro_rules! entry {
     ($(#[$attribute:meta])* $name:ident) => {
+        /// # Safety
+        ///
+        /// As for [`multiply`].
         $(#[$attribute])*
         unsafe fn $name<V: Vector, const ROWS: usize, const VECTORS: usize, const GATHERS: bool>(
             patches: &[Patch],

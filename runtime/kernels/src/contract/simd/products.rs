@@ -1,8 +1,9 @@
 //! Kernels that use each element once, straight from the operands.
 //!
 //! Each sums products over one table of offsets, for every point in another. They differ in the
-//! further, contiguous axis that they vectorise. All are unsafe for the same reasons: the processor
-//! must have their instruction set, and the offsets must land on elements of the operands.
+//! further, contiguous axis that they vectorise.
+
+#![allow(unsafe_code)]
 
 use num_complex::Complex;
 
@@ -35,6 +36,9 @@ pub struct Products<'a> {
     pub deposit_run: DepositFn,
 }
 
+/// # Safety
+///
+/// `origin` must be in the allocation of that element, which must be an initialised `T`.
 #[inline(always)]
 unsafe fn element<T>(origin: *const u8, offset: isize, index: usize) -> T {
     // SAFETY: the kernels' callers vouch for the address.
@@ -56,6 +60,11 @@ fn in_fours(points: &[Offsets]) -> (impl Iterator<Item = [Offsets; 4]>, &[Offset
 }
 
 /// Vectorises nothing, and so takes any strides.
+///
+/// # Safety
+///
+/// The block's offsets must land on elements of the operands, all along its run. Those of the
+/// result must be written already if it accumulates.
 pub unsafe fn one_by_one<T: Number>(block: &Products<'_>) {
     for &result in block.results {
         let (at, mut sum) = (block.at + result, T::ZERO);
@@ -71,6 +80,10 @@ pub unsafe fn one_by_one<T: Number>(block: &Products<'_>) {
 
 /// Vectorises an axis of the result. `b` is contiguous along it. So is `a` if `MOVING`, and
 /// otherwise it is constant.
+///
+/// # Safety
+///
+/// As for [`one_by_one`]. The processor must run `V`, and there must be a term.
 #[inline(always)]
 pub unsafe fn along_result<V: Vector, const COMPLEX: bool, const MOVING: bool>(
     block: &Products<'_>,
@@ -114,6 +127,10 @@ pub unsafe fn along_result<V: Vector, const COMPLEX: bool, const MOVING: bool>(
 
 /// Writes to `to` the sums at `from`, if any, plus `N` terms. Near the end of each term's run in
 /// `b`, prefetching skips the `gap` to the next term's.
+///
+/// # Safety
+///
+/// The processor must run `V`. `from`, `to` and each term's runs must hold `bytes`.
 #[inline(always)]
 unsafe fn add_terms<V: Vector, const COMPLEX: bool, const MOVING: bool, const N: usize>(
     (from, to): (Option<*mut u8>, *mut u8),
@@ -169,6 +186,10 @@ unsafe fn add_terms<V: Vector, const COMPLEX: bool, const MOVING: bool, const N:
 }
 
 /// Deposits `len` contiguous elements at a stride of `step` bytes.
+///
+/// # Safety
+///
+/// `from` must hold that many `T`, and each place they go to must suit [`deposit`].
 #[inline(never)]
 pub unsafe fn deposit_run<T: Number>(
     from: *const u8,
@@ -195,6 +216,10 @@ pub unsafe fn deposit_run<T: Number>(
 }
 
 /// Vectorises a summed axis, along which both operands are contiguous.
+///
+/// # Safety
+///
+/// As for [`one_by_one`], and the processor must run `V`.
 #[inline(always)]
 pub unsafe fn along_sum<V: Vector, const COMPLEX: bool>(block: &Products<'_>) {
     let (fours, rest) = in_fours(block.results);
@@ -221,6 +246,10 @@ pub unsafe fn along_sum<V: Vector, const COMPLEX: bool>(block: &Products<'_>) {
 
 /// Lane-wise sums of `a · b` and, for complex numbers, of `a · ib`, over `bytes` from each start
 /// and `last_bytes`, no fewer, from the last. If `b` is `shared`, it has just one start.
+///
+/// # Safety
+///
+/// The processor must run `V`, and those bytes must lie in the block's runs at each term.
 #[inline(always)]
 unsafe fn four_dots<V: Vector, const COMPLEX: bool>(
     block: &Products<'_>,
@@ -276,6 +305,9 @@ unsafe fn four_dots<V: Vector, const COMPLEX: bool>(
     }
 }
 
+/// # Safety
+///
+/// The processor must run `V`.
 #[inline(always)]
 unsafe fn add_dot<V: Vector, const COMPLEX: bool>(sum: &mut [V; 2], a: V, b: V) {
     // SAFETY: the caller vouches for the instruction set.
@@ -287,6 +319,9 @@ unsafe fn add_dot<V: Vector, const COMPLEX: bool>(sum: &mut [V; 2], a: V, b: V) 
     }
 }
 
+/// # Safety
+///
+/// `result` must lead from the block to an element that suits [`deposit`].
 #[inline(always)]
 unsafe fn finish_dot<V: Vector, const COMPLEX: bool>(
     block: &Products<'_>,
@@ -308,6 +343,10 @@ unsafe fn finish_dot<V: Vector, const COMPLEX: bool>(
 }
 
 /// The sums of the even lanes and of the odd ones, by repeated halving.
+///
+/// # Safety
+///
+/// `V` must start with [`Vector::LANES`] scalars in a row, as every vector here does.
 #[inline(always)]
 unsafe fn pair_sums<V: Vector>(vector: &mut V) -> [V::Scalar; 2] {
     // SAFETY: a vector is an array of its scalars.

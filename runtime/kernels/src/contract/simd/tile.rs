@@ -7,6 +7,8 @@
 //! A complex row is two real rows, one for each part of `a`, times the interleaved vectors of `b`.
 //! The two are combined once, when the sum is done.
 
+#![allow(unsafe_code)]
+
 use super::number::{Number, deposit};
 use super::vector::{Vector, opaque, prefetch};
 use crate::contract::axes::Pointers;
@@ -192,6 +194,9 @@ pub unsafe fn combine_parts<V: Vector, const ROWS: usize, const VECTORS: usize>(
     }));
 }
 
+/// # Safety
+///
+/// As for [`multiply`]. Unless `V` is masked, the panel must be whole.
 #[inline(always)]
 unsafe fn store<V: Vector, const ROWS: usize, const VECTORS: usize>(
     sums: [[V; VECTORS]; ROWS],

@@ -1,5 +1,7 @@
 //! What the kernels ask of a vector register, and plain arrays that do it on any processor.
 
+#![allow(unsafe_code)]
+
 use std::array::from_fn;
 use std::mem::MaybeUninit;
 
@@ -14,6 +16,10 @@ pub const PIECE: usize = 16;
 ///
 /// Every method needs the processor to have the vector's instruction set. Pointers must be aligned
 /// for a scalar and valid for the bytes that the method says it moves, and no others are touched.
+#[allow(
+    clippy::missing_safety_doc,
+    reason = "the methods share the terms above"
+)]
 pub trait Vector: Copy {
     type Scalar: Number;
     const BYTES: usize = size_of::<Self>();
@@ -77,6 +83,10 @@ pub trait Vector: Copy {
 
 /// Copies 4 to 32 bytes with a move of constant length at each end, avoiding a call to `memcpy`.
 /// Wider vectors must bring their own partial loads and stores.
+///
+/// # Safety
+///
+/// `bytes` must be in that range, readable at `from` and writable at `to`, with no overlap.
 #[inline(always)]
 unsafe fn copy_short(from: *const u8, to: *mut u8, bytes: usize) {
     let ends = |part: usize| {
