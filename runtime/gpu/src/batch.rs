@@ -3,12 +3,12 @@
 #![allow(unsafe_code)]
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use eingraph_ir::DType;
 use eingraph_kernels::Reach;
 
-use crate::device::Pipeline;
-use crate::kernel::{Record, Slot};
+use crate::kernel::{Pipeline, Record, Slot};
 use crate::shader::{RECORD, ROUND, WIDTH};
 use crate::{Buffer, Error, Fault, Gpu, Kernel, element_bytes};
 
@@ -79,7 +79,7 @@ pub(crate) struct Work {
     pub scratch: Vec<usize>,
     pub downloads: Vec<Download>,
     /// The tag of each run that may fault, and how to read its words of the fault buffer.
-    pub records: Vec<(u32, Record)>,
+    pub records: Vec<(u32, Arc<dyn Record>)>,
     pub record_words: usize,
     pub uploaded: usize,
 }
@@ -133,12 +133,14 @@ pub struct Batch {
     work: Work,
 }
 
-impl Batch {
-    pub(crate) fn new(gpu: &'static Gpu) -> Self {
+impl Gpu {
+    pub fn batch(&'static self) -> Batch {
         let work = Work::default();
-        Self { gpu, work }
+        Batch { gpu: self, work }
     }
+}
 
+impl Batch {
     /// Writes dense elements, which are copied from the host's layout before this returns.
     pub fn upload(&mut self, dtype: DType, host: &[u8], to: Operand<'_>) -> Result<(), Error> {
         let to = self.place(to, dtype, Reach::of_len(host.len() / dtype.size()))?;

@@ -1,37 +1,20 @@
 //! A planned kernel: its shaders in order, the scratch buffers between them, and what it asks of
 //! its operands. Planning touches no device.
 
+use std::fmt::Debug;
 use std::sync::{Arc, OnceLock};
 
 use eingraph_ir::DType;
-use eingraph_kernels::{Access, ContractAxis, Indexing, Reach, Region, Transfer, Uniform};
+use eingraph_kernels::Reach;
 
-use crate::device::Pipeline;
-use crate::indexed::Checks;
-use crate::{Error, Fault, contract, element_bytes, indexed, random, region, scan};
+use crate::{Error, Fault};
 
 /// No buffer holds more, so positions are `u32` that may wrap on the way to their sum.
 pub(crate) const MOST_ELEMENTS: usize = 1 << 30;
 
-/// What a CPU kernel is planned from. The inputs and outputs are those of its `run`, in order.
-#[derive(Clone, Copy, Debug)]
-pub enum Spec<'a> {
-    Region(&'a Region),
-    Contraction {
-        dtype: DType,
-        axes: &'a [ContractAxis],
-        offsets: [isize; 3],
-    },
-    Scan {
-        dtype: DType,
-        shape: &'a [usize],
-        axis: usize,
-        from: &'a Access,
-        to: &'a Access,
-    },
-    /// The inputs are what it reads from, then the indices. It needs no workspace.
-    Indexed(&'a Indexing, Transfer),
-    Uniform(&'a Uniform),
+/// The bytes of an element on the device. A `bool` takes 4.
+pub fn element_bytes(dtype: DType) -> usize {
+    dtype.size().max(4)
 }
 
 /// What a plan must stay within. Tests lower these to reach the plans of huge shapes.
@@ -87,6 +70,13 @@ impl Span {
     }
 }
 
+#[derive(Clone, Debug)]
+pub(crate) struct Pipeline {
+    pub raw: wgpu::ComputePipeline,
+    pub layout: wgpu::BindGroupLayout,
+    pub device: u64,
+}
+
 /// A shader and how to dispatch it.
 #[derive(Debug)]
 pub(crate) struct Pass {
@@ -103,33 +93,30 @@ pub(crate) struct Pass {
 }
 
 /// How a run's record of faults is read.
-#[derive(Clone, Debug)]
-pub(crate) enum Record {
-    /// One word: the complement of the least value at fault.
-    Arithmetic,
-    Indices(Arc<Checks>),
+pub(crate) trait Record: Debug + Send + Sync {
+    fn words(&self) -> usize;
+
+    fn read(&self, words: &[u32]) -> Option<Fault>;
 }
 
-impl Record {
-    pub fn words(&self) -> usize {
-        match self {
-            Self::Arithmetic => 1,
-            Self::Indices(checks) => checks.words(),
-        }
+/// A record of one word: the complement of the least value at fault.
+#[derive(Debug)]
+pub(crate) struct Arithmetic;
+
+impl Record for Arithmetic {
+    fn words(&self) -> usize {
+        1
     }
 
-    pub fn read(&self, words: &[u32]) -> Option<Fault> {
-        match self {
-            Self::Arithmetic => (words[0] != 0).then(|| {
-                let value = !words[0] as usize;
-                Fault::Arithmetic(eingraph_kernels::Fault { value })
-            }),
-            Self::Indices(checks) => checks.read(words).map(Fault::OutOfBounds),
-        }
+    fn read(&self, words: &[u32]) -> Option<Fault> {
+        (words[0] != 0).then(|| {
+            let value = !words[0] as usize;
+            Fault::Arithmetic(eingraph_kernels::Fault { value })
+        })
     }
 }
 
-/// A planned [`Spec`].
+/// A planned [`Spec`](crate::Spec).
 #[derive(Debug)]
 pub struct Kernel {
     pub(crate) limits: Limits,
@@ -137,43 +124,12 @@ pub struct Kernel {
     /// The bytes of each scratch buffer.
     pub(crate) scratch: Vec<usize>,
     pub(crate) passes: Vec<Pass>,
-    pub(crate) record: Option<Record>,
+    pub(crate) record: Option<Arc<dyn Record>>,
     /// Why it cannot run.
     pub(crate) refusal: Option<Error>,
 }
 
 impl Kernel {
-    /// Plans a spec that the CPU kernel would accept. One that is too large fails when it is run.
-    pub fn new(spec: Spec<'_>, limits: Limits) -> Self {
-        let mut kernel = Self {
-            limits,
-            spans: Vec::new(),
-            scratch: Vec::new(),
-            passes: Vec::new(),
-            record: None,
-            refusal: None,
-        };
-        let planned = match spec {
-            Spec::Region(spec) => region::plan(&mut kernel, spec, &Slot::Input),
-            Spec::Contraction {
-                dtype,
-                axes,
-                offsets,
-            } => contract::plan(&mut kernel, dtype, axes, offsets),
-            Spec::Scan {
-                dtype,
-                shape,
-                axis,
-                from,
-                to,
-            } => scan::plan(&mut kernel, dtype, shape, axis, [from, to]),
-            Spec::Indexed(indexing, transfer) => indexed::plan(&mut kernel, indexing, transfer),
-            Spec::Uniform(uniform) => random::plan(&mut kernel, uniform),
-        };
-        kernel.refusal = planned.err();
-        kernel
-    }
-
     /// Notes that the kernel touches `reach` of an operand, which each run then checks.
     pub(crate) fn touch(&mut self, slot: Slot, dtype: DType, reach: Reach) -> Result<(), Error> {
         if reach.start == reach.end || matches!(slot, Slot::Scratch(_)) {

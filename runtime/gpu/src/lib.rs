@@ -5,6 +5,7 @@
 //! and inputs give the same bits on every run on one adapter.
 //! This crate is an implementation detail of `eingraph` and promises no stable interface.
 
+mod adapter;
 mod axes;
 mod batch;
 mod contract;
@@ -17,9 +18,12 @@ mod random;
 mod region;
 mod scan;
 mod shader;
+mod spec;
 mod submit;
 
+pub use adapter::{Adapter, adapters};
 pub use batch::{Batch, Operand};
-pub use device::{Adapter, Buffer, Counts, Gpu, adapters, element_bytes};
+pub use device::{Buffer, Counts, Gpu};
 pub use error::{Error, Fault};
-pub use kernel::{Kernel, Limits, Spec};
+pub use kernel::{Kernel, Limits, element_bytes};
+pub use spec::Spec;

@@ -14,7 +14,8 @@ use crate::extent::Extent;
 ///
 /// Its methods and operators are the run-time builder: each adds nodes to the handle's graph under
 /// the rules of `graph!`, and returns a [`Result`](crate::Result). Nothing is computed until a
-/// [`Session`](crate::Session) runs. [`typed`](Self::typed) converts to a [`Tensor`].
+/// [`Session`](crate::Session) runs. [`typed`](Self::typed) converts to a
+/// [`Tensor`](crate::Tensor).
 ///
 /// ```
 /// use eingraph::{DType, Graph};

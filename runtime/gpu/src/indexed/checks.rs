@@ -7,9 +7,9 @@ use eingraph_kernels::{Access, Indexing, OutOfBounds, Reach};
 
 use super::TABLE;
 use crate::axes::{Axis, merged, points};
-use crate::kernel::Slot;
+use crate::kernel::{Record, Slot};
 use crate::shader::{Shader, emit};
-use crate::{Error, Kernel};
+use crate::{Error, Fault, Kernel};
 
 /// A subscript with an index. Its accesses have a stride for each axis of the entries.
 #[derive(Debug)]
@@ -25,7 +25,7 @@ struct Check {
 }
 
 #[derive(Debug)]
-pub(crate) struct Checks {
+pub(super) struct Checks {
     /// Of the axes of the entries.
     extents: Vec<usize>,
     checks: Vec<Check>,
@@ -73,10 +73,6 @@ impl Checks {
 
     pub fn may_fault(&self) -> bool {
         !self.checks.is_empty()
-    }
-
-    pub fn words(&self) -> usize {
-        self.checks.len() + 2
     }
 
     fn axes(&self, accesses: &[&Access]) -> Vec<Axis> {
@@ -148,8 +144,14 @@ impl Checks {
             );
         }
     }
+}
 
-    pub fn read(&self, words: &[u32]) -> Option<OutOfBounds> {
+impl Record for Checks {
+    fn words(&self) -> usize {
+        self.checks.len() + 2
+    }
+
+    fn read(&self, words: &[u32]) -> Option<Fault> {
         let (entries, value) = words.split_at(self.checks.len());
         let index = entries.iter().position(|&word| word != 0)?;
         let value = i64::from(value[0]) | i64::from(value[1]) << 32;
@@ -164,10 +166,10 @@ impl Checks {
             first @ ..0 => first,
             _ => middle + check.spread.end as i128 - 1,
         };
-        Some(OutOfBounds {
+        Some(Fault::OutOfBounds(OutOfBounds {
             index,
             value,
             position: position.clamp(i64::MIN.into(), i64::MAX.into()) as i64,
-        })
+        }))
     }
 }

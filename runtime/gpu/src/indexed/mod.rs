@@ -14,10 +14,10 @@ use eingraph_ir::DType;
 use eingraph_kernels::{Indexing, Reach, Subscript, Transfer};
 
 use crate::axes::{Axis, arranged, merged, points};
-use crate::kernel::{Record, Slot};
+use crate::kernel::Slot;
 use crate::shader::{Cursor, Shader, emit};
 use crate::{Error, Kernel};
-pub(crate) use checks::Checks;
+use checks::Checks;
 
 /// The most sorted entries, or totals of the level below, that one thread adds at each level.
 const FAN: usize = 64;
@@ -79,7 +79,7 @@ pub(crate) fn plan(
     let (entries, columns): (Vec<_>, Vec<_>) = long.partition(|&a| varies(a) || collides(a));
     let checks = Arc::new(Checks::new(indexing, &entries)?);
     if checks.may_fault() {
-        kernel.record = Some(Record::Indices(Arc::clone(&checks)));
+        kernel.record = Some(checks.clone());
     }
     let entry_axes: Vec<_> = entries.iter().map(describe).collect();
     let keys = kernel.add_scratch(points(&entry_axes), 4)?;

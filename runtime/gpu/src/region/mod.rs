@@ -14,7 +14,7 @@ mod writer;
 use eingraph_kernels::Region;
 
 use crate::axes::{Pieces, points};
-use crate::kernel::{Record, Slot};
+use crate::kernel::{Arithmetic, Slot};
 use crate::{Error, Kernel};
 use graph::Graph;
 use team::Team;
@@ -54,7 +54,7 @@ pub(crate) fn plan(
     kernel.stage_inputs(free - together)?;
     for graph in &graphs {
         if graph.may_fault() {
-            kernel.record = Some(Record::Arithmetic);
+            kernel.record = Some(std::sync::Arc::new(Arithmetic));
         }
         let (team, most) = Team::choose(graph, kernel.limits);
         let pieces = Pieces::new(&graph.reduced, most)?;
