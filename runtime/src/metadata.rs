@@ -10,6 +10,18 @@ use crate::graph::printable;
 use crate::place::Device;
 
 /// The times and memory of one run. It prints as a table, with a row for each traced step.
+///
+/// ```
+/// use eingraph::{DType, Graph, RunOptions, Session, feeds};
+///
+/// let graph = Graph::new();
+/// let x = graph.input("x", DType::F64, [3])?;
+/// let sums = x.cumsum(0)?;
+/// let (session, options) = (Session::new(&graph), RunOptions::default().trace(true));
+/// let (_, metadata) = session.run_with(&sums, feeds![x => &[1.0, 2.0, 3.0]], &options)?;
+/// assert_eq!(metadata.steps()[0].name(), "cumsum");
+/// # Ok::<(), eingraph::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct RunMetadata {
     pub(crate) duration: Duration,

@@ -100,6 +100,19 @@ impl fmt::Debug for RunOptions<'_> {
 }
 
 /// A switch that stops runs from any thread. Clones refer to the same switch.
+///
+/// ```
+/// use eingraph::{Cancellation, DType, Error, Graph, RunOptions, Session, feeds};
+///
+/// let graph = Graph::new();
+/// let total = graph.arange(DType::F64, 1000)?.sum(&[0])?;
+/// let cancellation = Cancellation::new();
+/// let options = RunOptions::default().cancellation(&cancellation);
+/// cancellation.cancel();
+/// let outcome = Session::new(&graph).run_with(&total, feeds![], &options);
+/// assert!(matches!(outcome, Err(Error::Cancelled)));
+/// # Ok::<(), eingraph::Error>(())
+/// ```
 #[derive(Clone, Debug, Default)]
 pub struct Cancellation(Arc<AtomicBool>);
 

@@ -12,6 +12,16 @@ use crate::element::{DType, Element, c32, c64, with_element};
 use crate::error::{Error, Result};
 
 /// An array of any element type: what fetching an [`AnyTensor`](crate::AnyTensor) gives.
+///
+/// ```
+/// use eingraph::{AnyArray, DType};
+/// use eingraph::ndarray::array;
+///
+/// let any = AnyArray::from(array![1_i64, 2]);
+/// assert_eq!((any.dtype(), any.shape()), (DType::I64, &[2][..]));
+/// assert_eq!(any.into_array::<i64>()?.sum(), 3);
+/// # Ok::<(), eingraph::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 #[allow(missing_docs)]

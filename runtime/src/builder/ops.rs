@@ -24,6 +24,16 @@ fn tensors(operands: &[impl AsRef<AnyTensor>]) -> Vec<Argument<'_>> {
 /// type, if the indices or axes do not fit them, or if paired extents differ and neither is 1.
 impl AnyTensor {
     /// NumPy's `einsum`: implicit output, `...`, diagonals and any number of operands.
+    ///
+    /// ```
+    /// use eingraph::{AnyTensor, Graph, Session, feeds};
+    ///
+    /// let graph = Graph::new();
+    /// let a = graph.constant(&[[1.0, 2.0], [3.0, 4.0]])?;
+    /// let trace = AnyTensor::einsum("ij,ji", &[&a, &a])?.typed::<f64, ()>()?;
+    /// assert_eq!(Session::new(&graph).run(&trace, feeds![])?, 29.0);
+    /// # Ok::<(), eingraph::Error>(())
+    /// ```
     pub fn einsum(equation: &str, operands: &[impl AsRef<Self>]) -> Result<Self> {
         Self::einsum_in_order(equation, operands, &[])
     }
@@ -93,6 +103,17 @@ macro_rules! reductions {
 
 /// Reductions, which drop their axes, and functions along an axis, which keep it. A negative axis
 /// counts from the end.
+///
+/// ```
+/// use eingraph::ndarray::array;
+/// use eingraph::{Dyn, Graph, Session, feeds};
+///
+/// let graph = Graph::new();
+/// let x = graph.constant(&[[1, 2], [3, 4]])?;
+/// let rows = x.sum(&[-1])?.typed::<i32, (Dyn,)>()?;
+/// assert_eq!(Session::new(&graph).run(&rows, feeds![])?, array![3, 7]);
+/// # Ok::<(), eingraph::Error>(())
+/// ```
 ///
 /// # Errors
 ///
@@ -164,6 +185,15 @@ impl AnyTensor {
 /// Each fails, and adds nothing, if the axes or extents do not fit the operands.
 impl AnyTensor {
     /// The same elements in C order under another shape.
+    ///
+    /// ```
+    /// use eingraph::{DType, Extent, Graph};
+    ///
+    /// let batch = Extent::dimension("B");
+    /// let images = Graph::new().input("images", DType::F32, (&batch, 28, 28))?;
+    /// assert_eq!(images.reshape((&batch, 784))?.shape(), [batch, 784.into()]);
+    /// # Ok::<(), eingraph::Error>(())
+    /// ```
     pub fn reshape(&self, shape: impl IntoShape) -> Result<Self> {
         let shape = shape_of(shape);
         self.lower("reshape", |builder, x| builder.reshape(x, shape))

@@ -18,6 +18,22 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// Why a graph could not be built or run.
 ///
 /// `Debug` prints the same message as `Display`, so `?` in `main` and `unwrap` read well.
+///
+/// ```
+/// use eingraph::{Error, graph};
+///
+/// graph! {
+///     fn dot<N>(x: f32[N], y: f32[N]) -> f32[] { x @ y }
+/// }
+///
+/// match dot::run(&[1.0; 2][..], &[1.0; 3][..]) {
+///     Err(Error::DimensionConflict { dimension, extents, .. }) => {
+///         assert_eq!((dimension.as_str(), extents), ("N", [2, 3]));
+///     }
+///     other => panic!("{other:?}"),
+/// }
+/// # Ok::<(), eingraph::Error>(())
+/// ```
 #[derive(Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Error {

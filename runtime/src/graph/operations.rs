@@ -14,6 +14,20 @@ use crate::place::Place;
 /// A handle to a node as a thing to be done, whatever its value.
 ///
 /// Fetching one runs it and gives `()`. [`AnyTensor::done`] gives a tensor's operation.
+///
+/// ```
+/// use eingraph::{Graph, Session, feeds};
+///
+/// let graph = Graph::new();
+/// let count = graph.variable("count", &graph.constant(0_i64)?)?.typed::<i64, ()>()?;
+/// let step = count.assign((&count + 1)?)?.done();
+/// assert_eq!(step.kind(), "assign");
+///
+/// let session = Session::new(&graph);
+/// session.run(&step, feeds![])?;
+/// assert_eq!(session.get(&count)?, 1);
+/// # Ok::<(), eingraph::Error>(())
+/// ```
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Operation(AnyTensor);
 

@@ -15,6 +15,21 @@ use crate::error::{Error, Result};
 ///
 /// The functions of a `graph!` block take and return these, and the fields of a `graph` item are
 /// these. A handle dereferences to an [`AnyTensor`], so the run-time builder works on it too.
+///
+/// ```
+/// use eingraph::ndarray::array;
+/// use eingraph::{Const, DType, Graph, Session, Tensor, feeds, graph};
+///
+/// graph! {
+///     fn norm<N>(x: f32[N]) -> f32[] { sqrt(x @ x) }
+/// }
+///
+/// let graph = Graph::new();
+/// let x: Tensor<f32, (Const<2>,)> = graph.input("x", DType::F32, [2])?.typed()?;
+/// let length: Tensor<f32, ()> = norm(&x)?;
+/// assert_eq!(Session::new(&graph).run(&length, feeds![x => &array![3.0, 4.0]])?, 5.0);
+/// # Ok::<(), eingraph::Error>(())
+/// ```
 pub struct Tensor<T, S> {
     any: AnyTensor,
     ty: PhantomData<fn() -> (T, S)>,

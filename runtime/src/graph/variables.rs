@@ -15,6 +15,18 @@ impl Graph {
     /// As an operand or a fetch, a variable is its value at the start of the run. See
     /// [`AnyTensor::assign`] and [`control_dependencies`](Self::control_dependencies).
     ///
+    /// ```
+    /// use eingraph::{DType, Graph, Session, feeds};
+    ///
+    /// let graph = Graph::new();
+    /// let w = graph.variable("w", &graph.ones(DType::F32, ())?)?.typed::<f32, ()>()?;
+    /// let halve = w.assign((&w / 2.0)?)?;
+    /// let session = Session::new(&graph);
+    /// session.run(halve.done(), feeds![])?;
+    /// assert_eq!(session.get(&w)?, 0.5);
+    /// # Ok::<(), eingraph::Error>(())
+    /// ```
+    ///
     /// # Errors
     ///
     /// If `initial` is in another graph, has a dimension in its shape, or depends on an input or an

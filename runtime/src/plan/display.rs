@@ -29,6 +29,24 @@ const SHOWN: usize = 8;
 /// 2  y  f32[100]  contract a[100, 100] with #1[100]
 /// 2 steps, 40000 flops, 848 bytes at peak
 /// ```
+///
+/// ```
+/// use eingraph::ndarray::{Array1, Array2};
+/// use eingraph::{Config, graph};
+///
+/// graph! {
+///     fn chain<N>(a: f32[N, N], b: f32[N, N], v: f32[N]) -> f32[N] {
+///         let y = a @ b @ v;
+///         y
+///     }
+/// }
+///
+/// let (m, v) = (Array2::eye(100), Array1::ones(100));
+/// let plan = chain::prepare(&Config::default())?.plan(&m, &m, &v)?;
+/// println!("{plan}");
+/// assert_eq!(plan.flops(), 40_000.0);
+/// # Ok::<(), eingraph::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Plan(pub(crate) Arc<Schedule>);
 

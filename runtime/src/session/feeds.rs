@@ -27,6 +27,21 @@ macro_rules! feeds {
 }
 
 /// The feeds of one run. [`feeds!`] is the short way to write them; the methods serve in a loop.
+///
+/// ```
+/// use eingraph::{DType, Feeds, Graph, Session};
+///
+/// let graph = Graph::new();
+/// let inputs = [graph.input("a", DType::F64, ())?, graph.input("b", DType::F64, ())?];
+/// let product = (&inputs[0] * &inputs[1])?.typed::<f64, ()>()?;
+///
+/// let mut feeds = Feeds::new();
+/// for (input, value) in inputs.iter().zip([6.0, 7.0]) {
+///     feeds.push(input, value);
+/// }
+/// assert_eq!(Session::new(&graph).run(&product, feeds)?, 42.0);
+/// # Ok::<(), eingraph::Error>(())
+/// ```
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Feeds<'a> {

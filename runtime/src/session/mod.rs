@@ -76,6 +76,18 @@ impl Session {
     /// Nothing is copied. A variable's memory is shared until one side gives it a new value, which
     /// the other does not see.
     ///
+    /// ```
+    /// use eingraph::{Graph, Session};
+    ///
+    /// let graph = Graph::new();
+    /// let w = graph.variable("w", &graph.constant(1.0)?)?.typed::<f64, ()>()?;
+    /// let session = Session::new(&graph);
+    /// let trial = session.fork()?;
+    /// trial.set(&w, 2.0)?;
+    /// assert_eq!((session.get(&w)?, trial.get(&w)?), (1.0, 2.0));
+    /// # Ok::<(), eingraph::Error>(())
+    /// ```
+    ///
     /// # Errors
     ///
     /// If the session is closed.

@@ -42,6 +42,19 @@ const MAX_BYTES: usize = i32::MAX as usize;
 const INITIALISER: &str = ".init";
 
 /// Options for [`Graph::as_graph_def`].
+///
+/// ```
+/// use eingraph::{DType, ExportOptions, Graph, ImportOptions};
+///
+/// let graph = Graph::new();
+/// graph.input("x", DType::F32, [3])?.exp()?.named("y")?;
+/// let bytes = graph.as_graph_def(&ExportOptions::default().add_shapes(true))?;
+///
+/// let copy = Graph::new();
+/// copy.import_graph_def(&bytes, &ImportOptions::default())?;
+/// assert_eq!(copy.tensor("import/y")?.rank(), 1);
+/// # Ok::<(), eingraph::Error>(())
+/// ```
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct ExportOptions {

@@ -14,6 +14,21 @@ use crate::graphdef::proto::Edge;
 /// Options for [`Graph::import_graph_def`](crate::Graph::import_graph_def).
 ///
 /// Nodes go by their names in the file, without the prefix. `x` and `x:0` are the same tensor.
+///
+/// ```
+/// use eingraph::{DType, ExportOptions, Graph, ImportOptions, Session, feeds};
+///
+/// let saved = Graph::new();
+/// saved.input("x", DType::F64, ())?.sqrt()?.named("y")?;
+/// let bytes = saved.as_graph_def(&ExportOptions::default())?;
+///
+/// let graph = Graph::new();
+/// let options = ImportOptions::default().prefix("root").input_map("x", &graph.constant(9.0)?);
+/// graph.import_graph_def(&bytes, &options)?;
+/// let y = graph.tensor("root/y")?.typed::<f64, ()>()?;
+/// assert_eq!(Session::new(&graph).run(&y, feeds![])?, 3.0);
+/// # Ok::<(), eingraph::Error>(())
+/// ```
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct ImportOptions {
