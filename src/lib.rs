@@ -25,4 +25,5 @@ pages! {
     planner "docs/planner.md"
     records "docs/records.md"
     sessions "docs/sessions.md"
+    tutorial "docs/tutorial.md"
 }
