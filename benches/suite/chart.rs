@@ -126,6 +126,11 @@ fn line([x1, y1]: [f64; 2], [x2, y2]: [f64; 2], opacity: f64) -> String {
 
 /// Text that is centred on the height `y`.
 fn text([x, y]: [f64; 2], attributes: &str, content: impl Display) -> String {
+    let content = content
+        .to_string()
+        .replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;");
     format!(
         "<text x=\"{x:.1}\" y=\"{}\" {attributes}>{content}</text>\n",
         y + 4.0

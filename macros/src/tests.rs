@@ -277,8 +277,8 @@ fn length_has_no_limit() {
         ))
     };
     assert_eq!(
-        [90, 300].map(|n| messages(&looped(n)).is_empty()),
-        [true, false]
+        [32, 33, 300].map(|n| messages(&looped(n)).is_empty()),
+        [true, false, false]
     );
     let link = |n| format!("fn g{n}(x: f32[]) -> f32[] {{ g{}(x) }}", (n + 1) % 300);
     let cycle = messages(&(0..300).map(link).collect::<String>());
@@ -311,5 +311,60 @@ fn extents_that_explode_are_refused() {
         let source = format!("fn f<N, M>(x: f32[N + 2], z: f32[M]) -> f32[] {{ {body} 0 }}");
         let found = messages(&source);
         assert_eq!(found.len(), 1, "{found:?}");
+    }
+}
+
+/// `g0` calls `g1`, and so on down to `g{depth}`. In `body`, `_next` stands for the callee.
+fn calling(depth: usize, body: &str) -> String {
+    let link = |n: usize| {
+        let body = body.replace("_next", &format!("g{}", n + 1));
+        format!("fn g{n}(mut x: f32[]) -> f32[] {{ {body} }}")
+    };
+    let links: String = (0..depth).map(link).collect();
+    format!("{links} fn g{depth}(x: f32[]) -> f32[] {{ x }}")
+}
+
+#[test]
+fn what_building_would_refuse_is_refused_once() {
+    let unrolled = |outer: usize, inner: usize| {
+        function(&format!(
+            "let mut y = x; for _ in 0..{outer} {{ for _ in 0..{inner} {{ on(everywhere) {{ y = -y; }} }} }} y"
+        ))
+    };
+    let array = |outer: usize| format!("graph G {{ input x: [[f32[]; 1024]; {outer}]; }}");
+    let in_loop = "for _ in 0..2 { x = _next(x); } x";
+    let in_unrolled = "for _ in 0..1 { on(everywhere) { x = _next(x); } } x";
+    // The last that is allowed, the first that is not, and its error.
+    let cases = [
+        (
+            [21, 22].map(|n| calling(n, "_next(_next(x))")),
+            "`g0` would make it 8388606",
+        ),
+        (
+            [127, 128].map(|n| calling(n, "_next(x)")),
+            "128 deep: 129 at `g0`",
+        ),
+        (
+            [63, 64].map(|n| calling(n, in_unrolled)),
+            "128 deep: 129 at `g0`",
+        ),
+        (
+            [32, 33].map(|n| calling(n, in_loop)),
+            "32 deep, and these are nested 33",
+        ),
+        (
+            [0, 1].map(|n| unrolled(1, (1 << 20) + n)),
+            "1048576 steps, and not 1048577",
+        ),
+        (
+            [1, 2].map(|n| unrolled(n, 1 << 20)),
+            "may hold 4194304 nodes",
+        ),
+        ([1024, 1025].map(array), "1048576 entries, and have 1049600"),
+    ];
+    for ([allowed, refused], expected) in cases {
+        assert_eq!(messages(&allowed), [""; 0]);
+        let found = messages(&refused);
+        assert!(found.len() == 1 && found[0].contains(expected), "{found:?}");
     }
 }

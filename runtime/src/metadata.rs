@@ -6,7 +6,7 @@ use std::time::Duration;
 use eingraph_ir::count;
 use smallvec::SmallVec;
 
-use crate::graph::printable;
+use crate::graph::{column_width, printable};
 use crate::place::Device;
 
 /// The times and memory of one run. It prints as a table, with a row for each traced step.
@@ -140,10 +140,7 @@ impl fmt::Display for RunMetadata {
             .iter()
             .map(|step| printable(&step.0.name))
             .collect();
-        let width = names
-            .iter()
-            .map(|name| name.chars().count())
-            .fold(4, usize::max);
+        let width = column_width(names.iter().map(String::as_str).chain(["step"]));
         let is_shared = self.loads.len() > 1;
         let worker = |cell: &dyn fmt::Display| {
             if is_shared {

@@ -110,7 +110,8 @@ pub fn tensordot<T: Element>(
 ///
 /// # Errors
 ///
-/// If a label has no extent, or an output label is repeated or in no operand.
+/// If a label has no extent, an output label is repeated or in no operand, or there are more
+/// than 131,072 operands.
 pub fn contraction_order(
     labels: &[impl AsRef<[usize]>],
     output: &[usize],
@@ -131,6 +132,7 @@ pub fn contraction_order(
             "index `{label}` has no extent: `extents` has length {given}"
         )));
     }
+    eingraph_ir::limits::check_operands(labels.len()).map_err(Error::rule)?;
     let used: HashSet<_> = labels.iter().flatten().collect();
     eingraph_ir::check_output(output, |label| used.contains(&label)).map_err(Error::rule)?;
     Ok(order::search(&labels, output, extents, config.effort))

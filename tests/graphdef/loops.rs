@@ -140,8 +140,7 @@ fn loops_nest_up_to_a_bound() -> Result<()> {
     check_y(&def, 2.0);
     def.forget_eingraph();
     check_y(&def, 2.0);
-    let refused = nested(33)?.as_graph_def(&ExportOptions::default());
-    assert_fails(refused, "nested 33 deep");
+    assert_fails(nested(33), "nested 33 deep");
     Ok(())
 }
 

@@ -59,7 +59,9 @@ impl<'a> Checker<'a, '_> {
         undecided
             .chain(&self.inherited)
             .for_each(|condition| conditions.defer(condition.clone()));
+        let demand = self.demand();
         let header = &mut self.block.headers[position];
+        header.demand = demand;
         header.conditions = conditions.take();
         header.has_places = self.has_places;
         header

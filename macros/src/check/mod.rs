@@ -18,6 +18,7 @@ mod gradient;
 mod graph;
 mod indexed;
 mod leafwise;
+mod limits;
 mod literal;
 mod locals;
 mod loops;

@@ -6,6 +6,7 @@ use eingraph_ir::{
     Bound, Condition, DType, Extent, Operand, Param, Symbol, SymbolKind, Type, solve,
 };
 
+use super::limits::Demand;
 use super::suggest::{closest, did_you_mean};
 use super::tree::{TreeType, lengths};
 use super::{Checker, Generics, Links, Port, Signature};
@@ -28,6 +29,8 @@ pub(super) struct Header<'a> {
     pub conditions: Vec<Condition>,
     /// Whether the body or a `fn` of the block that it calls holds an `on`, known as late.
     pub has_places: bool,
+    /// What building it takes, known as late.
+    pub demand: Demand,
 }
 
 impl<'a> Header<'a> {
@@ -41,6 +44,7 @@ impl<'a> Header<'a> {
             links: Links::default(),
             conditions: Vec::new(),
             has_places: false,
+            demand: Demand::default(),
         }
     }
 }
@@ -115,6 +119,7 @@ impl<'a> Checker<'a, '_> {
             links: self.links,
             conditions: Vec::new(),
             has_places: false,
+            demand: Demand::default(),
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use eingraph_ir::limits::{MAX_COLUMNS, MAX_RECORD_DEPTH};
 use eingraph_ir::table::{Form, Member};
 use eingraph_ir::{Elem, Extent, Param, check_shape};
 
@@ -10,12 +11,6 @@ use super::tree::{TreeType, columns, depth, leaves, lengths};
 use crate::ast::{self, ElemExpr, Expr, ExprKind, Generic, ItemKind, Name};
 use crate::errors::{Place, Result, all};
 use crate::print::{brief, commas, counted, needs_brackets};
-
-/// Records that each hold two of the last double at each level, and this stops them early.
-const MAX_COLUMNS: usize = 10_000;
-
-/// Every walk over a form recurses this deep.
-const MAX_NESTING: usize = 32;
 
 impl Checker<'_, '_> {
     /// The record whose fields have these types.
@@ -62,11 +57,14 @@ impl Checker<'_, '_> {
     }
 
     pub(super) fn check_form(&mut self, form: &Form, place: Place) -> Result<()> {
-        let message = if depth(form) > MAX_NESTING {
-            format!("records and arrays may nest {MAX_NESTING} deep, and this goes deeper")
-        } else if form.width() > MAX_COLUMNS {
+        let (depth, width) = (depth(form), form.width());
+        let message = if depth > MAX_RECORD_DEPTH {
             format!(
-                "a record may declare {MAX_COLUMNS} tensors, and this one has more\nhelp: put like fields in an array"
+                "records and arrays may nest {MAX_RECORD_DEPTH} deep, and these nest {depth} deep"
+            )
+        } else if width > MAX_COLUMNS {
+            format!(
+                "a record may declare {MAX_COLUMNS} tensors, and this one has {width}\nhelp: put like fields in an array"
             )
         } else if !leaves(form).is_valid() {
             "the number of tensors in this record overflows".to_owned()

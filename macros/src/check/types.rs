@@ -1,5 +1,6 @@
 //! Written types and extents, resolved against the item's generics and Rust's consts.
 
+use eingraph_ir::limits::MAX_HANDLE_RANK;
 use eingraph_ir::table::Form;
 use eingraph_ir::{DType, Elem, Extent, Function, Number, RuleError, Type, check_shape};
 
@@ -12,9 +13,6 @@ use crate::ast::{
     Annotation, ElemExpr, Expr, ExprKind, ItemKind, Link, Name, Operator, TypeExpr, TypeKind,
 };
 use crate::errors::{Place, Result, all};
-
-/// The most axes that a typed handle has.
-const MAX_HANDLE_RANK: usize = 12;
 
 impl Checker<'_, '_> {
     pub(super) fn annotation(&mut self, annotation: &Annotation) -> Stated {

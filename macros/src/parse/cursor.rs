@@ -1,13 +1,10 @@
 //! A position in one level of tokens, with the small steps that the grammar is written in.
 
+use eingraph_ir::limits::MAX_SYNTAX_DEPTH;
 use proc_macro2::{Delimiter, Group, Spacing, Span, TokenStream, TokenTree};
 
 use crate::ast::Name;
 use crate::errors::{Errors, Place, Result};
-
-/// How deeply brackets, prefix operators and casts may nest. Every stage recurses over
-/// expressions, and this depth fits a 2 MiB stack in an unoptimised build.
-pub(crate) const MAX_DEPTH: usize = 96;
 
 /// Words that Rust or this language keeps for itself.
 const KEYWORDS: &[&str] = &[
@@ -98,11 +95,11 @@ impl<'e> Cursor<'e> {
     /// Counts a level of nesting until the [`deeper`](Self::deeper) around it ends.
     pub fn descend(&mut self) -> Result<()> {
         self.depth += 1;
-        if self.depth <= MAX_DEPTH {
+        if self.depth <= MAX_SYNTAX_DEPTH {
             return Ok(());
         }
         let message = format!(
-            "this expression nests more than {MAX_DEPTH} levels deep\n\
+            "this expression nests more than {MAX_SYNTAX_DEPTH} levels deep\n\
              help: give a part of it a name with `let`"
         );
         self.errors.fail(self.span(), message)

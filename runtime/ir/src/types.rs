@@ -5,9 +5,6 @@ use std::fmt;
 use crate::element::Elem;
 use crate::extent::Extent;
 
-/// The most axes that a tensor may have.
-pub const MAX_RANK: usize = 256;
-
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Type {
     pub elem: Elem,

@@ -21,3 +21,13 @@ pub use shape::{Const, Dim, Dyn, ExtentType, Fits, Shape};
 fn out_of_memory(len: usize, dtype: eingraph_ir::DType) -> crate::Error {
     crate::Error::out_of_memory(len.saturating_mul(dtype.size()), None)
 }
+
+/// Refuses `bytes` that the system would not give just now. It comes before an allocation that has
+/// no way to fail but to abort, as that of an `Arc` has not.
+pub(crate) fn check_room(bytes: usize) -> crate::Result<()> {
+    let mut room = Vec::<u8>::new();
+    let outcome = room.try_reserve_exact(bytes);
+    // The optimiser would take an allocation that is never used to succeed.
+    std::hint::black_box(&mut room);
+    outcome.map_err(|_| crate::Error::out_of_memory(bytes, None))
+}

@@ -6,6 +6,7 @@
 
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
+use std::sync::Arc;
 
 use eingraph_ir::{DType, Values};
 use eingraph_kernels::{Reach, Stored};
@@ -14,7 +15,7 @@ use ndarray::{
 };
 use smallvec::SmallVec;
 
-use super::{Memory, Packs, out_of_memory};
+use super::{Memory, Packs, check_room};
 use crate::error::Result;
 
 pub(crate) type Strides = SmallVec<[isize; 6]>;
@@ -148,26 +149,26 @@ impl<'a> ArrayIn<'a> {
     /// A copy in C order.
     pub(crate) fn to_values(&self) -> Result<Values> {
         Ok(match self.dtype {
-            DType::F32 => Values::F32(self.to_vec()?.into()),
-            DType::F64 => Values::F64(self.to_vec()?.into()),
-            DType::I32 => Values::I32(self.to_vec()?.into()),
-            DType::I64 => Values::I64(self.to_vec()?.into()),
-            DType::Bool => Values::Bool(self.to_vec()?.into()),
-            DType::C32 => Values::C32(self.to_vec()?.into()),
-            DType::C64 => Values::C64(self.to_vec()?.into()),
+            DType::F32 => Values::F32(self.to_shared()?),
+            DType::F64 => Values::F64(self.to_shared()?),
+            DType::I32 => Values::I32(self.to_shared()?),
+            DType::I64 => Values::I64(self.to_shared()?),
+            DType::Bool => Values::Bool(self.to_shared()?),
+            DType::C32 => Values::C32(self.to_shared()?),
+            DType::C64 => Values::C64(self.to_shared()?),
         })
     }
 
-    fn to_vec<T: Stored>(&self) -> Result<Vec<T>> {
-        let (view, mut elements) = (self.as_view(), Vec::new());
-        elements
-            .try_reserve_exact(view.len())
-            .map_err(|_| out_of_memory(view.len(), T::DTYPE))?;
-        match view.as_slice() {
-            Some(all) => elements.extend_from_slice(all),
-            None => view.iter().for_each(|&element| elements.push(element)),
+    fn to_shared<T: Stored>(&self) -> Result<Arc<[T]>> {
+        let view = self.as_view::<T>();
+        check_room(view.len().saturating_mul(size_of::<T>()))?;
+        if let Some(all) = view.as_slice() {
+            return Ok(all.into());
         }
-        Ok(elements)
+        // A range has a length that `collect` trusts, so it allocates once.
+        let mut elements = view.iter();
+        let next = |_| *elements.next().expect("the view has this many");
+        Ok((0..view.len()).map(next).collect())
     }
 
     /// The array with its type restored, which must be `T`.

@@ -116,7 +116,8 @@ impl fmt::Display for Error {
             }
             Self::TooLarge { tensor, shape } => write!(
                 f,
-                "`{tensor}` would have shape {shape:?}, which is too large to address"
+                "`{tensor}` would have shape {shape:?}, which is too large to address: a tensor may have {} elements",
+                isize::MAX
             ),
             Self::OutOfMemory {
                 bytes,

@@ -1,9 +1,10 @@
 //! Between the columns of a table and the leaves that Rust sees, in the order of declaration.
 
+use eingraph_ir::limits::check_nodes;
 use eingraph_ir::table::Form;
 use eingraph_ir::{Extent, NodeId};
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 /// The node of each copy of a row.
 pub(super) type Column = Vec<NodeId>;
@@ -57,12 +58,23 @@ impl Layout {
                 let count = length(declared)?;
                 self.lengths.paths.push(path.into());
                 self.lengths.values.push(count);
+                let before = self.len();
                 for position in 0..count {
                     self.walk(&format!("{path}[{position}]"), entry, column, length)?;
+                    // The other entries are like the first.
+                    if position == 0 {
+                        let all = (self.len() - before).saturating_mul(count);
+                        check_nodes(all.saturating_add(before), path).map_err(Error::rule)?;
+                    }
                 }
             }
         }
         Ok(())
+    }
+
+    /// An array counts as a leaf does, since even an empty one takes memory.
+    fn len(&self) -> usize {
+        self.order.len() + self.lengths.values.len()
     }
 
     pub(super) fn leaves(&self, columns: &[&Column]) -> Vec<NodeId> {

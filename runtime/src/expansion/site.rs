@@ -1,26 +1,16 @@
 //! Where an item is being built, and the typed handles that pass in and out.
 
-use std::cell::Cell;
 use std::fmt;
 use std::ops::Deref;
 
+use super::depth::Level;
 use super::layout::Lengths;
 use crate::array::{Fits, Shape};
 use crate::element::Element;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::extent::Extent;
 use crate::graph::{AnyTensor, Graph, StaticType, Tensor, default_graph};
 use crate::record::{Leaves, Make, Source};
-
-/// How deeply calls may nest, which stops blocks that call each other without end. This many fit
-/// a 2 MiB stack in an unoptimised build.
-const MAX_DEPTH: usize = 128;
-
-thread_local! {
-    /// How many calls are in progress. Building never waits on a thread pool, so no other work
-    /// can come between a call's start and its end.
-    static DEPTH: Cell<usize> = const { Cell::new(0) };
-}
 
 /// Adds an item's nodes at a site. The macro writes one for each item and each outside call.
 pub type Build = fn(&Site) -> Built;
@@ -95,22 +85,7 @@ impl Site {
     /// Runs `build` as one more call in progress, that of `name`. The site's graph is the default
     /// meanwhile, so that a callee without arguments adds its nodes there.
     pub(super) fn nested(&self, name: &str, build: impl FnOnce() -> Built) -> Built {
-        struct Leave;
-
-        impl Drop for Leave {
-            fn drop(&mut self) {
-                DEPTH.set(DEPTH.get() - 1);
-            }
-        }
-
-        if DEPTH.get() >= MAX_DEPTH {
-            let message = format!(
-                "calls nest more than {MAX_DEPTH} deep at `{name}`; does it call itself through another block?"
-            );
-            return Err(Error::invalid(message));
-        }
-        DEPTH.set(DEPTH.get() + 1);
-        let _leave = Leave;
+        let _level = Level::call(name)?;
         self.graph.as_default(build)
     }
 }

@@ -65,7 +65,9 @@ pub(super) fn read(file: &mut dyn Read) -> io::Result<Header> {
     fill(file, &mut len[..width])?;
     let len = u32::from_le_bytes(len) as usize;
     if len > MAX_HEADER {
-        return Err(malformed(format!("its header claims {len} bytes")));
+        return Err(malformed(format!(
+            "its header claims {len} bytes, and may have {MAX_HEADER}"
+        )));
     }
     let mut text = vec![0; len];
     fill(file, &mut text)?;

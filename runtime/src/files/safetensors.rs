@@ -121,7 +121,9 @@ fn header<'a>(items: impl Iterator<Item = &'a Item>) -> io::Result<Vec<u8>> {
     header.resize(header.len().next_multiple_of(8), b' ');
     match header.len() as u64 {
         ..=MAX_HEADER => Ok(header),
-        _ => Err(malformed("the names pass safetensors' limit of 100 MB")),
+        len => Err(malformed(format!(
+            "its header would take {len} bytes, and may have {MAX_HEADER}"
+        ))),
     }
 }
 
@@ -169,6 +171,13 @@ impl Checkpoint {
         (&mut file).take(9).read_to_end(&mut first)?;
         let len = match first.split_first_chunk() {
             Some((&len, b"{")) if u64::from_le_bytes(len) <= MAX_HEADER => u64::from_le_bytes(len),
+            // Text that has a brace there has no zero before it.
+            Some((&len, b"{")) if len[7] == 0 => {
+                let len = u64::from_le_bytes(len);
+                return Err(malformed(format!(
+                    "its header claims {len} bytes, and may have {MAX_HEADER}"
+                )));
+            }
             _ if first.starts_with(b"PK\x03\x04") => {
                 return Err(malformed(
                     "it is a zip archive, as `torch.save` and `numpy.savez` write, and not a safetensors file",

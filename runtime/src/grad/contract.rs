@@ -26,6 +26,10 @@ const GUESS: i64 = 32;
 /// the planner slices one contraction at a time.
 const MAX_PRODUCT: f64 = (1_u64 << 26) as f64;
 
+/// Past this many operands there is a tree all the same, since a contraction for each would make
+/// the graph grow with their square.
+const MANY: usize = 1024;
+
 /// A node with a label for each axis.
 #[derive(Clone)]
 struct Factor {
@@ -128,7 +132,7 @@ fn search(tape: &Tape<'_>, operands: &[Factor], output: &[usize]) -> Option<Vec<
     }
     let output: Vec<usize> = output.iter().map(|label| numbers[label]).collect();
     let order = order::search(&labels, &output, &extents, Effort::default());
-    (order.peak() <= MAX_PRODUCT).then(|| order.steps().to_vec())
+    (order.peak() <= MAX_PRODUCT || operands.len() > MANY).then(|| order.steps().to_vec())
 }
 
 fn factors(node: &Node, labels: &[Vec<usize>]) -> Vec<Factor> {

@@ -136,7 +136,7 @@ impl Forward<'_> {
 
     /// A new body, so far with only its [`COUNTER`].
     fn step(&self) -> Built<Tape<'static>> {
-        let step = Tape::new(&[]);
+        let step = Tape::new(None);
         step.name_within(&self.name);
         input(&step, Type::new(DType::I64, Vec::new()))?;
         Ok(step)

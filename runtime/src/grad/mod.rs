@@ -25,7 +25,6 @@ use crate::error::{Error, Result};
 use crate::graph::{AnyTensor, Entry, Graph, Store};
 use crate::place::{Place, Workers};
 use pass::Pass;
-use reads::Assigns;
 use tape::Tape;
 
 type Built<T = NodeId> = Result<T, RuleError>;
@@ -171,15 +170,14 @@ impl Backward {
     /// The new nodes, and the gradients among them.
     fn derive(&mut self, graph: &Graph, wrt: &[&AnyTensor]) -> Built<(Vec<Placed>, Vec<NodeId>)> {
         let (store, awaited) = (graph.read(), graph.awaited());
-        let tape = Tape::new(store.entries());
+        let tape = Tape::new(Some(&store));
         self.pass.seed(&tape, &self.marks[0])?;
-        let mut assigns = Assigns::default();
         let mut wanted = Vec::new();
         for x in wrt.iter().map(|x| x.entry()) {
             // A variable stands for its value in this scope, or else the last that the loss reads.
-            let mut value = assigns.value(store.entries(), x.id, &awaited);
+            let mut value = store.value_after(x.id, &awaited);
             while value != x.id && !self.pass.reaches(&tape, value) {
-                value = assigns.before(store.entries(), value);
+                value = reads::before(&store, value);
             }
             wanted.push(value);
         }
@@ -187,7 +185,7 @@ impl Backward {
         if let Some((step, awaited)) = graph.around_step() {
             let passed = |&id: &NodeId| id < step && wanted.iter().any(|&x| x < id);
             let outside = self.pass.reached().filter(passed);
-            reads::check_outside_loop(store.entries(), outside.collect(), &awaited)?;
+            reads::check_outside_loop(&store, outside.collect(), &awaited)?;
         }
 
         let mut results = Vec::new();

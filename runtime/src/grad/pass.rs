@@ -9,7 +9,6 @@ use std::sync::Arc;
 
 use eingraph_ir::{Extent, Function, Node, NodeId, Number, Op, Positions, Reducer, sort_by};
 
-use super::reads::Assigns;
 use super::tape::Tape;
 use super::{Built, contract, layout, loops, reduce, rules};
 use crate::graph::Entry;
@@ -43,7 +42,6 @@ pub(super) struct Pass {
     uses: HashMap<NodeId, Vec<Use>>,
     /// Those of them whose operands have not been looked at.
     frontier: BinaryHeap<NodeId>,
-    assigns: Assigns,
     /// The loop nodes that lead to a root, last first, by their operands.
     loops: HashMap<Vec<NodeId>, Vec<NodeId>>,
     /// `None` is a zero that is known without a run.
@@ -96,7 +94,7 @@ impl Pass {
                     continue;
                 }
                 let source = match node.op {
-                    Op::Read => (self.assigns).value(tape.old, input, &tape.old[user.0].control),
+                    Op::Read => tape.read_by(user),
                     _ => input,
                 };
                 self.reach(source).push(Use { user, operand });

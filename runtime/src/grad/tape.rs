@@ -14,11 +14,13 @@ use eingraph_ir::{
 };
 
 use super::{Built, Named};
-use crate::graph::Entry;
+use crate::graph::{Entry, Store};
 use crate::place::Place;
 
 pub(super) struct Tape<'a> {
-    pub(super) old: &'a [Arc<Entry>],
+    /// `None` in a loop's body.
+    store: Option<&'a Store>,
+    old: &'a [Arc<Entry>],
     new: RefCell<Vec<Named>>,
     prefix: RefCell<String>,
     /// For each run of new nodes, where it starts and the place of its forward node.
@@ -30,9 +32,10 @@ pub(super) struct Tape<'a> {
 }
 
 impl<'a> Tape<'a> {
-    pub(super) fn new(old: &'a [Arc<Entry>]) -> Self {
+    pub(super) fn new(store: Option<&'a Store>) -> Self {
         Self {
-            old,
+            store,
+            old: store.map_or(&[], Store::entries),
             new: RefCell::default(),
             prefix: RefCell::default(),
             places: RefCell::default(),
@@ -100,6 +103,13 @@ impl<'a> Tape<'a> {
             Some(entry) => Cow::Borrowed(&entry.node),
             None => Cow::Owned(self.new.borrow()[id.0 - self.old.len()].1.clone()),
         }
+    }
+
+    /// The assign or the variable whose value a read has.
+    pub(super) fn read_by(&self, read: NodeId) -> NodeId {
+        let store = self.store.expect("a body has no reads");
+        let Entry { node, control, .. } = &**store.entry(read);
+        store.value_after(node.inputs[0], control)
     }
 
     pub(super) fn name(&self, id: NodeId) -> Arc<str> {

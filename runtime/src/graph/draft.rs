@@ -1,6 +1,7 @@
 //! Nodes that have been checked but not yet added to their graph. This is where a control scope
 //! gives them their edges.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use eingraph_ir::{Builder, Node, NodeId, Nodes, Op, Operand, sort_by};
@@ -121,13 +122,13 @@ impl<'a> Draft<'a> {
 
     /// Has `node` use a new read of each variable whose value it uses.
     fn read_anew(&mut self, node: &mut Node) {
-        let mut reads: Vec<(NodeId, NodeId)> = Vec::new();
+        let mut reads: HashMap<NodeId, NodeId> = HashMap::new();
         let values = usize::from(node.op.names_variable());
         for input in node.inputs.iter_mut().skip(values) {
             let Op::Variable(ty) = &self.node(*input).0.op else {
                 continue;
             };
-            if let Some(&(_, read)) = reads.iter().find(|(variable, _)| variable == input) {
+            if let Some(&read) = reads.get(input) {
                 *input = read;
                 continue;
             }
@@ -139,7 +140,7 @@ impl<'a> Draft<'a> {
                 conditions: Vec::new(),
             });
             self.new.last_mut().expect("just pushed").name = Name::Exactly(name);
-            reads.push((std::mem::replace(input, read), read));
+            reads.insert(std::mem::replace(input, read), read);
         }
     }
 

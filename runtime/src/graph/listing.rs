@@ -18,7 +18,7 @@ impl fmt::Display for Graph {
         for entry in &entries {
             write!(f, "{}", printable(&entry.name))?;
             if entry.has_value() {
-                write!(f, ": {}", entry.node.ty)?;
+                write!(f, ": {}", printable(&entry.node.ty.to_string()))?;
             }
             write!(f, " = {}", application(entry, &entries))?;
             if !entry.control.is_empty() {
@@ -35,11 +35,23 @@ impl fmt::Display for Graph {
 
 /// A name with its line breaks and other control characters escaped, and those that XML forbids.
 pub(crate) fn printable(name: &str) -> String {
-    let escaped = |c: char| match c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}') {
-        true => c.escape_default().to_string(),
-        false => c.to_string(),
-    };
-    name.chars().map(escaped).collect()
+    let mut text = String::with_capacity(name.len());
+    for c in name.chars() {
+        match c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}') {
+            true => text.extend(c.escape_default()),
+            false => text.push(c),
+        }
+    }
+    text
+}
+
+/// The width of a table's column. A very long cell overflows it, so as not to lengthen every row.
+pub(crate) fn column_width<'a>(cells: impl Iterator<Item = &'a str>) -> usize {
+    const MAX_WIDTH: usize = 200;
+    let widths = cells.map(|cell| cell.chars().count());
+    widths
+        .filter(|&width| width <= MAX_WIDTH)
+        .fold(0, usize::max)
 }
 
 fn names(ids: &[NodeId], entries: &[Arc<Entry>]) -> String {
@@ -48,7 +60,8 @@ fn names(ids: &[NodeId], entries: &[Arc<Entry>]) -> String {
 
 fn application(entry: &Entry, entries: &[Arc<Entry>]) -> String {
     let (op, inputs) = (&entry.node.op, names(&entry.node.inputs, entries));
-    match (detail(op), inputs.is_empty()) {
+    // Extents hold the names of dimensions.
+    match (detail(op).as_deref().map(printable), inputs.is_empty()) {
         (None, true) => op.name().into(),
         (None, false) => format!("{}({inputs})", op.name()),
         (Some(detail), true) => format!("{}({detail})", op.name()),

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use eingraph_ir::limits::check_loop_depth;
 use eingraph_ir::{self as ir, Body, Node, NodeId, Op, Type, count};
 
 use super::{AnyTensor, Entry, Graph, Store};
@@ -35,7 +36,7 @@ impl Graph {
     ///
     /// Those of `step`; if its values differ from `initial` in number or type; or if it makes an
     /// input, a variable, an assign, a control dependency or a node at another place than the
-    /// loop's. The graph is then as it was.
+    /// loop's; or if loops nest more than 32 deep. The graph is then as it was.
     pub fn repeat(
         &self,
         count: impl Into<Extent>,
@@ -57,6 +58,7 @@ impl Graph {
         initial: &[&AnyTensor],
         step: &mut Step<'_>,
     ) -> Result<Vec<AnyTensor>> {
+        check_loop_depth(self.scope().steps + 1).map_err(Error::rule)?;
         let mut operands = self.ids(&initial)?;
         let (body, captured) =
             self.tentatively(|| self.in_step(|| self.trace(counter, initial, step)))?;

@@ -3,6 +3,7 @@
 //! A graph holds no arrays but its constants, and computes nothing. A node's inputs always come
 //! before it, and a node never changes, so a plan made from some nodes stays right as more arrive.
 
+mod assigns;
 mod default;
 mod dot;
 mod draft;
@@ -23,10 +24,11 @@ use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGua
 
 use eingraph_ir::NodeId;
 
+pub(crate) use assigns::Assigns;
 pub use default::default_graph;
 pub(crate) use draft::Draft;
 pub use handle::AnyTensor;
-pub(crate) use listing::printable;
+pub(crate) use listing::{column_width, printable};
 pub(crate) use names::{RESULT, check_name};
 pub(crate) use operations::Reference;
 pub use operations::{Operation, Operations};

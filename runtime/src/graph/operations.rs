@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
-use eingraph_ir::{NodeId, Op};
+use eingraph_ir::NodeId;
 use smallvec::SmallVec;
 
 use super::{AnyTensor, Entry, Graph, Store, Tensor};
@@ -126,8 +126,7 @@ impl Graph {
     ///
     /// If an operation is not in this graph, the name is not allowed, or the graph is finalized.
     pub fn group(&self, name: &str, operations: impl Operations) -> Result<Operation> {
-        let group = || self.source(Some(name), |builder| builder.apply(Op::Group, &[]));
-        self.control_dependencies(operations, group).map(Operation)
+        self.group_of(name, self.ids(&operations)?).map(Operation)
     }
 
     /// The tensor that is fed or fetched. An effect's has no value if it is a group.

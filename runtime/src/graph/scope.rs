@@ -4,13 +4,17 @@ use std::cell::RefCell;
 use std::convert::Infallible;
 use std::sync::Arc;
 
-use eingraph_ir::NodeId;
+use eingraph_ir::{NodeId, Op};
 
-use super::Graph;
 use super::names::check_name;
 use super::operations::Operations;
+use super::{AnyTensor, Graph};
 use crate::error::Result;
 use crate::place::Place;
+
+/// A control scope that waits for more nodes than this waits for a group of them. Otherwise reading
+/// many variables after their assigns would take an edge for each pair.
+const MAX_EDGES: usize = 64;
 
 thread_local! {
     /// The open scopes, innermost last.
@@ -24,8 +28,8 @@ pub(super) struct Scope {
     pub(super) prefix: Arc<str>,
     pub(super) control: Option<Arc<Control>>,
     pub(super) place: Place,
-    /// Whether the step of a loop is being traced.
-    is_in_step: bool,
+    /// How many loops' steps are being traced.
+    pub(super) steps: usize,
     /// The first node of the step that is being traced, and what its loop as a whole waits for.
     around_step: Option<(NodeId, Arc<[NodeId]>)>,
 }
@@ -72,7 +76,8 @@ impl Graph {
     ///
     /// Running such a node runs `operations` first, and a variable that it uses is read after
     /// their assigns. Nested scopes unite, and `None` sets the outer ones aside. Nodes that were
-    /// made outside gain nothing, nor do variables and their initialisers.
+    /// made outside gain nothing, nor do variables and their initialisers. More than 64 operations
+    /// are waited for through a [group](Self::group).
     ///
     /// ```
     /// use eingraph::{Graph, Session, feeds};
@@ -94,7 +99,21 @@ impl Graph {
         operations: impl Dependencies,
         build: impl FnOnce() -> Result<R>,
     ) -> Result<R> {
-        self.after(operations.ids(self)?, build)
+        let inputs = operations.ids(self)?.map(|ids| self.gathered(ids));
+        self.after(inputs.transpose()?, build)
+    }
+
+    /// A few nodes to wait for in place of `inputs`.
+    pub(crate) fn gathered(&self, inputs: Vec<NodeId>) -> Result<Vec<NodeId>> {
+        match inputs.len() <= MAX_EDGES {
+            true => Ok(inputs),
+            false => Ok(vec![self.group_of("after", inputs)?.entry().id]),
+        }
+    }
+
+    pub(super) fn group_of(&self, name: &str, inputs: Vec<NodeId>) -> Result<AnyTensor> {
+        let group = || self.source(Some(name), |builder| builder.apply(Op::Group, &[]));
+        self.after(Some(inputs), group)
     }
 
     /// [`control_dependencies`](Self::control_dependencies) on nodes that are in this graph.
@@ -193,7 +212,7 @@ impl Graph {
     /// Sets the control scopes aside for the step of a loop, which waits for them as a whole.
     pub(super) fn in_step<R>(&self, trace: impl FnOnce() -> R) -> R {
         let mut scope = self.scope();
-        scope.is_in_step = true;
+        scope.steps += 1;
         if scope.control.take().is_some() {
             scope.around_step = Some((NodeId(self.version()), self.awaited().into()));
         }
@@ -202,7 +221,7 @@ impl Graph {
 
     /// Whether new nodes go into the body of a loop, where they have no place of their own.
     pub(crate) fn is_in_step(&self) -> bool {
-        self.scope().is_in_step
+        self.scope().steps > 0
     }
 
     /// In the step of a loop that waits for something, its first node and what that is.

@@ -1,11 +1,13 @@
 //! A graph's nodes with their names and control edges, and the rules that types cannot state.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
+use eingraph_ir::limits::check_nodes;
 use eingraph_ir::{self as ir, Node, NodeId, Op};
 
 use super::AnyTensor;
+use super::assigns::Assigns;
 use super::draft::{Drafted, Name};
 use super::names::Names;
 use super::scope::Control;
@@ -19,6 +21,8 @@ pub(crate) struct Store {
     pub(super) names: Names,
     /// The variables whose initialisers read other variables, and those others.
     derived: Vec<(Arc<Entry>, Vec<NodeId>)>,
+    /// Filled in only as far as gradients have asked.
+    assigns: Mutex<Assigns>,
     pub(super) finalized: bool,
 }
 
@@ -37,6 +41,8 @@ pub(crate) struct Entry {
     /// The control scope that it was made in.
     pub(super) scope: Option<Arc<Control>>,
     origin: Origin,
+    /// The sum of its weight and those of the nodes before it.
+    weights: usize,
 }
 
 /// The least settled thing that a value is computed from.
@@ -93,6 +99,16 @@ impl Store {
         &self.derived
     }
 
+    /// The node that has the value of `x` once `awaited` have run: an assign to it, or itself.
+    pub(crate) fn value_after(&self, x: NodeId, awaited: &[NodeId]) -> NodeId {
+        let Some(last) = awaited.iter().max().filter(|_| self.entry(x).is_variable()) else {
+            return x;
+        };
+        let mut assigns = self.assigns.lock().unwrap_or_else(PoisonError::into_inner);
+        assigns.catch_up(&self.entries[..=last.0]);
+        (assigns.last(x.0, awaited.iter().map(|id| id.0))).map_or(x, NodeId)
+    }
+
     /// The node called exactly `name`.
     pub(crate) fn named(&self, name: &str) -> Option<&Arc<Entry>> {
         self.by_name.get(name).map(|&id| self.entry(id))
@@ -131,6 +147,10 @@ impl Store {
             _ => self.names.claim(wanted),
         };
         self.check(&node, &name)?;
+        let last = self.entries.last();
+        let weights =
+            last.map_or(0, |last| last.weights) + node.weight(last.map(|last| &last.node));
+        check_nodes(weights, &name).map_err(Error::rule)?;
 
         let id = NodeId(self.entries.len());
         let inherited = node.inputs.iter().map(|&input| self.entry(input).origin);
@@ -149,6 +169,7 @@ impl Store {
             scope,
             place,
             origin,
+            weights,
         });
         if entry.is_variable() && inherited == Origin::Variables {
             let sources = self.variables_under(entry.node.inputs[0]);
@@ -211,6 +232,10 @@ impl Store {
         self.derived
             .truncate(self.derived.partition_point(|(entry, _)| entry.id.0 < len));
         self.names.undo(mark);
+        let assigns = self.assigns.get_mut();
+        assigns
+            .unwrap_or_else(PoisonError::into_inner)
+            .truncate(len);
     }
 }
 

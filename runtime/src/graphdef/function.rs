@@ -11,9 +11,6 @@ use prost::Message;
 use super::proto::{Argument, Edge, FunctionDef, NodeDef};
 use super::{stamp, tensor};
 
-/// How deeply loops may nest in a file. Reading and writing recurse once for each level.
-pub(super) const MAX_NESTING: usize = 32;
-
 /// What a function that we write calls an argument.
 pub(super) fn argument(position: usize) -> String {
     format!("argument_{position}")

@@ -7,6 +7,9 @@ use std::collections::BTreeMap;
 use eingraph_ir::{Extent, RuleError};
 use prost::{Message, Oneof};
 
+/// The most bytes that a protobuf message may have.
+pub(super) const MAX_BYTES: usize = i32::MAX as usize;
+
 #[derive(Clone, PartialEq, Message)]
 pub(super) struct GraphDef {
     #[prost(message, repeated, tag = "1")]

@@ -13,7 +13,7 @@ use super::loops::{self, LoopAxis};
 use super::schedule::{Kernel, Repeat, Schedule, Slot};
 use super::team::Report;
 use super::term::{Program, Shape, Term, size};
-use crate::graph::printable;
+use crate::graph::{column_width, printable};
 use crate::place::Device;
 
 /// The workers whose steps are printed.
@@ -313,10 +313,8 @@ impl Schedule {
     fn table(&self) -> String {
         let mut table = Vec::new();
         rows(self, "", &mut table);
-        let [numbers, names, types] = [0, 1, 2].map(|column| {
-            let widths = table.iter().map(|row| row[column].chars().count());
-            widths.max().unwrap_or(0)
-        });
+        let [numbers, names, types] =
+            [0, 1, 2].map(|column| column_width(table.iter().map(|row| &*row[column])));
         let line = |[number, name, ty, work]: &[String; 4]| {
             format!("{number:numbers$}  {name:names$}  {ty:types$}  {work}\n")
         };

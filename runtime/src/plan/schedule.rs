@@ -30,7 +30,7 @@ pub(crate) struct Schedule<K = Kernel> {
     /// The bytes of the one block that holds all temporaries.
     pub(super) workspace: usize,
     pub(crate) results: Vec<(DType, Shape)>,
-    /// The results that must start as a copy of a feed, each with that feed. The steps change
+    /// The results that must start as a copy of a feed, in order, each with that feed. The steps change
     /// only a small part of them, and note which in the run's journal.
     pub(crate) patched: Vec<(usize, usize)>,
     /// The workspace and the results that a run allocates.

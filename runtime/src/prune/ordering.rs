@@ -8,6 +8,7 @@ use eingraph_ir::Op;
 
 use super::{Needed, Source};
 use crate::error::{Error, Result};
+use crate::graph::Assigns;
 
 /// All numbers are positions among the run's nodes.
 #[derive(Debug, Default)]
@@ -19,48 +20,41 @@ pub(super) struct Ordering {
 }
 
 pub(super) fn resolve(nodes: &[Needed]) -> Result<Ordering> {
-    let is_assign = |position: usize| matches!(nodes[position].entry.node.op, Op::Assign);
-    // The uses of each variable from its first assign on. Earlier ones can follow none.
-    let mut uses: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
+    let is_assign = |node: &Needed| matches!(node.entry.node.op, Op::Assign);
+    let variable = |node: &Needed| {
+        let is_use = node.source == Source::Computed && node.entry.node.op.names_variable();
+        is_use.then(|| node.inputs[0])
+    };
+    // The first assign to each variable. Past the last use that may follow one, no order matters.
+    let (mut last, mut end) = (BTreeMap::new(), 0);
     for (position, node) in nodes.iter().enumerate() {
-        if node.source == Source::Computed && node.entry.node.op.names_variable() {
-            let variable = node.inputs[0];
-            if is_assign(position) || uses.contains_key(&variable) {
-                uses.entry(variable).or_default().push(position);
-            }
+        match variable(node) {
+            Some(variable) if last.contains_key(&variable) => end = position + 1,
+            Some(variable) if is_assign(node) => drop(last.insert(variable, position)),
+            _ => {}
         }
     }
-
-    let mut ordering = Ordering::default();
-    for (&variable, uses) in &uses {
-        let (first, mut later) = (uses[0], uses[1..].iter().copied().peekable());
-        let mut last = first;
-        // For each node from `first` on, the last assign that it is or follows.
-        let mut latest = vec![Some(first)];
-        while let Some(&next) = later.peek() {
-            let position = first + latest.len();
-            let node = &nodes[position];
-            let earlier = node.inputs.iter().chain(&node.control);
-            let mut seen = earlier
-                .filter_map(|earlier| latest[earlier.checked_sub(first)?])
-                .max();
-            if position == next {
-                later.next();
-                if !is_assign(position) {
-                    ordering.seen.extend(seen.map(|assign| (position, assign)));
-                } else if seen == Some(last) {
-                    (last, seen) = (position, Some(position));
-                } else {
-                    let name = |position: usize| nodes[position].entry.name.to_string();
-                    return Err(Error::UnorderedAssigns {
-                        variable: name(variable),
-                        assigns: [last, position].map(name),
-                    });
-                }
+    let (mut assigns, mut seen) = (Assigns::default(), HashMap::new());
+    for (position, node) in nodes[..end].iter().enumerate() {
+        let earlier = || node.inputs.iter().chain(&node.control).copied();
+        if let Some(variable) = variable(node)
+            && let Some(last) = last.get_mut(&variable).filter(|last| **last < position)
+        {
+            let found = assigns.last(variable, earlier());
+            if !is_assign(node) {
+                seen.extend(found.map(|assign| (position, assign)));
+            } else if found == Some(*last) {
+                *last = position;
+            } else {
+                let name = |position: usize| nodes[position].entry.name.to_string();
+                return Err(Error::UnorderedAssigns {
+                    variable: name(variable),
+                    assigns: [*last, position].map(name),
+                });
             }
-            latest.push(seen);
         }
-        ordering.last.push(last);
+        assigns.push(earlier(), variable(node).filter(|_| is_assign(node)));
     }
-    Ok(ordering)
+    let last = last.into_values().collect();
+    Ok(Ordering { seen, last })
 }

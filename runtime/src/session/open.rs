@@ -273,10 +273,10 @@ impl Open {
     fn initialise_dependents(&self, pruned: &Pruned, context: &Context<'_>) -> Result<()> {
         let mut dependents = Vec::new();
         let is_assigned = |id: &NodeId| {
-            pruned
+            (pruned
                 .assigns
-                .iter()
-                .any(|(variable, _)| variable.id == *id)
+                .binary_search_by_key(id, |(variable, _)| variable.id))
+            .is_ok()
         };
         for (variable, sources) in self.graph.read().derived_variables() {
             if !self.state.values().contains_key(&variable.id) && sources.iter().any(is_assigned) {

@@ -1,11 +1,8 @@
 //! The arithmetic of normalised polynomials. Every operation gives `None` on overflow.
 
 use super::{Atom, Extent};
+use crate::limits::MAX_EXTENT_TERMS;
 use crate::sort::sort_by;
-
-/// The most terms and factors that an extent may hold, those inside quotients included. Real
-/// shapes use a few dozen; the limit keeps repeated squaring from exhausting time or stack.
-const MAX_SIZE: usize = 512;
 
 /// A coefficient, never zero, for each sorted list of factors, in the order of those lists.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -34,7 +31,7 @@ impl Polynomial {
     }
 
     pub(super) fn is_small(&self) -> bool {
-        size(self.terms()) <= MAX_SIZE
+        size(self.terms()) <= MAX_EXTENT_TERMS
     }
 
     pub(super) fn plus(mut self, other: &Self) -> Option<Self> {

@@ -147,19 +147,43 @@ pub fn order_steps(
             order.len()
         )));
     }
-    let mut left: Vec<usize> = (0..operands).collect();
+    let mut list = Remaining::new(2 * operands);
     let step = |(step, &(a, b)): (usize, &(usize, usize))| {
-        if a == b || a.max(b) >= left.len() {
+        let left = operands - step;
+        if a == b || a.max(b) >= left {
             return Err(RuleError::new(format!(
-                "the pair ({a}, {b}) of the order must name two of the {} operands that are left",
-                left.len()
+                "the pair ({a}, {b}) of the order must name two of the {left} operands that are left"
             ))
             .note("each pair is taken out of the list, and its product goes to the end"));
         }
-        let second = left.remove(a.max(b));
-        let first = left.remove(a.min(b));
-        left.push(operands + step);
-        Ok((first, second))
+        let second = list.remove(a.max(b));
+        Ok((list.remove(a.min(b)), second))
     };
     order.iter().enumerate().map(step).collect()
+}
+
+/// The numbers from 0 up that have not been removed. It is a Fenwick tree, since removing from the
+/// middle of a list would make a long order take quadratic time.
+struct Remaining(Vec<usize>);
+
+impl Remaining {
+    fn new(len: usize) -> Self {
+        let counts = (1..=len.next_power_of_two()).map(|end| 1 << end.trailing_zeros());
+        Self(counts.collect())
+    }
+
+    /// Takes out the number at `position`.
+    fn remove(&mut self, mut position: usize) -> usize {
+        let mut number = 0;
+        for bit in (0..self.0.len().ilog2()).rev() {
+            let count = &mut self.0[number + (1 << bit) - 1];
+            if position < *count {
+                *count -= 1;
+            } else {
+                position -= *count;
+                number += 1 << bit;
+            }
+        }
+        number
+    }
 }

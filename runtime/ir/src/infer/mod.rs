@@ -20,9 +20,10 @@ use crate::condition::Conditions;
 use crate::element::{Bound, DType, Elem};
 use crate::error::{Operand, RuleError};
 use crate::extent::Extent;
+use crate::limits::{MAX_EXTENT_TERMS, MAX_RANK, check_operands};
 use crate::op::Op;
 use crate::reducer::Reducer;
-use crate::types::{MAX_RANK, Type, count, list};
+use crate::types::{Type, count, list};
 
 impl Op {
     /// The type of the result. What cannot be decided yet is added to `conditions`.
@@ -31,6 +32,7 @@ impl Op {
         operands: &[Operand<'_>],
         conditions: &mut Conditions,
     ) -> Result<Type, RuleError> {
+        check_operands(operands.len())?;
         let ty = match (self, operands) {
             (Self::Input(ty), []) => ty.clone(),
             (Self::Constant { shape, values }, []) => {
@@ -147,9 +149,14 @@ pub fn check_shape(shape: &[Extent]) -> Result<(), RuleError> {
 fn check_arithmetic(extent: &Extent) -> Result<(), RuleError> {
     match extent.is_valid() {
         true => Ok(()),
-        false => Err(RuleError::new(
-            "an extent overflows, divides by zero or has too many terms",
-        )),
+        false => Err(
+            RuleError::new("an extent overflows, divides by zero or has too many terms").note(
+                format!(
+                    "it may be up to {}, and have {MAX_EXTENT_TERMS} terms and factors",
+                    i64::MAX
+                ),
+            ),
+        ),
     }
 }
 

@@ -6,6 +6,7 @@ use super::{Node, NodeId, Op};
 use crate::element::{DType, Elem};
 use crate::error::RuleError;
 use crate::extent::{Extent, Symbol};
+use crate::limits::{check_loop_depth, check_loop_edges, check_nodes};
 use crate::types::Type;
 
 /// Named nodes, whose ids are their positions here.
@@ -17,6 +18,10 @@ pub struct Body {
     nodes: Vec<(Arc<str>, Node)>,
     results: Vec<NodeId>,
     inputs: usize,
+    /// The sum of the nodes' weights.
+    pub(super) weight: usize,
+    /// How deep loops nest here, this one included.
+    depth: usize,
 }
 
 impl Body {
@@ -46,10 +51,22 @@ impl Body {
                 "a loop needs a counter, and an input and a result for each value that it carries",
             ));
         }
+        check_loop_edges(results.len(), inputs - 1)?;
+        let (mut weight, mut depth, mut previous) = (0, 1, None);
+        for (name, node) in &nodes {
+            weight += node.weight(previous.replace(node));
+            check_nodes(weight, name)?;
+            if let Op::Loop { body, .. } = &node.op {
+                depth = depth.max(body.depth + 1);
+            }
+        }
+        check_loop_depth(depth)?;
         Ok(Self {
             nodes,
             results,
             inputs,
+            weight,
+            depth,
         })
     }
 

@@ -1,12 +1,14 @@
 //! The rows of a loop, added once as its body, or once for each step if it is unrolled.
 
+use eingraph_ir::limits::check_unrolled;
 use eingraph_ir::table::Step;
 use eingraph_ir::{
     Builder, DType, Extent, Function, NodeId, Number, Op, Positions, RuleError, Symbol,
 };
 
-use super::{Column, MAX_COPIES, Replay};
+use super::{Column, Replay};
 use crate::error::{Error, Result};
+use crate::expansion::depth::Level;
 
 impl<'a> Replay<'a> {
     /// Runs the loop whose variable is row `head`, and leaves the row that ends it to be pushed.
@@ -23,6 +25,7 @@ impl<'a> Replay<'a> {
             unreachable!("only a loop's first row leads here");
         };
         let (start, count) = (self.extent(start), self.extent(count));
+        let _level = Level::open(&self.table.name)?;
         self.returned = match unrolls {
             true => self.unrolled(head, *end, symbol, &start, &count)?,
             false => self.rolled(head, *end, &start, count)?,
@@ -74,10 +77,14 @@ impl<'a> Replay<'a> {
         start: &Extent,
         count: &Extent,
     ) -> Result<Vec<Column>> {
-        let steps = count.known().filter(|&count| count <= MAX_COPIES as i64).ok_or_else(|| {
+        let steps = count.known().ok_or_else(|| {
             let (variable, item) = (&symbol.name, &self.table.name);
-            Error::invalid(format!("the loop over `{variable}` in `{item}` is unrolled, and cannot take {count} steps"))
+            Error::invalid(format!(
+                "the loop over `{variable}` in `{item}` is unrolled, and cannot take {count} steps"
+            ))
         })?;
+        let positive = usize::try_from(steps.max(0)).unwrap_or(usize::MAX);
+        check_unrolled(positive, &symbol.name).map_err(Error::rule)?;
         let mut carried: Vec<Column> = self
             .columns(&self.table.rows[head].inputs)
             .into_iter()

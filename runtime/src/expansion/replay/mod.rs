@@ -11,6 +11,7 @@ mod scopes;
 use std::fmt::Display;
 use std::sync::Arc;
 
+use eingraph_ir::limits::MAX_ENTRIES;
 use eingraph_ir::table::{FIRST_VALUE, Form, Scope, Table};
 use eingraph_ir::{
     Builder, Condition, Elem, Extent, NodeId, Number, Op, Operand, RuleError, Symbol, SymbolKind,
@@ -24,9 +25,6 @@ use super::site::{Build, Built, Site, Tensors};
 use crate::element::DType;
 use crate::error::{Error, Result};
 use crate::graph::{AnyTensor, Draft, Graph, RESULT};
-
-/// The most copies of a row, or steps of a loop that is unrolled. More would exhaust memory.
-const MAX_COPIES: usize = 1 << 20;
 
 /// An item as the macro writes it: the table, and what only rustc could fill in.
 #[derive(Debug)]
@@ -188,9 +186,9 @@ impl<'a> Replay<'a> {
     fn length(&self, declared: &Extent) -> Result<usize> {
         let length = self.extent(declared);
         let known = length.known().and_then(|known| usize::try_from(known).ok());
-        known.filter(|&known| known <= MAX_COPIES).ok_or_else(|| {
+        known.filter(|&known| known <= MAX_ENTRIES).ok_or_else(|| {
             let item = &self.table.name;
-            Error::invalid(format!("`{item}` has an array of length {length}, and a length must be from 0 to {MAX_COPIES}"))
+            Error::invalid(format!("`{item}` has an array of length {length}, and a length must be from 0 to {MAX_ENTRIES}"))
         })
     }
 

@@ -1,9 +1,10 @@
 //! The nodes of one row: one for each of its copies.
 
+use eingraph_ir::limits::check_entries;
 use eingraph_ir::table::{POSITION, Row, Step};
 use eingraph_ir::{Builder, Conditions, Elem, Extent, Function, NodeId, Op, RuleError, Symbol};
 
-use super::{Column, MAX_COPIES, Replay, Scalar};
+use super::{Column, Replay, Scalar};
 use crate::error::{Error, Result};
 
 /// The copies of a row.
@@ -49,11 +50,7 @@ impl<'a> Replay<'a> {
         let count = lengths
             .iter()
             .fold(1, |count: usize, &length| count.saturating_mul(length));
-        if count > MAX_COPIES {
-            return Err(Error::invalid(format!(
-                "the arrays in `{owner}` have more than {MAX_COPIES} entries"
-            )));
-        }
+        check_entries(count, owner).map_err(Error::rule)?;
         Ok(Copies {
             row,
             owner,

@@ -5,6 +5,7 @@ use eingraph_ir::table::{Effect, Scope, Workers};
 
 use super::Replay;
 use crate::error::{Error, Result};
+use crate::expansion::depth::Level;
 use crate::graph::OpenScope;
 use crate::place::{Device, Place};
 
@@ -15,7 +16,7 @@ impl Replay<'_> {
     /// Adds all the rows of an `after`. An `on` only joins `places`.
     pub(super) fn enter(&mut self, scope: &Scope, places: &mut OpenPlaces) -> Result<()> {
         let after = match &scope.effect {
-            Effect::After(rows) => Some(self.flat(rows)),
+            Effect::After(rows) => Some(self.graph.gathered(self.flat(rows))?),
             Effect::AfterNone => None,
             Effect::On(workers, device) => {
                 // The device has a scope of its own, so that `anywhere` does not set it aside.
@@ -27,6 +28,7 @@ impl Replay<'_> {
                 return Ok(());
             }
         };
+        let _level = Level::open(&self.table.name)?;
         self.graph.after(after, || self.rows_until(scope.end))
     }
 

@@ -4,7 +4,7 @@
 //! body mentions and none of its tensors shows. The function's nodes describe the body's.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use eingraph_ir::{Body, DType, Extent, Function, NodeId, Nodes, Op, Symbol};
@@ -12,16 +12,8 @@ use eingraph_ir::{Body, DType, Extent, Function, NodeId, Nodes, Op, Symbol};
 use super::writer::{Value, Writer};
 use super::{Source, file_name};
 use crate::graph::{Entry, Graph};
-use crate::graphdef::proto::{Attr, FunctionDef, NameAttrList, NodeDef, Shape};
+use crate::graphdef::proto::{Attr, NameAttrList, NodeDef, Shape};
 use crate::graphdef::{function, tensor};
-
-/// The functions of a file, by name.
-#[derive(Default)]
-pub(super) struct Library {
-    pub(super) functions: BTreeMap<String, FunctionDef>,
-    /// The most loops that any node is in.
-    pub(super) nesting: usize,
-}
 
 /// The loops among some entries.
 pub(super) struct Loops {
@@ -149,9 +141,7 @@ impl Source<'_> {
             test: test.0.clone(),
             dimensions,
         };
-        let mut library = self.shared.library.borrow_mut();
-        library.functions.extend([step, test]);
-        library.nesting = library.nesting.max(self.nesting + 1);
+        self.shared.functions.borrow_mut().extend([step, test]);
         functions
     }
 }
@@ -167,7 +157,7 @@ fn entries(body: &Body) -> Vec<Arc<Entry>> {
         }
         Ok(())
     });
-    added.expect("a graph refuses only nodes that have state");
+    added.expect("a body has no state, and no more nodes than a graph may");
     graph.entries()
 }
 

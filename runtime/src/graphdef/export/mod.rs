@@ -14,29 +14,27 @@ mod state;
 mod writer;
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use eingraph_ir::{NodeId, Op, Values};
 use prost::Message;
 
 use self::extents::Neighbours;
-use self::loops::{Extras, Library, Loops};
+use self::loops::{Extras, Loops};
 use self::writer::{Value, Writer};
 use super::description::Describer;
-use super::function::MAX_NESTING;
 use super::proto::{
-    Attr, FunctionDefLibrary, GraphDef, NodeDef, Shape, VersionDef, is_name_character, is_node_name,
+    Attr, FunctionDef, FunctionDefLibrary, GraphDef, MAX_BYTES, NodeDef, Shape, VersionDef,
+    is_name_character, is_node_name,
 };
 use super::{device, stamp};
+use crate::array::check_room;
 use crate::error::{Error, Result};
 use crate::graph::{Entry, Graph};
 
 /// The GraphDef version that we state. Below 22, a scalar placeholder would have an unknown rank.
 const PRODUCER: i32 = 1205;
-
-/// The most bytes that a protobuf message may have.
-const MAX_BYTES: usize = i32::MAX as usize;
 
 /// The op that runs the initialisers.
 const INITIALISER: &str = ".init";
@@ -106,7 +104,7 @@ impl Graph {
     ///
     /// # Errors
     ///
-    /// If the result would pass protobuf's limit of 2 GiB, or loops are nested more than 32 deep.
+    /// If the result would pass protobuf's limit of 2 GiB, or there is not enough memory.
     pub fn as_graph_def(&self, options: &ExportOptions) -> Result<Vec<u8>> {
         let entries = self.entries();
         let new = entries.get(options.from_version..).unwrap_or_default();
@@ -115,15 +113,23 @@ impl Graph {
             Op::Constant { values, .. } => values.len() * values.dtype().size(),
             _ => 0,
         });
-        check_size(constants.fold(0, usize::saturating_add))?;
+        let (total, largest) = constants.fold((0_usize, 0), |(total, largest), bytes| {
+            (total.saturating_add(bytes), bytes.max(largest))
+        });
+        check_size(total)?;
+        // Each is copied into its node on its way to the file.
+        let mut file = Vec::new();
+        file.try_reserve_exact(total)
+            .map_err(|_| Error::out_of_memory(total, None))?;
+        check_room(largest)?;
 
         let shared = Shared {
             describer: Describer::new(&entries, options.from_version),
-            library: RefCell::default(),
+            functions: RefCell::default(),
             add_shapes: options.add_shapes,
         };
         let source = Source::new(&entries, &shared);
-        let (mut nodes, mut initialisers) = (Vec::new(), state::Initialisers::new(&entries));
+        let mut initialisers = state::Initialisers::new(&entries);
         for entry in new {
             let mut writer = source.lower(entry);
             shared.describer.place(entry, writer.last());
@@ -132,26 +138,34 @@ impl Graph {
             if !options.clear_devices {
                 (written.iter_mut()).for_each(|node| device::write(entry.place, node));
             }
-            nodes.extend(written);
+            append(&mut file, written, GraphDef::default())?;
         }
-        nodes.extend(initialisers.group(options.from_version));
-        nodes.iter_mut().for_each(stamp::write);
-
-        let Library { functions, nesting } = shared.library.take();
-        if nesting > MAX_NESTING {
-            return Err(Error::invalid(format!(
-                "the graph's loops are nested {nesting} deep, and a GraphDef may hold {MAX_NESTING}"
-            )));
-        }
-        let function = Vec::from_iter(functions.into_values());
-        let def = GraphDef {
-            node: nodes,
-            library: (nesting > 0).then_some(FunctionDefLibrary { function }),
+        let function = Vec::from_iter(shared.functions.take().into_values());
+        let rest = GraphDef {
+            node: Vec::new(),
+            library: (!function.is_empty()).then_some(FunctionDefLibrary { function }),
             versions: Some(VersionDef { producer: PRODUCER }),
         };
-        check_size(def.encoded_len())?;
-        Ok(def.encode_to_vec())
+        let group = Vec::from_iter(initialisers.group(options.from_version));
+        append(&mut file, group, rest)?;
+        Ok(file)
     }
+}
+
+/// Writes some nodes and the `rest`. Messages that are joined end to end read as one, so the nodes
+/// of a large graph, which take ten times their bytes, are never all held.
+fn append(file: &mut Vec<u8>, mut node: Vec<NodeDef>, rest: GraphDef) -> Result<()> {
+    node.iter_mut().for_each(stamp::write);
+    let part = GraphDef { node, ..rest };
+    let bytes = part.encoded_len();
+    let total = file.len().saturating_add(bytes);
+    check_size(total)?;
+    let room = file
+        .try_reserve(bytes)
+        .or_else(|_| file.try_reserve_exact(bytes));
+    room.map_err(|_| Error::out_of_memory(total, None))?;
+    part.encode(file).expect("a vector has no end");
+    Ok(())
 }
 
 fn check_size(bytes: usize) -> Result<()> {
@@ -166,7 +180,8 @@ fn check_size(bytes: usize) -> Result<()> {
 /// What the graph has in common with the bodies of its loops.
 struct Shared {
     describer: Describer,
-    library: RefCell<Library>,
+    /// Those of the loops, by name.
+    functions: RefCell<BTreeMap<String, FunctionDef>>,
     add_shapes: bool,
 }
 

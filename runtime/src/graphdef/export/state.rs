@@ -3,14 +3,14 @@
 //! TensorFlow lets a read race with an assign. So the variable's own node is its only real read, and
 //! assigns wait for it; any other read passes on that value, or the value of the assign that it sees.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use eingraph_ir::{DType, NodeId, Number, Op};
 
 use super::writer::{Value, Writer};
 use super::{INITIALISER, file_name, no_op};
-use crate::graph::Entry;
+use crate::graph::{Assigns, Entry};
 use crate::graphdef::proto::{Attr, NodeDef, Shape};
 
 fn part(variable: &Entry, part: &str) -> String {
@@ -27,32 +27,15 @@ fn has_initialiser(variable: &Entry) -> bool {
 
 /// For each `Read` and `IsSet` that is ordered after assigns to its variable, the last of those.
 pub(super) fn assigns_seen(entries: &[Arc<Entry>]) -> HashMap<NodeId, NodeId> {
-    // For each variable, the span from its first assign to the last read after that.
-    let mut spans: BTreeMap<NodeId, (usize, usize)> = BTreeMap::new();
-    for entry in entries.iter().filter(|e| e.node.op.names_variable()) {
-        let (span, position) = (spans.entry(entry.node.inputs[0]), entry.id.0);
-        match entry.node.op {
-            Op::Assign => drop(span.or_insert((position, position))),
-            _ => drop(span.and_modify(|(_, last)| *last = position)),
-        }
-    }
-    let mut seen = HashMap::new();
-    for (variable, (first, last)) in spans {
-        let mut latest: Vec<Option<NodeId>> = Vec::new();
-        for entry in &entries[first..=last] {
-            let earlier = entry.node.inputs.iter().chain(&entry.control);
-            let earlier = earlier.filter_map(|id| latest[id.0.checked_sub(first)?]);
-            let mut assign = earlier.max();
-            if entry.node.op.names_variable() && entry.node.inputs[0] == variable {
-                match entry.node.op {
-                    Op::Assign => assign = Some(entry.id),
-                    _ => seen.extend(assign.map(|assign| (entry.id, assign))),
-                }
-            }
-            latest.push(assign);
-        }
-    }
-    seen
+    let mut assigns = Assigns::default();
+    assigns.catch_up(entries);
+    let reads = (entries.iter()).filter(|entry| matches!(entry.node.op, Op::Read | Op::IsSet));
+    let seen = |entry: &Arc<Entry>| {
+        let control = entry.control.iter().map(|id| id.0);
+        let assign = assigns.last(entry.node.inputs[0].0, control)?;
+        Some((entry.id, NodeId(assign)))
+    };
+    reads.filter_map(seen).collect()
 }
 
 impl<'a> Writer<'a> {

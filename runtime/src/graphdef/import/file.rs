@@ -4,6 +4,7 @@
 //! nothing else uses its helpers. Every other node is read as the TensorFlow op that it is.
 
 use std::borrow::Cow;
+use std::cell::OnceCell;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap, HashMap, HashSet};
 
@@ -26,6 +27,8 @@ pub(super) struct File<'a> {
     /// Each after those that it depends on.
     pub(super) nodes: Vec<FileNode<'a>>,
     pub(super) producer: i32,
+    /// The first node that has each name, in the file or for the graph. Only options need it.
+    positions: OnceCell<HashMap<String, usize>>,
 }
 
 pub(super) struct FileNode<'a> {
@@ -125,6 +128,7 @@ impl<'a> File<'a> {
         }
         Ok(Self {
             nodes: in_order(nodes)?,
+            positions: OnceCell::new(),
             producer: def
                 .versions
                 .as_ref()
@@ -135,10 +139,13 @@ impl<'a> File<'a> {
     /// The output or control input that a caller means by `name`.
     pub(super) fn find(&self, name: &str) -> Result<Edge<'a>> {
         let Edge { node, output } = Edge::parse(name);
-        let called = |wanted: &str| {
-            let mut nodes = self.nodes.iter();
-            nodes.find(|node| node.def.name == wanted || node.name == wanted)
-        };
+        let positions = self.positions.get_or_init(|| {
+            let nodes = self.nodes.iter().enumerate().rev();
+            let names = nodes
+                .flat_map(|(at, node)| [&*node.def.name, &node.name].map(|name| (name.into(), at)));
+            names.collect()
+        });
+        let called = |wanted: &str| Some(&self.nodes[*positions.get(wanted)?]);
         // A further output of a TensorFlow op that went through our format is a node.
         let whole = called(name).map(|found| found.output(0));
         let found = whole.or_else(|| {
@@ -211,12 +218,12 @@ fn needed<'a>(
         } = &marks[position];
         stamp.map(|stamp| stamp.prefix).zip(description.as_ref())
     };
-    let renamed = |name: &str| {
-        (0..marks.len()).find(|&position| {
-            let original = own(position).and_then(|(prefix, d)| Some((prefix, d.original_name?)));
-            original.is_some_and(|(prefix, original)| name.strip_prefix(prefix) == Some(original))
-        })
+    let original = |position: usize| {
+        let (prefix, description) = own(position)?;
+        Some((format!("{prefix}{}", description.original_name?), position))
     };
+    let originals: HashMap<_, _> = (0..marks.len()).rev().filter_map(original).collect();
+    let renamed = |name: &str| originals.get(name).copied();
     let root = |name: &String| {
         let node = Edge::parse(name).node;
         let found = renamed(name).or(position(name)).or_else(|| renamed(node));

@@ -6,10 +6,10 @@ use std::cell::Cell;
 use std::collections::HashMap;
 
 use eingraph_ir::RuleError;
+use eingraph_ir::limits::MAX_LOOP_DEPTH;
 use prost::Message;
 
 use super::call::Built;
-use crate::graphdef::function::MAX_NESTING;
 use crate::graphdef::proto::{FunctionDef, GraphDef};
 
 /// An import may read this many bytes of functions, and [`READINGS`] times the file's.
@@ -32,8 +32,8 @@ impl<'a> Library<'a> {
 
     /// The function of a loop that is inside `nesting` others.
     pub(super) fn open(&self, name: &str, nesting: usize) -> Built<&'a FunctionDef> {
-        if nesting >= MAX_NESTING {
-            let message = format!("loops are nested more than {MAX_NESTING} deep");
+        if nesting >= MAX_LOOP_DEPTH {
+            let message = format!("loops are nested more than {MAX_LOOP_DEPTH} deep");
             return Err(RuleError::new(message));
         }
         let missing = || RuleError::new(format!("its function `{name}` is not in the file"));

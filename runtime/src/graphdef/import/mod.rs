@@ -26,6 +26,7 @@ mod windows;
 
 use std::collections::HashMap;
 
+use eingraph_ir::limits::check_nodes;
 use eingraph_ir::{Extent, NodeId, Nodes, Op, RuleError, Type};
 use prost::Message;
 
@@ -36,7 +37,8 @@ pub use self::options::ImportOptions;
 use self::own::{Copies, Imports};
 use self::statics::Statics;
 use super::device;
-use super::proto::{Edge, GraphDef, NodeDef};
+use super::proto::{Edge, GraphDef, MAX_BYTES, NodeDef};
+use crate::array::check_room;
 use crate::error::{Error, Result};
 use crate::graph::{Draft, Graph, Operation};
 
@@ -100,6 +102,14 @@ impl Graph {
         graph_def: &[u8],
         options: &ImportOptions,
     ) -> Result<Vec<Operation>> {
+        if graph_def.len() > MAX_BYTES {
+            return Err(Error::invalid(format!(
+                "the file has {} bytes, and protobuf allows less than 2 GiB",
+                graph_def.len()
+            )));
+        }
+        // Constants are copied into their nodes, and from there into the graph.
+        check_room(2 * graph_def.len())?;
         let def = GraphDef::decode(graph_def).map_err(|error| {
             Error::invalid(format!(
                 "the file is truncated, or is not a binary GraphDef\n{error}"
@@ -204,6 +214,7 @@ impl<'a, 'd> Importer<'a, 'd> {
                 Kind::TensorFlow(rule) => self.lower(node, *rule),
             };
             let outputs = outputs.map_err(|error| in_node(node.def, error))?;
+            check_nodes(self.draft.len(), name).map_err(Error::rule)?;
             if self.draft.len() > limit {
                 let message = "the file expands to far more nodes than its size accounts for";
                 return Err(in_node(node.def, RuleError::new(message)));

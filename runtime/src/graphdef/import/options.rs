@@ -114,10 +114,12 @@ impl ImportOptions {
     ) -> Result<HashMap<Edge<'a>, NodeId>> {
         let pair = |(name, tensor): &'a (String, AnyTensor)| {
             let outside = Edge::parse(name);
-            let is_outside = file.takes_from_earlier(outside.node)
-                || earlier.is_some_and(|piece| piece.nodes.contains_key(outside.node));
+            let is_outside = || {
+                earlier.is_some_and(|piece| piece.nodes.contains_key(outside.node))
+                    || file.takes_from_earlier(outside.node)
+            };
             let edge = match file.find(name) {
-                Err(_) if is_outside => outside,
+                Err(_) if is_outside() => outside,
                 found => found?,
             };
             Ok((edge, draft.id_of(tensor)?))

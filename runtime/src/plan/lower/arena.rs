@@ -1,6 +1,7 @@
 //! Lays temporaries out in one block, so that each reuses the bytes of those that are dead. On a
 //! GPU, which binds only so much at once, they take turns in whole buffers.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use eingraph_ir::sort_by;
@@ -12,6 +13,8 @@ use crate::plan::schedule::{Slot, Stage, Step, Temporary};
 
 /// Temporaries start on cache lines.
 const ALIGN: usize = 64;
+
+type Pairs = BTreeSet<(usize, usize)>;
 
 /// Sets each temporary's offset, and gives the size of the block. A size too large to allocate
 /// saturates.
@@ -34,11 +37,9 @@ pub(super) fn assign(
 
 /// Sets the offset of each temporary on the GPU to the number of a buffer, and gives their sizes.
 pub(super) fn assign_buffers(steps: &[Step<Work>], temporaries: &mut [Temporary]) -> Vec<usize> {
-    let (lives, mut sizes, mut free) = (
-        lives(steps, temporaries.len()),
-        Vec::new(),
-        Vec::<usize>::new(),
-    );
+    let (lives, mut sizes) = (lives(steps, temporaries.len()), Vec::new());
+    // The size and the number of each buffer that is not in use.
+    let mut free = Pairs::new();
     for (position, step) in steps.iter().enumerate() {
         let mut dead = Vec::new();
         for id in used(step, temporaries, Device::Gpu) {
@@ -46,20 +47,15 @@ pub(super) fn assign_buffers(steps: &[Step<Work>], temporaries: &mut [Temporary]
             let bytes = temporary.len.saturating_mul(element_bytes(temporary.dtype));
             if life.start == position {
                 // The smallest that is large enough, or else the one that must grow least.
-                let misfit = |&place: &usize| {
-                    (
-                        sizes[free[place]] < bytes,
-                        bytes.abs_diff(sizes[free[place]]),
-                    )
-                };
-                let best = (0..free.len()).min_by_key(misfit);
-                temporary.offset = best.map_or(sizes.len(), |place| free.swap_remove(place));
+                let best = free.range((bytes, 0)..).next().or(free.last()).copied();
+                let best = best.and_then(|best| free.take(&best));
+                temporary.offset = best.map_or(sizes.len(), |(_, buffer)| buffer);
                 sizes.resize(sizes.len().max(temporary.offset + 1), 0);
                 sizes[temporary.offset] = bytes.max(sizes[temporary.offset]);
             }
             dead.extend((life.end == position + 1).then_some(temporary.offset));
         }
-        free.append(&mut dead);
+        free.extend(dead.into_iter().map(|buffer| (sizes[buffer], buffer)));
     }
     sizes
 }
@@ -130,14 +126,14 @@ impl Arena<'_> {
                 }
             }
             for (is_own, gap) in dead {
-                if is_own {
+                if is_own && position + 1 < lane.end {
                     own.give_back(gap)
                 } else {
                     freed.push(gap)
                 }
             }
         }
-        freed.append(&mut own.gaps);
+        freed.extend(own.gaps);
         Some(())
     }
 }
@@ -145,20 +141,19 @@ impl Arena<'_> {
 #[derive(Default)]
 struct Block {
     size: usize,
-    /// The `(start, end)` of each gap, in order. No two touch.
-    gaps: Vec<(usize, usize)>,
+    /// The start and the end of each gap. No two touch.
+    gaps: Pairs,
+    /// The width and the start of each.
+    widths: Pairs,
 }
 
 impl Block {
     /// Takes bytes from the smallest gap that fits.
     fn take_gap(&mut self, bytes: usize) -> Option<usize> {
-        let width = |&gap: &usize| self.gaps[gap].1 - self.gaps[gap].0;
-        let fitting = (0..self.gaps.len()).filter(|gap| width(gap) >= bytes);
-        let gap = fitting.min_by_key(width)?;
-        let (start, end) = self.gaps[gap];
-        self.gaps[gap].0 += bytes;
-        if start + bytes == end {
-            self.gaps.remove(gap);
+        let &(width, start) = self.widths.range((bytes, 0)..).next()?;
+        self.remove((start, start + width));
+        if bytes < width {
+            self.insert((start + bytes, start + width));
         }
         Some(start)
     }
@@ -168,24 +163,32 @@ impl Block {
         if let Some(start) = self.take_gap(bytes) {
             return Some(start);
         }
-        let size = self.size;
-        let start = self
-            .gaps
-            .pop_if(|&mut (_, end)| end == size)
-            .map_or(size, |(start, _)| start);
+        let last = self.gaps.last().copied().filter(|gap| gap.1 == self.size);
+        let start = last.map_or(self.size, |gap| self.remove(gap).0);
         self.size = start.checked_add(bytes)?;
         Some(start)
     }
 
-    fn give_back(&mut self, (mut start, mut end): (usize, usize)) {
-        let mut gap = self.gaps.partition_point(|&(other, _)| other < start);
-        if self.gaps.get(gap).is_some_and(|&(next, _)| next == end) {
-            end = self.gaps.remove(gap).1;
-        }
-        if gap > 0 && self.gaps[gap - 1].1 == start {
-            gap -= 1;
-            start = self.gaps.remove(gap).0;
-        }
-        self.gaps.insert(gap, (start, end));
+    fn give_back(&mut self, (start, end): (usize, usize)) {
+        let before = self.gaps.range(..(start, 0)).next_back().copied();
+        let after = self.gaps.range((end, 0)..).next().copied();
+        let start = before
+            .filter(|gap| gap.1 == start)
+            .map_or(start, |gap| self.remove(gap).0);
+        let end = after
+            .filter(|gap| gap.0 == end)
+            .map_or(end, |gap| self.remove(gap).1);
+        self.insert((start, end));
+    }
+
+    fn insert(&mut self, (start, end): (usize, usize)) {
+        self.gaps.insert((start, end));
+        self.widths.insert((end - start, start));
+    }
+
+    fn remove(&mut self, (start, end): (usize, usize)) -> (usize, usize) {
+        self.gaps.remove(&(start, end));
+        self.widths.remove(&(end - start, start));
+        (start, end)
     }
 }

@@ -321,8 +321,10 @@ impl Frame<'_> {
         };
         outcome.map_err(|fault| indices[fault.index].error(fault))?;
 
-        let mut patched = self.schedule.patched.iter();
-        if let Some(nth) = patched.position(|&(result, _)| step.output == Slot::Result(result)) {
+        let patched = &self.schedule.patched;
+        if let Slot::Result(result) = step.output
+            && let Ok(nth) = patched.binary_search_by_key(&result, |&(result, _)| result)
+        {
             let journal = context.journal.expect("the session gives one");
             let mut journal = journal.lock().unwrap_or_else(PoisonError::into_inner);
             // SAFETY: the kernel has just filled its workspace.
