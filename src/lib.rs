@@ -17,6 +17,7 @@ pages! {
     graphdef "docs/graphdef.md"
     kernels "docs/kernels.md"
     language "docs/language.md"
+    limits "docs/limits.md"
     loops "docs/loops.md"
     performance "docs/performance.md"
     migrating "docs/migrating.md"
