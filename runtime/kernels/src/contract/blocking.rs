@@ -54,7 +54,7 @@ impl Group {
         volume(&self.block) as usize
     }
 
-    fn blocks(&self) -> f64 {
+    pub fn blocks(&self) -> f64 {
         (volume(&self.axes) / volume(&self.block)).ceil()
     }
 
@@ -137,6 +137,9 @@ fn pad_columns(columns: &mut [Axis], nest: &Nest, lanes: usize) -> bool {
     padded
 }
 
+/// A sum of more terms than this has blocks of 512 at most, which lose under 8e-6 in `f32`.
+const LONG_SUM: usize = 16_384;
+
 /// The most steps of the sum in a block of `m` rows.
 fn depth_budget(nest: &Nest, m: f64, columns: &[Axis], summed: &[Axis], few_rows: bool) -> usize {
     let Caches { l1, l2 } = Caches::get();
@@ -144,8 +147,9 @@ fn depth_budget(nest: &Nest, m: f64, columns: &[Axis], summed: &[Axis], few_rows
     // lengths square products gained no more.
     let longest = (l2 / 256 / nest.size).clamp(256, 768);
     let longest = match summed {
-        [axis] if nest.is_unit(axis, A) => longest,
-        // Packed, longer blocks of `a` would make the bands too low.
+        [axis] if nest.is_unit(axis, A) && axis.extent <= LONG_SUM => longest,
+        // Packed, longer blocks of `a` would make the bands too low. In a long sum they would leave
+        // no rounding to spare for adding them up.
         _ => longest.min(512),
     };
     let Some(run) = columns

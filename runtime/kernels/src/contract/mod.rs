@@ -120,7 +120,7 @@ impl Contraction {
         let (mut contraction, nest) = Self::unplanned(dtype, axes, offsets, level);
         let (nest, operand) = (nest?, if side == Side::A { A } else { B });
         let unpacked = Choice::new(&nest, dtype, level);
-        if Split::parts(&nest, &unpacked).is_some() {
+        if Split::parts(&nest, &unpacked, dtype).is_some() {
             return None;
         }
         let start = std::mem::take(&mut contraction.start[operand]);

@@ -84,6 +84,17 @@ impl Choice {
         }
     }
 
+    /// About how many blocks of the sum are added to the result, one after another.
+    pub fn blocks_of_sum(&self, nest: &Nest) -> f64 {
+        match &self.way {
+            Way::Direct(_) => 1.0,
+            Way::Blocked(plan) => plan.depth.blocks(),
+            Way::Streamed(direction) => {
+                volume(&nest.summed) / direction.most_terms(self.kernels) as f64
+            }
+        }
+    }
+
     pub fn build(&self, nest: &Nest) -> Path {
         let driver = match &self.way {
             Way::Direct(boxes) => Driver::Direct(Direct::new(boxes, self.kernels, self.level)),

@@ -1,4 +1,4 @@
-//! Long sums with small results, cut into parts that threads can share.
+//! Long sums with small results, cut into parts that threads can share and that round less.
 //!
 //! The parts become a batch whose products go to a bounded scratch buffer, and those are then
 //! added pairwise. The cut depends on the shape alone, so the bits do not depend on the
@@ -15,12 +15,16 @@ use super::tiling::LINE;
 use crate::scratch::with_scratch;
 use crate::{Level, Threads};
 
-/// The most parts, and about the most bytes of partial results.
+/// The most parts that threads need, and about the most bytes of partial results.
 const MAX_PARTS: f64 = 32.0;
 const MAX_BYTES: f64 = (2 << 20) as f64;
 
 /// The fewest cycles in a part: enough to hide starting a task.
 const MIN_CYCLES: f64 = 30_000.0;
+
+/// The most blocks of a single-precision sum that a part adds one after another. If all are equal
+/// they round the same way, and this many can then lose 2e-6 of their total.
+const MAX_BLOCKS: f64 = 128.0;
 
 #[derive(Debug)]
 pub(super) struct Split {
@@ -35,20 +39,25 @@ pub(super) struct Split {
 
 impl Split {
     /// About how many parts to cut the sum into, if it is worth cutting `whole`.
-    pub fn parts(nest: &Nest, whole: &Choice) -> Option<usize> {
+    pub fn parts(nest: &Nest, whole: &Choice, dtype: DType) -> Option<usize> {
         let result_bytes = nest.footprints()[C];
-        let limits = [
-            MAX_BYTES / result_bytes,
-            volume(&nest.summed) / whole.shortest_part(nest)?,
-            whole.cycles / MIN_CYCLES,
-        ];
-        let parts = 1 << (limits.into_iter().fold(MAX_PARTS, f64::min) as usize).checked_ilog2()?;
+        let for_threads = whole.shortest_part(nest).map_or(1.0, |shortest| {
+            let long_enough = (volume(&nest.summed) / shortest).min(whole.cycles / MIN_CYCLES);
+            long_enough.min(MAX_PARTS)
+        });
+        let for_accuracy = match dtype {
+            // Twice as many, since the count is rounded down to a power of two.
+            DType::F32 | DType::C32 => 2.0 * (whole.blocks_of_sum(nest) - 1.0) / MAX_BLOCKS,
+            _ => 1.0,
+        };
+        let parts = for_threads.max(for_accuracy).min(MAX_BYTES / result_bytes);
+        let parts = 1 << (parts as usize).checked_ilog2()?;
         // A result with room for fewer than four parts has enough blocks of its own to share.
         (parts > 1 && result_bytes * 4.0 <= MAX_BYTES).then_some(parts)
     }
 
     pub fn new(nest: &Nest, whole: &Choice, dtype: DType, level: Level) -> Option<Self> {
-        let wanted = Self::parts(nest, whole)?;
+        let wanted = Self::parts(nest, whole, dtype)?;
         let (mut kept, mut summed, mut gathered) =
             (nest.kept.clone(), nest.summed.clone(), Vec::new());
         let mut bytes = nest.size;

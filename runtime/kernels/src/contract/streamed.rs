@@ -68,6 +68,14 @@ impl Direction {
         }
         best
     }
+
+    /// The most terms of one result in a block.
+    pub fn most_terms(self, kernels: &Kernels) -> usize {
+        match self {
+            Self::Summed(_) => 4 * TERMS * kernels.lanes(),
+            Self::None | Self::Kept(_) => TERMS,
+        }
+    }
 }
 
 /// The points of a block, apart from the vectorised axis, and that axis's extent.
@@ -112,7 +120,7 @@ impl Streamed {
         let cut = |axes, run, longest, budget: &dyn Fn(usize) -> usize| {
             tables(axes, run, &locality, [longest, lanes], budget)
         };
-        let most_terms = summed_run.map_or(TERMS, |_| 4 * TERMS * lanes);
+        let most_terms = direction.most_terms(kernels);
         let terms = cut(nest.summed, summed_run, most_terms, &|run| most_terms / run);
         let (_, first) = terms.block(0);
         let per_result = first.points.len() * first.run;
