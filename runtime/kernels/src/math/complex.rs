@@ -167,18 +167,31 @@ pub(crate) fn pow(base: Complex64, exponent: Complex64) -> Complex64 {
     }
     if exponent.im == 0.0 && exponent.re.fract() == 0.0 && exponent.re.abs() < 100.0 {
         let power = base.powu(exponent.re.abs() as u32);
-        return if exponent.re < 0.0 {
-            div(Complex::ONE, power)
-        } else {
-            power
+        // Beyond a cube NumPy's product starts from 1, whose zero part meets any infinity.
+        return match exponent.re {
+            1.0..=3.0 => power,
+            0.0.. => Complex64::ONE * power,
+            _ => div(Complex::ONE, Complex64::ONE * power),
         };
     }
-    let log = log(base);
-    exp(if exponent.im == 0.0 {
-        log * exponent.re
-    } else {
-        log * exponent
-    })
+    exp(times_keeping_infinity(exponent, log(base)))
+}
+
+/// C's product, in which an infinity times anything but zero is infinite, even beside a NaN.
+fn times_keeping_infinity(a: Complex64, b: Complex64) -> Complex64 {
+    let is_infinite = |z: Complex64| z.re.is_infinite() || z.im.is_infinite();
+    let product = a * b;
+    if !(product.re.is_nan() && product.im.is_nan() && (is_infinite(a) || is_infinite(b))) {
+        return product;
+    }
+    let direction = |z: Complex64| {
+        let part = |x: f64| match is_infinite(z) || x.is_nan() {
+            true => f64::from(x.is_infinite()).copysign(x),
+            false => x,
+        };
+        Complex::new(part(z.re), part(z.im))
+    };
+    direction(a) * direction(b) * f64::INFINITY
 }
 
 fn largest_part(z: Complex64) -> f64 {

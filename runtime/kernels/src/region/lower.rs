@@ -157,7 +157,11 @@ impl Lowering<'_> {
         };
         let size = exponent.abs();
         let is_whole = size.fract() == 0.0 && size <= MULTIPLIED_POWER;
-        if is_whole && exponent >= 0.0 {
+        if is_whole && exponent > 3.0 && dtype.is_complex() {
+            // The kernel's product starts from 1 as NumPy's does, which shows at an infinity.
+            let factors = [self.whole(dtype, 1), self.product(base, size as u64)];
+            Some(self.map(Function::Mul, &factors))
+        } else if is_whole && exponent >= 0.0 {
             Some(self.product(base, size as u64))
         } else if dtype.is_complex() {
             None
