@@ -27,8 +27,16 @@ pub(super) fn reducer<'a>(
         Reducer::Sum => grad,
         Reducer::Prod => tape.value(product::share(tape, x.conj().id, axes, grad.id)?),
         Reducer::Max | Reducer::Min => {
-            let ties = x.with(Function::Eq, spread(out)?).cast(x.dtype());
-            grad / tape.value(tape.reduce_keeping(Reducer::Sum, ties.id, axes)?) * ties
+            let out = spread(out)?;
+            let ties = x.with(Function::Eq, out).cast(x.dtype());
+            let each = grad / tape.value(tape.reduce_keeping(Reducer::Sum, ties.id, axes)?);
+            let loses = match reducer {
+                Reducer::Max => Function::Lt,
+                _ => Function::Gt,
+            };
+            // The product makes all shares of a NaN result NaN, and the select keeps an infinite
+            // `grad` from the elements that lost.
+            (each * ties).unless(x.with(loses, out), 0.0)
         }
     };
     Ok(Some(share.id))
