@@ -10,6 +10,7 @@ macro_rules! pages {
 }
 
 pages! {
+    accuracy "docs/accuracy.md"
     cluster "docs/cluster.md"
     files "docs/files.md"
     gpu "docs/gpu.md"

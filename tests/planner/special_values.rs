@@ -1,69 +1,9 @@
-//! No rewrite applies an identity that fails at NaN, an infinity or a zero's sign.
+//! Tiles and fused reductions keep NaN and infinities. `tests/accuracy` has the other rewrites.
 
-use eingraph::{Config, Result, graph};
-use ndarray::{Array1, Array2, array};
+use eingraph::{Result, graph};
+use ndarray::{Array1, Array2};
 
-use crate::support::{plain, random};
-
-const SPECIALS: [f32; 6] = [f32::NAN, f32::INFINITY, f32::NEG_INFINITY, 0.0, -0.0, -2.0];
-
-#[test]
-fn elementwise_identities_are_not_assumed() -> Result<()> {
-    graph! {
-        fn identities<N>(x: f32[N]) -> f32[8, N] {
-            [x * 0, x - x, x / x, x + 0, x * -0.0, (x == x) as f32, 1 / (x * 0.0), maximum(x, -inf)]
-        }
-    }
-    #[allow(clippy::eq_op, reason = "these are the identities under test")]
-    let expected = |x: f32| {
-        let same = f32::from(u8::from(x == x));
-        [
-            x * 0.0,
-            x - x,
-            x / x,
-            x + 0.0,
-            x * -0.0,
-            same,
-            1.0 / (x * 0.0),
-            x,
-        ]
-    };
-    for config in [Config::default(), plain()] {
-        let found = identities::prepare(&config)?.run(&SPECIALS)?;
-        for (column, x) in found.columns().into_iter().zip(SPECIALS) {
-            assert_eq!(
-                format!("{:?}", column.to_vec()),
-                format!("{:?}", expected(x))
-            );
-        }
-    }
-    Ok(())
-}
-
-#[test]
-fn a_constant_zero_does_not_hide_an_infinity_in_a_product() -> Result<()> {
-    graph! {
-        fn through_eye<N>(x: f32[N, 2]) -> f32[N, 2] { x @ eye(2) }
-    }
-    let found = through_eye::run(&array![[f32::INFINITY, 1.0], [2.0, 3.0]])?;
-    assert_eq!(
-        format!("{:?}", Vec::from_iter(found)),
-        "[inf, NaN, 2.0, 3.0]"
-    );
-    Ok(())
-}
-
-#[test]
-fn folding_keeps_them() -> Result<()> {
-    graph! {
-        fn folded(x: f32[3]) -> f32[3] { x * ([1.0, -1.0, 0.0] / (0.0 * [1.0, 1.0, 1.0])) }
-    }
-    assert_eq!(
-        format!("{:?}", folded::run(&[1.0; 3])?.to_vec()),
-        "[inf, -inf, NaN]"
-    );
-    Ok(())
-}
+use crate::support::random;
 
 #[test]
 fn tiles_keep_them_in_their_rows() -> Result<()> {

@@ -1,0 +1,19 @@
+//! What `docs/accuracy.md` promises: long sums, softmax at its extremes, and NumPy's NaN,
+//! infinities and signed zeros, whatever the planner does.
+
+mod formulas;
+mod functions;
+mod gradients;
+mod recorded;
+mod regrouping;
+mod softmax;
+mod sums;
+
+use eingraph::Config;
+
+/// Each SIMD level, and no optimiser.
+fn configs() -> Vec<(&'static str, Config)> {
+    let mut configs = Config::default().at_each_simd_level();
+    configs.push(("unoptimised", Config::default().optimize(false)));
+    configs
+}

@@ -1,0 +1,111 @@
+//! Softmax, its logarithm and `logsumexp` at ±10⁴ and with -∞, along either axis and at any length.
+
+use eingraph::{Result, graph};
+use ndarray::{Array2, ArrayView1, Axis};
+
+/// The relative error allowed in a result, and beside it in the sum of a long row.
+const TOLERANCE: f64 = 5e-7;
+const LONG_SUM: f64 = 4e-6;
+
+graph! {
+    fn normalised<T: Float, R, N>(x: T[R, N]) -> (T[R, N], T[R, N], T[R]) {
+        let p[r, n] = softmax[n](x[r, n]);
+        let log_p[r, n] = log_softmax[n](x[r, n]);
+        let total[r] = logsumexp[n](x[r, n]);
+        (p, log_p, total)
+    }
+
+    fn alone<R, N>(x: f32[R, N]) -> f32[R, N] {
+        let p[r, n] = softmax[n](x[r, n]);
+        p
+    }
+}
+
+/// Rows around 10⁴ and -10⁴, with both, with most at -∞, and with nothing else.
+fn extremes(length: usize) -> Array2<f32> {
+    Array2::from_shape_fn((6, length), |(row, n)| {
+        let ripple = (n % 7) as f32 * 0.25;
+        match row {
+            0 => 1e4 + ripple,
+            1 => -1e4 + ripple,
+            2 => [-1e4, 1e4][n % 2] - ripple,
+            3 if n % 3 == 0 => 1e4 - ripple,
+            4 if n + 1 == length => -1e4,
+            _ => f32::NEG_INFINITY,
+        }
+    })
+}
+
+/// The peak of a row, and the logarithm of its total after that is taken off.
+fn reference(row: ArrayView1<'_, f64>) -> (f64, f64) {
+    let peak = row.fold(f64::NEG_INFINITY, |peak, &x| peak.max(x));
+    (peak, row.mapv(|x| (x - peak).exp()).sum().ln())
+}
+
+#[track_caller]
+fn assert_near(found: f64, expected: f64, slack: f64, how: &str) {
+    let is_near = match expected.is_finite() {
+        true => (found - expected).abs() <= TOLERANCE * expected.abs() + slack,
+        false => found.to_string() == expected.to_string(),
+    };
+    assert!(is_near, "{how}: {found}, not {expected}");
+}
+
+fn check(x: &Array2<f64>, (p, log_p, total): (Array2<f64>, Array2<f64>, Vec<f64>), how: &str) {
+    for (r, row) in x.axis_iter(Axis(0)).enumerate() {
+        let (peak, log_sum) = reference(row);
+        let of_sum = if row.len() > 1000 {
+            LONG_SUM
+        } else {
+            TOLERANCE
+        };
+        assert_near(
+            total[r],
+            if peak.is_finite() {
+                peak + log_sum
+            } else {
+                peak
+            },
+            of_sum,
+            how,
+        );
+        // A few dozen places tell as much as all.
+        for n in (0..row.len()).rev().step_by(row.len() / 40 * 2 + 1) {
+            let expected = row[n] - peak - log_sum;
+            assert_near(log_p[[r, n]], expected, of_sum, how);
+            assert_near(p[[r, n]], expected.exp(), of_sum * expected.exp(), how);
+        }
+    }
+}
+
+#[test]
+fn they_hold_at_ten_thousand_and_with_minus_infinity() -> Result<()> {
+    // The last is too long to stay in the cache between passes.
+    for length in [1, 2, 9, 1000, 140_000] {
+        let by_rows = extremes(length);
+        let by_columns = by_rows
+            .t()
+            .as_standard_layout()
+            .into_owned()
+            .reversed_axes();
+        for x in [by_rows, by_columns] {
+            let (wide, widen) = (x.mapv(f64::from), |x: Array2<f32>| x.mapv(f64::from));
+            let mut configs = crate::configs();
+            configs.truncate(if length > 1000 { 1 } else { usize::MAX });
+            for (level, config) in configs {
+                let how = format!("{length} at strides {:?}, {level}", x.strides());
+                let (p, log_p, total) = normalised::prepare(&config)?.run(&x)?;
+                let (log_p, total) = (widen(log_p), total.mapv(f64::from).to_vec());
+                check(&wide, (widen(p), log_p.clone(), total.clone()), &how);
+                check(
+                    &wide,
+                    (widen(alone::prepare(&config)?.run(&x)?), log_p, total),
+                    &how,
+                );
+                let (p, log_p, total) = normalised::prepare(&config)?.run(&wide)?;
+                check(&wide, (p, log_p, total.to_vec()), &how);
+            }
+        }
+    }
+    Ok(())
+}
