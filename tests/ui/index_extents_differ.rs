@@ -15,6 +15,10 @@ eingraph::graph! {
         let c[...] = a[..., k] * b[..., k];
         c
     }
+
+    fn trace<N, M>(a: f32[N, M]) -> f32[] {
+        sum[i](a[i, i])
+    }
 }
 
 fn main() {}

@@ -203,7 +203,10 @@ impl<'a> Checker<'a, '_> {
                 }
                 conditions.equal(&extent, own, || {
                     let source = first.operand();
-                    let message = format!("index `{name}` has extent {extent} in {source} but {own} in {x}");
+                    let message = match source.name == x.name {
+                        true => format!("index `{name}` has extent {extent} on one axis of {x} but {own} on another"),
+                        false => format!("index `{name}` has extent {extent} in {source} but {own} in {x}"),
+                    };
                     let error = RuleError::new(message).between(source, x);
                     match extent.is_one() || own.is_one() {
                         true => error.help("an extent of 1 does not stretch here; subscript that axis with `0`"),
