@@ -3,6 +3,7 @@
 mod bad_input;
 mod builder;
 mod contractions;
+mod layouts;
 mod naive;
 mod plans;
 mod programs;
