@@ -18,3 +18,4 @@ mod special_values;
 #[allow(dead_code, reason = "the runtime's tests use the rest")]
 #[path = "../runtime/strided.rs"]
 mod strided;
+mod views;

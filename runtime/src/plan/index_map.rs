@@ -94,7 +94,8 @@ impl IndexMap {
         self.0.iter().any(|affine| affine.uses(axis))
     }
 
-    /// A reshape of a non-empty tensor as a map, which it is if it only splits axes.
+    /// A reshape of a non-empty tensor as a map, which it is if it only splits axes. Shapes of
+    /// different sizes have none.
     pub(super) fn split(from: &[usize], to: &[usize]) -> Option<Self> {
         let mut map = vec![Affine::default(); from.len()];
         let mut parts = to
@@ -113,7 +114,7 @@ impl IndexMap {
                 return None;
             }
         }
-        Some(Self(map))
+        parts.next().is_none().then_some(Self(map))
     }
 }
 

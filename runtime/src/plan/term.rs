@@ -358,9 +358,12 @@ impl Program {
         Ok(())
     }
 
-    /// `term` as it is, on other inputs.
+    /// `term` as it is, on other inputs. A view is still never of a view.
     pub(super) fn keep(&mut self, term: &Term, inputs: &[TermId]) -> TermId {
-        self.push(term.kind.clone(), inputs, term.dtype, &term.shape)
+        match (&term.kind, inputs) {
+            (Kind::View(map), &[x]) if self.base(x) != x => self.view(x, &term.shape, map.clone()),
+            (kind, _) => self.push(kind.clone(), inputs, term.dtype, &term.shape),
+        }
     }
 
     pub(super) fn copy(&mut self, x: TermId) -> TermId {
@@ -394,6 +397,7 @@ impl Program {
     }
 
     pub(super) fn reshape(&mut self, x: TermId, shape: &[usize]) -> TermId {
+        debug_assert_eq!(self[x].size(), size(shape));
         match IndexMap::split(&self[x].shape, shape) {
             Some(map) => self.view(x, shape, map),
             None => self.push(Kind::Reshape, &[x], self[x].dtype, shape),
