@@ -6,5 +6,4 @@ mod contractions;
 mod layouts;
 mod naive;
 mod plans;
-mod programs;
 mod strided;

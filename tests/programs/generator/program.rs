@@ -1,0 +1,280 @@
+//! A program as plain data, which is written as a block, built with the builder and evaluated.
+//!
+//! It holds what the source would say, and no type that the product should infer.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+/// A tensor, which is called `v3`, or the variable of a loop.
+pub type Id = usize;
+
+/// A position in [`Program::indices`].
+pub type IndexId = usize;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    F32,
+    F64,
+    C32,
+    C64,
+    I32,
+    I64,
+    Bool,
+}
+
+use Kind::{Bool, C32, C64, F32, F64, I32, I64};
+
+pub const ANY: &[Kind] = &[F32, F64, C32, C64, I32, I64, Bool];
+pub const NUMBER: &[Kind] = &[F32, F64, C32, C64, I32, I64];
+pub const REAL: &[Kind] = &[F32, F64, I32, I64];
+pub const FIELD: &[Kind] = &[F32, F64, C32, C64];
+pub const FLOAT: &[Kind] = &[F32, F64];
+pub const COMPLEX: &[Kind] = &[C32, C64];
+pub const INTEGER: &[Kind] = &[I32, I64];
+
+impl Kind {
+    pub fn is(self, set: &[Self]) -> bool {
+        set.contains(&self)
+    }
+
+    /// The result of a function or a reducer on operands of this type.
+    pub fn after(self, name: &str) -> Self {
+        match (name, self) {
+            ("abs" | "re" | "im", C32) => F32,
+            ("abs" | "re" | "im", C64) => F64,
+            ("complex", F32) => C32,
+            ("complex", _) => C64,
+            ("==" | "!=" | "<" | "<=" | ">" | ">=", _) => Bool,
+            ("argmax" | "argmin", _) => I64,
+            _ => self,
+        }
+    }
+}
+
+/// Each elementwise function, with its number of operands and their types.
+pub const FUNCTIONS: &[(&[&str], usize, &[Kind])] = &[
+    (&["neg", "abs", "conj", "re", "im"], 1, NUMBER),
+    (&["sqrt", "exp", "log", "sin", "cos", "tanh"], 1, FIELD),
+    (&["erf", "sigmoid"], 1, FLOAT),
+    (&["relu", "floor"], 1, REAL),
+    (&["!"], 1, &[Bool]),
+    (&["+", "-", "*", "/", "pow"], 2, NUMBER),
+    (&["%", "maximum", "minimum", "<", "<=", ">", ">="], 2, REAL),
+    (&["complex"], 2, FLOAT),
+    (&["&", "|"], 2, &[Bool]),
+    (&["==", "!="], 2, ANY),
+    (&["clamp"], 3, REAL),
+    (&["if"], 3, ANY),
+];
+
+/// Each reducer, with the types that it takes.
+pub const REDUCERS: &[(&[&str], &[Kind])] = &[
+    (&["sum", "prod", "cumsum"], NUMBER),
+    (&["mean"], FIELD),
+    (&["max", "min", "argmax", "argmin"], REAL),
+    (&["any", "all"], &[Bool]),
+    (&["logsumexp", "softmax", "log_softmax"], FLOAT),
+];
+
+pub fn keeps_its_index(reducer: &str) -> bool {
+    matches!(reducer, "cumsum" | "softmax" | "log_softmax")
+}
+
+/// An extent.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Size {
+    Number(i64),
+    Dimension(usize),
+    /// That of an axis of a tensor. A block never writes it.
+    Axis(Id, usize),
+    Operation(char, Box<[Size; 2]>),
+}
+
+impl Size {
+    /// Numbers are worked out at once, so that a literal 1 is known for one.
+    pub fn with(&self, operator: char, other: impl Into<Self>) -> Self {
+        match (self, operator, other.into()) {
+            (&Self::Number(a), _, Self::Number(b)) => Self::Number(arithmetic(operator, a, b)),
+            (_, '+' | '-', Self::Number(0)) | (_, '*' | '/', Self::Number(1)) => self.clone(),
+            (.., other) => Self::Operation(operator, Box::new([self.clone(), other])),
+        }
+    }
+
+    pub fn product(sizes: &[Self]) -> Self {
+        let product = sizes.iter().cloned().reduce(|a, b| a.with('*', b));
+        product.unwrap_or(Self::Number(1))
+    }
+
+    pub fn value(&self, dimensions: &[i64], axis: &dyn Fn(Id, usize) -> i64) -> i64 {
+        match self {
+            Self::Number(number) => *number,
+            Self::Dimension(dimension) => dimensions[*dimension],
+            Self::Axis(tensor, position) => axis(*tensor, *position),
+            Self::Operation(operator, sides) => {
+                let [a, b] = sides.each_ref().map(|side| side.value(dimensions, axis));
+                arithmetic(*operator, a, b)
+            }
+        }
+    }
+}
+
+fn arithmetic(operator: char, a: i64, b: i64) -> i64 {
+    match operator {
+        '+' => a + b,
+        '-' => a - b,
+        '*' => a * b,
+        _ => a.div_euclid(b),
+    }
+}
+
+impl From<i64> for Size {
+    fn from(number: i64) -> Self {
+        Self::Number(number)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Type {
+    pub kind: Kind,
+    pub shape: Vec<Size>,
+}
+
+#[derive(Debug, Default)]
+pub struct Program {
+    pub seed: u64,
+    /// The value that the feeds give each dimension.
+    pub dimensions: Vec<i64>,
+    pub sources: Vec<(Id, Type, Source)>,
+    pub indices: Vec<Index>,
+    pub statements: Vec<Statement>,
+    /// What a run fetches, with the type that it has unless there is a mistake.
+    pub results: Vec<(Id, Type)>,
+    /// What was done wrong in the last statement. It may turn out to be harmless.
+    pub mistake: Option<&'static str>,
+    pub constructs: BTreeSet<&'static str>,
+}
+
+#[derive(Debug)]
+pub enum Source {
+    /// Integers come from the range, and floats are quarters of it.
+    Input(Range<i64>),
+    List(Vec<f64>),
+    Variable(Vec<f64>),
+    /// `zeros`, `ones`, `arange` or `eye`.
+    Made(&'static str),
+}
+
+#[derive(Debug)]
+pub struct Index {
+    pub extent: Size,
+    /// If not, the extent is the one that the language's rules should find.
+    pub is_stated: bool,
+}
+
+#[derive(Debug)]
+pub enum Statement {
+    Let(Id, Value),
+    /// `let mut id = base; id[subscripts] operator= value;`
+    Scatter {
+        id: Id,
+        base: Id,
+        subscripts: Vec<Subscript>,
+        operator: &'static str,
+        value: Expr,
+    },
+    Loop {
+        counter: Id,
+        start: i64,
+        count: Size,
+        carried: Vec<Carried>,
+        body: Vec<Statement>,
+    },
+}
+
+#[derive(Debug)]
+pub struct Carried {
+    pub id: Id,
+    pub first: Id,
+    pub next: Id,
+}
+
+#[derive(Debug)]
+pub enum Value {
+    /// Elementwise functions of whole tensors.
+    Formula(Expr),
+    Indexed {
+        /// The indices of each axis. Several are merged.
+        left: Vec<Vec<IndexId>>,
+        right: Expr,
+        spelling: Spelling,
+    },
+    Matmul(Id, Id),
+    Einsum(String, Vec<Id>, Vec<(usize, usize)>),
+    Tensordot(Id, Id, Axes),
+    Reshape(Id, Vec<Size>),
+    Transpose(Id, Vec<isize>),
+    Concat(Vec<Id>, isize),
+    Stack(Vec<Id>),
+    Pad(Id, Vec<(Size, Size)>, f64),
+    /// A call of the block's `gram`, which is `x @ transpose(x)`.
+    Gram(Id),
+}
+
+/// Ways to write index notation that do not change its meaning.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Spelling {
+    Plain,
+    /// The outermost `sum` is left out.
+    Shorthand,
+    /// This many axes at the start of the left side are written `...`.
+    Rest(usize),
+}
+
+#[derive(Debug)]
+pub enum Axes {
+    Count(usize),
+    Lists(Vec<isize>, Vec<isize>),
+}
+
+/// `Number`, `Index`, `Size` and `Counter` take the element type beside them.
+#[derive(Debug)]
+pub enum Expr {
+    Whole(Id),
+    Read(Id, Vec<Subscript>),
+    Number(f64),
+    Index(IndexId),
+    Size(Size),
+    Counter(Id),
+    Map(&'static str, Vec<Expr>),
+    Cast(Box<Expr>, Kind),
+    Reduce(&'static str, Vec<IndexId>, Box<Expr>),
+}
+
+impl Expr {
+    pub fn is_untyped(&self) -> bool {
+        matches!(
+            self,
+            Self::Number(_) | Self::Index(_) | Self::Size(_) | Self::Counter(_)
+        )
+    }
+
+    /// The operand of a function whose type the untyped ones take.
+    pub fn leader(name: &str, operands: &[Self]) -> Option<usize> {
+        (usize::from(name == "if")..operands.len()).find(|&at| !operands[at].is_untyped())
+    }
+}
+
+#[derive(Debug)]
+pub enum Subscript {
+    Bare(IndexId),
+    Split(IndexId, IndexId),
+    Fixed(Size),
+    /// `offset + step * index + inner`.
+    Window {
+        offset: Size,
+        step: i64,
+        index: IndexId,
+        inner: Option<IndexId>,
+    },
+    Gather(Expr),
+}
