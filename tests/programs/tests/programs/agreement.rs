@@ -117,7 +117,11 @@ impl Case {
                 arrays::compare(&found[at], &expected[at])
                     .map_err(|difference| format!("{how}, `{}` {difference}", self.fetches[at]))
             }),
-            (Err(Error::OutOfBounds { .. } | Error::Arithmetic { .. }), Err(Fault::Data)) => Ok(()),
+            (
+                Err(Error::OutOfBounds { .. } | Error::Arithmetic { .. }),
+                Err(Fault::Data | Fault::UnneededData),
+            ) => Ok(()),
+            (Ok(_), Err(Fault::UnneededData)) => Ok(()),
             (Err(_), Err(Fault::Extents)) => Ok(()),
             (Ok(_), Err(fault)) => Err(format!("{how}, it runs despite a fault of its {fault:?}")),
             (Err(error), _) => Err(format!("{how}, it fails: {error}")),

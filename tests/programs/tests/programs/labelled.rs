@@ -19,6 +19,8 @@ pub enum Fault {
     Extents,
     /// A gathered position is out of range, or an integer is divided by zero.
     Data,
+    /// The same in a statement with an empty axis, so that a run need not come to it.
+    UnneededData,
 }
 
 pub type Result<T> = std::result::Result<T, Fault>;

@@ -3,6 +3,7 @@
 //! It knows only the extents of this run, and visits every point of every operation. It is given
 //! programs that the product has accepted, so it checks only what a run could find wrong.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 
 use ndarray::{ArrayD, Axis, IxDyn, Slice, SliceInfoElem};
@@ -21,6 +22,8 @@ pub fn evaluate(program: &Program, inputs: BTreeMap<Id, Tensor>) -> Result<BTree
     let mut evaluator = Evaluator {
         program,
         tensors: inputs,
+        has_bad_data: false.into(),
+        meets_nothing: false.into(),
     };
     for (id, ty, source) in &program.sources {
         let (kind, shape) = (ty.kind, evaluator.shape(&ty.shape)?);
@@ -45,12 +48,32 @@ pub fn evaluate(program: &Program, inputs: BTreeMap<Id, Tensor>) -> Result<BTree
 struct Evaluator<'a> {
     program: &'a Program,
     tensors: BTreeMap<Id, Tensor>,
+    has_bad_data: Cell<bool>,
+    /// Whether the statement has an operation on no elements.
+    meets_nothing: Cell<bool>,
 }
 
 /// For each axis of a tensor, its position at each point. The second is their space.
 type Positions = (Vec<Labelled>, Space);
 
 impl Evaluator<'_> {
+    fn tabulate(
+        &self,
+        kind: Kind,
+        space: &Space,
+        number: impl FnMut(&Point<'_>) -> Result<Number>,
+    ) -> Result<Labelled> {
+        self.meets_nothing
+            .update(|met| met || space.values().any(|&extent| extent == 0));
+        tabulate(kind, space, number)
+    }
+
+    /// Stands for an element that a run should refuse to compute.
+    fn bad_data(&self) -> Number {
+        self.has_bad_data.set(true);
+        UNKNOWN
+    }
+
     fn size(&self, size: &Size) -> i64 {
         let axis = |id, axis| self.tensors[&id].array.len_of(Axis(axis)) as i64;
         size.value(&self.program.dimensions, &axis)
@@ -72,6 +95,7 @@ impl Evaluator<'_> {
 
     fn statements(&mut self, statements: &[Statement]) -> Result<()> {
         for statement in statements {
+            self.meets_nothing.set(false);
             match statement {
                 Statement::Let(id, value) => _ = self.tensors.insert(*id, self.value(value)?),
                 Statement::Scatter {
@@ -114,6 +138,11 @@ impl Evaluator<'_> {
                     }
                 }
             }
+            match (self.has_bad_data.get(), self.meets_nothing.get()) {
+                (true, true) => return Err(Fault::UnneededData),
+                (true, false) => return Err(Fault::Data),
+                _ => {}
+            }
         }
         Ok(())
     }
@@ -125,7 +154,7 @@ impl Evaluator<'_> {
             Value::Formula(expr) => return Ok(self.expr(expr, Kind::I64)?.0),
             Value::Indexed { left, right, .. } => {
                 let (right, space) = (self.expr(right, Kind::I64)?, self.space(&left.concat())?);
-                let all = tabulate(right.0.kind, &space, |point| Ok(right.at(point)))?;
+                let all = self.tabulate(right.0.kind, &space, |point| Ok(right.at(point)))?;
                 let merged = |axis: &Vec<IndexId>| axis.iter().map(|index| space[index]).product();
                 let shape = Vec::from_iter(left.iter().map(merged));
                 let array = reshaped(&arranged(all, &left.concat()).array, &shape)?;
@@ -183,7 +212,7 @@ impl Evaluator<'_> {
 
     /// An untyped expression takes the type `beside`.
     fn expr(&self, expr: &Expr, beside: Kind) -> Result<Labelled> {
-        let scalar = |number| tabulate(beside, &Space::new(), |_| Ok(number));
+        let scalar = |number| self.tabulate(beside, &Space::new(), |_| Ok(number));
         match expr {
             Expr::Whole(id) => {
                 let x = self.tensors[id].clone();
@@ -193,14 +222,14 @@ impl Evaluator<'_> {
             Expr::Read(id, subscripts) => {
                 let x = &self.tensors[id];
                 let (positions, space) = self.positions(x, subscripts)?;
-                tabulate(x.kind, &space, |point| {
+                self.tabulate(x.kind, &space, |point| {
                     Ok(locate(&positions, point).map_or(UNKNOWN, |at| x.array[at]))
                 })
             }
             Expr::Number(value) => scalar(Number::literal(beside, *value)),
             Expr::Size(size) => scalar(Number::whole(beside, self.size(size))),
             Expr::Counter(id) => scalar(self.tensors[id].array[[]].cast(Kind::I64, beside)),
-            Expr::Index(index) => tabulate(beside, &self.space([index])?, |point| {
+            Expr::Index(index) => self.tabulate(beside, &self.space([index])?, |point| {
                 Ok(Number::whole(beside, point(*index) as i64))
             }),
             Expr::Cast(x, kind) => {
@@ -218,9 +247,9 @@ impl Evaluator<'_> {
                     let led = led.take_if(|_| leader == Some(at));
                     values.push(led.map_or_else(|| self.expr(operand, kind), Ok)?);
                 }
-                tabulate(kind.after(name), &space_of(&values)?, |point| {
+                self.tabulate(kind.after(name), &space_of(&values)?, |point| {
                     let numbers = Vec::from_iter(values.iter().map(|x| x.at(point)));
-                    number::apply(name, kind, &numbers).ok_or(Fault::Data)
+                    Ok(number::apply(name, kind, &numbers).unwrap_or_else(|| self.bad_data()))
                 })
             }
             Expr::Reduce(name, indices, body) => {
@@ -228,7 +257,7 @@ impl Evaluator<'_> {
                 let space = self.space(body.1.iter().chain(indices))?;
                 reduce(
                     name,
-                    tabulate(body.0.kind, &space, |point| Ok(body.at(point)))?,
+                    self.tabulate(body.0.kind, &space, |point| Ok(body.at(point)))?,
                     indices,
                 )
             }
@@ -264,22 +293,23 @@ impl Evaluator<'_> {
                     (self.size(offset), steps.collect())
                 }
             };
-            let (positions, fault) = if let Subscript::Gather(positions) = subscript {
-                (self.expr(positions, Kind::I64)?, Fault::Data)
+            let is_inside = |at: &Number| !at.is_known() || (0..extent as i64).contains(&at.whole);
+            let positions = if let Subscript::Gather(positions) = subscript {
+                let mut positions = self.expr(positions, Kind::I64)?;
+                let checked = |at| if is_inside(&at) { at } else { self.bad_data() };
+                positions.0.array.mapv_inplace(checked);
+                positions
             } else {
                 let space = self.space(steps.iter().map(|(index, _)| index))?;
-                let positions = tabulate(Kind::I64, &space, |point| {
+                let positions = self.tabulate(Kind::I64, &space, |point| {
                     let terms = steps
                         .iter()
                         .map(|&(index, step)| step * point(index) as i64);
                     Ok(Number::whole(Kind::I64, offset + terms.sum::<i64>()))
-                });
-                (positions?, Fault::Extents)
+                })?;
+                require(positions.0.array.iter().all(is_inside))?;
+                positions
             };
-            let is_outside = |at: &Number| at.is_known() && !(0..extent as i64).contains(&at.whole);
-            if positions.0.array.iter().any(is_outside) {
-                return Err(fault);
-            }
             all.push(positions);
         }
         let space = space_of(&all)?;
@@ -296,7 +326,7 @@ impl Evaluator<'_> {
         let ((positions, space), value) =
             (self.positions(x, subscripts)?, self.expr(value, x.kind)?);
         let (mut array, mut is_known) = (x.array.clone(), true);
-        tabulate(x.kind, &space, |point| {
+        self.tabulate(x.kind, &space, |point| {
             let Some(at) = locate(&positions, point) else {
                 is_known = false;
                 return Ok(UNKNOWN);
