@@ -75,7 +75,7 @@ pub fn mixed(x: &AnyTensor, nodes: usize) -> Result<Chain> {
 
 pub fn layouts(x: &AnyTensor, nodes: usize) -> Result<Chain> {
     let y = repeated(x, nodes / 2, |y| y.reshape([4])?.reshape([2, 2]))?;
-    Ok(Chain::new(y, 0, 0))
+    Ok(Chain::new((y * GAIN)?, 1, 0))
 }
 
 /// One node is read by all the others, and one reads them all.

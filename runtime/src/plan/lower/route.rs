@@ -10,6 +10,10 @@ use super::placement::Placement;
 use crate::plan::schedule::Slot;
 use crate::plan::term::{Kind, Program, Shape, Term, TermId};
 
+/// How many views and reshapes in a row are looked through. Each reshape looks, so a long chain of
+/// them would otherwise take quadratic time.
+const MAX_REARRANGEMENTS: usize = 16;
+
 pub(super) struct Routes {
     /// Where each term must be written, if that is settled.
     pub(super) placements: Vec<Option<Placement>>,
@@ -59,7 +63,10 @@ pub(super) fn upstream(
     mut id: TermId,
     mut placement: Placement,
 ) -> (TermId, Placement) {
-    while let Some(further) = through(program, id, &placement) {
+    for _ in 0..MAX_REARRANGEMENTS {
+        let Some(further) = through(program, id, &placement) else {
+            break;
+        };
         (id, placement) = (program[id].inputs[0], further);
     }
     (id, placement)
