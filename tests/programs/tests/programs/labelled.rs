@@ -19,7 +19,7 @@ pub enum Fault {
     Extents,
     /// A gathered position is out of range, or an integer is divided by zero.
     Data,
-    /// The same in a statement with an empty axis, so that a run need not come to it.
+    /// The same beside an empty axis or the `argmax` of one element, so a run need not come to it.
     UnneededData,
 }
 

@@ -23,7 +23,7 @@ pub fn evaluate(program: &Program, inputs: BTreeMap<Id, Tensor>) -> Result<BTree
         program,
         tensors: inputs,
         has_bad_data: false.into(),
-        meets_nothing: false.into(),
+        may_skip: false.into(),
     };
     for (id, ty, source) in &program.sources {
         let (kind, shape) = (ty.kind, evaluator.shape(&ty.shape)?);
@@ -49,8 +49,8 @@ struct Evaluator<'a> {
     program: &'a Program,
     tensors: BTreeMap<Id, Tensor>,
     has_bad_data: Cell<bool>,
-    /// Whether the statement has an operation on no elements.
-    meets_nothing: Cell<bool>,
+    /// Whether the statement has an operation whose result needs no element of its operand.
+    may_skip: Cell<bool>,
 }
 
 /// For each axis of a tensor, its position at each point. The second is their space.
@@ -63,7 +63,7 @@ impl Evaluator<'_> {
         space: &Space,
         number: impl FnMut(&Point<'_>) -> Result<Number>,
     ) -> Result<Labelled> {
-        self.meets_nothing
+        self.may_skip
             .update(|met| met || space.values().any(|&extent| extent == 0));
         tabulate(kind, space, number)
     }
@@ -95,7 +95,7 @@ impl Evaluator<'_> {
 
     fn statements(&mut self, statements: &[Statement]) -> Result<()> {
         for statement in statements {
-            self.meets_nothing.set(false);
+            self.may_skip.set(false);
             match statement {
                 Statement::Let(id, value) => _ = self.tensors.insert(*id, self.value(value)?),
                 Statement::Scatter {
@@ -138,7 +138,7 @@ impl Evaluator<'_> {
                     }
                 }
             }
-            match (self.has_bad_data.get(), self.meets_nothing.get()) {
+            match (self.has_bad_data.get(), self.may_skip.get()) {
                 (true, true) => return Err(Fault::UnneededData),
                 (true, false) => return Err(Fault::Data),
                 _ => {}
@@ -255,6 +255,9 @@ impl Evaluator<'_> {
             Expr::Reduce(name, indices, body) => {
                 let body = self.expr(body, Kind::I64)?;
                 let space = self.space(body.1.iter().chain(indices))?;
+                if name.starts_with("arg") && space[&indices[0]] == 1 {
+                    self.may_skip.set(true);
+                }
                 reduce(
                     name,
                     self.tabulate(body.0.kind, &space, |point| Ok(body.at(point)))?,
