@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use ndarray::{ArrayD, Axis, IxDyn, Slice, SliceInfoElem};
 
 use crate::generator::program::{
-    Expr, Id, IndexId, Kind, Program, Size, Source, Statement, Subscript, Value,
+    Expr, FIELD, Id, IndexId, Kind, Program, Size, Source, Statement, Subscript, Value,
 };
 use crate::labelled::{
     Fault, Labelled, Point, Result, Space, Tensor, arranged, axis, einsum, matmul, reduce, require,
@@ -252,19 +252,37 @@ impl Evaluator<'_> {
                     Ok(number::apply(name, kind, &numbers).unwrap_or_else(|| self.bad_data()))
                 })
             }
-            Expr::Reduce(name, indices, body) => {
-                let body = self.expr(body, Kind::I64)?;
+            Expr::Reduce(name, indices, written) => {
+                let body = self.expr(written, Kind::I64)?;
                 let space = self.space(body.1.iter().chain(indices))?;
                 if name.starts_with("arg") && space[&indices[0]] == 1 {
                     self.may_skip.set(true);
                 }
-                reduce(
-                    name,
-                    self.tabulate(body.0.kind, &space, |point| Ok(body.at(point)))?,
-                    indices,
-                )
+                let terms = self.tabulate(body.0.kind, &space, |point| Ok(body.at(point)))?;
+                let mut result = reduce(name, terms, indices)?;
+                // A block applies a factor after the sum, so even an empty one may be NaN.
+                let is_empty = indices.iter().any(|index| space[index] == 0);
+                if *name == "sum" && is_empty && self.has_wild_factor(written, false)? {
+                    result.0.array.fill(UNKNOWN);
+                }
+                Ok(result)
             }
         }
+    }
+
+    /// Whether a factor of a product may be infinite or NaN, or one that `divides` it zero.
+    fn has_wild_factor(&self, expr: &Expr, divides: bool) -> Result<bool> {
+        if let Expr::Map(name @ ("*" | "/" | "neg"), factors) = expr
+            && !divides
+        {
+            let is_wild = |at: usize| self.has_wild_factor(&factors[at], *name == "/" && at == 1);
+            return Ok(is_wild(0)? || is_wild(factors.len() - 1)?);
+        }
+        let Tensor { kind, array } = self.expr(expr, Kind::F64)?.0;
+        let is_zero = |x: &Number| kind.is(FIELD) && x.z.norm() <= x.error;
+        Ok(array
+            .iter()
+            .any(|x| !(x.is_known() && x.z.is_finite()) || divides && is_zero(x)))
     }
 
     fn positions(&self, x: &Tensor, subscripts: &[Subscript]) -> Result<Positions> {
