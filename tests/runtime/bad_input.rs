@@ -142,7 +142,7 @@ fn checks_that_wait_for_the_feeds() -> Result<()> {
     );
     refused(
         run(graph.zeros(DType::F32, [&n - 3]), 2),
-        "axis 0 of [-1] has the negative extent -1\n`zeros` is f32[N - 3]",
+        "axis 0 of [-1] has the negative extent -1\n`zeros` is f32[N - 3], where N is 2",
     );
     refused(
         run(x.ensure_shape([4]), 5),
@@ -242,6 +242,18 @@ fn results_too_large_to_hold() -> Result<()> {
     assert_eq!(
         limited.run(&square, feeds![x => &[1.0; 9]])?.shape(),
         [9, 9]
+    );
+    Ok(())
+}
+
+#[test]
+fn two_dimensions_of_one_name_are_told_apart() -> Result<()> {
+    let graph = Graph::new();
+    let [a, b] = ["a", "b"].map(|name| graph.input(name, DType::F32, [Extent::dimension("B")]));
+    let message = (a? + b?).unwrap_err().to_string();
+    assert!(
+        message.contains("different dimensions with one name"),
+        "{message}"
     );
     Ok(())
 }

@@ -81,7 +81,7 @@ impl<'a> Checker<'a, '_> {
     fn explain(
         &self,
         unbound: &[usize],
-        expr: &Expr,
+        expr: &'a Expr,
         left: Option<Left<'_>>,
         is_product: bool,
     ) -> String {
@@ -143,6 +143,11 @@ impl<'a> Checker<'a, '_> {
                     message += "\nhelp: to contract them with each other, give both one name";
                 } else if left.is_some() && !is_product {
                     message += "\nonly a right side that is one product sums an index by itself";
+                } else if left.is_none()
+                    && unbound.iter().all(|&binder| bindings[binder].uses > 1)
+                    && self.is_shorthand(expr)
+                {
+                    message += "\na product sums an index by itself only under a left side with brackets, as in `let y[] = …`";
                 }
                 let term = brief(self.smallest_with(expr, unbound));
                 format!("to sum over {them}, write `sum[{indices}]({term})`\nhelp: {keep}")

@@ -126,6 +126,11 @@ impl Conditions {
     ) -> Result<(), RuleError> {
         match relation.holds(left, right) {
             Some(true) => {}
+            Some(false) if left != right && left.to_string() == right.to_string() => {
+                return Err(mistake().help(
+                    "these are different dimensions with one name; use one for both, or call `ensure_shape`",
+                ));
+            }
             Some(false) => return Err(mistake()),
             None => self.defer(Condition {
                 left: left.clone(),

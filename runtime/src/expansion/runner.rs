@@ -190,8 +190,10 @@ impl Runner {
             Error::DimensionConflict {
                 tensors, extents, ..
             } if tensors[0] == tensors[1] && is_size(&tensors[0]) => Error::invalid(format!(
-                "`{}` is given as {}, which is too large",
-                tensors[0], extents[0]
+                "`{}` is given as {}, which is too large: an extent may be up to {}",
+                tensors[0],
+                extents[0],
+                i64::MAX
             )),
             Error::DimensionConflict {
                 dimension,

@@ -132,7 +132,7 @@ impl Binder<'_> {
             .map(|extent| self.dimensions.apply(extent))
             .collect();
         check_shape(&shape).map_err(|error| {
-            let error = error.note(format!("`{}` is {}", self.name, self.node.ty));
+            let error = error.note(self.typed());
             Error::rule(match &self.node.op {
                 Op::View { subscripts, .. } if subscripts.iter().any(|at| at.steps.len() > 1) => {
                     error.help("a window is longer than the axis that it runs along")
@@ -144,6 +144,21 @@ impl Binder<'_> {
             .iter()
             .map(|extent| Ok(self.value(extent)? as usize))
             .collect()
+    }
+
+    /// The node's type, with the values of its dimensions.
+    fn typed(&self) -> String {
+        let mut values = Vec::new();
+        for symbol in self.node.ty.shape.iter().flat_map(Extent::symbols) {
+            let value = self.dimensions.value(symbol);
+            let value = value.map(|value| format!("{} is {value}", symbol.name));
+            values.extend(value.filter(|value| !values.contains(value)));
+        }
+        let typed = format!("`{}` is {}", self.name, self.node.ty);
+        match values.is_empty() {
+            true => typed,
+            false => format!("{typed}, where {}", values.join(" and ")),
+        }
     }
 
     /// The term for a node that its op computes.
