@@ -324,6 +324,7 @@ impl Cursor<'_> {
                     text.push_str(word);
                     self.advance(1);
                 }
+                Some("_") => return self.expected("a name"),
                 _ if text.is_empty() => text = self.name("an expression")?.text,
                 _ => text.push_str(&self.name("a name")?.text),
             }
