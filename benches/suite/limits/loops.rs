@@ -81,6 +81,7 @@ macro_rules! level {
     ($name:ident, $feature:tt, $chains:literal, $vector:ty, $stream:ident,
      $lanes_f32:literal $splat_f32:ident $fma_f32:ident, $lanes_f64:literal $splat_f64:ident $fma_f64:ident) => {
         #[cfg(target_arch = "x86_64")]
+        #[allow(clippy::missing_safety_doc, reason = "each needs only the features that it enables")]
         mod $name {
             use std::arch::x86_64::*;
 
