@@ -229,6 +229,24 @@ fn a_word_that_rust_refuses_is_no_name() {
     }
 }
 
+#[test]
+fn a_signature_keeps_its_consts_when_the_body_is_missing() {
+    let block = "eingraph fn f() -> i32[WIDTH] fn g() -> f32[] { 0 }";
+    let (code, errors) = crate::expand(block.parse().unwrap(), |_| (0, 0));
+    assert_eq!(errors.list.len(), 1);
+    assert!(code.to_string().contains("EXTENTS [0usize]"), "{code}");
+}
+
+#[test]
+fn an_empty_tuple_takes_no_call() {
+    for target in ["()", "let ()", "let (): ()"] {
+        for callee in ["id", "other", "other::f"] {
+            let found = messages(&function(&format!("{target} = {callee}(x); x")));
+            assert_eq!(found.len(), 1, "{target} = {callee}(x): {found:?}");
+        }
+    }
+}
+
 /// Tests run on 2 MiB stacks, which is a quarter of what rustc gives a macro.
 #[test]
 fn nesting_works_up_to_a_limit_and_is_refused_past_it() {

@@ -173,6 +173,10 @@ impl<'a> Checker<'a, '_> {
                 .is_some_and(|reducer| stated.is_result || matches!(reducer, Reducer::Dropping(_)));
         (!is_known).then(|| {
             self.refuse_keyword(call)?;
+            if results.is_empty() {
+                let message = format!("nothing here takes the result of `{name}`, and a call has no other effect");
+                return self.errors.fail(stated.place, message);
+            }
             let mut records = call.arguments.iter().filter(|x| self.form_of(x) != Form::Tensor).map(|x| x.place);
             if let Some(place) = records.next().or(results.iter().any(|ty| ty.tensor().is_none()).then_some(expr.place)) {
                 let functions = did_you_mean(name, self.block.functions.keys().copied());
