@@ -24,7 +24,10 @@ fn sources() -> Result<()> {
     );
     let seed = graph.constant(7_i64)?;
     check(seed.uniform(DType::F64, [1]), &[0.976_630_262_419_917]);
-    check(seed.normal(DType::F64, vec![1]), &[0.879_806_861_766_425_9]);
+    check(
+        seed.normal(DType::F64, vec![1000])?.slice(0, 0, 1, 1),
+        &[0.879_806_861_766_425_9],
+    );
     Ok(())
 }
 
