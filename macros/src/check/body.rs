@@ -22,7 +22,9 @@ impl<'a> Checker<'a, '_> {
         });
         let (mut ports, mut outputs) = (Vec::new(), Vec::new());
         // The signature is emitted, with its consts, even if the body cannot be checked.
-        self.links.consts.clone_from(&header.links.consts);
+        if interface.is_ok() {
+            self.links.consts.clone_from(&header.links.consts);
+        }
         // A parameter that failed to parse would be missed wherever it is used.
         let parameters = all(header.parameters);
         if let (Ok(generics), Ok(parameters), Ok(body)) = (header.generics, parameters, &item.body)

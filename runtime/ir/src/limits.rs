@@ -2,16 +2,13 @@
 //! these, and docs/limits.md states them. A release may raise one, and never lowers it.
 
 use crate::error::RuleError;
+pub use crate::extent::MAX_EXTENT_TERMS;
 
 /// The axes of a tensor.
 pub const MAX_RANK: usize = 256;
 
 /// The axes of a typed handle, whose shape is a tuple.
 pub const MAX_HANDLE_RANK: usize = 12;
-
-/// The terms and factors of an extent, those inside quotients included. Real shapes use a few
-/// dozen; the limit keeps repeated squaring from exhausting time or stack.
-pub const MAX_EXTENT_TERMS: usize = 512;
 
 /// The operands of one node.
 pub const MAX_OPERANDS: usize = 1 << 17;

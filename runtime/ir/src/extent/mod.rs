@@ -8,6 +8,8 @@ mod compare;
 mod display;
 mod polynomial;
 
+pub use polynomial::MAX_EXTENT_TERMS;
+
 use std::ops::{Add, Div, Mul, Sub};
 use std::sync::Arc;
 
