@@ -5,7 +5,7 @@
 pub mod model {
     use std::path::Path;
 
-    use eingraph::{Config, Graph, Result, Session, feeds, graph};
+    use eingraph::{Checkpoint, Config, Graph, Result, Session, feeds, graph};
     use ndarray::Array2;
 
     pub const WIDTH: usize = 384;
@@ -104,7 +104,9 @@ pub mod model {
             let graph = Graph::new();
             let net = MiniLm::new_in(&graph)?;
             let session = Session::with_config(&graph, config);
-            session.load_record(weights, &net.weights)?;
+            // Sentence vectors do not use the pooler, and the positions are 0, 1, 2 and so on.
+            let file = Checkpoint::open(weights)?.ignore(["pooler", "embeddings.position_ids"]);
+            session.load_record(&file, &net.weights)?;
             Ok(Self { net, session })
         }
 

@@ -5,7 +5,7 @@
 pub mod model {
     use std::path::Path;
 
-    use eingraph::{Config, Graph, Result, Session, feeds, graph};
+    use eingraph::{Checkpoint, Config, Graph, Result, Session, feeds, graph};
     use ndarray::{Array1, Array2};
 
     /// The most tokens that the model can read.
@@ -104,7 +104,9 @@ pub mod model {
             let graph = Graph::new();
             let net = Gpt2::new_in(&graph)?;
             let session = Session::with_config(&graph, config);
-            session.load_record(weights, &net.weights)?;
+            // Each block stores its causal mask, which here is an input.
+            let file = Checkpoint::open(weights)?.ignore(["h.*.attn.bias"]);
+            session.load_record(&file, &net.weights)?;
             Ok(Self { net, session })
         }
 

@@ -40,8 +40,8 @@
 //! | `gpu` | [`Device::Gpu`], through Vulkan, Metal or DirectX 12 |
 //! | `graphdef` | `Graph::as_graph_def` and `Graph::import_graph_def`, for TensorFlow's GraphDef |
 //! | `mpi` | what [`Cluster::join`] needs; it takes an MPI library and libclang to build |
-//! | `npy` | `read_npy` and `write_npy` |
-//! | `safetensors` | `Session::save` and `Session::load`, and `read_record` and `write_record` |
+//! | `npy` | `read_npy`, `write_npy`, `read_npz` and `write_npz` |
+//! | `safetensors` | `Session::save`, `Session::load`, `Checkpoint`, `read_record` and `write_record` |
 
 #![warn(missing_docs)]
 
@@ -85,10 +85,10 @@ pub use expansion::Prepared;
 #[doc(hidden)]
 pub use expansion::private as __private;
 pub use extent::{Extent, IntoShape};
-#[cfg(feature = "npy")]
-pub use files::{read_npy, write_npy};
 #[cfg(feature = "safetensors")]
-pub use files::{read_record, write_record};
+pub use files::{Checkpoint, IntoCheckpoint, read_record, write_record};
+#[cfg(feature = "npy")]
+pub use files::{Npz, read_npy, read_npz, write_npy, write_npz, write_npz_compressed};
 pub use gpu::Gpu;
 pub use graph::{AnyTensor, Dependencies, Graph, Operation, Operations, Tensor, default_graph};
 #[cfg(feature = "graphdef")]

@@ -3,11 +3,11 @@
 
 use std::collections::BTreeSet;
 
-use eingraph_ir::table::Form;
-use proc_macro2::TokenStream;
+use eingraph_ir::table::{Declaration, Form};
+use proc_macro2::{Literal, TokenStream};
 use quote::{format_ident, quote};
 
-use super::{Emitter, fresh};
+use super::{Emitter, fresh, hidden};
 use crate::ast::ItemKind;
 use crate::check::TreeType;
 
@@ -103,6 +103,15 @@ impl Emitter<'_> {
         });
         let (this, that) = (quote!(#name<#(#own),*>), quote!(#name<#(#other),*>));
         let untyped = self.tree(ty, &mut |_| quote!(#root::AnyTensor));
+        let declaration = Declaration {
+            consts: self.unit.table.consts.clone(),
+            form: ty.form.clone(),
+            columns: ty.columns.clone(),
+        };
+        let (bytes, holder) = (
+            Literal::byte_string(&declaration.encode()),
+            hidden(&item.name, "table"),
+        );
         quote! {
             #common
             impl<#(#own: #private::Handles),*> #this {
@@ -115,6 +124,10 @@ impl Emitter<'_> {
             #common
             impl<#(#own),*> #root::Record for #this {
                 type Untyped = #untyped;
+
+                fn declared() -> #private::Declared {
+                    #private::Declared { bytes: #bytes, consts: &#holder::EXTENTS, vectors: 0 }
+                }
             }
 
             #common

@@ -6,9 +6,6 @@ use eingraph_ir::{count, list};
 
 use super::{Error, Mismatch};
 
-/// The unused keys of a checkpoint that a message shows.
-const MAX_UNUSED: usize = 5;
-
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         (self.worker().iter()).try_for_each(|rank| write!(f, "on rank {rank}: "))?;
@@ -162,6 +159,7 @@ impl fmt::Display for Error {
                 missing,
                 mismatched,
                 unused,
+                help,
             } => {
                 write!(f, "`{}` does not fit the variables:", path.display())?;
                 for Mismatch {
@@ -178,14 +176,10 @@ impl fmt::Display for Error {
                 if !missing.is_empty() {
                     write!(f, "\n  the file lacks {}", quoted(missing))?;
                 }
-                if !missing.is_empty() && !unused.is_empty() {
-                    let (shown, rest) = unused.split_at(unused.len().min(MAX_UNUSED));
-                    write!(f, "\nnote: no variable takes its {}", quoted(shown))?;
-                    if !rest.is_empty() {
-                        write!(f, " and {} more", rest.len())?;
-                    }
+                if !unused.is_empty() {
+                    write!(f, "\n  no variable takes its {}", quoted(unused))?;
                 }
-                Ok(())
+                help.iter().try_for_each(|help| write!(f, "\nhelp: {help}"))
             }
         }
     }

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use eingraph_ir::RuleError;
-#[cfg(feature = "graphdef")]
+#[cfg(any(feature = "graphdef", feature = "safetensors"))]
 pub(crate) use message::quoted;
 
 use crate::element::DType;
@@ -236,7 +236,7 @@ pub enum Error {
         /// What went wrong.
         reason: String,
     },
-    /// A checkpoint does not hold what the variables need.
+    /// A checkpoint does not hold exactly what is to be loaded.
     #[non_exhaustive]
     WrongCheckpoint {
         /// The path, as it was given.
@@ -245,8 +245,10 @@ pub enum Error {
         missing: Vec<String>,
         /// The variables that it holds with another element type or shape.
         mismatched: Vec<Mismatch>,
-        /// Its keys that name no variable. They are no fault, but may explain the missing ones.
+        /// Its keys that name no variable.
         unused: Vec<String>,
+        /// The calls of `Checkpoint` that would allow the missing and the unused keys.
+        help: Option<String>,
     },
     /// A GraphDef holds ops that cannot be imported.
     #[non_exhaustive]

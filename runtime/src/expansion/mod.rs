@@ -28,7 +28,9 @@ pub mod private {
     };
     pub use crate::array::{ArrayIn, ArrayOut, Results};
     pub use crate::graph::{References, Sealed};
-    pub use crate::record::{Handles, Holds, Leaves, Make, Receives, Slot, Source, done, field};
+    pub use crate::record::{
+        Declared, Handles, Holds, Leaves, Make, Receives, Slot, Source, done, field,
+    };
     pub use crate::session::feed_record;
 }
 

@@ -2,7 +2,7 @@
 
 use std::io::{self, ErrorKind, Read, Write};
 
-use ndarray::ArrayD;
+use ndarray::{ArrayD, IxDyn, ShapeBuilder};
 
 use super::malformed;
 use crate::array::{AnyArray, ArrayIn};
@@ -78,17 +78,76 @@ impl Encoding {
     }
 }
 
-/// An array as a file holds it, in C order.
-pub(super) struct Encoded<'a> {
-    pub(super) bytes: &'a mut dyn Read,
-    pub(super) encoding: Encoding,
-    pub(super) is_big_endian: bool,
-    pub(super) shape: &'a [usize],
+/// An array that is to be written.
+pub(super) struct Item {
+    pub(super) key: String,
+    pub(super) dtype: DType,
+    pub(super) shape: Vec<usize>,
 }
 
-impl Encoded<'_> {
-    /// Reads the array as `dtype`, which the encoding must widen to.
-    pub(super) fn decode(self, dtype: DType) -> io::Result<AnyArray> {
+impl Item {
+    pub(super) fn of(key: &str, array: &ArrayIn<'_>) -> Self {
+        Self {
+            key: key.into(),
+            dtype: DType::from_ir(array.layout().dtype),
+            shape: array.layout().shape.to_vec(),
+        }
+    }
+}
+
+/// [Encodes](encode) the elements of the item at a position.
+pub(super) type WriteElements<'a> = dyn Fn(usize, &mut dyn Write) -> io::Result<()> + 'a;
+
+/// How a file holds an array.
+#[derive(Clone)]
+pub(super) struct Stored {
+    pub(super) encoding: Encoding,
+    pub(super) is_big_endian: bool,
+    pub(super) is_fortran: bool,
+    pub(super) shape: Vec<usize>,
+    pub(super) length: Length,
+}
+
+/// Whether an array's bytes are known to be there before they are read.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Length {
+    Known,
+    /// In a pipe or a compressed stream. Memory is taken only as they arrive.
+    #[cfg_attr(not(feature = "npy"), allow(dead_code))]
+    Claimed,
+}
+
+impl Stored {
+    /// Refuses a shape that needs more than the `held` bytes after its header.
+    #[cfg(feature = "npy")]
+    pub(super) fn check_length(&self, held: u64) -> io::Result<()> {
+        let shape = &self.shape;
+        let len = element_count(shape).ok_or_else(|| too_large(shape))?;
+        match len as u128 * self.encoding.size() as u128 {
+            needed if needed <= held.into() => Ok(()),
+            needed => Err(malformed(format!(
+                "it is truncated: the shape {shape:?} needs {needed} bytes, but {held} follow the header"
+            ))),
+        }
+    }
+
+    /// Reads the array as `dtype`, which the encoding must widen to. It keeps the file's order.
+    pub(super) fn decode(&self, bytes: &mut dyn Read, dtype: DType) -> io::Result<AnyArray> {
+        Decoder {
+            stored: self,
+            bytes,
+        }
+        .decode(dtype)
+    }
+}
+
+struct Decoder<'a> {
+    stored: &'a Stored,
+    bytes: &'a mut dyn Read,
+}
+
+impl Decoder<'_> {
+    fn decode(self, dtype: DType) -> io::Result<AnyArray> {
         /// Reads elements as the narrow type, or as the wide one if that is `dtype`.
         macro_rules! widening {
             ($narrow:ty, $wide:ty, $decode:expr) => {
@@ -98,8 +157,8 @@ impl Encoded<'_> {
                 }
             };
         }
-        assert!(self.encoding.widens_to().contains(&dtype));
-        match self.encoding {
+        assert!(self.stored.encoding.widens_to().contains(&dtype));
+        match self.stored.encoding {
             Encoding::Bool => self.map(|[byte]| byte != 0),
             Encoding::I8 => widening!(i32, i64, i8::from_le_bytes),
             Encoding::I16 => widening!(i32, i64, i16::from_le_bytes),
@@ -136,33 +195,43 @@ impl Encoded<'_> {
         self,
         decode: impl Fn([u8; N]) -> T,
     ) -> io::Result<AnyArray> {
-        let shape = self.shape;
-        let too_large = || malformed(format!("the shape {shape:?} is too large to address"));
-        let len = element_count(shape).ok_or_else(too_large)?;
-        let mut elements = Vec::new();
-        elements.try_reserve_exact(len).map_err(|_| {
+        let (stored, shape) = (self.stored, &self.stored.shape[..]);
+        let len = element_count(shape).ok_or_else(|| too_large(shape))?;
+        let no_memory = |_| {
             let reason = format!("there is not enough memory for an array of shape {shape:?}");
             io::Error::new(ErrorKind::OutOfMemory, reason)
-        })?;
-        let is_complex = matches!(self.encoding, Encoding::C32 | Encoding::C64);
+        };
+        let mut elements = Vec::new();
+        if stored.length == Length::Known {
+            elements.try_reserve_exact(len).map_err(no_memory)?;
+        }
+        let is_complex = matches!(stored.encoding, Encoding::C32 | Encoding::C64);
         let part = if is_complex { N / 2 } else { N };
         let mut buffer = vec![[0; N]; len.min(BATCH)];
         while elements.len() < len {
             let batch = &mut buffer[..BATCH.min(len - elements.len())];
             fill(self.bytes, batch.as_flattened_mut())?;
-            if self.is_big_endian {
+            if stored.is_big_endian {
                 let parts = batch.as_flattened_mut().chunks_exact_mut(part);
                 parts.for_each(<[u8]>::reverse);
             }
+            if elements.capacity() < elements.len() + batch.len() {
+                let more = elements.len().max(BATCH).min(len - elements.len());
+                elements.try_reserve_exact(more).map_err(no_memory)?;
+            }
             elements.extend(batch.iter().map(|&bytes| decode(bytes)));
         }
-        let array = ArrayD::from_shape_vec(shape, elements).map_err(|_| too_large())?;
-        Ok(array.into())
+        let array = ArrayD::from_shape_vec(IxDyn(shape).set_f(stored.is_fortran), elements);
+        Ok(array.map_err(|_| too_large(shape))?.into())
     }
 }
 
+fn too_large(shape: &[usize]) -> io::Error {
+    malformed(format!("the shape {shape:?} is too large to address"))
+}
+
 /// The number of elements in a shape, unless that overflows.
-pub(super) fn element_count(shape: &[usize]) -> Option<usize> {
+fn element_count(shape: &[usize]) -> Option<usize> {
     (shape.iter()).try_fold(1_usize, |len, &extent| len.checked_mul(extent))
 }
 

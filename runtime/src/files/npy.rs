@@ -1,16 +1,15 @@
 //! NumPy's `.npy` files, each of which holds one array.
 
 use std::fs::File;
-use std::io::{self, Seek};
+use std::io::{self, Seek, Write};
 use std::path::Path;
 
 use eingraph_ir::count;
 use ndarray::{Array, Dimension};
 
-use super::encoding::{Encoded, Encoding, element_count, encode};
-use super::npy_header::{self, Header};
-use super::{malformed, write_atomically};
-use crate::array::{AnyArray, AnyFeed, ArrayIn, with_array};
+use super::encoding::{Length, Stored, encode};
+use super::{malformed, npy_header, write_atomically};
+use crate::array::{AnyArray, AnyFeed, ArrayIn};
 use crate::element::{DType, Element};
 use crate::error::{Error, Result};
 
@@ -38,9 +37,7 @@ use crate::error::{Error, Result};
 pub fn read_npy<T: Element, D: Dimension>(path: impl AsRef<Path>) -> Result<Array<T, D>> {
     let path = path.as_ref();
     let array = read(path, Some(DType::of::<T>()), D::NDIM);
-    let array = array.map_err(|error| Error::reading(path, &error))?;
-    let array = array.into_array()?.into_dimensionality();
-    Ok(array.expect("the rank has been checked"))
+    typed(array.map_err(|error| Error::reading(path, &error))?)
 }
 
 /// Writes an array, a view or a scalar as a `.npy` file in C order. Needs the feature `npy`.
@@ -49,7 +46,8 @@ pub fn read_npy<T: Element, D: Dimension>(path: impl AsRef<Path>) -> Result<Arra
 ///
 /// # Errors
 ///
-/// If the file cannot be written. An old one is then untouched.
+/// If the file cannot be written, or NumPy could not read it, as with more than 64 axes. An old file
+/// is then untouched.
 pub fn write_npy(path: impl AsRef<Path>, array: impl AnyFeed) -> Result<()> {
     write(path.as_ref(), &array.erase())
 }
@@ -71,13 +69,28 @@ impl AnyArray {
 
 fn read(path: &Path, dtype: Option<DType>, rank: Option<usize>) -> io::Result<AnyArray> {
     let mut file = File::open(path)?;
-    let Header {
-        encoding,
-        is_big_endian,
-        is_fortran,
-        mut shape,
-    } = npy_header::read(&mut file)?;
+    let metadata = file.metadata()?;
+    // A pipe has no length, and shows that it is short only by ending.
+    let length = match metadata.is_file() {
+        true => Length::Known,
+        false => Length::Claimed,
+    };
+    let stored = npy_header::read(&mut file, length)?;
+    let dtype = fitting(&stored, dtype, rank)?;
+    if length == Length::Known {
+        stored.check_length(metadata.len().saturating_sub(file.stream_position()?))?;
+    }
+    stored.decode(&mut file, dtype)
+}
 
+/// The element type to read as, if the array has what the caller asks for.
+pub(super) fn fitting(
+    Stored {
+        encoding, shape, ..
+    }: &Stored,
+    dtype: Option<DType>,
+    rank: Option<usize>,
+) -> io::Result<DType> {
     let dtype = dtype.unwrap_or(encoding.widens_to()[0]);
     if !encoding.widens_to().contains(&dtype) {
         let found = encoding.name();
@@ -89,38 +102,21 @@ fn read(path: &Path, dtype: Option<DType>, rank: Option<usize>) -> io::Result<An
             "expected {axes}, but its shape is {shape:?}"
         )));
     }
-    // A pipe has no length, and shows that it is short only by ending.
-    let metadata = file.metadata()?;
-    if let Some(len) = element_count(&shape).filter(|_| metadata.is_file()) {
-        let needed = len as u128 * encoding.size() as u128;
-        let held = metadata.len().saturating_sub(file.stream_position()?);
-        if needed > held.into() {
-            return Err(malformed(format!(
-                "it is truncated: the shape {shape:?} needs {needed} bytes, but {held} follow the header"
-            )));
-        }
-    }
+    Ok(dtype)
+}
 
-    if is_fortran {
-        shape.reverse();
-    }
-    let encoded = Encoded {
-        bytes: &mut file,
-        encoding,
-        is_big_endian,
-        shape: &shape,
-    };
-    let mut array = encoded.decode(dtype)?;
-    if is_fortran {
-        with_array!(&mut array, array => array.reverse_axes());
-    }
-    Ok(array)
+/// An array that was [`fitting`] for `T` and `D`.
+pub(super) fn typed<T: Element, D: Dimension>(array: AnyArray) -> Result<Array<T, D>> {
+    let array = array.into_array()?.into_dimensionality();
+    Ok(array.expect("the rank has been checked"))
 }
 
 fn write(path: &Path, array: &ArrayIn<'_>) -> Result<()> {
-    let encoding = Encoding::of(DType::from_ir(array.layout().dtype));
+    let layout = array.layout();
+    let header = npy_header::of(DType::from_ir(layout.dtype), layout.shape);
+    let header = header.map_err(|error| Error::writing(path, &error))?;
     write_atomically(path, |out| {
-        npy_header::write(encoding, array.layout().shape, out)?;
+        out.write_all(&header)?;
         encode(array, out)
     })
 }

@@ -2,15 +2,16 @@
 //!
 //! `ndarray-npy` would do this, but its parser needs a C compiler to build.
 
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 
 use eingraph_ir::list;
 
-use super::encoding::{Encoding, fill};
+use super::encoding::{Encoding, Length, Stored, fill};
 use super::malformed;
+use crate::element::DType;
 use crate::graph::printable;
 
-const MAGIC: &[u8] = b"\x93NUMPY";
+pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
 
 /// The most bytes that a version-1 header holds. Only records need more.
 const MAX_HEADER: usize = u16::MAX as usize;
@@ -18,32 +19,45 @@ const MAX_HEADER: usize = u16::MAX as usize;
 /// The elements start at a multiple of this.
 const ALIGNMENT: usize = 64;
 
-/// NumPy's type codes, which follow a byte order.
-const CODES: [(&str, Encoding); 14] = [
-    ("b1", Encoding::Bool),
-    ("i1", Encoding::I8),
-    ("i2", Encoding::I16),
-    ("i4", Encoding::I32),
-    ("i8", Encoding::I64),
-    ("u1", Encoding::U8),
-    ("u2", Encoding::U16),
-    ("u4", Encoding::U32),
-    ("u8", Encoding::U64),
-    ("f2", Encoding::F16),
-    ("f4", Encoding::F32),
-    ("f8", Encoding::F64),
-    ("c8", Encoding::C32),
-    ("c16", Encoding::C64),
+/// The most axes that an array of NumPy 2 has.
+const MAX_AXES: usize = 64;
+
+/// What NumPy calls each element type: its kind and size, its one-letter codes, and its names.
+///
+/// C's `long` and the integers as wide as a pointer have their sizes on 64-bit Unix.
+const TYPES: [(Encoding, char, &str, &[&str]); 14] = [
+    (Encoding::Bool, 'b', "?", &["bool", "bool_"]),
+    (Encoding::I8, 'i', "b", &["int8", "byte"]),
+    (Encoding::I16, 'i', "h", &["int16", "short"]),
+    (Encoding::I32, 'i', "i", &["int32", "intc"]),
+    (
+        Encoding::I64,
+        'i',
+        "qlnp",
+        &["int64", "longlong", "long", "intp", "int", "int_"],
+    ),
+    (Encoding::U8, 'u', "B", &["uint8", "ubyte"]),
+    (Encoding::U16, 'u', "H", &["uint16", "ushort"]),
+    (Encoding::U32, 'u', "I", &["uint32", "uintc"]),
+    (
+        Encoding::U64,
+        'u',
+        "QLNP",
+        &["uint64", "ulonglong", "ulong", "uintp", "uint"],
+    ),
+    (Encoding::F16, 'f', "e", &["float16", "half"]),
+    (Encoding::F32, 'f', "f", &["float32", "single"]),
+    (Encoding::F64, 'f', "d", &["float64", "double", "float"]),
+    (Encoding::C32, 'c', "F", &["complex64", "csingle"]),
+    (
+        Encoding::C64,
+        'c',
+        "D",
+        &["complex128", "cdouble", "complex"],
+    ),
 ];
 
-pub(super) struct Header {
-    pub(super) encoding: Encoding,
-    pub(super) is_big_endian: bool,
-    pub(super) is_fortran: bool,
-    pub(super) shape: Vec<usize>,
-}
-
-pub(super) fn read(file: &mut dyn Read) -> io::Result<Header> {
+pub(super) fn read(file: &mut dyn Read, length: Length) -> io::Result<Stored> {
     let mut start = Vec::new();
     file.take(8).read_to_end(&mut start)?;
     let width = match start.strip_prefix(MAGIC) {
@@ -56,7 +70,7 @@ pub(super) fn read(file: &mut dyn Read) -> io::Result<Header> {
         Some(_) => return Err(malformed("it is truncated")),
         None if start.starts_with(b"PK") => {
             return Err(malformed(
-                "it is a zip archive, as a .npz file is; unzip it to get the .npy files inside",
+                "it is a zip archive, as a .npz file is, which `read_npz` reads",
             ));
         }
         None => return Err(malformed("it is not a .npy file")),
@@ -80,32 +94,60 @@ pub(super) fn read(file: &mut dyn Read) -> io::Result<Header> {
             false => malformed(format!("its header is malformed: {text:.200}")),
         }
     })?;
-    let code = descriptor.strip_prefix(['<', '>', '|', '=']);
-    let found = (CODES.iter()).find(|(known, _)| *known == code.unwrap_or(descriptor));
     let unknown = || unsupported(&format!("elements of type {descriptor:?}"));
-    Ok(Header {
-        encoding: found.ok_or_else(unknown)?.1,
+    Ok(Stored {
+        encoding: encoding(descriptor).ok_or_else(unknown)?,
         is_big_endian: descriptor.starts_with('>')
             || cfg!(target_endian = "big") && !descriptor.starts_with('<'),
         is_fortran,
         shape,
+        length,
     })
 }
 
-/// Writes the header of a little-endian array in C order.
-pub(super) fn write(encoding: Encoding, shape: &[usize], out: &mut dyn Write) -> io::Result<()> {
-    let code = CODES.iter().find(|(_, known)| *known == encoding);
-    let (code, _) = code.expect("each element type has a code");
-    let order = if encoding.size() == 1 { '|' } else { '<' };
-    let (extents, comma) = (list(shape), if shape.len() == 1 { "," } else { "" });
+/// The element type that `numpy.dtype` makes of `<f8`, `<d` or `float64`.
+fn encoding(descriptor: &str) -> Option<Encoding> {
+    let code = descriptor.strip_prefix(['<', '>', '|', '=']);
+    let code = code.unwrap_or(descriptor);
+    let found = TYPES.iter().find(|(encoding, kind, letters, names)| {
+        let size = code
+            .strip_prefix(*kind)
+            .map(|size| size.trim_start().parse());
+        size == Some(Ok(encoding.size()))
+            || code.len() == 1 && letters.contains(code)
+            || names.contains(&descriptor)
+    });
+    found.map(|&(encoding, ..)| encoding)
+}
+
+/// The header of a little-endian array in C order, if NumPy can hold the array.
+pub(super) fn of(dtype: DType, shape: &[usize]) -> io::Result<Vec<u8>> {
+    let (encoding, axes) = (Encoding::of(dtype), shape.len());
+    if axes > MAX_AXES {
+        return Err(malformed(format!(
+            "the array has {axes} axes, and NumPy reads at most {MAX_AXES}"
+        )));
+    }
+    // NumPy counts the bytes of an empty array as if its extents of 0 were 1.
+    let size = encoding.size();
+    let bytes = (shape.iter()).try_fold(size, |bytes, &extent| bytes.checked_mul(extent.max(1)));
+    if bytes.is_none_or(|bytes| bytes > isize::MAX as usize) {
+        return Err(malformed(format!(
+            "the shape {shape:?} is too large for NumPy"
+        )));
+    }
+    let row = TYPES.iter().find(|(known, ..)| *known == encoding);
+    let (_, kind, ..) = row.expect("each element type has a row");
+    let order = if size == 1 { '|' } else { '<' };
+    let (extents, comma) = (list(shape), if axes == 1 { "," } else { "" });
     let text = format!(
-        "{{'descr': '{order}{code}', 'fortran_order': False, 'shape': ({extents}{comma}), }}"
+        "{{'descr': '{order}{kind}{size}', 'fortran_order': False, 'shape': ({extents}{comma}), }}"
     );
     let start = MAGIC.len() + 4;
     let len = (start + text.len() + 1).next_multiple_of(ALIGNMENT) - start;
-    let len = u16::try_from(len).map_err(|_| malformed("the array has too many axes"))?;
-    out.write_all(&[MAGIC, &[1, 0], &len.to_le_bytes()].concat())?;
-    writeln!(out, "{text:0$}", usize::from(len) - 1)
+    let text = format!("{text:0$}\n", len - 1);
+    let len = u16::try_from(len).expect("so few axes fit");
+    Ok([MAGIC, &[1, 0], &len.to_le_bytes(), text.as_bytes()].concat())
 }
 
 fn unsupported(what: &str) -> io::Error {

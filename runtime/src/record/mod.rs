@@ -7,6 +7,8 @@
 
 mod leaves;
 mod make;
+#[cfg(feature = "safetensors")]
+mod outline;
 mod walk;
 
 pub use leaves::Leaves;
@@ -14,6 +16,8 @@ pub use leaves::Leaves;
 pub(crate) use leaves::Path;
 pub(crate) use leaves::check_lengths;
 pub use make::{Make, Source, field};
+#[cfg(feature = "safetensors")]
+pub(crate) use outline::Outline;
 pub use walk::{Handles, Holds, Receives, Slot};
 
 use crate::graph::{Operation, Operations, References, Sealed};
@@ -49,10 +53,32 @@ pub trait Record {
     /// The same struct with an `AnyTensor` at each leaf, which tells the leaves from the arrays.
     #[doc(hidden)]
     type Untyped;
+
+    #[doc(hidden)]
+    fn declared() -> Declared;
+}
+
+/// What a `struct` item declares, as the macro writes it.
+#[derive(Clone, Copy, Debug)]
+pub struct Declared {
+    /// An encoded `Declaration`.
+    pub bytes: &'static [u8],
+    /// The values of the Rust consts that it mentions.
+    pub consts: &'static [usize],
+    /// How many `Vec`s are around the struct.
+    pub vectors: usize,
 }
 
 impl<R: Record> Record for Vec<R> {
     type Untyped = Vec<R::Untyped>;
+
+    fn declared() -> Declared {
+        let entry = R::declared();
+        Declared {
+            vectors: entry.vectors + 1,
+            ..entry
+        }
+    }
 }
 
 /// The operations that make the tensors of a record, as `record.done()` gives them.

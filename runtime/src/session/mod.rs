@@ -53,6 +53,8 @@ use crate::watch::{RunOptions, Watch};
 pub struct Session {
     graph: Graph,
     open: RwLock<Option<Arc<Open>>>,
+    #[cfg(feature = "safetensors")]
+    unread_keys: std::sync::Mutex<variables::UnreadKeys>,
 }
 
 impl Session {
@@ -93,12 +95,15 @@ impl Session {
     /// If the session is closed.
     pub fn fork(&self) -> Result<Self> {
         let open = self.open()?;
-        Ok(Self::holding(Open {
+        let fork = Self::holding(Open {
             graph: self.graph.clone(),
             engine: open.engine.fork(),
             plans: Arc::clone(&open.plans),
             state: open.state.fork(),
-        }))
+        });
+        #[cfg(feature = "safetensors")]
+        fork.unread_keys().clone_from(&self.unread_keys());
+        Ok(fork)
     }
 
     /// Frees the variables, plans and buffers, as dropping the session does. Any later use is an
@@ -192,6 +197,8 @@ impl Session {
         Self {
             graph: open.graph.clone(),
             open: RwLock::new(Some(Arc::new(open))),
+            #[cfg(feature = "safetensors")]
+            unread_keys: Default::default(),
         }
     }
 

@@ -12,6 +12,10 @@ use crate::prune::Request;
 #[cfg(feature = "safetensors")]
 use crate::value::Value;
 
+/// For each file whose last load took only a part, the other keys, which a save must not destroy.
+#[cfg(feature = "safetensors")]
+pub(crate) type UnreadKeys = std::collections::HashMap<std::path::PathBuf, Vec<String>>;
+
 impl Session {
     /// A copy of a variable's value. Several variables, given as for a fetch, come from one state.
     ///
@@ -71,6 +75,12 @@ impl Session {
         let plans = (open.plans).get_or_make(|other| other.iter().copied().eq(key()), make)?;
         let turn = open.state.own_turn(&open.engine.threads)?;
         open.give(&plans, &feeds.arrays, &turn, &open.engine.context())
+    }
+
+    #[cfg(feature = "safetensors")]
+    pub(crate) fn unread_keys(&self) -> std::sync::MutexGuard<'_, UnreadKeys> {
+        let keys = self.unread_keys.lock();
+        keys.unwrap_or_else(std::sync::PoisonError::into_inner)
     }
 
     /// Zeros for a variable of this graph, if its home is not the master alone.

@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use super::{Effect, Form, Member, Parameter, Row, Scope, Step, Table, Workers};
+use super::{Declaration, Effect, Form, Member, Parameter, Row, Scope, Step, Table, Workers};
 use crate::condition::{Condition, Relation};
 use crate::element::{Bound, DType, Elem, Param};
 use crate::extent::{Atom, Extent, Symbol, SymbolKind};
@@ -149,6 +149,7 @@ macro_rules! structs {
 
 structs! {
     Table { name, elems, dimensions, passed, consts, parameters, rows, scopes, results, outputs }
+    Declaration { consts, form, columns }
     Member { name, key, form }
     Scope { start, end, effect }
     Row { name, step, inputs, each, is_target, conditions }

@@ -6,7 +6,9 @@
 
 use std::sync::Arc;
 
+use super::codec::Codec;
 use crate::extent::{Extent, Symbol};
+use crate::types::Type;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Form {
@@ -23,6 +25,28 @@ pub struct Member {
     /// Its part of a leaf's key, which may be empty.
     pub key: Arc<str>,
     pub form: Form,
+}
+
+/// The type of a `struct` item, against which its files are checked.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Declaration {
+    /// The Rust consts that extents mention. Their values are passed in this order.
+    pub consts: Vec<Symbol>,
+    pub form: Form,
+    pub columns: Vec<Type>,
+}
+
+impl Declaration {
+    pub fn encode(&self) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        self.write(&mut bytes);
+        bytes
+    }
+
+    /// What [`encode`](Self::encode) wrote, in this version of the crate.
+    pub fn decode(mut bytes: &[u8]) -> Option<Self> {
+        Self::read(&mut bytes).filter(|_| bytes.is_empty())
+    }
 }
 
 impl Form {

@@ -11,7 +11,7 @@ mod scope;
 use std::sync::Arc;
 
 use self::codec::Codec;
-pub use self::form::{Form, Member};
+pub use self::form::{Declaration, Form, Member};
 pub use self::scope::{DEVICES, Effect, Scope, Workers};
 use crate::condition::Condition;
 use crate::element::{Elem, Param};

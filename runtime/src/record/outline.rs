@@ -1,0 +1,221 @@
+//! A record's leaves and arrays beside what its `struct` declares, for records that meet no graph.
+//!
+//! The dimensions are solved as they are for the arguments of a `fn`. Each record of a `Vec` has
+//! dimensions of its own.
+
+use std::collections::HashMap;
+
+use eingraph_ir::table::{Declaration, Form};
+use eingraph_ir::{Elem, Extent, Symbol, SymbolKind, Type, list, solve};
+
+use super::{Declared, Path};
+use crate::element::DType;
+use crate::error::Mismatch;
+
+pub(crate) struct Outline {
+    /// In the order of a walk, as are the arrays.
+    pub(crate) leaves: Vec<Leaf>,
+    pub(crate) arrays: Vec<Array>,
+    /// Where the leaves and the arrays of each record end.
+    ends: Vec<(usize, usize)>,
+}
+
+pub(crate) struct Leaf {
+    path: String,
+    ty: Type,
+    /// The element type and shape of its array, for the caller to fill in.
+    pub(crate) found: Option<(DType, Vec<usize>)>,
+}
+
+pub(crate) struct Array {
+    path: String,
+    /// `None` for a `Vec` around the record.
+    declared: Option<Extent>,
+    pub(crate) length: usize,
+}
+
+/// Gives the length of the array at a path. It is told the declared length, if that is a number.
+type Length<'a> = dyn FnMut(&str, Option<usize>) -> usize + 'a;
+
+impl Outline {
+    pub(crate) fn new(declared: Declared, length: &mut Length<'_>) -> Self {
+        let Declaration {
+            consts,
+            form,
+            columns,
+        } = Declaration::decode(declared.bytes).expect("the macro is of the runtime's version");
+        let value = |symbol: &Symbol| {
+            let position = consts.iter().position(|known| known == symbol)?;
+            Some(Extent::from(declared.consts[position]))
+        };
+        let column = |ty: Type| {
+            let shape = ty.shape.iter().map(|extent| extent.substitute(&value));
+            Type::new(ty.elem.clone(), shape.collect())
+        };
+        let mut walk = Walk {
+            outline: Self {
+                leaves: Vec::new(),
+                arrays: Vec::new(),
+                ends: Vec::new(),
+            },
+            path: Path::default(),
+            length,
+        };
+        let columns: Vec<_> = columns.into_iter().map(column).collect();
+        walk.records(declared.vectors, &form.substitute(&value), &columns);
+        walk.outline
+    }
+
+    /// The arrays, and the leaves that were found, that break the declaration.
+    pub(crate) fn misfits(&self) -> Vec<Mismatch> {
+        let (mut misfits, mut start) = (Vec::new(), (0, 0));
+        for &end in &self.ends {
+            check(
+                &self.leaves[start.0..end.0],
+                &self.arrays[start.1..end.1],
+                &mut misfits,
+            );
+            start = end;
+        }
+        misfits
+    }
+}
+
+impl Leaf {
+    pub(crate) fn rank(&self) -> usize {
+        self.ty.rank()
+    }
+
+    /// Notes the array that is read for it. The reader may choose another element type.
+    pub(crate) fn read_as(&mut self, dtype: DType, shape: &[usize]) {
+        self.ty.elem = dtype.to_ir().into();
+        self.found = Some((dtype, shape.to_vec()));
+    }
+}
+
+struct Walk<'a, 'b> {
+    outline: Outline,
+    path: Path,
+    length: &'a mut Length<'b>,
+}
+
+impl Walk<'_, '_> {
+    /// Walks the records inside that many `Vec`s.
+    fn records(&mut self, vectors: usize, form: &Form, columns: &[Type]) {
+        if vectors > 0 {
+            return self.array(None, &|walk| walk.records(vectors - 1, form, columns));
+        }
+        self.part(form, columns);
+        let Outline {
+            leaves,
+            arrays,
+            ends,
+        } = &mut self.outline;
+        ends.push((leaves.len(), arrays.len()));
+    }
+
+    fn part(&mut self, form: &Form, mut columns: &[Type]) {
+        match form {
+            Form::Tensor => self.outline.leaves.push(Leaf {
+                path: self.path.text.clone(),
+                ty: columns[0].clone(),
+                found: None,
+            }),
+            Form::Record(_, members) => {
+                for member in members.iter() {
+                    self.path.enter(&member.key);
+                    self.part(&member.form, columns);
+                    self.path.leave();
+                    columns = &columns[member.form.width()..];
+                }
+            }
+            Form::Array(length, entry) => {
+                self.array(Some(length), &|walk| walk.part(entry, columns))
+            }
+        }
+    }
+
+    fn array(&mut self, declared: Option<&Extent>, entry: &dyn Fn(&mut Self)) {
+        let stated = declared.and_then(|length| usize::try_from(length.known()?).ok());
+        let length = (self.length)(&self.path.text, stated);
+        self.outline.arrays.push(Array {
+            path: self.path.text.clone(),
+            declared: declared.cloned(),
+            length,
+        });
+        for position in 0..length {
+            self.path.enter(&position);
+            entry(self);
+            self.path.leave();
+        }
+    }
+}
+
+/// Adds the misfits of one record.
+fn check(leaves: &[Leaf], arrays: &[Array], misfits: &mut Vec<Mismatch>) {
+    let arrays = arrays
+        .iter()
+        .filter_map(|array| Some((array, array.declared.as_ref()?)));
+    let leaves = leaves
+        .iter()
+        .filter_map(|leaf| Some((leaf, leaf.found.as_ref()?)));
+    // What each extent of the declaration first turns out to be, in the order of declaration.
+    let (mut first, mut equations) = (HashMap::new(), Vec::new());
+    let of_rank = leaves
+        .clone()
+        .filter(|(leaf, (_, shape))| leaf.rank() == shape.len());
+    let extents = of_rank.flat_map(|(leaf, (_, shape))| leaf.ty.shape.iter().zip(shape));
+    let lengths = arrays
+        .clone()
+        .map(|(array, declared)| (declared, &array.length));
+    for (declared, &found) in lengths.chain(extents) {
+        first.entry(declared).or_insert_with(|| {
+            equations.push((declared, Extent::from(found)));
+            found
+        });
+    }
+    let equations: Vec<_> = equations
+        .iter()
+        .map(|(declared, found)| (*declared, found))
+        .collect();
+    let solution = solve(&equations, &|symbol| symbol.kind == SymbolKind::Dimension);
+    let is_negative = |symbol: &&Symbol| {
+        let value = solution.value(symbol).and_then(|value| value.known());
+        value.is_some_and(|value| value < 0)
+    };
+    // An extent such as `M * N` may leave its dimensions open, and still has only one value.
+    let expected = |declared: &Extent| match solution.apply(declared).known() {
+        _ if declared.symbols().iter().any(is_negative) => None,
+        Some(value) => usize::try_from(value).ok(),
+        None => first.get(declared).copied(),
+    };
+    let spelt = |declared: &Extent| match expected(declared) {
+        Some(value) if declared.known().is_none() => format!("{declared} = {value}"),
+        _ => declared.to_string(),
+    };
+
+    for (array, declared) in arrays {
+        if expected(declared) != Some(array.length) {
+            misfits.push(Mismatch {
+                variable: array.path.clone(),
+                expected: format!("an array of {}", spelt(declared)),
+                found: format!("one of {}", array.length),
+            });
+        }
+    }
+    let mut parameters = HashMap::new();
+    for (leaf, (dtype, shape)) in leaves {
+        let wanted = match &leaf.ty.elem {
+            Elem::Known(known) => DType::from_ir(*known),
+            parameter => *parameters.entry(parameter).or_insert(*dtype),
+        };
+        let extents = leaf.ty.shape.iter().map(expected);
+        if wanted != *dtype || !extents.eq(shape.iter().copied().map(Some)) {
+            misfits.push(Mismatch {
+                variable: leaf.path.clone(),
+                expected: format!("{wanted}[{}]", list(leaf.ty.shape.iter().map(spelt))),
+                found: format!("{dtype}{shape:?}"),
+            });
+        }
+    }
+}
