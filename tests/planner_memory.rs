@@ -2,6 +2,9 @@
 
 #[path = "common/counting.rs"]
 mod counting;
+#[allow(dead_code, reason = "the planner's tests use the rest")]
+#[path = "common/processors.rs"]
+mod processors;
 
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -16,9 +19,10 @@ const UNCOUNTED: usize = 2 << 20;
 graph! {
     fn tiny<N>(x: f32[N, N]) -> f32[N, N] { x @ x + 1 }
     fn layers<N>(x: f32[N, N]) -> f32[N, N] { relu(tanh(x @ x + 1) @ x) }
-    fn packed<N>(x: f32[N, N]) -> f32[N, N] {
-        let basis[i, j]: f32[N, N] = cos(i * j);
-        x @ basis
+    // With fewer rows, processors with high tiles would read `basis` in place.
+    fn packed(x: f32[96, 96]) -> f32[96, 96] {
+        let basis[i, j]: f32[64, 64] = cos(i * j);
+        reshape(reshape(x, [144, 64]) @ basis, [96, 96])
     }
     fn branches<N>(x: f32[N, N]) -> f32[N, N] {
         concat([tanh(x @ x) @ x, erf(transpose(x) @ x) @ x], 0)[0, 0] + x
@@ -47,9 +51,12 @@ fn measure(work: impl FnOnce() -> Result<()>) -> Result<(usize, usize)> {
 macro_rules! check_warm {
     ($function:ident, $n:expr, $config:expr, $mark:literal) => {
         let (x, mut y) = (Array2::from_elem(($n, $n), 0.01), Array2::zeros(($n, $n)));
+        for processor in processors::each(&$config) {
+            let plan = $function::prepare(&processor.config)?.plan(&x)?.to_string();
+            assert!(plan.contains($mark), "{}:\n{plan}", processor.name);
+        }
         let prepared = $function::prepare(&$config)?;
-        let plan = prepared.plan(&x)?.to_string();
-        assert!(plan.contains($mark), "{plan}");
+        let plan = prepared.plan(&x)?;
         for _ in 0..3 {
             prepared.run(&x)?;
             prepared.run_into(&x, &mut y)?;
@@ -66,7 +73,7 @@ fn a_warm_run_allocates_only_its_results() -> Result<()> {
         let config = Config::default().threads(threads);
         check_warm!(tiny, 4, config, "in place");
         check_warm!(layers, 300, config, "in place");
-        check_warm!(packed, 64, config, "packed once");
+        check_warm!(packed, 96, config, "packed once");
         check_warm!(branches, 80, config, "lane");
         check_warm!(attention, 701, config, "tiles");
         check_warm!(layers, 300, config.clone().memory_limit(500_000), "tiles");
@@ -132,8 +139,13 @@ fn packed_copies_keep_to_their_limit() -> Result<()> {
     let data = Array2::<f32>::from_elem((64, 512), 0.01);
     let mut results = Vec::new();
     for (limit, copies) in [(0, 0), (5 * MATRIX / 2, 2), (usize::MAX, 4)] {
-        let session =
-            Session::with_config(&graph, &Config::default().threads(1).packing_limit(limit));
+        let config = Config::default().threads(1).packing_limit(limit);
+        for processor in processors::each(&config) {
+            let session = Session::with_config(&graph, &processor.config);
+            let plan = session.plan(&y, feeds![x => &data])?.to_string();
+            assert_eq!(plan.matches("packed once").count(), 4, "{}", processor.name);
+        }
+        let session = Session::with_config(&graph, &config);
         // Nothing is packed for a single run.
         session.run(&y, feeds![x => &data])?;
         let before = LIVE.load(Relaxed);

@@ -1,5 +1,7 @@
 //! The choices that a session or a prepared function is made with.
 
+use eingraph_kernels::{Level, Simd};
+
 use crate::cluster::Cluster;
 use crate::gpu::Gpu;
 use crate::order::Effort;
@@ -27,13 +29,15 @@ pub struct Config {
     pub(crate) gpu: usize,
     pub(crate) is_strict: bool,
     /// `None` is the best that the CPU has. Only our own tests choose another.
-    pub(crate) level: Option<eingraph_kernels::Level>,
+    pub(crate) level: Option<Level>,
 }
 
 impl Config {
     /// Uses at most `count` threads, the calling one included. The count never changes a result.
     ///
-    /// By default, and for 0, a run uses all threads of the current rayon pool.
+    /// By default, and for 0, a run inside a rayon pool uses all threads of that pool. Any other
+    /// uses one for each core, or as many as `RAYON_NUM_THREADS` says. Where the system refuses
+    /// threads, a run goes on with fewer.
     pub fn threads(mut self, count: usize) -> Self {
         self.threads = (count > 0).then_some(count);
         self
@@ -110,18 +114,25 @@ impl Config {
     /// This configuration at each SIMD level that the CPU has, with the level's name.
     #[doc(hidden)]
     pub fn at_each_simd_level(&self) -> Vec<(&'static str, Self)> {
-        let at = |level: eingraph_kernels::Level| {
-            (
-                level.name(),
-                Self {
-                    level: Some(level),
-                    ..self.clone()
-                },
-            )
-        };
-        eingraph_kernels::Level::available()
-            .into_iter()
-            .map(at)
-            .collect()
+        let at = |level: Level| (level.name(), self.clone().at(level));
+        Level::available().into_iter().map(at).collect()
+    }
+
+    /// Plans for a processor with the SIMD level of this name and these bytes in its caches. Unless
+    /// the level is among those of [`at_each_simd_level`](Self::at_each_simd_level), running a
+    /// contraction panics.
+    #[doc(hidden)]
+    pub fn imagine_processor(self, level: &str, l1: usize, l2: usize) -> Self {
+        let simd = Simd::ALL.into_iter().find(|simd| simd.name() == level);
+        self.at(Level::imagine(
+            simd.expect("no level has that name"),
+            l1,
+            l2,
+        ))
+    }
+
+    fn at(mut self, level: Level) -> Self {
+        self.level = Some(level);
+        self
     }
 }

@@ -11,6 +11,8 @@ mod indexing;
 mod limits;
 mod loops;
 mod packing;
+#[path = "../common/processors.rs"]
+mod processors;
 mod properties;
 mod regrouping;
 mod simplifying;

@@ -3,9 +3,11 @@
 use eingraph::{AnyTensor, Config, DType, Graph, Result, Session, feeds};
 use ndarray::{ArrayD, Ix2};
 
+use crate::processors;
 use crate::support::{assert_close, plain, random};
 
-const WIDTH: usize = 96;
+/// Rows of weights this long are too far apart to be read in place, on any processor.
+const WIDTH: usize = 160;
 
 /// `relu(x @ w)`, which is tiled if there are many rows.
 struct Layer {
@@ -61,6 +63,55 @@ impl Layer {
         }
         Ok(())
     }
+}
+
+#[test]
+fn every_processor_packs_the_operands_of_these_tests() -> Result<()> {
+    let folded = Layer::new(64, |graph| graph.constant(&weights(1))? * -1.0)?;
+    let [few, many] = [64, 2000].map(Layer::with_a_variable);
+    for layer in [folded, few?, many?] {
+        let flipped = layer.x.matmul(&layer.w.transpose(&[1, 0])?)?.relu()?;
+        for processor in processors::each(&Config::default()) {
+            let session = Session::with_config(&layer.graph, &processor.config);
+            for y in [&layer.y, &flipped] {
+                let (plan, name) = (
+                    session.plan(y, feeds![layer.x => &layer.rows])?,
+                    processor.name,
+                );
+                assert!(plan.to_string().contains("packed once"), "{name}:\n{plan}");
+            }
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn packed_copies_are_right_for_any_caches() -> Result<()> {
+    let layer = Layer::with_a_variable(300)?;
+    for processor in processors::each(&Config::default()).filter(|processor| processor.can_run) {
+        let session = Session::with_config(&layer.graph, &processor.config);
+        layer.assert_uses(&session, &weights(1))?;
+    }
+    Ok(())
+}
+
+/// Up to eight tiles of rows read short rows of weights where they lie, so a copy would save nothing.
+#[test]
+fn higher_tiles_leave_short_rows_unpacked() -> Result<()> {
+    let graph = Graph::new();
+    let w = graph.unset_variable("w", DType::F32, [96, 96])?;
+    for (level, tile_rows) in [("avx2", 6), ("avx512", 8), ("neon", 8)] {
+        let config = Config::default().imagine_processor(level, 48 << 10, 1280 << 10);
+        for rows in [8 * tile_rows, 9 * tile_rows] {
+            let x = graph.input("x", DType::F32, [rows, 96])?;
+            let data = random(0, &[rows, 96]);
+            let plan =
+                Session::with_config(&graph, &config).plan(x.matmul(&w)?, feeds![x => &data])?;
+            let is_packed = plan.to_string().contains("packed once");
+            assert_eq!(is_packed, rows > 8 * tile_rows, "{level}:\n{plan}");
+        }
+    }
+    Ok(())
 }
 
 #[test]

@@ -7,6 +7,7 @@ use std::ops::Range;
 use eingraph::{AnyArray, Config, Error, Plan, Result, Session};
 
 use crate::generator::{Case, Style};
+use crate::processors;
 use crate::support::{difference, elements, plain};
 
 const SMALL: Style = Style {
@@ -76,10 +77,12 @@ impl Plans {
 }
 
 fn compare(count: u64, style: Style) -> Result<Plans> {
-    let (mut plans, levels) = (Plans::default(), Config::default().at_each_simd_level());
+    let mut plans = Plans::default();
+    let processors = Vec::from_iter(processors::each(&Config::default()));
+    let runnable = Vec::from_iter(processors.iter().filter(|processor| processor.can_run));
     for seed in seeds(count) {
         let case = Case::new(seed, style)?;
-        let config = &levels[(seed / 3) as usize % levels.len()].1;
+        let config = &runnable[(seed / 3) as usize % runnable.len()].config;
         let found = run(&case, &config.clone().threads(1))?;
         let (expected, unoptimized) = run(&case, &plain())?;
         assert_agree(seed, &case, &found, &expected);
@@ -89,7 +92,10 @@ fn compare(count: u64, style: Style) -> Result<Plans> {
         let marks = ["tiles", "lane", "packed", "in place"];
         let text = unoptimized.to_string();
         assert!(!marks.iter().any(|mark| text.contains(mark)), "{text}");
-        plans.0.push(found.1.to_string());
+        // What the plans must show is the same on every machine.
+        let imagined = &processors[(seed / 3) as usize % (processors.len() - 1)];
+        let session = Session::with_config(&case.graph, &imagined.config);
+        (plans.0).push(session.plan(&case.fetches, case.feeds())?.to_string());
     }
     Ok(plans)
 }

@@ -5,6 +5,7 @@
 //! This crate is an implementation detail of `eingraph` and promises no stable interface.
 
 mod buffer;
+mod cache;
 mod contract;
 mod indexed;
 mod level;
@@ -20,7 +21,7 @@ mod tile;
 pub use buffer::{Buffer, prefer_huge_pages};
 pub use contract::{ContractAxis, Contraction, PackedLayout, Side};
 pub use indexed::{Indexed, Indexing, OutOfBounds, Row, Subscript, Transfer};
-pub use level::Level;
+pub use level::{Level, Simd};
 pub use operand::{Input, Output, Reach, Stored};
 pub use random::Uniform;
 pub use region::{Access, Fault, Region, RegionAxis, RegionKernel, Store, Value};

@@ -5,9 +5,9 @@
 use eingraph_ir::sort_by_key;
 
 use super::axes::{A, Axis, B, C, Nest, part_of, volume};
-use super::cache::Caches;
 use super::simd::{Kernels, LOW_ROWS};
 use super::tiling::{LINE, Locality};
+use crate::cache::Caches;
 
 /// The most rows or columns in a block, which bounds the tables.
 const MAX_POINTS: usize = 4096;
@@ -91,6 +91,7 @@ impl Group {
 #[derive(Debug)]
 pub(super) struct Blocking {
     pub kernels: &'static Kernels,
+    pub caches: Caches,
     /// Whether the nest was made by exchanging the operands.
     pub swap: bool,
     pub batch: Vec<Axis>,
@@ -141,8 +142,14 @@ fn pad_columns(columns: &mut [Axis], nest: &Nest, lanes: usize) -> bool {
 const LONG_SUM: usize = 16_384;
 
 /// The most steps of the sum in a block of `m` rows.
-fn depth_budget(nest: &Nest, m: f64, columns: &[Axis], summed: &[Axis], few_rows: bool) -> usize {
-    let Caches { l1, l2 } = Caches::get();
+fn depth_budget(
+    nest: &Nest,
+    m: f64,
+    columns: &[Axis],
+    summed: &[Axis],
+    few_rows: bool,
+    Caches { l1, l2 }: Caches,
+) -> usize {
     // Longer blocks pass over the result less often, but leave room for fewer columns. Past these
     // lengths square products gained no more.
     let longest = (l2 / 256 / nest.size).clamp(256, 768);
@@ -178,12 +185,13 @@ fn area_budget(
     few_rows: bool,
     blocks: f64,
     kernels: &Kernels,
+    caches: Caches,
 ) -> [usize; 2] {
     let (lanes, tile_rows) = (kernels.lanes(), kernels.tile_rows());
     let panel = lanes * kernels.tiles.vectors;
     // L2 holds a block of each operand and the next block of `a`, and must leave room for the result
     // and a sibling thread. With few rows it also holds `b` unpacked, and the next block of that.
-    let sixteenth = Caches::get().l2 / 16 / (steps * kernels.size);
+    let sixteenth = caches.l2 / 16 / (steps * kernels.size);
     let height = sixteenth.clamp(4 * tile_rows, MAX_POINTS / 4);
     let width = (sixteenth * if few_rows { 3 } else { 8 }).clamp(panel, MAX_POINTS);
     let (mut height, mut width) = (height.min(m as usize), width.min(n as usize));
@@ -201,7 +209,13 @@ fn area_budget(
 
 impl Blocking {
     /// A `given` blocking of the sum says that `b` is packed beforehand.
-    pub fn new(nest: &Nest, swap: bool, kernels: &'static Kernels, given: Option<Group>) -> Self {
+    pub fn new(
+        nest: &Nest,
+        swap: bool,
+        kernels: &'static Kernels,
+        caches: Caches,
+        given: Option<Group>,
+    ) -> Self {
         let prepacked = given.is_some();
         let (size, lanes, tile_rows) = (nest.size, kernels.lanes(), kernels.tile_rows());
         let panel = lanes * kernels.tiles.vectors;
@@ -216,11 +230,12 @@ impl Blocking {
         let padded = pad_columns(&mut columns, nest, lanes);
 
         let few_rows = m <= (FEW_TILES * tile_rows) as f64;
-        let steps = depth_budget(nest, m, &columns, &summed, few_rows);
+        let steps = depth_budget(nest, m, &columns, &summed, few_rows, caches);
         let depth = given.unwrap_or_else(|| Group::new(summed, &locality, steps, LINE / size));
         let vector_products = m * n * k * kernels.parts() as f64 / lanes as f64;
         let blocks = (vector_products / BLOCK_PRODUCTS).min(BLOCKS / volume(&batch));
-        let [height, width] = area_budget([m, n], depth.block_len(), few_rows, blocks, kernels);
+        let [height, width] =
+            area_budget([m, n], depth.block_len(), few_rows, blocks, kernels, caches);
         let rows = Group::new(rows, &locality, height, tile_rows);
         // Blocks of whole panels give plans with different rows the same packed operand.
         let seamless = columns.len() == 1;
@@ -242,11 +257,11 @@ impl Blocking {
         };
 
         let close = |operand| depth.step(operand).unsigned_abs() <= CLOSE;
-        let a_is_small = m * k * size as f64 <= (Caches::get().l1 / 2) as f64;
+        let a_is_small = m * k * size as f64 <= (caches.l1 / 2) as f64;
         // Steps of a multiple of 1024 bytes would all fall in a few cache sets.
         let a_is_read_once = n <= panel as f64 && depth.step(A) % 1024 != 0;
         let a_is_usable = depth.is_regular(A) && (close(A) || a_is_small || a_is_read_once);
-        let a_is_crowded = rows.step(A) % WAY == 0 && Caches::get().l1 <= 8 * WAY as usize;
+        let a_is_crowded = rows.step(A) % WAY == 0 && caches.l1 <= 8 * WAY as usize;
         let pack_a = !a_is_usable || a_is_crowded && !few_rows && n >= CROWDED_COLUMNS;
 
         let b_has_vectors = n == 1.0 || padded && columns.step(B) == size as isize;
@@ -264,6 +279,7 @@ impl Blocking {
             || columns.axes.get(1).is_some_and(rows_continue_c);
         Self {
             kernels,
+            caches,
             swap,
             batch,
             rows,
@@ -332,7 +348,7 @@ impl Blocking {
     pub fn cycles_in_tasks(&self) -> [f64; 3] {
         let fetch = |packed: bool, group: &Group| {
             let bytes = volume(&group.axes) * volume(&self.depth.axes) * self.kernels.size as f64;
-            match packed && Caches::is_far(bytes) {
+            match packed && self.caches.is_far(bytes) {
                 true => bytes / FETCHED_BYTES_PER_CYCLE,
                 false => 0.0,
             }

@@ -11,7 +11,6 @@ use std::ops::Range;
 use eingraph_ir::sort_by_key;
 
 use super::axes::{A, Axis, B, C, Nest, Pointers, points, volume};
-use super::cache::Caches;
 use super::lookahead::lines;
 use super::patches::{Fit, Patches};
 use super::path::BYTES_PER_CYCLE;
@@ -148,7 +147,7 @@ impl Direct {
         let Boxes { nest, block, .. } = plan;
         let stream = tile::stream(level).filter(|_| plan.streams);
         let footprints = nest.footprints();
-        let lines = [A, B].map(|operand| match Caches::is_far(footprints[operand]) {
+        let lines = [A, B].map(|operand| match level.caches().is_far(footprints[operand]) {
             true => lines(&[block, &nest.summed], operand, nest.size),
             false => Vec::new(),
         });

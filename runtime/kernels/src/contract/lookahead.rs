@@ -8,7 +8,6 @@ use eingraph_ir::sort_by_key;
 
 use super::axes::{A, Axis, B, C, points, volume};
 use super::blocking::Blocking;
-use super::cache::Caches;
 use super::tiling::LINE;
 
 /// What to prefetch: an offset in each cache line of a block, or none where it would not pay.
@@ -23,7 +22,7 @@ pub(super) struct Lines {
 
 impl Lines {
     pub fn new(plan: &Blocking, [packed_a_bytes, b_bytes]: [usize; 2]) -> Self {
-        let far = plan.footprints.map(Caches::is_far);
+        let far = plan.footprints.map(|bytes| plan.caches.is_far(bytes));
         let of = |wanted: bool, axes: &[Axis], operand| match wanted {
             true => lines(&[axes, &plan.depth.block], operand, plan.kernels.size),
             false => Vec::new(),

@@ -10,7 +10,6 @@ mod axes;
 mod blocked;
 mod blocking;
 mod blocks;
-mod cache;
 mod direct;
 mod lookahead;
 mod pack;
@@ -61,6 +60,7 @@ pub struct Contraction {
     start: Offsets,
     plan: Plan,
     cycles: f64,
+    level: Level,
     /// How an operand is packed beforehand, and its reach before that.
     prepacker: Option<Box<(Prepacker, Reach)>>,
 }
@@ -158,6 +158,7 @@ impl Contraction {
             start: [0; 3],
             plan: Plan::Nothing,
             cycles: 0.0,
+            level,
             prepacker: None,
         };
         if kept().any(|axis| axis.extent == 0) {
@@ -226,7 +227,8 @@ impl Contraction {
         };
         let from = operand.checked(self.dtype, *reach);
         let to = packed.checked(self.dtype, Reach::of_len(self.packed_len()));
-        // SAFETY: both reaches were just checked, and the kernels are those of a `Level`.
+        self.level.assert_can_run();
+        // SAFETY: both reaches and the level were just checked.
         unsafe { prepacker.pack(from, to, threads) };
     }
 
@@ -234,8 +236,10 @@ impl Contraction {
     ///
     /// # Panics
     ///
-    /// If an operand has another element type, or lacks an element that the plan addresses.
+    /// If an operand has another element type or lacks an element that the plan addresses, or this
+    /// CPU [cannot run](Level::can_run) the level.
     pub fn run(&self, a: Input<'_>, b: Input<'_>, mut c: Output<'_>, threads: &Threads) {
+        self.level.assert_can_run();
         let origins = Pointers {
             a: a.checked(self.dtype, self.reaches[A]),
             b: b.checked(self.dtype, self.reaches[B]),
@@ -243,7 +247,7 @@ impl Contraction {
         };
         let at = origins + self.start;
         // SAFETY: the plan lands only on positions within the reaches, which were just checked.
-        // Its kernels are those of a `Level`, which this processor has.
+        // Its kernels are those of the level, which this CPU has.
         unsafe {
             match &self.plan {
                 Plan::Nothing => {}

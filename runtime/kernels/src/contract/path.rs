@@ -51,7 +51,7 @@ impl Choice {
         let (direction, cycles) = Direction::choose(nest, kernels);
         let (mut way, mut cycles) = (Way::Streamed(direction), cycles + CALL_CYCLES);
         for (nest, swap) in [(nest, false), (&nest.swapped(), true)] {
-            let blocking = Blocking::new(nest, swap, kernels, None);
+            let blocking = Blocking::new(nest, swap, kernels, level.caches(), None);
             if blocking.total_cycles() < cycles {
                 (cycles, way) = (blocking.total_cycles(), Way::Blocked(blocking));
             }
@@ -127,7 +127,8 @@ impl Choice {
                 .for_each(Axis::swap);
         }
         let nest = if swap { &nest.swapped() } else { nest };
-        let mut blocking = Blocking::new(nest, swap, self.kernels, Some(depth));
+        let mut blocking =
+            Blocking::new(nest, swap, self.kernels, self.level.caches(), Some(depth));
         let saved = unpacked.total_cycles() - blocking.total_cycles();
         if saved <= 0.0 {
             return None;

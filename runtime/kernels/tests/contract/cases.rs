@@ -4,13 +4,39 @@ use std::collections::HashMap;
 use std::fmt::Debug;
 use std::sync::LazyLock;
 
-use eingraph_kernels::{ContractAxis, Contraction, Input, Level, Output, Reach, Stored, Threads};
+use eingraph_kernels::{
+    ContractAxis, Contraction, Input, Level, Output, Reach, Simd, Stored, Threads,
+};
 use fastrand::Rng;
 use num_complex::Complex;
 
 use crate::memcheck::Fence;
 
+/// The KiB in the first two caches of Haswell, Zen 3, Zen 5, Ice Lake, Graviton 3 and Apple's M1.
+const CACHES: [(usize, usize); 6] = [
+    (32, 256),
+    (32, 512),
+    (48, 1024),
+    (48, 1280),
+    (64, 1024),
+    (128, 12 << 10),
+];
+
 pub static THREADS: LazyLock<[Threads; 3]> = LazyLock::new(|| [1, 2, 3].map(Threads::new));
+
+/// Every level, whether or not this CPU has it, with the least, the greatest and common caches.
+pub fn processors() -> impl Iterator<Item = Level> {
+    Simd::ALL
+        .into_iter()
+        .flat_map(|simd| CACHES.map(|(l1, l2)| Level::imagine(simd, l1 << 10, l2 << 10)))
+}
+
+/// Each level that this CPU has, with caches of some size.
+pub fn runnable(rng: &mut Rng) -> impl Iterator<Item = Level> + use<> {
+    let (l1, l2) = CACHES[rng.usize(..CACHES.len())];
+    let levels = Simd::ALL.map(|simd| Level::imagine(simd, l1 << 10, l2 << 10));
+    levels.into_iter().filter(|level| level.can_run())
+}
 
 pub trait Element: Stored + PartialEq + Debug {
     fn new(re: f64, im: f64) -> Self;

@@ -6,7 +6,9 @@ mod memcheck;
 mod packed;
 mod stopping;
 
-use cases::{Case, Element, MARGIN, THREADS, assert_same, large_cases, with_type};
+use cases::{
+    Case, Element, MARGIN, THREADS, assert_same, large_cases, processors, runnable, with_type,
+};
 use eingraph_ir::DType;
 use eingraph_kernels::{ContractAxis, Contraction, Level, Threads};
 use fastrand::Rng;
@@ -17,7 +19,7 @@ use num_complex::Complex;
 fn check_exact<T: Element>(case: &Case, rng: &mut Rng) {
     let inputs = case.inputs::<T>(|| rng.i8(-3..=3).into());
     let wanted = case.evaluate(&inputs);
-    for level in Level::available() {
+    for level in runnable(rng) {
         let got = case.run(&inputs, level, &THREADS[rng.usize(..3)]);
         assert_same(&got, &wanted, case, level);
     }
@@ -26,7 +28,7 @@ fn check_exact<T: Element>(case: &Case, rng: &mut Rng) {
 #[track_caller]
 fn check_same_bits<T: Element>(case: &Case, rng: &mut Rng) {
     let inputs = case.inputs::<T>(|| rng.f64() - 0.5);
-    for level in Level::available() {
+    for level in runnable(rng) {
         let alone = case.run(&inputs, level, &THREADS[0]);
         for threads in &THREADS[1..] {
             assert_same(&case.run(&inputs, level, threads), &alone, case, level);
@@ -101,7 +103,7 @@ fn results_too_large_for_the_caches_match() {
 
 #[test]
 fn the_large_shapes_take_every_path() {
-    for level in Level::available() {
+    for level in processors() {
         let plan = |case: Case| Contraction::new(DType::F32, &case.axes, case.offsets, level);
         let plans = format!(
             "{:?}",
@@ -113,7 +115,7 @@ fn the_large_shapes_take_every_path() {
             "Streamed(",
             "Split(",
         ] {
-            assert!(plans.contains(path), "no {path} at {level}");
+            assert!(plans.contains(path), "no {path} at {level:?}");
         }
     }
 }
@@ -156,7 +158,7 @@ fn long_sums_are_blocked() {
         let case = Case::dense(equation, extents);
         let inputs = [vec![0.1_f32; case.lens[0]], vec![1.0; case.lens[1]]];
         let wanted = 0.1 * extents[extents.len() - 1] as f32;
-        for level in Level::available() {
+        for level in processors().filter(|level| level.can_run()) {
             let got = case.run(&inputs, level, &THREADS[1])[MARGIN];
             assert!(
                 (got / wanted - 1.0).abs() < 2e-5,
@@ -255,7 +257,17 @@ fn plans_stay_small_for_huge_extents() {
         vec![summed; 70],
         vec![kept(usize::MAX, 1), kept(usize::MAX, isize::MAX)],
     ] {
-        let plan = Contraction::new(DType::F64, &axes, [0; 3], Level::best());
-        assert!(format!("{plan:?}").len() < 4 << 20);
+        for level in processors() {
+            let plan = Contraction::new(DType::F64, &axes, [0; 3], level);
+            assert!(format!("{plan:?}").len() < 4 << 20, "{level:?}");
+        }
     }
+}
+
+#[test]
+#[should_panic(expected = "this CPU cannot run a plan for")]
+fn a_level_that_the_cpu_lacks_is_planned_but_never_run() {
+    let level = processors().find(|level| !level.can_run()).unwrap();
+    let case = Case::dense("ik,kj->ij", &[40, 40, 40]);
+    case.run(&case.inputs::<f32>(|| 1.0), level, &THREADS[0]);
 }

@@ -17,10 +17,11 @@ const MAKE_UNDEFINED: usize = 0x4d43_0001;
 const MAKE_DEFINED: usize = 0x4d43_0002;
 const CHECK_DEFINED: usize = 0x4d43_0005;
 
-/// Random tests take one case in this many: all of them, unless valgrind is told to hurry.
+/// Random tests take one case in this many: all of them, unless `SAMPLE_STEP` tells valgrind or an
+/// emulator to hurry.
 pub fn step() -> usize {
-    let step = std::env::var("MEMCHECK_STEP").ok().filter(|_| is_running());
-    step.map_or(1, |step| step.parse().expect("MEMCHECK_STEP is a number"))
+    let step = std::env::var("SAMPLE_STEP");
+    step.map_or(1, |step| step.parse().expect("SAMPLE_STEP is a number"))
 }
 
 /// Guards one operand until it is dropped, which must be before the operand is.

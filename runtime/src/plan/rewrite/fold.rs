@@ -56,6 +56,7 @@ pub(super) fn fold(program: &mut Program, options: &Options) -> Result<()> {
     let once = Options {
         memory_limit: Some(usize::MAX),
         gpu: None,
+        level: options.level.runnable(),
         ..*options
     };
     let (threads, workspaces, budget) =

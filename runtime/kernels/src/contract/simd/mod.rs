@@ -35,6 +35,7 @@ mod neon;
 mod number;
 mod patch;
 mod products;
+mod registers;
 mod tile;
 mod vector;
 #[cfg(target_arch = "x86_64")]
@@ -50,9 +51,9 @@ pub use tile::{Lookahead, MAX_ROWS, MAX_VECTORS, Panel, Rows, Sweep};
 pub use vector::{Aligned, PIECE, prefetch};
 
 use super::axes::Pointers;
-use crate::Level;
-use crate::level::Token;
+use crate::{Level, Simd};
 use number::Number;
+use registers::{__m256, __m256d, __m512, __m512d, float32x4_t, float64x2_t};
 use vector::Vector;
 
 pub type TileFn = unsafe fn(&Rows, &Panel, &Sweep, &Pointers, &Lookahead<'_>);
@@ -95,18 +96,17 @@ pub struct Tiles {
 }
 
 impl Kernels {
+    /// They may be called only if the level [can run](Level::can_run).
+    ///
     /// # Panics
     ///
     /// If `dtype` is `bool`.
     pub fn new(dtype: DType, level: Level) -> &'static Self {
-        match level.0 {
-            Token::Portable => portable::kernels(dtype),
-            #[cfg(target_arch = "x86_64")]
-            Token::Avx2(_) => avx2::kernels(dtype),
-            #[cfg(target_arch = "x86_64")]
-            Token::Avx512(_) => avx512::kernels(dtype),
-            #[cfg(target_arch = "aarch64")]
-            Token::Neon(_) => neon_level::kernels(dtype),
+        match level.simd() {
+            Simd::Portable => portable::kernels(dtype),
+            Simd::Avx2 => avx2::kernels(dtype),
+            Simd::Avx512 => avx512::kernels(dtype),
+            Simd::Neon => neon_level::kernels(dtype),
         }
     }
 
@@ -132,13 +132,13 @@ impl Kernels {
     }
 }
 
-/// Compiles the inner loops with the given attributes, and lists them by element type.
+/// Compiles the inner loops with the given features, and lists them by element type.
 ///
 /// Each `type: vector, packing vector, n` names the vector to compute in, one as wide whose scalars
 /// suit [`moves::transpose`], and how many elements fill a piece. Other types go to `$fallback`.
 macro_rules! level {
     (
-        $(#[$features:meta])? mod $name:ident: $rows:literal x $vectors:literal,
+        mod $name:ident $(for $architecture:literal with $features:literal)?: $rows:literal x $vectors:literal,
         patches: $patches:ident, else $fallback:expr;
         $($dtype:ident = $element:ty: $vector:ty, $packing:ty, $n:literal;)*
     ) => {
@@ -146,7 +146,7 @@ macro_rules! level {
             use super::*;
 
             entry_points! {
-                [$(#[$features])?]
+                [$($architecture, $features)?]
                 tile::multiply[V: Vector, const R: usize, const N: usize, const SHORT: bool][V, R, N, SHORT]
                     (rows: &Rows, panel: &Panel, sweep: &Sweep, at: &Pointers, ahead: &Lookahead<'_>);
                 tile::store_edge[V: Vector][V]
@@ -202,20 +202,23 @@ macro_rules! level {
     };
 }
 
-/// Wraps each always-inlined kernel in a function of the same name with the given attributes.
+/// Wraps each always-inlined kernel in a function of the same name with the given features. On
+/// another architecture the function is empty.
 macro_rules! entry_points {
     ($features:tt $($module:ident::$name:ident $generics:tt $arguments:tt $parameters:tt;)*) => {
         $(entry_points!(@one $features $module $name $generics $arguments $parameters);)*
     };
-    (@one [$($features:tt)*] $module:ident $name:ident [$($generics:tt)*] [$($arguments:tt)*]
+    (@one [$($architecture:literal, $features:literal)?] $module:ident $name:ident [$($generics:tt)*] [$($arguments:tt)*]
      ($($parameter:ident: $ty:ty),*)) => {
         /// # Safety
         ///
         /// As for the kernel of this name.
-        $($features)*
+        $(#[cfg_attr(target_arch = $architecture, target_feature(enable = $features))])?
         unsafe fn $name<$($generics)*>($($parameter: $ty),*) {
-            // SAFETY: the wrapper has the kernel's own conditions.
-            unsafe { $module::$name::<$($arguments)*>($($parameter),*) }
+            if const { cfg!(all($(target_arch = $architecture)?)) } {
+                // SAFETY: the wrapper has the kernel's own conditions.
+                unsafe { $module::$name::<$($arguments)*>($($parameter),*) }
+            }
         }
     };
 }
@@ -231,13 +234,9 @@ level! {
     C64 = Complex<f64>: [f64; 2], [i64; 2], 1;
 }
 
-#[cfg(target_arch = "x86_64")]
-use std::arch::x86_64::{__m256, __m256d, __m512, __m512d};
-
-#[cfg(target_arch = "x86_64")]
 level! {
-    #[target_feature(enable = "avx2,fma")]
-    mod avx2: 6 x 2, patches: x86, else portable::kernels;
+    mod avx2 for "x86_64" with "avx2,fma": 6 x 2,
+    patches: x86, else portable::kernels;
     F32 = f32: __m256, __m256, 4;
     F64 = f64: __m256d, __m256d, 2;
     I32 = i32: [i32; 8], __m256, 4;
@@ -245,23 +244,18 @@ level! {
     C64 = Complex<f64>: __m256d, __m256d, 1;
 }
 
-#[cfg(target_arch = "x86_64")]
 level! {
-    #[target_feature(enable = "avx512f,avx512dq,avx512vl,bmi2")]
-    mod avx512: 8 x 3, patches: x86, else avx2::kernels;
+    mod avx512 for "x86_64" with "avx512f,avx512dq,avx512vl,bmi2": 8 x 3,
+    patches: x86, else avx2::kernels;
     F32 = f32: __m512, __m512, 4;
     F64 = f64: __m512d, __m512d, 2;
     C32 = Complex<f32>: __m512, __m512d, 2;
     C64 = Complex<f64>: __m512d, __m512d, 1;
 }
 
-#[cfg(target_arch = "aarch64")]
-use std::arch::aarch64::{float32x4_t, float64x2_t};
-
-#[cfg(target_arch = "aarch64")]
 level! {
-    #[target_feature(enable = "neon")]
-    mod neon_level: 8 x 3, patches: portable, else portable::kernels;
+    mod neon_level for "aarch64" with "neon": 8 x 3,
+    patches: portable, else portable::kernels;
     F32 = f32: float32x4_t, float32x4_t, 4;
     F64 = f64: float64x2_t, float64x2_t, 2;
     C32 = Complex<f32>: float32x4_t, float64x2_t, 2;

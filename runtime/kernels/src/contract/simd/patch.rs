@@ -89,14 +89,13 @@ pub const fn portable(dtype: DType) -> &'static [Family] {
 }
 
 /// The families for AVX2 and AVX-512. A level runs those that are no wider than its own vectors.
-#[cfg(target_arch = "x86_64")]
 pub const fn x86(dtype: DType) -> &'static [Family] {
-    use std::arch::x86_64::{__m128, __m128d, __m256, __m256d, __m512, __m512d};
+    use super::registers::{__m128, __m128d, __m256, __m256d, __m512, __m512d, Pair};
 
     match dtype {
         DType::F32 | DType::C32 => &[
             family!(baseline, [f32; 1], all),
-            family!(avx2, super::x86::Pair, false: 2 x 1, 4 x 1, 3 x 2, 4 x 2),
+            family!(avx2, Pair, false: 2 x 1, 4 x 1, 3 x 2, 4 x 2),
             family!(avx2, __m128, all),
             family!(avx2, __m128, gathered),
             family!(avx2, __m256, all),
@@ -115,11 +114,11 @@ pub const fn x86(dtype: DType) -> &'static [Family] {
 }
 
 macro_rules! entry {
-    ($(#[$attribute:meta])* $name:ident) => {
+    ($name:ident $(for $architecture:literal with $features:literal)?) => {
         /// # Safety
         ///
         /// As for [`multiply`].
-        $(#[$attribute])*
+        $(#[cfg_attr(target_arch = $architecture, target_feature(enable = $features))])?
         unsafe fn $name<V: Vector, const ROWS: usize, const VECTORS: usize, const GATHERS: bool>(
             patches: &[Patch],
             terms: &Terms,
@@ -127,23 +126,17 @@ macro_rules! entry {
             b: *const u8,
             c: *mut u8,
         ) {
-            // SAFETY: the wrapper has the kernel's own conditions.
-            unsafe { multiply::<V, ROWS, VECTORS, GATHERS>(patches, terms, Pointers { a, b, c }) }
+            if const { cfg!(all($(target_arch = $architecture)?)) } {
+                // SAFETY: the wrapper has the kernel's own conditions.
+                unsafe { multiply::<V, ROWS, VECTORS, GATHERS>(patches, terms, Pointers { a, b, c }) }
+            }
         }
     };
 }
 
 entry!(baseline);
-#[cfg(target_arch = "x86_64")]
-entry!(
-    #[target_feature(enable = "avx2,fma")]
-    avx2
-);
-#[cfg(target_arch = "x86_64")]
-entry!(
-    #[target_feature(enable = "avx512f,avx512dq,avx512vl")]
-    avx512
-);
+entry!(avx2 for "x86_64" with "avx2,fma");
+entry!(avx512 for "x86_64" with "avx512f,avx512dq,avx512vl");
 
 /// # Safety
 ///

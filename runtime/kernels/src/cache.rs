@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 
 /// Bytes of data that a core's first two cache levels hold.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Caches {
+pub(crate) struct Caches {
     pub l1: usize,
     pub l2: usize,
 }
@@ -18,21 +18,24 @@ impl Caches {
         l2: 512 << 10,
     };
 
-    /// Whether an operand of this many bytes will not stay in L2 beside the others.
-    pub fn is_far(bytes: f64) -> bool {
-        bytes > Self::get().l2 as f64 / 2.0
+    /// A hypervisor can report anything, and a cluster of cores may share a large L2, so the sizes
+    /// are brought within bounds.
+    pub fn new(l1: usize, l2: usize) -> Self {
+        Self {
+            l1: l1.clamp(32 << 10, 64 << 10),
+            l2: l2.clamp(256 << 10, 2 << 20),
+        }
     }
 
-    pub fn get() -> Self {
+    /// Those of this CPU.
+    pub fn detected() -> Self {
         static CACHES: OnceLock<Caches> = OnceLock::new();
-        *CACHES.get_or_init(|| {
-            // A hypervisor can report anything, and a cluster of cores may share a large L2.
-            let Self { l1, l2 } = detect().unwrap_or(Self::DEFAULT);
-            Self {
-                l1: l1.clamp(32 << 10, 64 << 10),
-                l2: l2.clamp(256 << 10, 2 << 20),
-            }
-        })
+        *CACHES.get_or_init(|| detect().unwrap_or(Self::DEFAULT))
+    }
+
+    /// Whether an operand of this many bytes will not stay in L2 beside the others.
+    pub fn is_far(self, bytes: f64) -> bool {
+        bytes > self.l2 as f64 / 2.0
     }
 }
 
@@ -51,8 +54,7 @@ fn detect() -> Option<Caches> {
             let [ways, line, sets] = [cache.ebx >> 22, cache.ebx & 0xfff, cache.ecx];
             Some((ways as usize + 1) * (line as usize + 1) * (sets as usize + 1))
         };
-        let (l1, l2) = (bytes(1)?, bytes(2)?);
-        Some(Caches { l1, l2 })
+        Some(Caches::new(bytes(1)?, bytes(2)?))
     })
 }
 
