@@ -15,7 +15,7 @@ const DEPTH: usize = 6;
 
 thread_local! {
     static POOL: RefCell<Pool> = const {
-        RefCell::new(Pool { buffers: [const { None }; DEPTH], lent: 0, asked: Demand([0; DEPTH]) })
+        RefCell::new(Pool { buffers: [const { None }; DEPTH], lent: 0, asked: Demand::NONE })
     };
 }
 
@@ -24,6 +24,8 @@ thread_local! {
 pub(crate) struct Demand([usize; DEPTH]);
 
 impl Demand {
+    pub const NONE: Self = Self([0; DEPTH]);
+
     pub fn max(self, other: Self) -> Self {
         Self(std::array::from_fn(|at| self.0[at].max(other.0[at])))
     }

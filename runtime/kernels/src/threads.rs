@@ -12,8 +12,8 @@ mod crew;
 mod reserve;
 
 use std::ops::Range;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, LazyLock};
 
 /// The most stretches that a job's tasks are cut into. Further threads share them.
 const MAX_STRETCHES: usize = 16;
@@ -24,7 +24,7 @@ const MAX_THREADS: usize = 1024;
 /// How many threads a kernel may use.
 #[derive(Clone, Debug, Default)]
 pub struct Threads {
-    /// `None` follows the current rayon pool.
+    /// `None` is the [default](default_count).
     limit: Option<usize>,
     stop: Option<Arc<dyn Stop>>,
 }
@@ -79,7 +79,7 @@ impl Threads {
     }
 
     pub fn count(&self) -> usize {
-        self.limit.unwrap_or_else(rayon_core::current_num_threads)
+        self.limit.unwrap_or_else(default_count)
     }
 
     /// Calls `work` once with each number below `tasks`, and returns when all are done.
@@ -109,6 +109,22 @@ impl Threads {
             }
         };
         crew::run(&drain, threads - 1);
+    }
+}
+
+/// The size of the caller's rayon pool, or else what rayon would choose. The global pool is not
+/// asked, since that would start it: the program could then no longer configure it, and where the
+/// system refuses threads it would panic at every later use.
+fn default_count() -> usize {
+    static OUTSIDE_A_POOL: LazyLock<usize> = LazyLock::new(|| {
+        let stated = std::env::var("RAYON_NUM_THREADS").ok();
+        let stated = stated.and_then(|count| count.parse().ok());
+        let count = stated.or_else(|| std::thread::available_parallelism().ok());
+        count.map_or(1, usize::from).min(MAX_THREADS)
+    });
+    match rayon_core::current_thread_index() {
+        Some(_) => rayon_core::current_num_threads(),
+        None => *OUTSIDE_A_POOL,
     }
 }
 

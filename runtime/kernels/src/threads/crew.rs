@@ -1,8 +1,7 @@
 //! Handing a job from a calling thread to its helpers.
 //!
 //! Each calling thread has a crew: a board to post jobs on, and a seat for each helper. A helper
-//! keeps its seat while it lingers for the next job, so a run of kernels wakes it only once. Scratch
-//! memory belongs to the seat, so that a helper which missed the first run allocates nothing later.
+//! keeps its seat while it lingers for the next job, so a run of kernels wakes it only once.
 
 #![allow(unsafe_code)]
 
@@ -39,7 +38,7 @@ pub(super) fn run(drain: Drain<'_>, helpers: usize) {
 struct Crew {
     board: Arc<Board>,
     seats: Vec<Arc<Seat>>,
-    /// The scratch that every seat is known to have.
+    /// The scratch that `reserve` has been asked to give its threads.
     provided: Demand,
 }
 
@@ -71,18 +70,15 @@ pub(super) struct Seat {
     board: Arc<Board>,
     /// Whether a helper is queued for the seat, working in it or lingering.
     hired: AtomicBool,
-    scratch: Mutex<Pool>,
 }
 
 impl Crew {
     fn run(&mut self, drain: Drain<'_>, helpers: usize) {
         for number in self.seats.len() + 1..=helpers {
-            self.provided = Demand::default();
             self.seats.push(Arc::new(Seat {
                 number,
                 board: Arc::clone(&self.board),
                 hired: AtomicBool::new(false),
-                scratch: Mutex::default(),
             }));
         }
         // SAFETY: helpers reach `drain` only under the lock, and the job is taken out of the lock
@@ -108,9 +104,7 @@ impl Crew {
         scratch::provide(report.demand);
         if self.provided.max(report.demand) != self.provided {
             self.provided = self.provided.max(report.demand);
-            for seat in &self.seats {
-                locked(&seat.scratch).provide(self.provided);
-            }
+            reserve::provide(self.provided);
         }
     }
 
@@ -122,10 +116,9 @@ impl Crew {
             }
             let seat = Arc::clone(seat);
             if in_pool && seat.number < rayon_core::current_num_threads() {
-                // A pool's threads have other work to go to, so they do not linger.
-                rayon_core::spawn(move || seat.help(false));
-            } else {
-                reserve::hire(seat, helpers);
+                rayon_core::spawn(move || seat.help(None));
+            } else if let Err(seat) = reserve::hire(seat, helpers) {
+                return seat.hired.store(false, Ordering::SeqCst);
             }
         }
     }
@@ -152,8 +145,9 @@ impl Report {
 }
 
 impl Seat {
-    /// Works on the posted job, if there is one, and on any that follow closely.
-    pub fn help(&self, linger: bool) {
+    /// Works on the posted job, if there is one. A thread of the reserve brings its `scratch`, and
+    /// lingers for jobs that follow closely. Those of a pool have other work to go to.
+    pub fn help(&self, scratch: Option<&Mutex<Pool>>) {
         let Board { job, posted } = &*self.board;
         loop {
             let seen = posted.load(Ordering::SeqCst);
@@ -163,11 +157,11 @@ impl Seat {
                 && self.number <= job.helpers
             {
                 let share = || Report::of(&|| (job.drain)(self.number));
-                let report = locked(&self.scratch).serve(share);
+                let report = scratch.map_or_else(share, |scratch| locked(scratch).serve(share));
                 locked(&job.report).add(report);
             }
             let news = || (posted.load(Ordering::SeqCst) != seen).then_some(());
-            if linger && spin(news).is_some() {
+            if scratch.is_some() && spin(news).is_some() {
                 continue;
             }
             // A caller that has just counted on this helper has posted its job by now.
