@@ -1,44 +1,36 @@
 //! Each function, comparison, cast, reducer and product gives NumPy's NaN, infinities and zeros.
 
 use eingraph::{AnyTensor, Result, graph};
-use eingraph_ir::Function;
+use eingraph_ir::{Composite, Function};
 use ndarray::{ArrayD, array};
 
 use crate::recorded::{Report, cases, dtype};
 
-fn function(name: &str, operands: &[AnyTensor]) -> Result<AnyTensor> {
+/// The builder's spelling of a function.
+pub fn function(name: &str, operands: &[AnyTensor]) -> Result<AnyTensor> {
     let (x, y) = (&operands[0], &operands[operands.len() - 1]);
+    macro_rules! methods {
+        ($operands:tt $($method:ident)*) => {$(
+            if name == stringify!($method) {
+                return x.$method $operands;
+            }
+        )*};
+    }
+    methods!(() abs conj re im sqrt exp expm1 log log1p log2 log10 square reciprocal);
+    methods!(() sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh);
+    methods!(() erf erfc lgamma digamma sigmoid softplus relu floor ceil trunc round sign);
+    methods!(() isnan isinf isfinite signbit bitwise_invert);
+    methods!((y) pow complex maximum minimum floor_divide remainder atan2 hypot logaddexp);
+    methods!((y) copysign nextafter polygamma logical_xor);
+    methods!((y) bitwise_and bitwise_or bitwise_xor bitwise_left_shift bitwise_right_shift);
+    methods!((y) equal not_equal less less_equal greater greater_equal);
     match name {
         "neg" => -x,
-        "abs" => x.abs(),
-        "conj" => x.conj(),
-        "re" => x.re(),
-        "im" => x.im(),
-        "sqrt" => x.sqrt(),
-        "exp" => x.exp(),
-        "log" => x.log(),
-        "sin" => x.sin(),
-        "cos" => x.cos(),
-        "tanh" => x.tanh(),
-        "erf" => x.erf(),
-        "sigmoid" => x.sigmoid(),
-        "relu" => x.relu(),
-        "floor" => x.floor(),
         "add" => x + y,
         "sub" => x - y,
         "mul" => x * y,
         "div" => x / y,
         "rem" => x % y,
-        "pow" => x.pow(y),
-        "complex" => x.complex(y),
-        "maximum" => x.maximum(y),
-        "minimum" => x.minimum(y),
-        "equal" => x.equal(y),
-        "not_equal" => x.not_equal(y),
-        "less" => x.less(y),
-        "less_equal" => x.less_equal(y),
-        "greater" => x.greater(y),
-        "greater_equal" => x.greater_equal(y),
         "clamp" => x.clamp(&operands[1], y),
         "select" => x.select(&operands[1], y),
         _ => panic!("no function `{name}`"),
@@ -70,10 +62,16 @@ fn functions_and_comparisons() {
         report.check_with_scalars(case, &|x| function(&case.name, x));
     }
     report.assert_empty();
-    for function in Function::ALL {
-        let is_recorded = cases.iter().any(|case| case.name == function.name());
-        let takes_floats = function.takes().contains(&eingraph_ir::DType::F64);
-        assert!(is_recorded || !takes_floats, "record.py lacks {function:?}");
+    // No block can write `SechSquared`. It is checked as the slope of `tanh`.
+    let primitives = Function::ALL.iter().filter(|&&function| {
+        function.takes() != [eingraph_ir::DType::Bool] && function != Function::SechSquared
+    });
+    let composites = Composite::ALL.iter().map(|composite| composite.name());
+    for name in primitives.map(|function| function.name()).chain(composites) {
+        assert!(
+            cases.iter().any(|case| case.name == name),
+            "record.py lacks {name}"
+        );
     }
 }
 

@@ -1,4 +1,4 @@
-"""Prints tests/data/special_values.jsonl: what NumPy makes of NaN, infinities and signed zeros.
+"""Prints tests/data/special_values.jsonl: what NumPy and SciPy make of NaN, infinities and signed zeros.
 
 The formulas are read from formulas.rs, where each is written so that it is also Python.
 """
@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import special
 
 Array = NDArray[Any]
 Function = Callable[..., Any]
@@ -30,6 +31,17 @@ def log_softmax(x: Array) -> Array:
     return result
 
 
+def expm1(x: Array) -> Array:
+    """NumPy multiplies an infinite part by 0, where the array API standard asks for what `exp` gives."""
+    return np.where(np.isfinite(x), np.expm1(x), np.exp(x) - 1)
+
+
+def lgamma(x: Array) -> Array:
+    """C's, which unlike SciPy's is `inf` at `-inf`, and finite at the least subnormal number."""
+    wide = x.astype(np.float64)
+    return np.where(abs(wide) < 1e-300, -np.log(abs(wide)), special.gammaln(np.where(x == -inf, inf, wide)))
+
+
 UNARY: dict[str, Function] = {
     "neg": np.negative,
     "abs": np.abs,
@@ -37,12 +49,21 @@ UNARY: dict[str, Function] = {
     "re": np.real,
     "im": np.imag,
     **{name: getattr(np, name) for name in ["sqrt", "exp", "log", "sin", "cos", "tanh"]},
+    **{name: getattr(np, name) for name in ["tan", "asin", "acos", "atan", "sinh", "cosh"]},
+    **{name: getattr(np, name) for name in ["asinh", "acosh", "atanh", "log1p", "log2", "log10"]},
+    **{name: getattr(np, name) for name in ["round", "sign", "isnan", "isinf", "isfinite"]},
+    "expm1": expm1,
+    "square": lambda x: x * x,
+    "reciprocal": lambda x: 1 / x,
 }
 REAL_UNARY: dict[str, Function] = {
     "erf": lambda x: np.vectorize(math.erf)(x).astype(x.dtype),
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
     "relu": lambda x: np.maximum(x, 0),
-    "floor": np.floor,
+    **{name: getattr(np, name) for name in ["floor", "ceil", "trunc", "signbit"]},
+    "erfc": special.erfc,
+    "digamma": special.digamma,
+    "softplus": lambda x: np.logaddexp(x, 0),
 }
 BINARY: dict[str, Function] = {
     "add": np.add,
@@ -56,7 +77,8 @@ BINARY: dict[str, Function] = {
 REAL_BINARY: dict[str, Function] = {
     "rem": np.fmod,
     "complex": lambda x, y: np.vectorize(complex)(x, y).astype(np.result_type(x, np.complex64)),
-    **{name: getattr(np, name) for name in ["maximum", "minimum"]},
+    **{name: getattr(np, name) for name in ["maximum", "minimum", "floor_divide", "remainder"]},
+    **{name: getattr(np, name) for name in ["atan2", "hypot", "logaddexp", "copysign", "nextafter"]},
     **{name: getattr(np, name) for name in ["less", "less_equal", "greater", "greater_equal"]},
 }
 REDUCERS: dict[str, Function] = {
@@ -115,6 +137,10 @@ def functions() -> None:
             a, b = x[:, None], x
             is_tie = name.endswith("imum") and (a == b) & (np.signbit(a) != np.signbit(b))
             record("function", name, [a, b], function(a, b), is_tie)
+        # `lgamma` has a root near -2.5, beside which only its absolute error is small.
+        record("function", "lgamma", [x[x != -2.5]], lgamma(x[x != -2.5]).astype(dtype))
+        a, b = np.array([[1], [2], [3]], dtype), np.array([nan, inf, 0, -0.0, 1, -1, 0.5, -3, -2.25], dtype)
+        record("function", "polygamma", [a, b], special.polygamma(a, b).astype(dtype), b == inf)
         a, b, c = rows(dtype, [nan, inf, -inf, 1], 3).T
         record("function", "clamp", [a, b, c], np.clip(a, b, c))
         record("function", "select", [a > 0, b, -c], np.where(a > 0, b, -c))
@@ -133,6 +159,23 @@ def functions() -> None:
         record("function", "pow", [z[:, None], exponents], np.power(z[:, None], exponents), z[:, None] == 0)
 
 
+def integer_functions() -> None:
+    for dtype in [np.int32, np.int64]:
+        # The tests hold each number in an `f64`.
+        x = np.array([-(2**31), -7, -6, -1, 0, 1, 6, 7, 2**31 - 1], dtype)
+        for name in ["sign", "round", "ceil", "trunc", "isnan", "isinf", "isfinite", "bitwise_invert"]:
+            record("function", name, [x], getattr(np, name)(x))
+        for name in ["floor_divide", "remainder", "bitwise_and", "bitwise_or", "bitwise_xor"]:
+            record("function", name, [x[:, None], x[x != 0]], getattr(np, name)(x[:, None], x[x != 0]))
+        counts = np.array([-1, 0, 1, 5, 31, 32, 63, 64, 1000], dtype)
+        for name in ["bitwise_left_shift", "bitwise_right_shift"]:
+            record("function", name, [x[:, None], counts], getattr(np, name)(x[:, None], counts))
+    x = np.array([False, True])
+    record("function", "bitwise_invert", [x], ~x)
+    for name in ["logical_xor", "bitwise_and", "bitwise_or", "bitwise_xor"]:
+        record("function", name, [x[:, None], x], getattr(np, name)(x[:, None], x))
+
+
 def is_unspecified(name: str, z: Array) -> Any:
     """Where Annex G of the C standard leaves a sign of the result open."""
     is_open = {
@@ -141,6 +184,11 @@ def is_unspecified(name: str, z: Array) -> Any:
         "tanh": ~np.isfinite(z.imag),
         "sin": ~np.isfinite(z.real),
         "cos": ~np.isfinite(z.real) | np.isnan(z.imag),
+        "expm1": ~np.isfinite(z.imag),
+        "tan": ~np.isfinite(z.real),
+        "sinh": ~np.isfinite(z.imag),
+        "cosh": ~np.isfinite(z.imag) | np.isnan(z.real),
+        **dict.fromkeys(["asin", "acos", "atan", "asinh", "acosh", "atanh"], np.isnan(z)),
     }
     return is_open.get(name, False)
 
@@ -202,6 +250,7 @@ def formulas() -> None:
 
 with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
     functions()
+    integer_functions()
     casts()
     reducers()
     products()

@@ -77,6 +77,8 @@ impl Recorded {
                 .array
                 .mapv(|z| c32::new(z.re as f32, z.im as f32))
                 .into(),
+            DType::I32 => self.array.mapv(|z| z.re as i32).into(),
+            DType::I64 => self.array.mapv(|z| z.re as i64).into(),
             DType::Bool => self.array.mapv(|z| z.re != 0.0).into(),
             _ => self.array.clone().into(),
         }
@@ -93,6 +95,7 @@ impl Recorded {
     fn differences(&self, found: &ArrayD<c64>) -> Vec<(IxDyn, c64, c64)> {
         assert_eq!(found.shape(), self.array.shape());
         let (epsilon, least) = match self.dtype {
+            DType::I32 | DType::I64 | DType::Bool => (0.0, 0.0),
             DType::F32 | DType::C32 => (f32::EPSILON.into(), f32::MIN_POSITIVE.into()),
             _ => (f64::EPSILON, f64::MIN_POSITIVE),
         };

@@ -180,7 +180,7 @@ fn a_file_that_was_edited_is_read_by_its_ops() -> Result<()> {
     let result = Session::new(&import(&def.bytes())?).run("added", feeds!["x" => &feed])?;
     assert_eq!(result, array![-2.0_f32].into());
 
-    def.node(&name).op = "Lgamma".into();
-    assert_fails(import(&def.bytes()), "Lgamma");
+    def.node(&name).op = "BesselI0".into();
+    assert_fails(import(&def.bytes()), "BesselI0");
     Ok(())
 }

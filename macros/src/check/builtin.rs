@@ -1,6 +1,6 @@
 //! The functions that every block knows: how each reads its arguments, and which rule it runs.
 
-use eingraph_ir::{Axes, DType, Function, NodeId, Op};
+use eingraph_ir::{Axes, Composite, DType, Function, NodeId, Op};
 
 use super::Checker;
 use super::value::{Value, Want};
@@ -11,7 +11,7 @@ use crate::print::{brief, counted};
 #[derive(Clone, Copy)]
 pub(super) enum Builtin {
     Map(Function),
-    Clamp,
+    Composite(Composite),
     Einsum,
     Tensordot,
     Reshape,
@@ -31,7 +31,11 @@ pub(super) enum Builtin {
 
 /// The name of each function that is not one primitive, and an example of its use.
 const COMPOSED: &[(&str, Builtin, &str)] = &[
-    ("clamp", Builtin::Clamp, "clamp(x, low, high)"),
+    (
+        "clamp",
+        Builtin::Composite(Composite::Clamp),
+        "clamp(x, low, high)",
+    ),
     ("einsum", Builtin::Einsum, "einsum(\"ij,jk->ik\", a, b)"),
     ("tensordot", Builtin::Tensordot, "tensordot(x, y, axes = 1)"),
     ("reshape", Builtin::Reshape, "reshape(x, [B, H * D])"),
@@ -54,11 +58,13 @@ impl Builtin {
         let composed = COMPOSED.iter().find(|(known, ..)| *known == name);
         (composed.map(|(_, builtin, _)| *builtin))
             .or_else(|| Function::from_call(name).map(Self::Map))
+            .or_else(|| Composite::named(name).map(Self::Composite))
     }
 
     pub fn names<'a>() -> impl Iterator<Item = &'a str> {
         let maps = Function::ALL.iter().map(|function| function.name());
         let maps = maps.filter(|name| Function::from_call(name).is_some());
+        let maps = maps.chain(Composite::ALL.iter().map(|composite| composite.name()));
         maps.chain(COMPOSED.iter().map(|(name, ..)| *name))
     }
 
@@ -66,7 +72,10 @@ impl Builtin {
     pub fn is_elementwise(self, call: &Call) -> bool {
         match self {
             Self::Fill(_) => call.arguments.is_empty() && call.keyword.is_none(),
-            other => matches!(other, Self::Map(_) | Self::Clamp | Self::StopGradient),
+            other => matches!(
+                other,
+                Self::Map(_) | Self::Composite(_) | Self::StopGradient
+            ),
         }
     }
 
@@ -74,7 +83,7 @@ impl Builtin {
     fn arity(self) -> (usize, usize) {
         match self {
             Self::Map(function) => (function.arity(), function.arity()),
-            Self::Clamp => (3, 3),
+            Self::Composite(composite) => (composite.arity(), composite.arity()),
             Self::Einsum => (1, usize::MAX),
             Self::Tensordot | Self::Pad => (2, 3),
             Self::Reshape | Self::Assign | Self::Grad => (2, 2),
@@ -119,16 +128,15 @@ impl<'a> Checker<'a, '_> {
                 return self.function_of(Function::Complex, &arguments, &Want::elem(parts), place);
             }
             Builtin::Map(function) => return self.function_of(function, &arguments, want, place),
-            Builtin::Clamp => {
-                return self.in_domain(
-                    Function::Maximum.takes(),
-                    &arguments,
-                    want,
-                    |checker, want| {
-                        let values = checker.operands(&arguments, want)?;
-                        checker.elementwise(&values, place, |b, x| b.clamp(x[0], x[1], x[2]))
-                    },
-                );
+            Builtin::Composite(composite) => {
+                let want = match composite.is_test() {
+                    true => want.with(None),
+                    false => want.clone(),
+                };
+                return self.in_domain(composite.takes(), &arguments, &want, |checker, want| {
+                    let values = checker.operands(&arguments, want)?;
+                    checker.elementwise(&values, place, |b, x| b.composite(composite, x))
+                });
             }
             Builtin::Einsum => self.einsum(call, &elem_only),
             Builtin::Tensordot => self.tensordot(&arguments, expr, &elem_only),

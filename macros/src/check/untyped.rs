@@ -222,7 +222,11 @@ impl<'a> Checker<'a, '_> {
             Builtin::Map(function) => {
                 Some(self.all_need(arguments)?.max(Needs::of(function.takes())))
             }
-            Builtin::Clamp | Builtin::StopGradient => self.all_need(arguments),
+            Builtin::Composite(composite) if composite.is_test() => None,
+            Builtin::Composite(composite) => {
+                Some(self.all_need(arguments)?.max(Needs::of(composite.takes())))
+            }
+            Builtin::StopGradient => self.all_need(arguments),
             Builtin::Einsum => self.all_need(arguments.skip(1)),
             Builtin::Tensordot => self.all_need(arguments.take(2)),
             Builtin::Reshape | Builtin::Transpose | Builtin::Concat => {

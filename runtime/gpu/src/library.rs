@@ -69,8 +69,8 @@ pub(crate) fn has(function: Function, dtype: DType) -> bool {
 pub(crate) fn iterations(function: Function, dtype: DType) -> usize {
     match (function, dtype) {
         (Function::Pow, DType::I32 | DType::I64) => 64,
-        (Function::Rem, DType::F32) => 36,
-        (Function::Rem, DType::F64) => 192,
+        (Function::Rem | Function::Remainder, DType::F32) => 36,
+        (Function::Rem | Function::Remainder, DType::F64) => 192,
         _ => 0,
     }
 }

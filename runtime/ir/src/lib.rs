@@ -30,7 +30,7 @@ pub use condition::{Condition, Conditions, Relation};
 pub use element::{Bound, DType, Elem, Param};
 pub use error::{Operand, RuleError};
 pub use extent::{Atom, Extent, Symbol, SymbolKind};
-pub use function::Function;
+pub use function::{Composite, Function};
 pub use infer::{
     LabelUse, broadcast, check_carried, check_gradient, check_output, check_random, check_shape,
     order_steps, resolve_axes, resolve_axis,

@@ -18,6 +18,17 @@ const BOUNDS: &[(Function, Reference, f64)] = &[
     (Function::Tanh, f64::tanh, 3.0),
     (Function::Sigmoid, sigmoid, 3.0),
     (Function::Erf, erf, 2.0),
+    (Function::Erfc, libm::erfc, 5.0),
+    (Function::Expm1, f64::exp_m1, 2.5),
+    (Function::Log1p, f64::ln_1p, 1.5),
+    (Function::Softplus, softplus, 3.0),
+    (Function::SechSquared, sech_squared, 6.0),
+    (Function::Round, f64::round_ties_even, 0.0),
+    (
+        Function::Sign,
+        |x| if x == 0.0 { 0.0 } else { x.signum() },
+        0.0,
+    ),
     (Function::Floor, f64::floor, 0.0),
     (Function::Abs, f64::abs, 0.0),
     (Function::Neg, |x| -x, 0.0),
@@ -58,6 +69,18 @@ const SPECIAL: &[f64] = &[
 
 fn sigmoid(x: f64) -> f64 {
     x.min(0.0).exp() / (1.0 + (-x.abs()).exp())
+}
+
+fn softplus(x: f64) -> f64 {
+    x.max(0.0) + (-x.abs()).exp().ln_1p()
+}
+
+fn sech_squared(x: f64) -> f64 {
+    let small = (-x.abs()).exp();
+    match small * small {
+        square @ 1e-20.. => 4.0 * square / square.mul_add(square + 2.0, 1.0),
+        _ => 4.0 * small * small,
+    }
 }
 
 /// The Maclaurin series, summed in pairs of `f64` because its terms cancel.

@@ -2,7 +2,7 @@
 
 use std::ops::{Add, BitAnd, BitOr, Div, Mul, Neg, Not, Rem, Sub};
 
-use eingraph_ir::Function;
+use eingraph_ir::{Composite, Function};
 
 use super::build::sealed::Sealed;
 use super::build::{Argument, Operand, build};
@@ -16,7 +16,7 @@ fn map(function: Function, arguments: &[Argument<'_>]) -> Result<AnyTensor> {
     })
 }
 
-/// A method for each row of the table that is not an operator.
+/// A method for each row of the table that asks for one.
 macro_rules! methods {
     (@method $(#[$doc:meta])* $function:ident $name:ident($($operand:ident),*)) => {
         $(#[$doc])*
@@ -25,13 +25,26 @@ macro_rules! methods {
         }
     };
     (@operator $($row:tt)*) => {};
+    (@internal $($row:tt)*) => {};
     ($names:tt $(
         $(#[$doc:meta])*
         $function:ident: $kind:ident $name:ident $operands:tt $(as $spelling:literal)?,
-        $takes:ident => $gives:ident, $cost:ident, $op:literal $output:literal, $derivative:tt;
+        $takes:ident => $gives:ident, $cost:ident, $graphdef:tt, $derivative:tt;
     )*) => {
         $(methods!(@$kind $(#[$doc])* $function $name $operands);)*
     };
+}
+
+macro_rules! composite_methods {
+    ($($(#[$doc:meta])* $composite:ident: $name:ident($($operand:ident),*), $takes:ident;)*) => {$(
+        $(#[$doc])*
+        pub fn $name(&self, $($operand: impl Operand),*) -> Result<Self> {
+            let arguments = [self.argument(), $($operand.argument()),*];
+            build(stringify!($name), &arguments, |builder, inputs| {
+                builder.composite(Composite::$composite, inputs)
+            })
+        }
+    )*};
 }
 
 /// Elementwise functions. Operands broadcast as in NumPy, but only a literal extent of 1 stretches.
@@ -42,14 +55,7 @@ macro_rules! methods {
 /// do not broadcast, or hold elements that the function does not take.
 impl AnyTensor {
     eingraph_ir::with_functions!(methods);
-
-    /// `minimum(maximum(self, low), high)`.
-    pub fn clamp(&self, low: impl Operand, high: impl Operand) -> Result<Self> {
-        let arguments = [self.argument(), low.argument(), high.argument()];
-        build("clamp", &arguments, |builder, inputs| {
-            builder.clamp(inputs[0], inputs[1], inputs[2])
-        })
-    }
+    eingraph_ir::with_composites!(composite_methods);
 
     /// Converts as Rust's `as` does. Anything but zero is `true`; complex to real is refused.
     pub fn cast(&self, to: DType) -> Result<Self> {

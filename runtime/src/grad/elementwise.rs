@@ -3,6 +3,9 @@
 //!
 //! The adjoint of a complex number is `∂loss/∂re + i ∂loss/∂im`, so a holomorphic function
 //! multiplies it by the conjugate of its derivative.
+//!
+//! A rule is differentiated in turn, so it keeps its factors bounded where it can. With `x * x` in
+//! the slope of `atan`, a higher derivative at a huge `x` would be zero times infinity.
 
 use eingraph_ir::Function::{self, *};
 use eingraph_ir::{DType, Node, NodeId, Number, Op};
@@ -58,7 +61,7 @@ macro_rules! derivatives {
     ([$($value:ident),*] $(
         $(#[$doc:meta])*
         $function:ident: $kind:ident $name:ident $operands:tt $(as $spelling:literal)?,
-        $takes:ident => $gives:ident, $cost:ident, $op:literal $output:literal, $derivative:tt;
+        $takes:ident => $gives:ident, $cost:ident, $graphdef:tt, $derivative:tt;
     )*) => {
         fn of(self, function: Function) -> Share {
             let Self { $($value,)* .. } = self;
@@ -91,6 +94,70 @@ impl<'t> Partial<'_, 't> {
         } else {
             (x.with(Lt, x.number(0.0))).select(-grad, grad.unless(x.equals(0.0), 0.0))
         })
+    }
+
+    /// Only a step at right angles to a complex number turns it.
+    fn direction(self) -> Share {
+        let Self { x, out, grad, .. } = self;
+        let size = x.map(Abs);
+        let turn = (grad * out.conj()).map(Im) / size.unless(size.equals(0.0), 1.0);
+        self.share(turn.cast(x.dtype()) * out.times_i())
+    }
+
+    fn tangent(self) -> Share {
+        let Self { x, out, grad, .. } = self;
+        self.share(match x.dtype().is_complex() {
+            true => grad * x.times_i().map(SechSquared).conj(),
+            false => grad * (out * out).plus(1.0),
+        })
+    }
+
+    fn inverse_tangent(self) -> Share {
+        let Self { x, grad, .. } = self;
+        if x.dtype().is_complex() {
+            return self.share(grad.times_atanh_slope(x.times_i()));
+        }
+        let root = x.root_of_square_plus_one();
+        self.share(grad / root / root)
+    }
+
+    fn inverse_sinh(self) -> Share {
+        let Self { x, grad, .. } = self;
+        self.share(match x.dtype().is_complex() {
+            true => grad.times_asin_slope(x.times_i()),
+            false => grad / x.root_of_square_plus_one(),
+        })
+    }
+
+    fn angle(self) -> Share {
+        let Self { x, y, grad, .. } = self;
+        let radius = x.with(Hypot, y);
+        let share = grad * (y / radius / radius);
+        self.share(if self.operand == 0 { share } else { -share })
+    }
+
+    /// The softmax weight of `x` beside `y`. That of `-inf` is 0, and two of `inf` share evenly.
+    fn weight(self) -> Share {
+        let Self { x, y, grad, .. } = self;
+        let are_infinite = x.equals(f64::INFINITY).with(And, y.equals(f64::INFINITY));
+        let lead = (x - y).unless(are_infinite, 0.0);
+        let lead = lead.unless(x.equals(f64::NEG_INFINITY), f64::NEG_INFINITY);
+        self.share(grad * lead.map(Sigmoid))
+    }
+
+    fn signed_magnitude(self) -> Share {
+        let Self { x, out, grad, .. } = self;
+        self.share(grad * (x.map(Sign) * out.map(Sign)))
+    }
+
+    /// For a function whose other operand no gradient flows to.
+    fn first(self) -> Share {
+        self.share(self.grad)
+    }
+
+    fn next_order(self) -> Share {
+        let Self { x, y, grad, .. } = self;
+        self.share(grad * y.plus(1.0).with(Polygamma, x))
     }
 
     fn imaginary(self) -> Share {
@@ -129,6 +196,14 @@ impl<'t> Partial<'_, 't> {
         self.share(grad * self.tape.value(quotient))
     }
 
+    fn floored_remainder(self) -> Share {
+        let Self { x, y, grad, .. } = self;
+        self.share(match self.operand {
+            0 => grad,
+            _ => -grad * y.with(FloorDivide, x),
+        })
+    }
+
     fn power(self) -> Share {
         let Self {
             x, y, out, grad, ..
@@ -138,12 +213,20 @@ impl<'t> Partial<'_, 't> {
             let slope = out.unless(is_zero, 0.0) * y.unless(is_zero, 1.0).map(Log);
             return self.share(grad * slope.conj());
         }
-        let mut lower = y - x.number(1.0);
-        // Keeps `0 * pow(0, -1)` from being NaN. A plain exponent lets the kernel multiply.
+        let mut base = x;
         if constant(self.tape, y.id, CONSTANT_DEPTH).is_none_or(|exponent| exponent == 0.0) {
-            lower = lower.unless(y.equals(0.0).with(And, x.equals(0.0)), 0.0);
+            // Where `y` is 0 the slope is `0 * pow(x, -1)`. Near 0 that power overflows, and its
+            // derivatives sooner, so there it is held constant. The derivative by `y` still needs it.
+            let (size, is_flat) = (x.map(Abs), y.equals(0.0));
+            let is_below = |limit| is_flat.with(And, size.with(Lt, size.number(limit)));
+            let least = match size.dtype() {
+                DType::F32 => f32::MIN_POSITIVE.into(),
+                _ => f64::MIN_POSITIVE,
+            };
+            let held = (self.tape).apply(Op::StopGradient, &[x.unless(is_below(least), 1.0).id])?;
+            base = is_below(SMALL_BASE).select(self.tape.value(held), x);
         }
-        self.share(grad * (y * x.with(Pow, lower)).conj())
+        self.share(grad * (y * base.with(Pow, y - x.number(1.0))).conj())
     }
 
     fn part(self) -> Share {
@@ -159,6 +242,48 @@ impl<'t> Partial<'_, 't> {
 }
 
 impl Value<'_> {
+    /// Unlike an addition, this keeps the sign of a zero imaginary part, which picks a branch.
+    fn plus(self, number: f64) -> Self {
+        self - self.number(-number)
+    }
+
+    fn times_i(self) -> Self {
+        (-self.map(Im)).with(Complex, self.map(Re))
+    }
+
+    /// `sqrt(x² + 1)` of a real number. Infinities avoid `hypot`, whose slope there is NaN.
+    fn root_of_square_plus_one(self) -> Self {
+        let is_infinite = self.map(Abs).equals(f64::INFINITY);
+        let root = self.unless(is_infinite, 0.0).with(Hypot, self.number(1.0));
+        root.unless(is_infinite, f64::INFINITY)
+    }
+
+    /// `1 - x²` of a real number. It cancels near ±1, and the slope of its factored form near 0.
+    fn one_minus_square(self) -> Self {
+        let is_small = self.map(Abs).with(Lt, self.number(0.5));
+        -is_small.select((self * self).plus(-1.0), self.plus(-1.0) * self.plus(1.0))
+    }
+
+    fn times_asin_slope(self, x: Self) -> Self {
+        match x.dtype().is_complex() {
+            true => self / (-x.plus(-1.0)).map(Sqrt).conj() / x.plus(1.0).map(Sqrt).conj(),
+            false => self / x.one_minus_square().map(Sqrt),
+        }
+    }
+
+    fn times_atanh_slope(self, x: Self) -> Self {
+        match x.dtype().is_complex() {
+            true => -self / x.plus(-1.0).conj() / x.plus(1.0).conj(),
+            false => self / x.one_minus_square(),
+        }
+    }
+
+    fn times_erf_slope(self, x: Self) -> Self {
+        // Past 28 the slope is 0 in any type.
+        let x = (x.with(Maximum, x.number(-28.0))).with(Minimum, x.number(28.0));
+        self * x.number(std::f64::consts::FRAC_2_SQRT_PI) * (-(x * x)).map(Exp)
+    }
+
     /// Nothing where `x` `loses` to `y`, and half at a tie.
     fn unless_beaten(self, x: Self, loses: Function, y: Self) -> Self {
         let loses = x.with(loses, y);
@@ -173,6 +298,9 @@ pub(super) fn cast(grad: Value<'_>, from: DType) -> Value<'_> {
         false => grad.cast(from),
     }
 }
+
+/// Above this, the first 15 negative powers of an `f32` are finite.
+const SMALL_BASE: f64 = 1.0 / 256.0;
 
 /// Each derivative of a power subtracts from its exponent once more.
 const CONSTANT_DEPTH: usize = 6;

@@ -1,6 +1,6 @@
 //! What each primitive passes back to each of its operands.
 
-use eingraph_ir::{Bound, Function, Node, NodeId, Op, Type};
+use eingraph_ir::{Bound, DType, Function, Node, NodeId, Op, Type};
 
 use super::pass::Share;
 use super::tape::Tape;
@@ -10,7 +10,11 @@ use super::{Built, contract, elementwise, layout, reduce};
 pub(super) fn flows(node: &Node, operand: usize, ty: &Type) -> bool {
     let is_continuous = |ty: &Type| ty.elem.is_in(Bound::Field.members());
     let blocks = match node.op {
-        Op::StopGradient | Op::Variable(_) | Op::Map(Function::Floor) => true,
+        Op::StopGradient | Op::Variable(_) => true,
+        Op::Map(Function::Floor | Function::Round | Function::FloorDivide) => true,
+        Op::Map(Function::Sign) => !ty.elem.known().is_some_and(DType::is_complex),
+        Op::Map(Function::CopySign | Function::NextAfter) => operand == 1,
+        Op::Map(Function::Polygamma) => operand == 0,
         Op::Assign => operand == 0,
         _ => false,
     };

@@ -85,8 +85,9 @@ pub(super) fn plain_edge(edge: &str) -> String {
 fn output_name(op: &str) -> &'static str {
     match op {
         "Cast" | "ComplexAbs" | "IsNan" | "Transpose" | "ZerosLike" => "y",
-        "FloorDiv" | "TruncateDiv" => "z",
+        "TruncateDiv" => "z",
         "Cumsum" => "out",
-        _ => Function::from_graphdef_op(op).map_or("output", |function| function.graphdef_op().1),
+        _ => (Function::from_graphdef_op(op).and_then(Function::graphdef_op))
+            .map_or("output", |(_, output)| output),
     }
 }

@@ -203,7 +203,7 @@ impl Term {
     /// Whether computing this may end in an error.
     pub(super) fn may_fault(&self) -> bool {
         match &self.kind {
-            Kind::Map(Function::Div | Function::Rem | Function::Pow) => self.dtype.is_integer(),
+            Kind::Map(function) => function.may_fault(self.dtype),
             Kind::Gather(at) | Kind::Scatter(at) => !at.indices.is_empty(),
             Kind::Loop(Unique(each)) => each.bodies[0].terms.iter().any(Self::may_fault),
             Kind::Iterate(Unique(steps)) => {

@@ -233,9 +233,8 @@ impl<'a> Graph<'a> {
     }
 
     pub fn may_fault(&self) -> bool {
-        self.calls().any(|(function, dtype)| {
-            dtype.is_integer() && matches!(function, Function::Div | Function::Rem | Function::Pow)
-        })
+        self.calls()
+            .any(|(function, dtype)| function.may_fault(dtype))
     }
 
     /// The turns of loops that one point may cost, over all the sweeps.

@@ -59,7 +59,7 @@ fn call(
     let last = operands[operands.len() - 1];
     let dtype = graph.nodes[last].dtype;
     let test = match function {
-        Function::Div | Function::Rem => Some("=="),
+        _ if function.divides() => Some("=="),
         Function::Pow => Some("<"),
         _ => None,
     };

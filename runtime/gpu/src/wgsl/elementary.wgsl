@@ -33,6 +33,14 @@ fn exp_f32(a: f32) -> f32 {
     return select(select(inside, 0.0, rank_f32(a) < rank_f32(-104.0)), a, is_nan_f32(a));
 }
 
+fn expm1_f32(a: f32) -> f32 {
+    // From 20 on, the 1 or the exponential is lost.
+    if size_f32(a) > size_f32(20.0) { return sub_f32(exp_f32(a), 1.0); }
+    let parts = exp_in_parts(a, 0.0);
+    let power = power_of_two(i32(parts.x));
+    return select(add_f32(power * parts.y, sub_f32(power, 1.0)), a, size_f32(a) < size_f32(1e-10));
+}
+
 // Writes the size of `a` as m 2ⁿ with m from √½ to √2, and gives n and m.
 fn log_in_parts(a: f32) -> vec2f {
     let is_subnormal = size_f32(a) < 0x800000u;
@@ -51,6 +59,22 @@ fn log_f32(a: f32) -> f32 {
     let small = hide_f32(s * series + parts.x * LN_2_LOW - half_square);
     let result = select(a, add_f32(parts.x * LN_2_HIGH, add_f32(f, small)), is_finite_f32(a));
     return select(select(result, nan_f32(), is_negative_f32(a)), lowest_f32(), is_zero_f32(a));
+}
+
+fn log1p_f32(a: f32) -> f32 {
+    let sum = add_f32(a, 1.0);
+    let lost = div_f32(sub_f32(a, sub_f32(sum, 1.0)), sum);
+    let result = add_f32(log_f32(sum), select(0.0, lost, is_finite_f32(sum) & !is_zero_f32(sum)));
+    return select(result, a, size_f32(a) < size_f32(1e-10));
+}
+
+// What `logaddexp` exceeds the greater of two numbers by.
+fn excess(gap: f32) -> f32 { return log1p_f32(exp_f32(neg_f32(abs_f32(gap)))); }
+
+fn softplus_f32(a: f32) -> f32 { return add_f32(relu_f32(a), excess(a)); }
+
+fn logaddexp_f32(a: f32, b: f32) -> f32 {
+    return add_f32(maximum_f32(a, b), excess(select(sub_f32(a, b), 0.0, equal_f32(a, b))));
 }
 
 // The logarithm of the size of `a` to about 30 bits, as its leading 12 and the rest.
@@ -97,6 +121,12 @@ fn tanh_f32(a: f32) -> f32 {
     return select(copysign_f32(size, a), a, is_nan_f32(a) | (size_f32(a) < size_f32(1e-4)));
 }
 
+fn sech_squared_f32(a: f32) -> f32 {
+    let size = bitcast<f32>(min(size_f32(a), size_f32(60.0)));
+    let small = exp_f32(mul_f32(size, -2.0));
+    return select(hide_f32(4.0 * small / (1.0 + small * (small + 2.0))), a, is_nan_f32(a));
+}
+
 fn sigmoid_f32(a: f32) -> f32 {
     let small = exp_f32(neg_f32(abs_f32(a)));
     let result = hide_f32(select(1.0, small, is_negative_f32(a)) / (1.0 + small));
@@ -112,6 +142,19 @@ fn erf_f32(a: f32) -> f32 {
     let far = 1.0 - exp_of_sum(-1.8496056 + t * (-2.6389668 + t * (-8.4311825e-1 + t * (-4.150099e-2
         + t * (9.891442e-3 + t * (-1.8265931e-3 + t * 1.8569228e-4))))), 0.0);
     return select(copysign_f32(select(far, near, x < 1.0), a), a, is_nan_f32(a));
+}
+
+fn erfc_f32(a: f32) -> f32 {
+    let x = bitcast<f32>(min(size_f32(a), size_f32(10.2)));
+    let u = div_f32(x, x + 2.0);
+    let t = sub_f32(u, 0.5);
+    let series = hide_f32(5.539568e-1 + t * (-1.4789692 + t * (1.629685 + t * (-6.345024e-1
+        + t * (-4.6552324e-1 + t * (4.155005e-1 + t * (2.744156e-1 + t * (-2.1346493e-1
+        + t * -2.0730986e-1))))))));
+    let high = leading(x);
+    let bell = exp_of_sum(mul_f32(-high, high), mul_f32(sub_f32(high, x), high + x));
+    let tail = mul_f32(bell, div_f32(1.0 + u * series, 1.0 + 2.0 * x));
+    return select(select(tail, sub_f32(2.0, tail), is_negative_f32(a)), a, is_nan_f32(a));
 }
 
 // The 32 bits that start `shift` bits into `high`.

@@ -4,7 +4,7 @@
 fn hide_$T(a: $T) -> $T { return bitcast<$T>(bitcast<$U>(a) ^ $U(p[1].x)); }
 fn with_bits_$T(bits: $U) -> $T { return bitcast<$T>(bits ^ $U(p[1].x)); }
 fn size_$T(a: $T) -> $U { return bitcast<$U>(a) & ~$SIGN; }
-fn sign_$T(a: $T) -> $U { return bitcast<$U>(a) & $SIGN; }
+fn sign_bit_$T(a: $T) -> $U { return bitcast<$U>(a) & $SIGN; }
 
 fn highest_$T() -> $T { return with_bits_$T($INFINITY); }
 fn lowest_$T() -> $T { return with_bits_$T($INFINITY | $SIGN); }
@@ -14,7 +14,7 @@ fn is_nan_$T(a: $T) -> bool { return size_$T(a) > $INFINITY; }
 fn is_infinite_$T(a: $T) -> bool { return size_$T(a) == $INFINITY; }
 fn is_finite_$T(a: $T) -> bool { return size_$T(a) < $INFINITY; }
 fn is_zero_$T(a: $T) -> bool { return size_$T(a) == $U(); }
-fn is_negative_$T(a: $T) -> bool { return sign_$T(a) != $U(); }
+fn is_negative_$T(a: $T) -> bool { return sign_bit_$T(a) != $U(); }
 // Whether it is in the top two binades, where an inverse is subnormal.
 fn is_huge_$T(a: $T) -> bool { return size_$T(a) >= $INFINITY - ($U(2) << $FRACTION); }
 
@@ -23,7 +23,7 @@ fn rank_$T(a: $T) -> $I {
     return select(size, -size, is_negative_$T(a));
 }
 
-fn copysign_$T(a: $T, b: $T) -> $T { return bitcast<$T>(size_$T(a) | sign_$T(b)); }
+fn copysign_$T(a: $T, b: $T) -> $T { return bitcast<$T>(size_$T(a) | sign_bit_$T(b)); }
 fn neg_$T(a: $T) -> $T { return bitcast<$T>(bitcast<$U>(a) ^ $SIGN); }
 fn abs_$T(a: $T) -> $T { return bitcast<$T>(size_$T(a)); }
 fn add_$T(a: $T, b: $T) -> $T { return hide_$T(a + b); }
@@ -42,6 +42,24 @@ fn floor_$T(a: $T) -> $T {
     let small = select($T(), $T(1), less_$T(a, $T()));
     let whole = select(floor(a), small, size_$T(a) < size_$T($T(1)));
     return select(copysign_$T(whole, a), a, is_whole);
+}
+
+fn round_$T(a: $T) -> $T {
+    let whole = $T($U(1) << $FRACTION);
+    let size = sub_$T(add_$T(abs_$T(a), whole), whole);
+    return select(copysign_$T(size, a), a, size_$T(a) >= size_$T(whole));
+}
+
+fn sign_$T(a: $T) -> $T {
+    return select(copysign_$T($T(1), a), abs_$T(a), is_zero_$T(a) | is_nan_$T(a));
+}
+
+fn nextafter_$T(a: $T, b: $T) -> $T {
+    if !ordered_$T(a, b) { return nan_$T(); }
+    if equal_$T(a, b) { return b; }
+    if is_zero_$T(a) { return with_bits_$T(sign_bit_$T(b) | $U(1)); }
+    let grows = less_$T(a, b) != is_negative_$T(a);
+    return with_bits_$T(select(bitcast<$U>(a) - $U(1), bitcast<$U>(a) + $U(1), grows));
 }
 
 fn sqrt_$T(a: $T) -> $T {
@@ -66,7 +84,13 @@ fn rem_$T(a: $T, b: $T) -> $T {
         let shift = min(u32(normal - (size_$T($T(rest)) >> $FRACTION)), lower);
         rest = (rest << shift) + ($U(lower - shift) << $FRACTION);
     }
-    return bitcast<$T>(rest | sign_$T(a));
+    return bitcast<$T>(rest | sign_bit_$T(a));
+}
+
+fn remainder_$T(a: $T, b: $T) -> $T {
+    let rest = rem_$T(a, b);
+    let moved = select(rest, add_$T(rest, b), is_negative_$T(rest) != is_negative_$T(b));
+    return select(moved, copysign_$T(rest, b), is_zero_$T(rest));
 }
 
 fn $T_to_i32(a: $T) -> i32 {

@@ -66,6 +66,9 @@ fn from_words_c64(a: vec4u) -> c64 { return c64(from_words_f64(a), from_words_f6
 fn not_bool(a: bool) -> bool { return !a; }
 fn and_bool(a: bool, b: bool) -> bool { return a & b; }
 fn or_bool(a: bool, b: bool) -> bool { return a | b; }
+fn bitwise_and_bool(a: bool, b: bool) -> bool { return a & b; }
+fn bitwise_or_bool(a: bool, b: bool) -> bool { return a | b; }
+fn bitwise_xor_bool(a: bool, b: bool) -> bool { return a != b; }
 fn equal_bool(a: bool, b: bool) -> bool { return a == b; }
 
 // Philox4x32-10.

@@ -15,6 +15,9 @@ fn tolerance(function: Function, dtype: DType) -> f64 {
     match function {
         _ if dtype.is_integer() => 0.0,
         Pow => 6.0,
+        Erfc | SechSquared => 6.0,
+        Expm1 | Softplus | LogAddExp => 3.0,
+        Log1p | Hypot => 2.0,
         Tanh | Sigmoid | Sin | Cos | Div | Sqrt | Exp => 3.0,
         Log | Erf => 2.0,
         Abs if dtype.is_complex() => 2.0,
@@ -122,7 +125,7 @@ fn functions_agree_with_the_cpu() {
             };
             match function {
                 Function::Select => inputs[0] = operand(rng, DType::Bool),
-                Function::Div | Function::Rem if dtype.is_integer() => {
+                _ if function.divides() && dtype.is_integer() => {
                     inputs[1] = mend(&inputs[1], |x| if x == 0.0 { -1.0 } else { x });
                 }
                 Function::Pow if dtype.is_integer() => inputs[1] = mend(&inputs[1], f64::abs),
@@ -138,13 +141,24 @@ fn functions_agree_with_the_cpu() {
 }
 
 #[test]
-fn only_transcendental_functions_of_wide_types_are_left_to_the_cpu() {
+fn only_rare_functions_and_transcendental_ones_of_wide_types_are_left_to_the_cpu() {
     use Function::*;
     for &function in Function::ALL {
         for dtype in held(function.takes()) {
-            let is_hard = matches!(function, Exp | Log | Sin | Cos | Tanh | Erf | Sigmoid | Pow);
+            let is_hard = matches!(function, Exp | Log | Sin | Cos | Tanh | Erf | Sigmoid | Pow)
+                || matches!(
+                    function,
+                    Expm1 | Log1p | SechSquared | Erfc | Softplus | LogAddExp
+                );
+            let is_rare = match function {
+                Tan | Asin | Acos | Atan | Atan2 | Sinh | Cosh | Asinh | Acosh | Atanh => true,
+                Log2 | Log10 | Lgamma | Polygamma => true,
+                FloorDivide => !dtype.is_integer(),
+                Sign => dtype.is_complex(),
+                _ => false,
+            };
             let is_wide = matches!(dtype, DType::F64 | DType::C32 | DType::C64);
-            let is_left = is_hard && is_wide && (function, dtype) != (Exp, DType::C32);
+            let is_left = is_rare || is_hard && is_wide && (function, dtype) != (Exp, DType::C32);
             assert_eq!(gpu().computes(function, dtype), !is_left, "{function:?}");
         }
     }

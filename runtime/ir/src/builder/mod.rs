@@ -16,7 +16,6 @@ use crate::element::{DType, Elem};
 use crate::error::{Operand, RuleError};
 use crate::extent::Extent;
 use crate::function::Function;
-use crate::infer::{accept, broadcast, common};
 use crate::op::{Node, NodeId, Op};
 use crate::types::Type;
 use crate::values::{Number, Values};
@@ -140,15 +139,5 @@ impl<'a> Builder<'a> {
             return Ok(x);
         }
         self.apply(Op::Cast(to), &[x])
-    }
-
-    /// `minimum(maximum(x, low), high)`, as NumPy's `clip`.
-    pub fn clamp(&mut self, x: NodeId, low: NodeId, high: NodeId) -> Built {
-        let (operands, conditions) = self.inspect(&[x, low, high]);
-        common("clamp", &operands)?;
-        accept("clamp", Function::Maximum.takes(), operands[0])?;
-        broadcast(&operands, conditions)?;
-        let raised = self.map(Function::Maximum, &[x, low])?;
-        self.map(Function::Minimum, &[raised, high])
     }
 }

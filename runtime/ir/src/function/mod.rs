@@ -1,6 +1,9 @@
 //! The elementwise functions as an enum, with what the checker and the planner ask of each.
 
+mod composite;
 mod table;
+
+pub use composite::Composite;
 
 use crate::element::{Bound, DType, Elem};
 
@@ -9,6 +12,8 @@ const NUMBER: &[DType] = Bound::Number.members();
 const REAL: &[DType] = Bound::Real.members();
 const FIELD: &[DType] = Bound::Field.members();
 const FLOAT: &[DType] = Bound::Float.members();
+const INTEGER: &[DType] = Bound::Integer.members();
+const BITS: &[DType] = &[DType::I32, DType::I64, DType::Bool];
 const BOOL: &[DType] = &[DType::Bool];
 
 /// How a function's result type follows from its operands' type.
@@ -30,7 +35,7 @@ macro_rules! functions {
     ($names:tt $(
         $(#[$doc:meta])*
         $variant:ident: $kind:ident $name:ident($($operand:ident),*) $(as $spelling:literal)?,
-        $takes:ident => $gives:ident, $cost:ident, $op:literal $output:literal, $derivative:tt;
+        $takes:ident => $gives:ident, $cost:ident, [$($op:literal $output:literal)?], $derivative:tt;
     )*) => {
         /// An elementwise function. NaN and infinity behave as in NumPy; integers wrap.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -69,9 +74,9 @@ macro_rules! functions {
                 matches!(match self { $(Self::$variant => Cost::$cost,)* }, Cost::Slow)
             }
 
-            /// The op in a GraphDef, and the name of its output.
-            pub const fn graphdef_op(self) -> (&'static str, &'static str) {
-                match self { $(Self::$variant => ($op, $output),)* }
+            /// The op in a GraphDef and the name of its output, if TensorFlow has one.
+            pub fn graphdef_op(self) -> Option<(&'static str, &'static str)> {
+                match self { $(Self::$variant => [$(Some(($op, $output)),)? None][0],)* }
             }
         }
     };
@@ -90,7 +95,21 @@ impl Function {
     }
 
     pub fn from_graphdef_op(op: &str) -> Option<Self> {
-        (Self::ALL.iter().copied()).find(|function| function.graphdef_op().0 == op)
+        let is_it = |function: &Self| function.graphdef_op().is_some_and(|(own, _)| own == op);
+        Self::ALL.iter().copied().find(is_it)
+    }
+
+    /// Whether an integer 0 as the second operand fails a run.
+    pub const fn divides(self) -> bool {
+        matches!(
+            self,
+            Self::Div | Self::Rem | Self::FloorDivide | Self::Remainder
+        )
+    }
+
+    /// Whether some operands of type `dtype` fail a run.
+    pub fn may_fault(self, dtype: DType) -> bool {
+        dtype.is_integer() && (self.divides() || self == Self::Pow)
     }
 
     /// The result type for operands of type `operand`, or `None` if the function refuses them.

@@ -3,11 +3,12 @@
 /// Calls the macro `$reader` with the table. A row holds, in order:
 ///
 /// - The variant of [`Function`](crate::Function).
-/// - `method` if the builder has one of this name, or `operator`. The operands after the first
-///   follow, and then what a block writes if that is not the name.
+/// - `method` if the builder has one of this name, `operator`, or `internal` if only derivatives
+///   use it. The operands after the first follow, and then what a block writes if that is not the
+///   name.
 /// - The element types that it takes, and what it gives.
 /// - Its cost.
-/// - Its op in a GraphDef, and the name of that op's output.
+/// - Its op in a GraphDef and the name of that op's output, unless the export writes a formula.
 /// - The share of the gradient `grad` that goes to the operand `x`, where `out` is the result and
 ///   `y` the other operand. That is a formula, or the name of a rule in the runtime's `grad`.
 #[macro_export]
@@ -17,80 +18,157 @@ macro_rules! with_functions {
             [x, y, out, grad]
 
             /// The negative.
-            Neg: operator neg() as "-", NUMBER => Same, Quick, "Neg" "y", { -grad };
+            Neg: operator neg() as "-", NUMBER => Same, Quick, ["Neg" "y"], { -grad };
             /// The absolute value, which is real for a complex number.
-            Abs: method abs(), NUMBER => Real, Quick, "Abs" "y", magnitude;
+            Abs: method abs(), NUMBER => Real, Quick, ["Abs" "y"], magnitude;
             /// The square root.
-            Sqrt: method sqrt(), FIELD => Same, Quick, "Sqrt" "y", { grad / (out + out).conj() };
+            Sqrt: method sqrt(), FIELD => Same, Quick, ["Sqrt" "y"], { grad / (out + out).conj() };
             /// e to the power of this.
-            Exp: method exp(), FIELD => Same, Slow, "Exp" "y", { grad * out.conj() };
+            Exp: method exp(), FIELD => Same, Slow, ["Exp" "y"], { grad * out.conj() };
             /// The natural logarithm.
-            Log: method log(), FIELD => Same, Slow, "Log" "y", { grad / x.conj() };
+            Log: method log(), FIELD => Same, Slow, ["Log" "y"], { grad / x.conj() };
             /// The sine.
-            Sin: method sin(), FIELD => Same, Slow, "Sin" "y", { grad * x.map(Cos).conj() };
+            Sin: method sin(), FIELD => Same, Slow, ["Sin" "y"], { grad * x.map(Cos).conj() };
             /// The cosine.
-            Cos: method cos(), FIELD => Same, Slow, "Cos" "y", { -grad * x.map(Sin).conj() };
+            Cos: method cos(), FIELD => Same, Slow, ["Cos" "y"], { -grad * x.map(Sin).conj() };
+            /// The tangent.
+            Tan: method tan(), FIELD => Same, Slow, ["Tan" "y"], tangent;
+            /// The inverse sine.
+            Asin: method asin(), FIELD => Same, Slow, ["Asin" "y"], { grad.times_asin_slope(x) };
+            /// The inverse cosine.
+            Acos: method acos(), FIELD => Same, Slow, ["Acos" "y"], { -grad.times_asin_slope(x) };
+            /// The inverse tangent.
+            Atan: method atan(), FIELD => Same, Slow, ["Atan" "y"], inverse_tangent;
+            /// The hyperbolic sine.
+            Sinh: method sinh(), FIELD => Same, Slow, ["Sinh" "y"], { grad * x.map(Cosh).conj() };
+            /// The hyperbolic cosine.
+            Cosh: method cosh(), FIELD => Same, Slow, ["Cosh" "y"], { grad * x.map(Sinh).conj() };
             /// The hyperbolic tangent.
-            Tanh: method tanh(), FIELD => Same, Slow, "Tanh" "y",
-                { grad * (x.number(1.0) - out * out).conj() };
+            Tanh: method tanh(), FIELD => Same, Slow, ["Tanh" "y"],
+                { grad * x.map(SechSquared).conj() };
+            /// The slope of `tanh`. As `1 - tanh(x)²` it would cancel in both tails.
+            SechSquared: internal sech_squared() as "sech²", FIELD => Same, Slow, [],
+                { grad * (x.number(-2.0) * x.map(Tanh) * out).conj() };
+            /// The inverse hyperbolic sine.
+            Asinh: method asinh(), FIELD => Same, Slow, ["Asinh" "y"], inverse_sinh;
+            /// The inverse hyperbolic cosine.
+            Acosh: method acosh(), FIELD => Same, Slow, ["Acosh" "y"],
+                { grad / x.plus(-1.0).map(Sqrt).conj() / x.plus(1.0).map(Sqrt).conj() };
+            /// The inverse hyperbolic tangent.
+            Atanh: method atanh(), FIELD => Same, Slow, ["Atanh" "y"],
+                { grad.times_atanh_slope(x) };
+            /// `exp(x) - 1`, which is accurate near 0.
+            Expm1: method expm1(), FIELD => Same, Slow, ["Expm1" "y"], { grad * x.map(Exp).conj() };
+            /// `log(1 + x)`, which is accurate near 0.
+            Log1p: method log1p(), FIELD => Same, Slow, ["Log1p" "y"],
+                { grad / x.plus(1.0).conj() };
+            /// The logarithm to base 2.
+            Log2: method log2(), FIELD => Same, Slow, [],
+                { grad * x.number(std::f64::consts::LOG2_E) / x.conj() };
+            /// The logarithm to base 10.
+            Log10: method log10(), FIELD => Same, Slow, [],
+                { grad * x.number(std::f64::consts::LOG10_E) / x.conj() };
             /// The error function.
-            Erf: method erf(), FLOAT => Same, Slow, "Erf" "y",
-                { grad * x.number(std::f64::consts::FRAC_2_SQRT_PI) * (-(x * x)).map(Exp) };
+            Erf: method erf(), FLOAT => Same, Slow, ["Erf" "y"], { grad.times_erf_slope(x) };
+            /// `1 - erf(x)`, which is accurate for a large `x`.
+            Erfc: method erfc(), FLOAT => Same, Slow, ["Erfc" "y"], { -grad.times_erf_slope(x) };
+            /// The natural logarithm of the absolute value of the gamma function.
+            Lgamma: method lgamma(), FLOAT => Same, Slow, ["Lgamma" "y"],
+                { grad * x.number(0.0).with(Polygamma, x) };
             /// `1 / (1 + exp(-x))`.
-            Sigmoid: method sigmoid(), FLOAT => Same, Slow, "Sigmoid" "y",
-                { grad * out * (x.number(1.0) - out) };
+            Sigmoid: method sigmoid(), FLOAT => Same, Slow, ["Sigmoid" "y"],
+                { grad * (x.number(0.25) * (x.number(0.5) * x).map(SechSquared)) };
+            /// `log(1 + exp(x))`, which neither overflows nor cancels.
+            Softplus: method softplus(), FLOAT => Same, Slow, ["Softplus" "activations"],
+                { grad * x.map(Sigmoid) };
             /// `maximum(x, 0)`, so NaN stays NaN.
             // The next layer keeps `out` anyway, and `x` need never be stored.
-            Relu: method relu(), REAL => Same, Quick, "Relu" "activations",
+            Relu: method relu(), REAL => Same, Quick, ["Relu" "activations"],
                 { grad.unless(out.with(Le, x.number(0.0)), 0.0) };
             /// The greatest whole number that is not above this.
-            Floor: method floor(), REAL => Same, Quick, "Floor" "y", flat;
+            Floor: method floor(), REAL => Same, Quick, ["Floor" "y"], flat;
+            /// The nearest whole number, and the even one of two. Each part of a complex number.
+            Round: method round(), NUMBER => Same, Quick, ["Round" "y"], flat;
+            /// -1, 0 or 1, and NaN for NaN. For a complex number other than 0, `x / abs(x)`.
+            Sign: method sign(), NUMBER => Same, Quick, ["Sign" "y"], direction;
             /// The complex conjugate.
-            Conj: method conj(), NUMBER => Same, Quick, "Conj" "output", { grad.conj() };
+            Conj: method conj(), NUMBER => Same, Quick, ["Conj" "output"], { grad.conj() };
             /// The real part.
-            Re: method re(), NUMBER => Real, Quick, "Real" "output", { grad.cast(x.dtype()) };
+            Re: method re(), NUMBER => Real, Quick, ["Real" "output"], { grad.cast(x.dtype()) };
             /// The imaginary part.
-            Im: method im(), NUMBER => Real, Quick, "Imag" "output", imaginary;
+            Im: method im(), NUMBER => Real, Quick, ["Imag" "output"], imaginary;
             /// Logical not.
-            Not: operator not() as "!", BOOL => Same, Quick, "LogicalNot" "y", flat;
+            Not: operator not() as "!", BOOL => Same, Quick, ["LogicalNot" "y"], flat;
             /// The sum.
-            Add: operator add(other) as "+", NUMBER => Same, Quick, "AddV2" "z", { grad };
+            Add: operator add(other) as "+", NUMBER => Same, Quick, ["AddV2" "z"], { grad };
             /// The difference.
-            Sub: operator sub(other) as "-", NUMBER => Same, Quick, "Sub" "z", difference;
+            Sub: operator sub(other) as "-", NUMBER => Same, Quick, ["Sub" "z"], difference;
             /// The product.
-            Mul: operator mul(other) as "*", NUMBER => Same, Quick, "Mul" "z", { grad * y.conj() };
+            Mul: operator mul(other) as "*", NUMBER => Same, Quick, ["Mul" "z"], { grad * y.conj() };
             /// Integers round toward zero as in Rust, and division by zero is an error.
-            Div: operator div(other) as "/", NUMBER => Same, Quick, "RealDiv" "z", quotient;
+            Div: operator div(other) as "/", NUMBER => Same, Quick, ["RealDiv" "z"], quotient;
             /// Takes the sign of the dividend as in Rust. An integer divisor of zero is an error.
-            Rem: operator rem(other) as "%", REAL => Same, Quick, "TruncateMod" "z", remainder;
+            Rem: operator rem(other) as "%", REAL => Same, Quick, ["TruncateMod" "z"], remainder;
+            /// The quotient, rounded down as by Python's `//`. An integer divisor of zero is an error.
+            FloorDivide: method floor_divide(divisor), REAL => Same, Slow, ["FloorDiv" "z"], flat;
+            /// What `floor_divide` leaves, which has the sign of the divisor as Python's `%` has.
+            Remainder: method remainder(divisor), REAL => Same, Slow, ["FloorMod" "z"],
+                floored_remainder;
             /// This to the power of `exponent`. An integer to a negative power fails the run.
-            Pow: method pow(exponent), NUMBER => Same, Slow, "Pow" "z", power;
+            Pow: method pow(exponent), NUMBER => Same, Slow, ["Pow" "z"], power;
             /// The greater of the two, or NaN if either is.
-            Maximum: method maximum(other), REAL => Same, Quick, "Maximum" "z",
+            Maximum: method maximum(other), REAL => Same, Quick, ["Maximum" "z"],
                 { grad.unless_beaten(x, Lt, y) };
             /// The lesser of the two, or NaN if either is.
-            Minimum: method minimum(other), REAL => Same, Quick, "Minimum" "z",
+            Minimum: method minimum(other), REAL => Same, Quick, ["Minimum" "z"],
                 { grad.unless_beaten(x, Gt, y) };
+            /// The angle from -π to π of the point that has this as its second coordinate.
+            Atan2: method atan2(x), FLOAT => Same, Slow, ["Atan2" "z"], angle;
+            /// `sqrt(self² + other²)`, without overflow or underflow on the way.
+            Hypot: method hypot(other), FLOAT => Same, Slow, [],
+                { grad * (x / out.unless(out.equals(0.0), 1.0)) };
+            /// `log(exp(self) + exp(other))`, without overflow or underflow on the way.
+            LogAddExp: method logaddexp(other), FLOAT => Same, Slow, [], weight;
+            /// The absolute value of this, with the sign bit of `sign`.
+            CopySign: method copysign(sign), FLOAT => Same, Quick, [], signed_magnitude;
+            /// The next float after this in the direction of `toward`.
+            NextAfter: method nextafter(toward), FLOAT => Same, Slow, ["NextAfter" "output"], first;
+            /// The derivative of `digamma` at `x` whose order is this, or NaN unless this is one of
+            /// 0, 1, 2 and so on.
+            Polygamma: method polygamma(x), FLOAT => Same, Slow, ["Polygamma" "z"], next_order;
+            /// The bits that are set in both.
+            BitwiseAnd: method bitwise_and(other), BITS => Same, Quick, ["BitwiseAnd" "z"], flat;
+            /// The bits that are set in either.
+            BitwiseOr: method bitwise_or(other), BITS => Same, Quick, ["BitwiseOr" "z"], flat;
+            /// The bits that are set in just one.
+            BitwiseXor: method bitwise_xor(other), BITS => Same, Quick, ["BitwiseXor" "z"], flat;
+            /// This times 2 to the power of `count`. A negative count shifts every bit out.
+            LeftShift: method bitwise_left_shift(count), INTEGER => Same, Quick,
+                ["LeftShift" "z"], flat;
+            /// This over 2 to the power of `count`, rounded down. A negative count shifts every bit
+            /// out.
+            RightShift: method bitwise_right_shift(count), INTEGER => Same, Quick,
+                ["RightShift" "z"], flat;
             /// The complex number with this real part.
-            Complex: method complex(imaginary), FLOAT => Complex, Quick, "Complex" "out", part;
+            Complex: method complex(imaginary), FLOAT => Complex, Quick, ["Complex" "out"], part;
             /// Logical and.
-            And: operator and(other) as "&", BOOL => Same, Quick, "LogicalAnd" "z", flat;
+            And: operator and(other) as "&", BOOL => Same, Quick, ["LogicalAnd" "z"], flat;
             /// Logical or.
-            Or: operator or(other) as "|", BOOL => Same, Quick, "LogicalOr" "z", flat;
+            Or: operator or(other) as "|", BOOL => Same, Quick, ["LogicalOr" "z"], flat;
             /// `self == other`.
-            Eq: method equal(other) as "==", ANY => Bool, Quick, "Equal" "z", flat;
+            Eq: method equal(other) as "==", ANY => Bool, Quick, ["Equal" "z"], flat;
             /// `self != other`.
-            Ne: method not_equal(other) as "!=", ANY => Bool, Quick, "NotEqual" "z", flat;
+            Ne: method not_equal(other) as "!=", ANY => Bool, Quick, ["NotEqual" "z"], flat;
             /// `self < other`.
-            Lt: method less(other) as "<", REAL => Bool, Quick, "Less" "z", flat;
+            Lt: method less(other) as "<", REAL => Bool, Quick, ["Less" "z"], flat;
             /// `self <= other`.
-            Le: method less_equal(other) as "<=", REAL => Bool, Quick, "LessEqual" "z", flat;
+            Le: method less_equal(other) as "<=", REAL => Bool, Quick, ["LessEqual" "z"], flat;
             /// `self > other`.
-            Gt: method greater(other) as ">", REAL => Bool, Quick, "Greater" "z", flat;
+            Gt: method greater(other) as ">", REAL => Bool, Quick, ["Greater" "z"], flat;
             /// `self >= other`.
-            Ge: method greater_equal(other) as ">=", REAL => Bool, Quick, "GreaterEqual" "z", flat;
+            Ge: method greater_equal(other) as ">=", REAL => Bool, Quick, ["GreaterEqual" "z"], flat;
             /// `if self { then } else { otherwise }`. Both choices are computed.
-            Select: method select(then, otherwise) as "if", ANY => Same, Quick, "SelectV2" "output",
+            Select: method select(then, otherwise) as "if", ANY => Same, Quick, ["SelectV2" "output"],
                 choice;
         }
     };

@@ -111,6 +111,7 @@ pub(crate) fn accept(what: &str, takes: &[DType], x: Operand<'_>) -> Result<(), 
         Some(Bound::Field) => "floats or complex numbers",
         Some(Bound::Float) => "floats",
         Some(Bound::Integer) => "integers",
+        None if takes.len() > 1 => "integers or bool",
         None => "bool",
     };
     let error = RuleError::new(format!("`{what}` takes {wanted}, but {}", x.typed())).at(0);
@@ -125,8 +126,8 @@ pub(crate) fn accept(what: &str, takes: &[DType], x: Operand<'_>) -> Result<(), 
         (Elem::Known(dtype), _) if dtype.is_complex() => {
             error.help("take `re`, `im` or `abs` of it first")
         }
-        (_, Some(_)) => error.help(convert(x, &takes[0].into())),
-        (_, None) => error.help(format!("compare it: `{} != 0`", x.name)),
+        _ if takes == [DType::Bool] => error.help(format!("compare it: `{} != 0`", x.name)),
+        _ => error.help(convert(x, &takes[0].into())),
     })
 }
 

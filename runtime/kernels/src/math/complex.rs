@@ -3,7 +3,7 @@
 //! Branch cuts, signed zeros and infinities follow Annex G of the C standard, as NumPy does. No
 //! step overflows unless the result does.
 
-use std::f64::consts::LN_2;
+use std::f64::consts::{FRAC_PI_2, LN_2, LOG2_E, LOG10_E};
 
 use num_complex::{Complex, Complex64};
 
@@ -11,6 +11,9 @@ use super::Float;
 
 /// Past this `exp`, `sinh` and `cosh` are about to overflow, though a product with them may not.
 const LARGE_EXPONENT: f64 = 709.0;
+
+/// Past this a square may overflow, and 1 is nothing beside it.
+const HUGE: f64 = 1e150;
 
 #[inline(always)]
 pub(crate) fn widened<T: Float>(function: fn(Complex64) -> Complex64, z: Complex<T>) -> Complex<T> {
@@ -99,6 +102,44 @@ pub(crate) fn log(z: Complex64) -> Complex64 {
     Complex::new(re, z.arg())
 }
 
+pub(crate) fn expm1(z: Complex64) -> Complex64 {
+    if z.re.abs() < 1.0 && z.im.is_finite() {
+        let ((sin, cos), half_sin) = (z.im.sin_cos(), (0.5 * z.im).sin());
+        let re = libm::expm1(z.re) * cos - 2.0 * half_sin * half_sin;
+        return Complex::new(re, z.re.exp() * sin);
+    }
+    exp(z) - 1.0
+}
+
+pub(crate) fn log1p(z: Complex64) -> Complex64 {
+    if z.re.abs() < 0.5 && z.im.abs() < 0.5 {
+        let re = 0.5 * libm::log1p(z.re * (2.0 + z.re) + z.im * z.im);
+        return Complex::new(re, z.im.atan2(1.0 + z.re));
+    }
+    log(z + 1.0)
+}
+
+pub(crate) fn log2(z: Complex64) -> Complex64 {
+    log(z) * LOG2_E
+}
+
+pub(crate) fn log10(z: Complex64) -> Complex64 {
+    log(z) * LOG10_E
+}
+
+pub(crate) fn round(z: Complex64) -> Complex64 {
+    Complex::new(libm::rint(z.re), libm::rint(z.im))
+}
+
+pub(crate) fn sign(z: Complex64) -> Complex64 {
+    match (z.re.is_infinite(), z.im.is_infinite()) {
+        (true, false) => Complex::new(z.re.signum(), 0.0),
+        (false, true) => Complex::new(0.0, z.im.signum()),
+        _ if z == Complex::ZERO => Complex::ZERO,
+        _ => moderate(z).0 / moderate(z).0.norm(),
+    }
+}
+
 pub(crate) fn sin(z: Complex64) -> Complex64 {
     if z.im.is_infinite() && !z.re.is_finite() {
         return Complex::new(f64::NAN, f64::INFINITY);
@@ -154,6 +195,95 @@ pub(crate) fn tanh(z: Complex64) -> Complex64 {
     let divisor = 1.0 + secant_squared * sinh * sinh;
     let re = secant_squared * (1.0 + sinh * sinh).sqrt() * sinh / divisor;
     Complex::new(if z.re == 0.0 { z.re } else { re }, tan / divisor)
+}
+
+pub(crate) fn sech_squared(z: Complex64) -> Complex64 {
+    // Past 22 the smaller of the two exponentials in `cosh` is lost.
+    if z.re.abs() > 22.0 {
+        return exp(z * (-2.0 * z.re.signum())) * 4.0;
+    }
+    let sech = div(Complex::ONE, cosh(z));
+    sech * sech
+}
+
+pub(crate) fn tan(z: Complex64) -> Complex64 {
+    mirrored(tanh, z)
+}
+
+pub(crate) fn sinh(z: Complex64) -> Complex64 {
+    mirrored(sin, z)
+}
+
+pub(crate) fn cosh(z: Complex64) -> Complex64 {
+    cos(Complex::new(-z.im, z.re))
+}
+
+pub(crate) fn asinh(z: Complex64) -> Complex64 {
+    mirrored(asin, z)
+}
+
+pub(crate) fn atan(z: Complex64) -> Complex64 {
+    mirrored(atanh, z)
+}
+
+/// `-i f(iz)` for an odd `f` that is real on the real axis, which comes to exchanging the parts.
+fn mirrored(function: fn(Complex64) -> Complex64, z: Complex64) -> Complex64 {
+    let result = function(Complex::new(z.im, z.re));
+    Complex::new(result.im, result.re)
+}
+
+pub(crate) fn asin(z: Complex64) -> Complex64 {
+    let (re, _, im) = arcs(z);
+    Complex::new(re, im)
+}
+
+pub(crate) fn acos(z: Complex64) -> Complex64 {
+    let (_, re, im) = arcs(z);
+    Complex::new(re, -im)
+}
+
+pub(crate) fn acosh(z: Complex64) -> Complex64 {
+    let (_, im, re) = arcs(z);
+    Complex::new(re.abs(), im.copysign(z.im))
+}
+
+/// The real parts of `asin` and `acos`, and the imaginary part of `asin`, by Kahan's formulas.
+fn arcs(z: Complex64) -> (f64, f64, f64) {
+    let (x, y) = (z.re, z.im.abs());
+    if largest_part(z) > HUGE {
+        return (x.atan2(y), y.atan2(x), (log(z).re + LN_2).copysign(z.im));
+    }
+    if x == 0.0 {
+        return (x, FRAC_PI_2, libm::asinh(z.im));
+    }
+    let (below, above) = (sqrt(Complex::new(1.0 - x, -z.im)), sqrt(z + 1.0));
+    (
+        x.atan2(below.re * above.re - below.im * above.im),
+        2.0 * below.re.atan2(above.re),
+        libm::asinh(below.re * above.im - below.im * above.re),
+    )
+}
+
+pub(crate) fn atanh(z: Complex64) -> Complex64 {
+    let (x, y) = (z.re.abs(), z.im);
+    let (re, im) = if largest_part(z) > HUGE {
+        // The real part of 1 / z.
+        let half_size = (0.5 * x).hypot(0.5 * y);
+        let re = if half_size.is_infinite() {
+            0.0
+        } else {
+            0.25 * x / half_size / half_size
+        };
+        (re, FRAC_PI_2 * y.signum())
+    } else {
+        let re = match x {
+            0.0 => 0.0,
+            1.0 if y.abs() < 1.0 / HUGE => 0.5 * (LN_2 - y.abs().ln()),
+            _ => 0.25 * libm::log1p(4.0 * x / ((1.0 - x) * (1.0 - x) + y * y)),
+        };
+        (re, 0.5 * (2.0 * y).atan2((1.0 - x) * (1.0 + x) - y * y))
+    };
+    Complex::new(re.copysign(z.re), im)
 }
 
 /// Whole exponents under 100 are multiplied out, so that `i²` is exactly -1.

@@ -42,6 +42,12 @@ pub(crate) trait Float:
     const ERF_FAR: &[Self];
     /// Where `erf` rounds to 1.
     const ERF_LIMIT: Self;
+    /// `((1 + 2x) exp(x²) erfc(x) - 1) / u` in `u - ½`, where `u = x / (x + ERFC_MIDDLE)`, from 0 to
+    /// where `erfc` underflows. This one interpolates at Chebyshev nodes.
+    const ERFC: &[Self];
+    const ERFC_MIDDLE: Self;
+    /// Where `exp(-x²)` is 0.
+    const ERFC_LIMIT: Self;
     /// `(sin(r) / r - 1) / r²` in `r²`, for `|r| ≤ π/4`.
     const SIN: &[Self];
     /// `(cos(r) - 1 + r²/2) / r⁴` in `r²`, for `|r| ≤ π/4`.
@@ -136,6 +142,19 @@ impl Float for f32 {
         1.8569228e-4,
     ];
     const ERF_LIMIT: Self = 4.0;
+    const ERFC: &[Self] = &[
+        5.539568e-1,
+        -1.4789692,
+        1.629685,
+        -6.345024e-1,
+        -4.6552324e-1,
+        4.155005e-1,
+        2.744156e-1,
+        -2.1346493e-1,
+        -2.0730986e-1,
+    ];
+    const ERFC_MIDDLE: Self = 2.0;
+    const ERFC_LIMIT: Self = 10.5;
     const SIN: &[Self] = &[-1.6666655e-1, 8.332165e-3, -1.9515533e-4];
     const COS: &[Self] = &[4.1666646e-2, -1.388735e-3, 2.4436387e-5];
 
@@ -201,6 +220,32 @@ impl Float for f64 {
         1.717109181132293e-11,
     ];
     const ERF_LIMIT: Self = 6.0;
+    const ERFC: &[Self] = &[
+        4.65990237251105e-1,
+        -1.4904649418644598,
+        3.1039671005499407,
+        -5.118381333024721,
+        7.003512552873952,
+        -8.008123665884115,
+        7.525960508960115,
+        -5.537037037040889,
+        2.7808341880234115,
+        -4.0893128320792543e-1,
+        -7.34056003456779e-1,
+        6.519611554017986e-1,
+        -7.004420312154945e-2,
+        -2.597437630241093e-1,
+        1.518581270453057e-1,
+        7.123055845023742e-2,
+        -1.0398498195192274e-1,
+        -1.2812923902819207e-2,
+        6.124594832355703e-2,
+        6.052029923038726e-3,
+        -2.9063921970526846e-2,
+        -1.164849419471909e-2,
+    ];
+    const ERFC_MIDDLE: Self = 4.0;
+    const ERFC_LIMIT: Self = 27.5;
     const SIN: &[Self] = &[
         -1.666666666666663e-1,
         8.333333333322123e-3,

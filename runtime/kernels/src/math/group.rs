@@ -40,6 +40,7 @@ impl<L: Lanes, const N: usize> Group<L, N> {
         pub fn mul_add(factor, addend);
         pub fn sqrt();
         pub fn floor();
+        pub fn above(other);
         pub fn below(other);
         pub fn if_less(other, then, otherwise);
         pub fn if_equal(other, then, otherwise);
@@ -67,6 +68,12 @@ impl<L: Lanes, const N: usize> Group<L, N> {
     #[inline(always)]
     pub fn at_most(self, limit: L::Element) -> Self {
         Self::splat(limit).below(self)
+    }
+
+    /// Keeps NaN.
+    #[inline(always)]
+    pub fn at_least(self, limit: L::Element) -> Self {
+        Self::splat(limit).above(self)
     }
 
     /// Horner's rule. The constant term comes first.

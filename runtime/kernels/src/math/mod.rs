@@ -5,8 +5,10 @@
 
 pub(crate) mod complex;
 mod float;
+pub(crate) mod gamma;
 mod group;
 mod lanes;
+pub(crate) mod real;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
@@ -27,9 +29,44 @@ pub(crate) fn exp<T: Float, L: Lanes<Element = T>, const N: usize>(x: Group<L, N
     x.zero_if_less(least, mantissa.scale(n, rounded))
 }
 
+/// Within 2.5 ULP.
+#[inline(always)]
+pub(crate) fn expm1<T: Float, L: Lanes<Element = T>, const N: usize>(
+    x: Group<L, N>,
+) -> Group<L, N> {
+    // Below -40 the result rounds to -1.
+    let inside = x.at_most(T::EXP_RANGE[1]).at_least(T::of(-40.0));
+    // Half of 2ⁿ is finite wherever the result is.
+    let (_, rounded, r) = reduce_by_ln_2(inside, T::ROUNDER + T::BIAS - T::of(1.0));
+    let (power, small) = (
+        rounded.to_exponent(),
+        (r * r).mul_add(r.polynomial(T::EXP), r),
+    );
+    let half = power.mul_add(small, power - Group::of(0.5));
+    x.abs().if_less(Group::of(1e-20), x, half + half)
+}
+
 /// Within 1 ULP.
 #[inline(always)]
-pub(crate) fn log<T: Float, L: Lanes<Element = T>, const N: usize>(x: Group<L, N>) -> Group<L, N> {
+pub(crate) fn log<L: Lanes, const N: usize>(x: Group<L, N>) -> Group<L, N> {
+    log_plus(x, None)
+}
+
+/// Within 1.5 ULP.
+#[inline(always)]
+pub(crate) fn log1p<L: Lanes, const N: usize>(x: Group<L, N>) -> Group<L, N> {
+    let (one, sum) = (Group::of(1.0), x + Group::of(1.0));
+    // What the sum lost to rounding goes back in through the logarithm's slope.
+    let result = log_plus(sum, Some((x - (sum - one)) / sum));
+    x.if_equal(Group::of(0.0), x, result)
+}
+
+/// `ln x`, and a small correction that is added before the last roundings.
+#[inline(always)]
+fn log_plus<T: Float, L: Lanes<Element = T>, const N: usize>(
+    x: Group<L, N>,
+    correction: Option<Group<L, N>>,
+) -> Group<L, N> {
     let (zero, least) = (Group::of(0.0), Group::splat(T::MIN_POSITIVE));
     // A normal number is m 2ⁿ, with m from √½ to √2.
     let normal = x.if_less(least, x * Group::of(u64::MAX as f64), x);
@@ -42,7 +79,11 @@ pub(crate) fn log<T: Float, L: Lanes<Element = T>, const N: usize>(x: Group<L, N
     let s = f / (f + Group::of(2.0));
     let (square, half_square) = (s * s, Group::of(0.5) * f * f);
     let series = square.mul_add(square.polynomial(T::LOG), half_square);
-    let small = s.mul_add(series, n * Group::splat(T::LN_2[1])) - half_square;
+    let low = match correction {
+        Some(correction) => n.mul_add(Group::splat(T::LN_2[1]), correction),
+        None => n * Group::splat(T::LN_2[1]),
+    };
+    let small = s.mul_add(series, low) - half_square;
     let result = n.mul_add(Group::splat(T::LN_2[0]), f + small);
     let result = x.if_less(Group::of(f64::INFINITY), result, x);
     let result = x.if_less(zero, Group::of(f64::NAN), result);
@@ -57,6 +98,13 @@ pub(crate) fn tanh<T: Float, L: Lanes<Element = T>, const N: usize>(x: Group<L, 
     let (power, small) = exp_in_parts(size + size);
     let exp_m1 = power.mul_add(small, power - Group::of(1.0));
     (exp_m1 / (exp_m1 + Group::of(2.0))).xor(x.sign())
+}
+
+/// `1 / cosh(x)²`, within 6 ULP.
+#[inline(always)]
+pub(crate) fn sech_squared<L: Lanes, const N: usize>(x: Group<L, N>) -> Group<L, N> {
+    let small = exp(x.abs() * Group::of(-2.0));
+    Group::of(4.0) * small / small.mul_add(small + Group::of(2.0), Group::of(1.0))
 }
 
 /// Within 3 ULP.
@@ -74,6 +122,38 @@ pub(crate) fn erf<T: Float, L: Lanes<Element = T>, const N: usize>(x: Group<L, N
     let far = one - power.mul_add(small, power);
     let near = size.mul_add((size * size).polynomial(T::ERF_NEAR), size);
     size.if_less(one, near, far).xor(x.sign())
+}
+
+/// Within 5 ULP.
+#[inline(always)]
+pub(crate) fn erfc<T: Float, L: Lanes<Element = T>, const N: usize>(x: Group<L, N>) -> Group<L, N> {
+    let (one, size) = (Group::of(1.0), x.abs().at_most(T::ERFC_LIMIT));
+    let u = size / (size + Group::splat(T::ERFC_MIDDLE));
+    let scaled = u.mul_add((u - Group::of(0.5)).polynomial(T::ERFC), one) / (size + size + one);
+    // The exponential would magnify the rounding of the square. `leading` has 12 bits at most, so
+    // its square is exact, and gives what was lost.
+    let rounder = Group::splat(T::ROUNDER / T::of(128.0));
+    let (leading, square) = ((size + rounder) - rounder, size * size);
+    let gained = (leading - size).mul_add(leading + size, square - leading * leading);
+    let tail = exp(square.xor(Group::of(-0.0))) * scaled.mul_add(gained, scaled);
+    x.if_less(Group::of(0.0), Group::of(2.0) - tail, tail)
+}
+
+/// To the nearest whole number, and the even one of two.
+#[inline(always)]
+pub(crate) fn round<T: Float, L: Lanes<Element = T>, const N: usize>(
+    x: Group<L, N>,
+) -> Group<L, N> {
+    // From here on, floats are whole.
+    let (size, whole) = (x.abs(), Group::splat(T::ROUNDER / T::of(1.5)));
+    size.if_less(whole, (size + whole) - whole, size)
+        .xor(x.sign())
+}
+
+/// -1, 0, 1 or NaN.
+#[inline(always)]
+pub(crate) fn sign<L: Lanes, const N: usize>(x: Group<L, N>) -> Group<L, N> {
+    Group::of(0.0).if_less(x.abs(), Group::of(1.0).xor(x.sign()), x.abs())
 }
 
 /// Writes `x` as `n ln 2 + r` with `|r| ≤ ln 2 / 2`, and gives `n`, `rounder + n` and `r`.

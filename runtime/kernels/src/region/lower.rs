@@ -115,7 +115,12 @@ impl Lowering<'_> {
                 let inverse = self.inverse(last);
                 self.map(Function::Mul, &[first, inverse])
             }
-            Function::Floor if dtype.is_integer() => first,
+            Function::Softplus => self.softplus(first),
+            Function::LogAddExp => self.logaddexp(first, last),
+            Function::BitwiseAnd if dtype == DType::Bool => self.map(Function::And, operands),
+            Function::BitwiseOr if dtype == DType::Bool => self.map(Function::Or, operands),
+            Function::BitwiseXor if dtype == DType::Bool => self.map(Function::Ne, operands),
+            Function::Floor | Function::Round if dtype.is_integer() => first,
             Function::Conj | Function::Re if !dtype.is_complex() => first,
             Function::Im if !dtype.is_complex() => self.whole(dtype, 0),
             _ => {
@@ -124,6 +129,29 @@ impl Lowering<'_> {
                 self.push(Op::Map(function), result, operands)
             }
         }
+    }
+
+    fn softplus(&mut self, x: usize) -> usize {
+        let terms = [self.map(Function::Relu, &[x]), self.excess(x)];
+        self.map(Function::Add, &terms)
+    }
+
+    fn logaddexp(&mut self, x: usize, y: usize) -> usize {
+        // Equal infinities have no difference.
+        let choices = [
+            self.map(Function::Eq, &[x, y]),
+            self.whole(self.dtype(x), 0),
+            self.map(Function::Sub, &[x, y]),
+        ];
+        let gap = self.map(Function::Select, &choices);
+        let terms = [self.map(Function::Maximum, &[x, y]), self.excess(gap)];
+        self.map(Function::Add, &terms)
+    }
+
+    /// `log1p(exp(-|gap|))`, by which `logaddexp` exceeds the greater of two numbers.
+    fn excess(&mut self, gap: usize) -> usize {
+        let steps = [Function::Abs, Function::Neg, Function::Exp, Function::Log1p];
+        (steps.into_iter()).fold(gap, |x, function| self.map(function, &[x]))
     }
 
     fn cast(&mut self, operand: usize, to: DType) -> usize {

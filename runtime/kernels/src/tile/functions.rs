@@ -9,7 +9,7 @@ use num_complex::{Complex, Complex32, Complex64};
 use super::map::{self, Lanewise};
 use super::{Isa, Kernel, scalar};
 use crate::Level;
-use crate::math::complex;
+use crate::math::{complex, gamma, real};
 
 /// Turns a closure of one to three operands into a kernel.
 macro_rules! lanewise {
@@ -86,8 +86,8 @@ type Part<T> = <T as num_complex::ComplexFloat>::Real;
 
 /// The kernel of `function` on operands of type `dtype`.
 ///
-/// Functions that planning rewrites in terms of others (`Gt`, `Relu`, `Re` of a real) have none,
-/// and nor do those of floats that chains compute.
+/// Functions that planning rewrites in terms of others (`Gt`, `Softplus`, `Re` of a real) have none,
+/// and nor do those of floats that chains compute. `libm` is called in double precision.
 pub(crate) fn function(function: Function, dtype: DType, level: Level) -> Kernel {
     use Function as Key;
     table! { function dtype level;
@@ -95,14 +95,43 @@ pub(crate) fn function(function: Function, dtype: DType, level: Level) -> Kernel
         Neg complexes scalar (a: T) -> T { -a };
         Abs integers narrow (a: T) -> T { a.wrapping_abs() };
         Abs complexes scalar (a: T) -> Part<T> { complex::abs(a) };
-        Sqrt complexes scalar (a: T) -> T { complex::widened(complex::sqrt, a) };
-        Exp complexes scalar (a: T) -> T { complex::widened(complex::exp, a) };
-        Log complexes scalar (a: T) -> T { complex::widened(complex::log, a) };
+        Sqrt complexes called (a: T) -> T { complex::widened(complex::sqrt, a) };
+        Exp complexes called (a: T) -> T { complex::widened(complex::exp, a) };
+        Log complexes called (a: T) -> T { complex::widened(complex::log, a) };
         Sin floats patched (a: T) -> T { scalar::sin::<T, I>(a) } patch -> T { a.sin() };
-        Sin complexes scalar (a: T) -> T { complex::widened(complex::sin, a) };
+        Sin complexes called (a: T) -> T { complex::widened(complex::sin, a) };
         Cos floats patched (a: T) -> T { scalar::cos::<T, I>(a) } patch -> T { a.cos() };
-        Cos complexes scalar (a: T) -> T { complex::widened(complex::cos, a) };
-        Tanh complexes scalar (a: T) -> T { complex::widened(complex::tanh, a) };
+        Cos complexes called (a: T) -> T { complex::widened(complex::cos, a) };
+        Tanh complexes called (a: T) -> T { complex::widened(complex::tanh, a) };
+        Tan floats called (a: T) -> T { libm::tan(a as _) as _ };
+        Tan complexes called (a: T) -> T { complex::widened(complex::tan, a) };
+        Asin floats called (a: T) -> T { libm::asin(a as _) as _ };
+        Asin complexes called (a: T) -> T { complex::widened(complex::asin, a) };
+        Acos floats called (a: T) -> T { libm::acos(a as _) as _ };
+        Acos complexes called (a: T) -> T { complex::widened(complex::acos, a) };
+        Atan floats called (a: T) -> T { libm::atan(a as _) as _ };
+        Atan complexes called (a: T) -> T { complex::widened(complex::atan, a) };
+        Sinh floats called (a: T) -> T { libm::sinh(a as _) as _ };
+        Sinh complexes called (a: T) -> T { complex::widened(complex::sinh, a) };
+        Cosh floats called (a: T) -> T { libm::cosh(a as _) as _ };
+        Cosh complexes called (a: T) -> T { complex::widened(complex::cosh, a) };
+        Asinh floats called (a: T) -> T { libm::asinh(a as _) as _ };
+        Asinh complexes called (a: T) -> T { complex::widened(complex::asinh, a) };
+        Acosh floats called (a: T) -> T { real::acosh(a as _) as _ };
+        Acosh complexes called (a: T) -> T { complex::widened(complex::acosh, a) };
+        Atanh floats called (a: T) -> T { libm::atanh(a as _) as _ };
+        Atanh complexes called (a: T) -> T { complex::widened(complex::atanh, a) };
+        Log2 floats called (a: T) -> T { libm::log2(a as _) as _ };
+        Log2 complexes called (a: T) -> T { complex::widened(complex::log2, a) };
+        Log10 floats called (a: T) -> T { libm::log10(a as _) as _ };
+        Log10 complexes called (a: T) -> T { complex::widened(complex::log10, a) };
+        SechSquared complexes called (a: T) -> T { complex::widened(complex::sech_squared, a) };
+        Expm1 complexes called (a: T) -> T { complex::widened(complex::expm1, a) };
+        Log1p complexes called (a: T) -> T { complex::widened(complex::log1p, a) };
+        Round complexes called (a: T) -> T { complex::widened(complex::round, a) };
+        Sign complexes called (a: T) -> T { complex::widened(complex::sign, a) };
+        Sign integers narrow (a: T) -> T { a.signum() };
+        Lgamma floats called (a: T) -> T { libm::lgamma(a as _) as _ };
         Conj complexes scalar (a: T) -> T { a.conj() };
         Re complexes scalar (a: T) -> Part<T> { a.re };
         Im complexes scalar (a: T) -> Part<T> { a.im };
@@ -115,16 +144,32 @@ pub(crate) fn function(function: Function, dtype: DType, level: Level) -> Kernel
         Mul complexes narrow (a: T, b: T) -> T { a * b };
         Div integers scalar (a: T, b: T) -> T { if b == 0 { 0 } else { a.wrapping_div(b) } }
             faults -> bool { b == 0 };
-        Div complexes scalar (a: T, b: T) -> T { complex::widened_pair(complex::div, a, b) };
+        Div complexes called (a: T, b: T) -> T { complex::widened_pair(complex::div, a, b) };
         Rem floats scalar (a: T, b: T) -> T { a % b };
         Rem integers scalar (a: T, b: T) -> T { if b == 0 { 0 } else { a.wrapping_rem(b) } }
+            faults -> bool { b == 0 };
+        FloorDivide floats called (a: T, b: T) -> T { real::floor_divide(a as _, b as _) as _ };
+        FloorDivide integers scalar (a: T, b: T) -> T { scalar::floored(a as _, b as _).0 as _ }
+            faults -> bool { b == 0 };
+        Remainder floats called (a: T, b: T) -> T { real::remainder(a as _, b as _) as _ };
+        Remainder integers scalar (a: T, b: T) -> T { scalar::floored(a as _, b as _).1 as _ }
             faults -> bool { b == 0 };
         Pow floats scalar (a: T, b: T) -> T { a.powf(b) };
         Pow integers scalar (a: T, b: T) -> T { scalar::wrapping_pow(a as _, b as _) as _ }
             faults -> bool { b < 0 };
-        Pow complexes scalar (a: T, b: T) -> T { complex::widened_pair(complex::pow, a, b) };
+        Pow complexes called (a: T, b: T) -> T { complex::widened_pair(complex::pow, a, b) };
         Maximum integers narrow (a: T, b: T) -> T { a.max(b) };
         Minimum integers narrow (a: T, b: T) -> T { a.min(b) };
+        Atan2 floats called (a: T, b: T) -> T { libm::atan2(a as _, b as _) as _ };
+        Hypot floats called (a: T, b: T) -> T { libm::hypot(a as _, b as _) as _ };
+        CopySign floats narrow (a: T, b: T) -> T { a.copysign(b) };
+        NextAfter floats called (a: T, b: T) -> T { libm::Libm::<T>::nextafter(a, b) };
+        Polygamma floats called (a: T, b: T) -> T { gamma::polygamma(a as _, b as _) as _ };
+        BitwiseAnd integers narrow (a: T, b: T) -> T { a & b };
+        BitwiseOr integers narrow (a: T, b: T) -> T { a | b };
+        BitwiseXor integers narrow (a: T, b: T) -> T { a ^ b };
+        LeftShift integers scalar (a: T, b: T) -> T { a.unbounded_shl(scalar::shift(b as _)) };
+        RightShift integers scalar (a: T, b: T) -> T { a.unbounded_shr(scalar::shift(b as _)) };
         Complex floats scalar (a: T, b: T) -> Complex<T> { Complex::new(a, b) };
         And bools narrow (a: T, b: T) -> T { a & b };
         Or bools narrow (a: T, b: T) -> T { a | b };

@@ -38,7 +38,7 @@ impl Action {
         let position = match (function, position) {
             (Add | Mul, _) => 0,
             (Sub | Div, _) | (Select, 1..) => position,
-            (Maximum | Minimum | Neg | Abs | Floor, 0) => 0,
+            (Maximum | Minimum | Neg | Abs | Floor | Round | Sign, 0) => 0,
             (_, 0) if Self::is_heavy(function) => 0,
             _ => return None,
         };
@@ -48,7 +48,10 @@ impl Action {
     /// Whether `function` takes long enough to hide a trip to the memory.
     pub fn is_heavy(function: Function) -> bool {
         use Function::*;
-        matches!(function, Sqrt | Exp | Log | Tanh | Erf | Sigmoid)
+        matches!(
+            function,
+            Sqrt | Exp | Expm1 | Log | Log1p | Tanh | SechSquared | Erf | Erfc | Sigmoid
+        )
     }
 }
 
@@ -127,6 +130,12 @@ pub(super) fn functions<L: Lanes, I: Linked>(
             (Function::Neg, _) => unary!(Light, |x| x.xor(Group::of(-0.0))),
             (Function::Abs, _) => unary!(Light, |x| x.abs()),
             (Function::Floor, _) => unary!(Light, |x| x.floor()),
+            (Function::Round, _) => unary!(Light, |x| math::round(x)),
+            (Function::Sign, _) => unary!(Light, |x| math::sign(x)),
+            (Function::Expm1, _) => unary!(Heavy, |x| math::expm1(x)),
+            (Function::Log1p, _) => unary!(Heavy, |x| math::log1p(x)),
+            (Function::SechSquared, _) => unary!(Heavy, |x| math::sech_squared(x)),
+            (Function::Erfc, _) => unary!(Heavy, |x| math::erfc(x)),
             (Function::Sqrt, _) => unary!(Heavy, |x| x.sqrt()),
             (Function::Exp, _) => unary!(Heavy, |x| math::exp(x)),
             (Function::Log, _) => unary!(Heavy, |x| math::log(x)),

@@ -58,6 +58,12 @@ pub(super) fn scalar<F: Lanewise>(_: Level) -> Kernel {
     on_baseline::<Lanes<F>>
 }
 
+/// As [`scalar`], for a function that takes far longer than a call. All those with the same types
+/// share one loop, which saves build time.
+pub(super) fn called<F: Lanewise<C = ()>>(_: Level) -> Kernel {
+    on_baseline::<Called<F>>
+}
+
 /// The result and the operands. One that the function lacks is never read.
 #[inline(always)]
 fn cursors<F: Lanewise>(call: &Call<'_>) -> [Cursor; 4] {
@@ -86,6 +92,33 @@ impl<F: Lanewise> Body for Lanes<F> {
             }
         }
         faulted
+    }
+}
+
+struct Called<F>(PhantomData<F>);
+
+impl<F: Lanewise<C = ()>> Body for Called<F> {
+    #[inline(always)]
+    unsafe fn run<I: Isa>(call: &Call<'_>) -> bool {
+        // SAFETY: the contract is the same.
+        unsafe { call_for_each(call, F::apply::<Baseline>) };
+        false
+    }
+}
+
+/// # Safety
+///
+/// As for [`Body::run`], with tiles of these types.
+#[inline(never)]
+unsafe fn call_for_each<A: Copy, B: Copy, Out: Copy>(call: &Call<'_>, apply: fn(A, B, ()) -> Out) {
+    let (out, a) = (call.cursor(0), call.cursor(1));
+    let b = call.cursor(if size_of::<B>() == 0 { 1 } else { 2 });
+    for row in 0..call.rows {
+        let (out, a, b) = (out.down(row), a.down(row), b.down(row));
+        for col in 0..call.cols {
+            // SAFETY: `row` and `col` are within the call's tiles.
+            unsafe { (out.right(col)).write(apply(a.right(col).read(), b.right(col).read(), ())) };
+        }
     }
 }
 

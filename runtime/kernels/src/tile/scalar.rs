@@ -57,6 +57,24 @@ pub(crate) fn wrapping_pow(mut base: i64, mut exponent: u64) -> i64 {
     result
 }
 
+/// The quotient rounded down, modulo 2⁶⁴, and what it leaves. A divisor of 0 gives zeros.
+#[inline(always)]
+pub(crate) fn floored(a: i64, b: i64) -> (i64, i64) {
+    if b == 0 {
+        return (0, 0);
+    }
+    match (a.wrapping_div(b), a.wrapping_rem(b)) {
+        (quotient, rest) if rest != 0 && (rest < 0) != (b < 0) => (quotient - 1, rest + b),
+        exact => exact,
+    }
+}
+
+/// The bits to shift by. As in NumPy, a negative count is a huge one.
+#[inline(always)]
+pub(crate) fn shift(count: i64) -> u32 {
+    count.try_into().unwrap_or(u32::MAX)
+}
+
 /// `a * b + c`, rounded once where that is the quicker way.
 #[inline(always)]
 fn mul_add<T: Float, I: Isa>(a: T, b: T, c: T) -> T {

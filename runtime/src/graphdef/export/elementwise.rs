@@ -14,12 +14,14 @@ impl Writer<'_> {
         let (dtype, is_complex) = (x.dtype, x.dtype.is_complex());
         let op = match function {
             Function::Conj | Function::Re if !is_complex => return x.clone(),
-            Function::Floor if dtype.is_integer() => return x.clone(),
+            Function::Floor | Function::Round if dtype.is_integer() => return x.clone(),
             Function::Im if !is_complex => "ZerosLike",
             Function::Abs if is_complex => "ComplexAbs",
             Function::Div if dtype.is_integer() => "TruncateDiv",
-            Function::Erf => return self.erf(x),
-            _ => function.graphdef_op().0,
+            _ => match self.formula(function, &operands[0], x) {
+                Some(value) => return value,
+                None => function.graphdef_op().expect("it has no formula").0,
+            },
         };
         let result = function.result(&dtype.into()).and_then(|elem| elem.known());
         let value = self.elementwise(op, operands, result.expect("the node has been checked"));
@@ -31,15 +33,13 @@ impl Writer<'_> {
         self.replace(&is_zero, Number::Int(1), value)
     }
 
-    /// TensorFlow's `Erf` of a huge `f64` is NaN. From 6 on, ours rounds to 1.
-    fn erf(&mut self, x: &Value) -> Value {
-        let raised = self.with_number(Function::Maximum, x, Number::Int(-8));
-        let clamped = self.with_number(Function::Minimum, &raised, Number::Int(8));
-        self.typed("Erf", &[&clamped], x.dtype, &x.shape)
-    }
-
     /// Broadcasts the operands beforehand if TensorFlow cannot at their rank.
-    fn elementwise(&mut self, op: &'static str, operands: &[Value], dtype: DType) -> Value {
+    pub(super) fn elementwise(
+        &mut self,
+        op: &'static str,
+        operands: &[Value],
+        dtype: DType,
+    ) -> Value {
         let mut shape: Vec<Extent> = Vec::new();
         for x in operands {
             let added = x.shape.len().saturating_sub(shape.len());
@@ -72,7 +72,7 @@ impl Writer<'_> {
         self.reshape(&value, &shape)
     }
 
-    fn with_number(&mut self, function: Function, x: &Value, number: Number) -> Value {
+    pub(super) fn with_number(&mut self, function: Function, x: &Value, number: Number) -> Value {
         let number = self.number(number, x.dtype);
         self.function(function, &[x.clone(), number])
     }

@@ -7,6 +7,7 @@
 mod contract;
 mod elementwise;
 mod extents;
+mod formulas;
 mod indexing;
 mod layout;
 mod loops;

@@ -1,6 +1,9 @@
 //! TensorFlow's elementwise ops, its activations and their gradients.
+//!
+//! Each has TensorFlow's slope at a corner or a tie. A choice passes a gradient of 0 to the side
+//! that it does not take, so that side is given operands at which its own slope is finite.
 
-use eingraph_ir::{DType, Extent, Function, NodeId, RuleError};
+use eingraph_ir::{Composite, DType, Extent, Function, NodeId, Op, RuleError};
 
 use super::call::{Built, Call, Rule};
 use super::formula::{Argument, Term};
@@ -15,50 +18,80 @@ fn function(op: &str) -> Option<Function> {
         "Add" => Some(Function::Add),
         "Div" => Some(Function::Div),
         "Mod" => Some(Function::Rem),
+        "Rint" => Some(Function::Round),
         _ => Function::from_graphdef_op(op),
     }
 }
 
+/// The ops of one operand that are one of our composite functions.
+fn composite(op: &str) -> Option<Composite> {
+    Some(match op {
+        "Square" => Composite::Square,
+        "Reciprocal" | "Inv" => Composite::Reciprocal,
+        "Ceil" => Composite::Ceil,
+        "IsNan" => Composite::IsNan,
+        "IsInf" => Composite::IsInf,
+        "IsFinite" => Composite::IsFinite,
+        "Invert" => Composite::BitwiseInvert,
+        "Digamma" => Composite::Digamma,
+        _ => return None,
+    })
+}
+
 pub(super) fn rule(op: &str) -> Option<Rule> {
     Some(match op {
+        // These differ from our functions with the same op, in a value or in a slope.
+        "Maximum" => |call| match is_integer(call)? {
+            true => call.formula(|[x, y]| x.max(y)),
+            false => call.formula(|[x, y]| maximum(x, y)),
+        },
+        "Minimum" => |call| match is_integer(call)? {
+            true => call.formula(|[x, y]| x.min(y)),
+            false => call.formula(|[x, y]| minimum(x, y)),
+        },
+        "Pow" => power,
+        "Sign" => |call| match dtype(call)?.is_complex() {
+            true => call.formula(|[x]| x.sign().stop_gradient()),
+            false => call.formula(|[x]| x.sign()),
+        },
+        "Sigmoid" => |call| match dtype(call)?.is_complex() {
+            true => call.formula(|[x]| complex_sigmoid(x)),
+            false => call.formula(|[x]| x.sigmoid()),
+        },
+        "FloorDiv" => |call| match is_integer(call)? {
+            true => floored(call, Function::FloorDivide, |x, y| x / y),
+            false => call.formula(|[x, y]| (x / y).floor()),
+        },
+        "FloorMod" => |call| floored(call, Function::Remainder, |x, y| x - &(y * &(x / y))),
+        "LeftShift" => |call| {
+            let top = top_bit(call)?;
+            call.formula(|[x, count]| x.shl(count.max(0.0).min(top)))
+        },
+        "RightShift" => |call| {
+            let top = top_bit(call)?;
+            call.formula(|[x, count]| x.shr(count.max(0.0).min(top)))
+        },
+
         _ if function(op).is_some() => |call| {
             let function = function(&call.def.op).expect("the op has been matched");
             let operands = call.values(0..function.arity())?;
             call.map(function, &operands)
         },
-        "Square" => |call| call.formula(|[x]| x * x),
+        _ if composite(op).is_some() => |call| {
+            let composite = composite(&call.def.op).expect("the op has been matched");
+            call.formula(|[x]| x.compose(composite))
+        },
         "Rsqrt" => |call| call.formula(|[x]| 1.0 / x.sqrt()),
-        "Reciprocal" | "Inv" => |call| call.formula(|[x]| 1.0 / x),
-        "Expm1" => |call| call.formula(|[x]| expm1(x)),
-        "Log1p" => |call| call.formula(|[x]| log1p(x)),
-        "Tan" => |call| call.formula(|[x]| x.sin() / x.cos()),
-        "Sinh" => |call| call.formula(|[x]| 0.5 * (expm1(x) - expm1(-x))),
-        "Cosh" => |call| call.formula(|[x]| 0.5 * (x.exp() + (-x).exp())),
-        "Atanh" => |call| call.formula(|[x]| 0.5 * (log1p(x) - log1p(-x))),
-        "Asinh" => |call| call.formula(|[x]| x.lt(0.0).pick(-1.0, 1.0) * asinh(x.abs())),
-        "Acosh" => |call| call.formula(|[x]| 2.0 * asinh((0.5 * (x - 1.0)).sqrt())),
-        "Asin" => |call| call.formula(|[x]| atan2(x, ((1.0 - x) * (1.0 + x)).sqrt())),
-        "Acos" => |call| call.formula(|[x]| atan2(((1.0 - x) * (1.0 + x)).sqrt(), x)),
-        "Atan" => |call| call.formula(|[x]| atan2(x, 1.0.beside(x))),
-        "Atan2" => |call| call.formula(|[y, x]| atan2(y, x)),
-        "Angle" => |call| call.formula(|[z]| z.log().im()),
-        "Erfc" => |call| call.formula(|[x]| 1.0 - x.erf()),
-        "Ceil" => |call| call.formula(|[x]| -(-x).floor()),
-        "Round" | "Rint" => |call| call.formula(|[x]| round_to_even(x)),
-        "Sign" => |call| call.formula(|[x]| x.gt(0.0).pick(1.0, x.lt(0.0).pick(-1.0, x))),
-        "IsNan" => |call| call.formula(|[x]| x.ne(x)),
-        "IsInf" => |call| call.formula(|[x]| x.abs().eq(f64::INFINITY)),
-        "IsFinite" => |call| call.formula(|[x]| x.abs().lt(f64::INFINITY)),
+        "Angle" => |call| call.formula(|[z]| z.im().atan2(z.re())),
 
-        "Relu6" => |call| call.formula(|[x]| x.max(0.0).min(6.0)),
+        "Relu6" => |call| call.formula(|[x]| x.relu().unless(x.ge(6.0), 6.0)),
         "LeakyRelu" => |call| {
             let alpha = leak(call)?;
             call.formula(|[x]| x.gt(0.0).pick(x, alpha * x))
         },
-        "Elu" => |call| call.formula(|[x]| x.lt(0.0).pick(expm1(x), x)),
-        "Selu" => |call| call.formula(|[x]| SELU_SCALE * x.lt(0.0).pick(SELU_ALPHA * expm1(x), x)),
-        "Softplus" => |call| call.formula(|[x]| x.max(0.0) + log1p((-x.abs()).exp())),
-        "Softsign" => |call| call.formula(|[x]| x / (x.abs() + 1.0)),
+        "Elu" => |call| call.formula(|[x]| elu(x, |below| below)),
+        "Selu" => |call| call.formula(|[x]| SELU_SCALE * elu(x, |below| SELU_ALPHA * below)),
+        "Softsign" => |call| call.formula(|[x]| softsign(x)),
 
         "ReluGrad" => |call| call.formula(|[grad, x]| x.gt(0.0).pick(grad, 0.0)),
         "Relu6Grad" => |call| call.formula(|[grad, x]| (x.gt(0.0) & x.lt(6.0)).pick(grad, 0.0)),
@@ -72,11 +105,23 @@ pub(super) fn rule(op: &str) -> Option<Rule> {
         },
         "SoftplusGrad" => |call| call.formula(|[grad, x]| grad * x.sigmoid()),
         "SoftsignGrad" => |call| call.formula(|[grad, x]| grad / (x.abs() + 1.0) / (x.abs() + 1.0)),
-        "TanhGrad" => |call| call.formula(|[y, grad]| grad * (1.0 - y * y).conj()),
+        "TanhGrad" => |call| call.formula(|[y, grad]| grad * (1.0 - y * y)),
         "SigmoidGrad" => |call| call.formula(|[y, grad]| grad * y * (1.0 - y)),
-        "SqrtGrad" => |call| call.formula(|[y, grad]| 0.5 * grad / y.conj()),
-        "RsqrtGrad" => |call| call.formula(|[y, grad]| -0.5 * grad * (y * y * y).conj()),
-        "ReciprocalGrad" | "InvGrad" => |call| call.formula(|[y, grad]| -grad * (y * y).conj()),
+        "SqrtGrad" => {
+            |call| call.formula(|[y, grad]| 0.5 * grad / harmless(y, grad, 1.0 / y).conj())
+        }
+        "RsqrtGrad" => |call| {
+            call.formula(|[y, grad]| {
+                let y = harmless(y, grad, y * y).conj();
+                -0.5 * (grad * y) * (y * y)
+            })
+        },
+        "ReciprocalGrad" | "InvGrad" => |call| {
+            call.formula(|[y, grad]| {
+                let y = harmless(y, grad, y).conj();
+                -grad * y * y
+            })
+        },
 
         "SquaredDifference" => |call| {
             call.formula(|[x, y]| {
@@ -84,25 +129,19 @@ pub(super) fn rule(op: &str) -> Option<Rule> {
                 difference.conj() * difference
             })
         },
-        "DivNoNan" => |call| call.formula(|[x, y]| y.eq(0.0).pick(0.0, x / y)),
-        "MulNoNan" => |call| call.formula(|[x, y]| y.eq(0.0).pick(0.0, x * y)),
-        "Xdivy" => |call| call.formula(|[x, y]| x.eq(0.0).pick(0.0, x / y)),
-        "Xlogy" => |call| call.formula(|[x, y]| x.eq(0.0).pick(0.0, x * y.log())),
-        "Xlog1py" => |call| call.formula(|[x, y]| x.eq(0.0).pick(0.0, x * log1p(y))),
+        "DivNoNan" => |call| call.formula(|[x, y]| quotient_unless(y.eq(0.0), x, y)),
+        "Xdivy" => |call| call.formula(|[x, y]| quotient_unless(x.eq(0.0), x, y)),
+        "MulNoNan" => |call| call.formula(|[x, y]| harmless(x, y, x) * y),
+        "Xlogy" => |call| call.formula(|[x, y]| x * harmless(y, x, y.log()).log()),
+        "Xlog1py" => |call| call.formula(|[x, y]| x * harmless(y, x, y.log1p()).log1p()),
         "TruncateDiv" => |call| match is_integer(call)? {
             true => call.formula(|[x, y]| x / y),
-            false => call.formula(|[x, y]| truncate(x / y)),
+            false => call.formula(|[x, y]| (x / y).compose(Composite::Trunc)),
         },
-        "FloorDiv" => |call| match is_integer(call)? {
-            true => floored(
-                call,
-                |[x, y]| is_rounded_up(x % y, y).pick(x / y - 1.0, x / y),
-                |x, y| x / y,
-            ),
-            false => call.formula(|[x, y]| (x / y).floor()),
+        "ClipByValue" => |call| match is_integer(call)? {
+            true => call.formula(|[x, low, high]| x.min(high).max(low)),
+            false => call.formula(|[x, low, high]| maximum(minimum(x, high), low)),
         },
-        "FloorMod" => |call| floored(call, floor_mod, |x, y| x - &(y * &(x / y))),
-        "ClipByValue" => |call| call.formula(|[x, low, high]| x.min(high).max(low)),
         "AddN" => |call| {
             let terms = call.all()?;
             let add = |sum, &term| call.map(Function::Add, &[sum, term]);
@@ -129,75 +168,103 @@ fn leak(call: &Call<'_, '_, '_>) -> Built<f64> {
 /// The input, in a node that fails the run with a division by zero unless all of it is finite.
 fn check_numerics(call: &mut Call<'_, '_, '_>) -> Built {
     let x = call.x(0)?;
-    let is_finite = call.formula_of([x], |[x]| x.abs().lt(f64::INFINITY))?;
+    let is_finite = call.formula_of([x], |[x]| x.compose(Composite::IsFinite))?;
     let divisor = call.cast(is_finite, DType::I32)?;
     call.formula_of([x, divisor], |[x, divisor]| {
         (1.0 / divisor).eq(1.0).pick(x, x)
     })
 }
 
-/// Near 0, where `exp(x) - 1` would cancel, this goes through `tanh`.
-fn expm1(x: Term<'_>) -> Term<'_> {
-    let half = (0.5 * x).tanh();
-    x.abs()
-        .lt(1.0)
-        .pick(2.0 * half / (1.0 - half), x.exp() - 1.0)
+/// At a tie, all of the gradient goes to `x`.
+fn maximum<'t>(x: Term<'t>, y: Term<'t>) -> Term<'t> {
+    x.ge(y).pick(x, x.max(y))
 }
 
-/// Near 0 this makes up for the rounding of `1 + x`.
-fn log1p(x: Term<'_>) -> Term<'_> {
-    let sum = 1.0 + x;
-    let (log, rounded) = (sum.log(), sum - 1.0);
-    let corrected = x.abs().lt(0.5).pick(log * (x / rounded), log);
-    sum.eq(1.0).pick(x, corrected)
+/// At a tie, all of the gradient goes to `x`.
+fn minimum<'t>(x: Term<'t>, y: Term<'t>) -> Term<'t> {
+    x.le(y).pick(x, x.min(y))
 }
 
-/// For `x` of at least 0. Beyond 10⁸ the 1 under the root is lost anyway, and the square may overflow.
-fn asinh(x: Term<'_>) -> Term<'_> {
-    let square = x * x;
-    let near = log1p(x + square / (1.0 + (1.0 + square).sqrt()));
-    x.gt(1e8).pick(x.log() + std::f64::consts::LN_2, near)
+/// TensorFlow gives the exponent of a negative real base the slope 0.
+fn power(call: &mut Call<'_, '_, '_>) -> Built {
+    let [base, exponent] = call.first()?;
+    // A scalar is left in plain sight, so that the kernel can multiply the power out.
+    let is_plain = call.rank(exponent) == 0 && is_constant(call, exponent);
+    match call.dtype(base) {
+        DType::F32 | DType::F64 if !is_plain => {
+            call.formula(|[x, y]| x.pow(x.lt(0.0).pick(y.stop_gradient(), y)))
+        }
+        _ => call.formula(|[x, y]| x.pow(y)),
+    }
 }
 
-fn atan2<'t>(y: Term<'t>, x: Term<'t>) -> Term<'t> {
-    x.complex(y).log().im()
+/// Whether `x` is a constant, or a few steps of one operand from it.
+fn is_constant(call: &Call<'_, '_, '_>, x: NodeId) -> bool {
+    const MAX_STEPS: usize = 8;
+    let node = |id: NodeId| call.importer.draft.get(id);
+    let steps = std::iter::successors(Some(node(x)), |step| match step.inputs[..] {
+        [operand] => Some(node(operand)),
+        _ => None,
+    });
+    (steps.take(MAX_STEPS)).any(|step| matches!(step.op, Op::Constant { .. }))
 }
 
-fn round_to_even(x: Term<'_>) -> Term<'_> {
-    let below = x.floor();
-    let twice_rest = 2.0 * (x - below);
-    let is_up = twice_rest.gt(1.0) | (twice_rest.eq(1.0) & (below % 2.0).ne(0.0));
-    is_up.pick(below + 1.0, below)
+/// `x` from 0 on, and `below` of `expm1(x)` before it.
+fn elu<'t>(x: Term<'t>, below: impl FnOnce(Term<'t>) -> Term<'t>) -> Term<'t> {
+    let is_negative = x.lt(0.0);
+    is_negative.pick(below(is_negative.pick(x, 0.0).expm1()), x)
 }
 
-fn truncate(x: Term<'_>) -> Term<'_> {
-    x.lt(0.0).pick(-(-x).floor(), x.floor())
+/// Away from 0, the slope of `x / (|x| + 1)` would cancel.
+fn softsign(x: Term<'_>) -> Term<'_> {
+    let below = x.abs() + 1.0;
+    let is_far = below.gt(2.0) & below.lt(f64::INFINITY);
+    is_far.pick(x.sign() * (1.0 - 1.0 / below), x / below)
 }
 
-/// Whether a division that went toward zero and left `rest` came out above its floor.
-fn is_rounded_up<'t>(rest: Term<'t>, divisor: Term<'t>) -> Term<'t> {
-    rest.ne(0.0) & rest.le(0.0).ne(divisor.le(0.0))
+/// Takes the exponential that does not overflow.
+fn complex_sigmoid(x: Term<'_>) -> Term<'_> {
+    let is_left = x.re().lt(0.0.beside(x).re());
+    let small = is_left.pick(x, -x).exp();
+    is_left.pick(small, 1.0) / (1.0 + small)
 }
 
-fn floor_mod([x, y]: [Term<'_>; 2]) -> Term<'_> {
-    let rest = x % y;
-    is_rounded_up(rest, y).pick(rest + y, rest)
+/// `x`, but 1 where `factor` is 0 and `term`, which it is to cancel, is not finite.
+fn harmless<'t>(x: Term<'t>, factor: Term<'t>, term: Term<'t>) -> Term<'t> {
+    x.unless(
+        factor.eq(0.0) & term.compose(Composite::IsFinite).not(),
+        1.0,
+    )
+}
+
+/// `x / y`, but 0 with no slope where `test` holds.
+fn quotient_unless<'t>(test: Term<'t>, x: Term<'t>, y: Term<'t>) -> Term<'t> {
+    x.unless(test, 0.0) / y.unless(test, 1.0)
+}
+
+/// The element type of the first input.
+fn dtype(call: &mut Call<'_, '_, '_>) -> Built<DType> {
+    let x = call.input(0)?.node;
+    Ok(call.dtype(x))
 }
 
 fn is_integer(call: &mut Call<'_, '_, '_>) -> Built<bool> {
-    let x = call.input(0)?.node;
-    Ok(call.dtype(x).is_integer())
+    Ok(dtype(call)?.is_integer())
 }
 
-/// An op that rounds down. Extents do too, so `on_extents` gives its elements where the signs that
-/// the formula asks about are not known.
+/// The greatest count that TensorFlow shifts by.
+fn top_bit(call: &mut Call<'_, '_, '_>) -> Built<f64> {
+    Ok((8 * dtype(call)?.size() - 1) as f64)
+}
+
+/// An op that rounds down. Extents do too, so `on_extents` gives its elements where those are known.
 fn floored(
     call: &mut Call<'_, '_, '_>,
-    formula: for<'t> fn([Term<'t>; 2]) -> Term<'t>,
+    function: Function,
     on_extents: fn(&Extent, &Extent) -> Extent,
 ) -> Built {
     let [x, y] = call.first()?;
-    let result = call.formula_of([x, y], formula)?;
+    let result = call.map(function, &[x, y])?;
     if call.dtype(result).is_integer()
         && call.rank(result) <= 1
         && let Some((x, y)) = call.known(x).and_then(|x| Some((x, call.known(y)?)))

@@ -3,9 +3,9 @@
 //! A formula is recorded as steps and then added to the graph, so writing one cannot fail.
 
 use std::cell::RefCell;
-use std::ops::{Add, BitAnd, BitOr, Div, Mul, Neg, Rem, Sub};
+use std::ops::{Add, BitAnd, BitOr, Div, Mul, Neg, Sub};
 
-use eingraph_ir::{Function, NodeId, Number};
+use eingraph_ir::{Composite, Function, NodeId, Number, Op};
 
 use super::call::{Built, Call};
 
@@ -14,6 +14,8 @@ enum Step {
     /// Of the element type of the formula's last operand.
     Number(f64),
     Apply(Function, Vec<usize>),
+    Compose(Composite, usize),
+    StopGradient(usize),
 }
 
 #[derive(Clone, Copy)]
@@ -52,6 +54,20 @@ impl<'t> Term<'t> {
         Self::push(self.steps, Step::Apply(function, operands))
     }
 
+    /// A composite function of one operand.
+    pub(super) fn compose(self, composite: Composite) -> Self {
+        Self::push(self.steps, Step::Compose(composite, self.position))
+    }
+
+    pub(super) fn stop_gradient(self) -> Self {
+        Self::push(self.steps, Step::StopGradient(self.position))
+    }
+
+    /// This, but `number` where `test` holds. No gradient passes there, not even NaN.
+    pub(super) fn unless(self, test: Self, number: f64) -> Self {
+        test.pick(number, self)
+    }
+
     /// `then` where this is true, and `otherwise` elsewhere.
     pub(super) fn pick(self, then: impl Argument<'t>, otherwise: impl Argument<'t>) -> Self {
         self.apply(
@@ -72,9 +88,11 @@ macro_rules! methods {
 }
 
 methods!(
-    abs Abs, sqrt Sqrt, exp Exp, log Log, sin Sin, cos Cos, tanh Tanh, erf Erf, sigmoid Sigmoid,
-    floor Floor, conj Conj, max Maximum other, min Minimum other, eq Eq other, ne Ne other,
-    complex Complex other, im Im, lt Lt other, le Le other, gt Gt other
+    abs Abs, sqrt Sqrt, exp Exp, expm1 Expm1, log Log, log1p Log1p, sigmoid Sigmoid, relu Relu,
+    sign Sign, floor Floor, conj Conj, re Re, im Im, not Not, max Maximum other, min Minimum other,
+    pow Pow other, atan2 Atan2 other, shl LeftShift other, shr RightShift other, eq Eq other,
+    ne Ne other,
+    lt Lt other, le Le other, gt Gt other, ge Ge other
 );
 
 macro_rules! operators {
@@ -97,7 +115,7 @@ macro_rules! operators {
     )*};
 }
 
-operators!(Add add Add, Sub sub Sub, Mul mul Mul, Div div Div, Rem rem Rem, BitAnd bitand And, BitOr bitor Or);
+operators!(Add add Add, Sub sub Sub, Mul mul Mul, Div div Div, BitAnd bitand And, BitOr bitor Or);
 
 impl Neg for Term<'_> {
     type Output = Self;
@@ -139,6 +157,10 @@ impl Call<'_, '_, '_> {
                     let operands: Vec<NodeId> = operands.iter().map(|&n| nodes[n]).collect();
                     self.map(function, &operands)?
                 }
+                Step::Compose(composite, x) => {
+                    self.build(|builder| builder.composite(composite, &[nodes[x]]))?
+                }
+                Step::StopGradient(x) => self.apply(Op::StopGradient, &[nodes[x]])?,
             });
         }
         Ok(nodes[result])
