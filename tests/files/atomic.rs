@@ -4,10 +4,12 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::{FileTypeExt, PermissionsExt, symlink};
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
-use std::process::{Command, Output};
+use std::process::{Command, Output, Stdio};
 use std::{env, thread};
 
-use eingraph::{AnyArray, DType, Graph, Result, Session, write_npy};
+use eingraph::{
+    AnyArray, DType, Graph, Result, Session, read_npz, write_npy, write_npz, write_npz_compressed,
+};
 use ndarray::{Array1, arr0};
 
 use crate::{assert_refused, scratch};
@@ -44,6 +46,13 @@ fn a_full_disk_leaves_the_old_file_whole_and_no_litter() {
     if let Some(path) = env::var_os(CHILD) {
         let path = Path::new(&path);
         assert_refused(save_megabyte(path), path, "cannot write");
+        let waves = Array1::from_shape_fn(1 << 18, |i| (i as f32).sin());
+        assert_refused(write_npz(path, [("x", &waves)]), path, "too large");
+        assert_refused(
+            write_npz_compressed(path, [("x", &waves)]),
+            path,
+            "too large",
+        );
         return assert_refused(
             write_npy(path, &Array1::<f32>::ones(1 << 18)),
             path,
@@ -58,6 +67,7 @@ fn a_full_disk_leaves_the_old_file_whole_and_no_litter() {
         String::from_utf8_lossy(&child.stdout).contains("ok. 1 passed"),
         "{child:?}"
     );
+    assert_eq!(String::from_utf8_lossy(&child.stderr), "");
     assert_eq!(fs::read(&path).unwrap(), b"old");
     assert_eq!(names_in(directory.path()), ["file"]);
 }
@@ -69,12 +79,40 @@ fn a_crash_in_the_middle_leaves_the_old_file_whole() -> Result<()> {
     }
     let (directory, path) = scratch();
     fs::write(&path, "old").unwrap();
-    let child = run_with_little_room("a_crash_in_the_middle_leaves_the_old_file_whole", "", &path);
-    assert!(child.status.signal().is_some(), "{child:?}");
-    assert_eq!(fs::read(&path).unwrap(), b"old");
-    // The child got as far as writing, and what it left is no obstacle.
-    assert!(names_in(directory.path())[0].ends_with(".tmp"));
-    save_megabyte(&path)
+    for _ in 0..17 {
+        let child =
+            run_with_little_room("a_crash_in_the_middle_leaves_the_old_file_whole", "", &path);
+        assert!(child.status.signal().is_some(), "{child:?}");
+        assert_eq!(fs::read(&path).unwrap(), b"old");
+        // The child got as far as writing, after it removed what the last one left.
+        let names = names_in(directory.path());
+        assert!(names.len() == 2 && names[0].ends_with(".tmp"), "{names:?}");
+    }
+    fs::write(directory.path().join(".notes.tmp"), "").unwrap();
+    save_megabyte(&directory.path().join("next"))?;
+    assert_eq!(names_in(directory.path()), [".notes.tmp", "file", "next"]);
+    Ok(())
+}
+
+#[test]
+fn saves_of_other_processes_are_not_taken_for_abandoned() {
+    let test = "atomic::saves_of_other_processes_are_not_taken_for_abandoned";
+    if let Some(path) = env::var_os(CHILD) {
+        return (0..40).for_each(|_| write_npy(&path, &Array1::<f32>::ones(50_000)).unwrap());
+    }
+    let (directory, _) = scratch();
+    let children = ["a", "b", "c"].map(|name| {
+        let mut child = Command::new(env::current_exe().unwrap());
+        child
+            .args(["--exact", test])
+            .env(CHILD, directory.path().join(name));
+        child.stdout(Stdio::piped()).spawn().unwrap()
+    });
+    for child in children {
+        let output = child.wait_with_output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+    }
+    assert_eq!(names_in(directory.path()), ["a", "b", "c"]);
 }
 
 #[test]
@@ -127,6 +165,13 @@ fn a_pipe_is_written_in_place_and_can_be_read() -> Result<()> {
         AnyArray::read_npy(&path)
     });
     assert_eq!(read?, arr0(7).into());
+    let bytes = thread::scope(|scope| {
+        scope.spawn(|| write_npz(&path, [("x", 7)]).unwrap());
+        fs::read(&path).unwrap()
+    });
+    let copy = path.with_file_name("copy");
+    fs::write(&copy, bytes).unwrap();
+    assert_eq!(read_npz(&copy)?["x"], arr0(7).into());
     assert!(fs::metadata(&path).unwrap().file_type().is_fifo());
     Ok(())
 }

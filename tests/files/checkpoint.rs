@@ -4,47 +4,11 @@ use std::fs;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 
-use eingraph::{AnyArray, DType, Error, Graph, Result, Session, c32, c64, feeds};
+use eingraph::{Checkpoint, DType, Error, Graph, Result, Session, c32, c64, feeds};
 use ndarray::{arr0, array};
 use serde_json::{Value, json};
 
-use crate::{assert_refused, fixture, samples, scratch};
-
-/// A session whose variables have the types of `values`, and no value yet.
-fn unset(values: &[(&str, AnyArray)]) -> Session {
-    let graph = Graph::new();
-    for (name, value) in values {
-        graph
-            .unset_variable(name, value.dtype(), value.shape())
-            .unwrap();
-    }
-    Session::new(&graph)
-}
-
-fn holding(values: &[(&str, AnyArray)]) -> Session {
-    let session = unset(values);
-    for (name, value) in values {
-        session.set(name, value).unwrap();
-    }
-    session
-}
-
-#[track_caller]
-fn assert_holds(session: &Session, values: &[(&str, AnyArray)]) {
-    for (name, value) in values {
-        assert_eq!(session.get(name).as_ref(), Ok(value), "{name}");
-    }
-}
-
-fn safetensors(header: &Value, data: &[u8]) -> Vec<u8> {
-    let header = header.to_string();
-    [
-        &(header.len() as u64).to_le_bytes(),
-        header.as_bytes(),
-        data,
-    ]
-    .concat()
-}
+use crate::{assert_holds, assert_refused, fixture, holding, safetensors, samples, scratch, unset};
 
 #[test]
 fn every_element_type_comes_back_and_equal_states_give_equal_bytes() -> Result<()> {
@@ -97,7 +61,7 @@ fn the_header_has_a_version_and_aligns_each_array() -> Result<()> {
 }
 
 #[test]
-fn a_file_from_pytorch_loads_widened_and_its_extra_keys_are_ignored() -> Result<()> {
+fn a_file_from_pytorch_loads_widened() -> Result<()> {
     let values = [
         (
             "linear.weight",
@@ -112,7 +76,7 @@ fn a_file_from_pytorch_loads_widened_and_its_extra_keys_are_ignored() -> Result<
         ),
     ];
     let (session, path) = (unset(&values), fixture("foreign/torch.safetensors"));
-    session.load(&path)?;
+    session.load(Checkpoint::open(&path)?.ignore(["fp8"]))?;
     assert_holds(&session, &values);
 
     let message = unset(&[("fp8", array![0_f32].into())])
@@ -146,7 +110,11 @@ fn every_misfit_is_listed_and_nothing_changes() {
         "  `wave` is f64[3, 2], but the file has c64[3]",
         "  `steps` is i64[1], but the file has i64[]",
         "  the file lacks `weight`, `momentum`",
-        "note: no variable takes its `empty`, `größe \"z\"`, `mask`, `phase`",
+        "  no variable takes its `empty`, `größe \"z\"`, `mask`, `phase`",
+        concat!(
+            "help: to leave those keys out, and to let variables without a key stay as they are, load from ",
+            r#"`Checkpoint::open(path)?.ignore(["empty", "größe \"z\"", "mask", "phase"]).partial()`"#
+        ),
     ];
     assert_eq!(error.to_string(), expected.join("\n"));
     let Error::WrongCheckpoint {
@@ -238,7 +206,7 @@ fn a_bad_file_gets_a_clear_error_and_changes_nothing() {
         b"\xff\xff\xff\xff\xff\xff\xff\xff{}",
         "not a safetensors file",
     );
-    check(b"PK\x03\x04 and so on", "torch.save");
+    check(b"PK\x03\x04 and so on", "truncated or damaged");
     check(&safetensors(&good, &[0; 17]), "too long");
     check(&safetensors(&json!({"a": 1}), &[]), "header is malformed");
     check(

@@ -4,12 +4,16 @@
 mod atomic;
 mod checkpoint;
 mod npy;
+mod npz;
 mod records;
+mod shards;
+mod strict;
 
 use std::path::{Path, PathBuf};
 
-use eingraph::{AnyArray, Error, Result, c32, c64};
+use eingraph::{AnyArray, Error, Graph, Result, Session, c32, c64};
 use ndarray::{Array3, arr0, array};
+use serde_json::Value;
 use tempfile::TempDir;
 
 /// A path in a new directory, which lasts as long as the first value.
@@ -60,4 +64,46 @@ fn assert_refused<T: std::fmt::Debug>(result: Result<T>, file: &Path, expected: 
     );
     assert!(message.contains(&*file.to_string_lossy()), "{message}");
     assert!(message.contains(expected), "{message:?} lacks {expected:?}");
+}
+
+/// A session whose variables have the types of `values`, and no value yet.
+fn unset(values: &[(&str, AnyArray)]) -> Session {
+    let graph = Graph::new();
+    for (name, value) in values {
+        graph
+            .unset_variable(name, value.dtype(), value.shape())
+            .unwrap();
+    }
+    Session::new(&graph)
+}
+
+fn holding(values: &[(&str, AnyArray)]) -> Session {
+    let session = unset(values);
+    for (name, value) in values {
+        session.set(name, value).unwrap();
+    }
+    session
+}
+
+#[track_caller]
+fn assert_holds(session: &Session, values: &[(&str, AnyArray)]) {
+    for (name, value) in values {
+        assert_eq!(session.get(name).as_ref(), Ok(value), "{name}");
+    }
+}
+
+fn safetensors(header: &Value, data: &[u8]) -> Vec<u8> {
+    let header = header.to_string();
+    [
+        &(header.len() as u64).to_le_bytes(),
+        header.as_bytes(),
+        data,
+    ]
+    .concat()
+}
+
+/// An `i64` scalar for each word of `keys`, counting from `first`.
+fn scalars(keys: &str, first: i64) -> Vec<(&str, AnyArray)> {
+    let pairs = keys.split(' ').zip(first..);
+    pairs.map(|(key, n)| (key, arr0(n).into())).collect()
 }

@@ -34,7 +34,7 @@ fn check_refused(bytes: &[u8], expected: &str) {
 #[test]
 fn every_element_type_comes_back() -> Result<()> {
     let (_directory, path) = scratch();
-    let deep = ArrayD::from_elem(vec![1; 40], 2.5).into();
+    let deep = ArrayD::from_elem(vec![1; 64], 2.5).into();
     for array in samples().map(|(_, array)| array).into_iter().chain([deep]) {
         eingraph::write_npy(&path, &array)?;
         assert_eq!(AnyArray::read_npy(&path)?, array);
@@ -137,6 +137,68 @@ fn headers_of_other_writers_are_understood() {
     ] {
         check_reads(header, &[1, 2], array![[1, 2]]);
     }
+}
+
+#[test]
+fn every_spelling_of_a_type_is_understood() {
+    let ((_directory, path), data) = (scratch(), Vec::from_iter(1..=16));
+    let read = |descriptor: &str| {
+        fs::write(
+            &path,
+            npy(&header(&format!("'{descriptor}'"), "(1,)"), &data),
+        )
+        .unwrap();
+        AnyArray::read_npy(&path)
+    };
+    for (usual, letters, names) in [
+        ("b1", "?", "bool bool_"),
+        ("i1", "b", "int8 byte"),
+        ("i2", "h", "int16 short"),
+        ("i4", "i", "int32 intc"),
+        ("i8", "qlnp", "int64 longlong long intp int int_"),
+        ("u1", "B", "uint8 ubyte"),
+        ("u2", "H", "uint16 ushort"),
+        ("u4", "I", "uint32 uintc"),
+        ("u8", "QLNP", "uint64 ulonglong ulong uintp uint"),
+        ("f2", "e", "float16 half"),
+        ("f4", "f", "float32 single"),
+        ("f8", "d", "float64 double float f08"),
+        ("c8", "F", "complex64 csingle"),
+        ("c16", "D", "complex128 cdouble complex"),
+    ] {
+        for order in ["", "<", ">", "=", "|"] {
+            let expected = read(&format!("{order}{usual}")).unwrap();
+            for letter in letters.chars() {
+                assert_eq!(read(&format!("{order}{letter}")).as_ref(), Ok(&expected));
+            }
+        }
+        for name in names.split(' ') {
+            assert_eq!(read(name), read(usual), "{name}");
+        }
+    }
+    for unknown in ["", "<", "g", "c", "f16", "b2", "ql", "<float64"] {
+        assert_refused(read(unknown), &path, "elements of type");
+    }
+}
+
+#[test]
+fn what_numpy_cannot_read_is_not_written() {
+    let (_directory, path) = scratch();
+    let deep = ArrayD::from_elem(vec![1; 65], 2.5);
+    assert_refused(
+        write_npy(&path, &deep),
+        &path,
+        "65 axes, and NumPy reads at most 64",
+    );
+    let vast = Array2::<f64>::zeros((0, 1 << 60));
+    assert_refused(write_npy(&path, &vast), &path, "too large for NumPy");
+    assert!(!path.exists());
+    // Release 0.1 wrote such files.
+    check_reads(
+        &header("'<f8'", &format!("({})", "1, ".repeat(65))),
+        &2.5_f64.to_le_bytes(),
+        deep,
+    );
 }
 
 #[test]

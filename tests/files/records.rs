@@ -1,9 +1,11 @@
 //! Records in safetensors files, under the paths of their leaves.
 
 use eingraph::{Error, Graph, Session, graph, read_record, write_record};
-use ndarray::{Array1, array};
+use ndarray::{Array1, Array2, arr0, array};
 
-use crate::scratch;
+use crate::{assert_refused, holding, scratch};
+
+const WIDTH: usize = 2;
 
 graph! {
     struct Linear<N> { weight: f32[N, 2], bias: f32[N] }
@@ -23,6 +25,15 @@ graph! {
         steps: i64[2],
         #[name = "decoder"]
         heads: [f32[]; 1],
+    }
+
+    struct Pair { layers: [Linear<1>; 2] }
+
+    struct Tied<T: Float, N, L> {
+        w: T[N, WIDTH],
+        gates: T[2 * N + 1],
+        first: [T[]; L],
+        second: [T[]; L],
     }
 
     graph Model {
@@ -173,10 +184,107 @@ fn every_fault_is_reported_and_nothing_changes() {
     );
     assert_eq!(
         faults(read_record::<Wider>(&path).unwrap_err()),
-        ["steps i64[_] i64[]"]
+        [
+            "decoder.0",
+            "steps i64[_] i64[]",
+            "encoder.layer.0.weight f32[3, 2] f32[1, 2]",
+            "encoder.layer.0.bias f32[3] f32[1]"
+        ]
     );
     assert_eq!(
         faults(read_record::<Linear>(&path).unwrap_err()),
         ["weight", "bias"]
     );
+}
+
+#[test]
+fn an_array_is_read_and_written_only_at_its_declared_length() {
+    let (_directory, path) = scratch();
+    let layers = |n| vec![net().layers.remove(0); n];
+    for (n, expected) in [
+        (3, "no variable takes its `layers.2.bias`"),
+        (1, "lacks `layers.1.weight`"),
+    ] {
+        let given = format!("`layers` is an array of 2, but is given one of {n}");
+        assert_refused(
+            write_record(&path, &Pair { layers: layers(n) }),
+            &path,
+            &given,
+        );
+
+        let keys: Vec<_> = (0..n)
+            .map(|l| ["weight", "bias"].map(|x| format!("layers.{l}.{x}")))
+            .collect();
+        let leaves = keys.iter().flat_map(|[weight, bias]| {
+            [
+                (&**weight, array![[0_f32, 0.0]].into()),
+                (&**bias, array![0_f32].into()),
+            ]
+        });
+        holding(&leaves.collect::<Vec<_>>()).save(&path).unwrap();
+        let message = read_record::<Pair>(&path).unwrap_err().to_string();
+        assert!(message.contains(expected), "{message}");
+    }
+}
+
+#[test]
+fn extents_and_lengths_must_agree_with_the_dimensions() {
+    type Owned = Tied<Array2<f64>, Array1<f64>, Vec<f64>, Vec<f64>>;
+    let (_directory, path) = scratch();
+    let tied = |w, gates, second| Owned {
+        w: Array2::zeros(w),
+        gates: Array1::zeros(gates),
+        first: vec![0.0],
+        second: vec![0.0; second],
+    };
+    write_record(&path, &tied((3, 2), 7, 1)).unwrap();
+    assert_eq!(read_record(&path), Ok(tied((3, 2), 7, 1)));
+    for (record, declared, found) in [
+        (tied((3, 5), 7, 1), "`w` is f64[N = 3, 2]", "f64[3, 5]"),
+        (
+            tied((3, 2), 6, 1),
+            "`gates` is f64[2 * N + 1 = 7]",
+            "f64[6]",
+        ),
+        (
+            tied((3, 2), 7, 2),
+            "`second` is an array of L = 1",
+            "one of 2",
+        ),
+    ] {
+        let given = format!("{declared}, but is given {found}");
+        assert_refused(write_record(&path, &record), &path, &given);
+
+        let mut leaves = vec![("w", record.w.into()), ("gates", record.gates.into())];
+        let scalars = ["first.0", "second.0", "second.1"]
+            .into_iter()
+            .take(1 + record.second.len());
+        leaves.extend(scalars.map(|key| (key, arr0(0.0).into())));
+        holding(&leaves).save(&path).unwrap();
+        let message = read_record::<Owned>(&path).unwrap_err().to_string();
+        assert!(
+            message.ends_with(&format!("{declared}, but the file has {found}")),
+            "{message}"
+        );
+    }
+}
+
+#[test]
+fn a_leaf_of_another_type_is_not_written_and_each_record_of_a_vec_has_its_own_dimensions() {
+    let (_directory, path) = scratch();
+    let wide = Linear {
+        weight: array![[1.0_f64, 2.0]],
+        bias: 1.0_f32,
+    };
+    let expected = "`weight` is f32[N = 1, 2], but is given f64[1, 2]\n  `bias` is f32[N = 1], but is given f32[]";
+    assert_refused(write_record(&path, &wide), &path, expected);
+    assert!(!path.exists());
+
+    let layer = |n| Linear {
+        weight: Array2::<f32>::ones((n, 2)),
+        bias: Array1::<f32>::ones(n),
+    };
+    let layers = vec![vec![layer(1), layer(4)], vec![layer(0)]];
+    write_record(&path, &layers).unwrap();
+    assert_eq!(read_record(&path), Ok(layers));
 }

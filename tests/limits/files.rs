@@ -1,9 +1,11 @@
 //! Small files that claim huge tensors, and files that are too large.
 
 use std::fs::{self, File};
+use std::io::{Cursor, Write};
 use std::sync::atomic::Ordering::Relaxed;
 
 use eingraph::{AnyArray, DType, Error, Graph, Session, feeds};
+use zip::CompressionMethod::{Deflated, Stored};
 
 use crate::counting::PEAK;
 use crate::proto::{GraphDef, integers, node};
@@ -47,6 +49,41 @@ fn an_npy_file_that_claims_too_much() {
         let file = File::options().write(true).open(&path).unwrap();
         file.set_len((header.len() + CAP) as u64).unwrap();
         assert_fails(AnyArray::read_npy(&path), "not enough memory");
+        Ok(())
+    });
+}
+
+#[test]
+fn an_npz_file_that_claims_too_much() {
+    confined(|| {
+        let folder = tempfile::tempdir().unwrap();
+        let (path, mut rng) = (folder.path().join("x.npz"), fastrand::Rng::with_seed(1));
+        let header = npy("25000000");
+        let noise: Vec<u8> = (0..100_000).map(|_| rng.u8(..)).collect();
+        for (method, lies, expected) in [
+            (Stored, &[][..], "needs 100000000 bytes, but 100000 follow"),
+            (Stored, &[24], "which the file cannot hold"),
+            (Stored, &[20, 24], "which the file cannot hold"),
+            (Deflated, &[], "needs 100000000 bytes, but 100000 follow"),
+            // Deflate could give that much, and this stream does not.
+            (Deflated, &[24], "at `x`"),
+        ] {
+            let mut zip = zip::ZipWriter::new(Cursor::new(Vec::new()));
+            let options = zip::write::SimpleFileOptions::default().compression_method(method);
+            zip.start_file("x.npy", options).unwrap();
+            zip.write_all(&[&header[..], &noise].concat()).unwrap();
+            let mut bytes = zip.finish().unwrap().into_inner();
+            // The compressed size is at 20 in the central header, and the full size at 24. The local
+            // header has them two bytes sooner.
+            let central = bytes.windows(4).rposition(|x| x == b"PK\x01\x02").unwrap();
+            let claim = (header.len() as u32 + 100_000_000).to_le_bytes();
+            for at in lies.iter().flat_map(|at| [central + at, at - 2]) {
+                bytes[at..][..4].copy_from_slice(&claim);
+            }
+            fs::write(&path, bytes).unwrap();
+            assert_fails(eingraph::read_npz(&path), expected);
+        }
+        assert_frugal();
         Ok(())
     });
 }

@@ -216,8 +216,10 @@ impl Npz {
                 read(stored, &mut bytes)
             });
         result.map_err(|error| match error.kind() {
-            // This is how a broken deflate stream is reported.
-            ErrorKind::InvalidInput => at_key(key, malformed(error.to_string())),
+            // This is how a broken deflate stream and an unknown method are reported.
+            ErrorKind::InvalidInput | ErrorKind::Unsupported | ErrorKind::UnexpectedEof => {
+                at_key(key, malformed(error.to_string()))
+            }
             _ => at_key(key, error),
         })
     }
