@@ -77,6 +77,15 @@ pub fn run_graph(arguments: impl Iterator<Item = OsString>, out: &mut dyn Write)
         written => written,
     };
     let file = arguments.file.display();
+    if arguments.file.is_dir() {
+        let what = match arguments.file.join("saved_model.pb").exists() {
+            true => {
+                "the folder of a SavedModel, and not a binary GraphDef\nhelp: freeze a signature with `convert_variables_to_constants_v2`"
+            }
+            false => "a folder, and not a binary GraphDef",
+        };
+        return Err(format!("`{file}` is {what}").into());
+    }
     let bytes = std::fs::read(&arguments.file).map_err(|e| format!("cannot read `{file}`: {e}"))?;
     let mut feeds: Vec<Vec<Fed>> = Vec::new();
     for run in &arguments.runs {

@@ -25,11 +25,10 @@ fn a_tensor_of_256_axes_works_and_one_of_257_is_refused() {
         let y = (squares.sum(&[0])? + x.cumsum(5)?.sum(&axes)?)?.named("y")?;
         y.grad(&x)?.sum(&axes)?.named("slope")?;
         let twos = ArrayD::from_elem(&shape[..], 2.0);
-        for graph in [import(&export(&graph)?)?, graph.clone()] {
-            let found = Session::new(&graph).run(["y", "slope"], feeds!["x" => &twos])?;
-            let found = found.map(|x| x.into_array::<f64>().unwrap().sum());
-            assert_eq!(found, [256.0 * 7.0, 256.0 * 5.5]);
-        }
+        let found = Session::new(&graph).run(["y", "slope"], feeds!["x" => &twos])?;
+        let found = found.map(|x| x.into_array::<f64>().unwrap().sum());
+        assert_eq!(found, [256.0 * 7.0, 256.0 * 5.5]);
+        assert_fails(export(&graph), "TensorFlow reads at most 254");
 
         let (version, more) = (graph.version(), [&shape[..], &[1]].concat());
         let message = "may have 256 axes, and this one has 257";

@@ -17,6 +17,18 @@ impl Solution {
         self.0.get(symbol).map(|&(_, equation)| equation)
     }
 
+    /// Gives each bare dimension that has no value the one beside it, if that is then a number.
+    #[must_use]
+    pub fn or_defaults(mut self, defaults: &[(Extent, Extent)]) -> Self {
+        for (dimension, default) in defaults {
+            let value = self.apply(default);
+            if let Some(symbol) = dimension.as_symbol().filter(|_| value.known().is_some()) {
+                self.0.entry(symbol.clone()).or_insert((value, usize::MAX));
+            }
+        }
+        self
+    }
+
     /// `extent` with the dimensions found so far filled in.
     pub fn apply(&self, extent: &Extent) -> Extent {
         extent.substitute(&|symbol| self.value(symbol))

@@ -24,6 +24,7 @@ pub(super) struct Drafted {
     pub(super) name: Name,
     pub(super) control: Vec<NodeId>,
     pub(super) built_in: Vec<NodeId>,
+    pub(super) has_default: bool,
     pub(super) scope: Option<Arc<Control>>,
     pub(super) place: Place,
 }
@@ -192,6 +193,13 @@ impl Draft<'_> {
             self.new[position].built_in.extend(values);
         }
     }
+
+    /// Makes a new `Ensure` an input whose default is its operand.
+    pub(crate) fn mark_default(&mut self, id: NodeId) {
+        if let Some(position) = self.position(id) {
+            self.new[position].has_default = true;
+        }
+    }
 }
 
 impl Nodes for Draft<'_> {
@@ -220,6 +228,7 @@ impl Nodes for Draft<'_> {
             name: Name::OfOp,
             control,
             built_in: Vec::new(),
+            has_default: false,
             scope,
             place: self.place,
         });

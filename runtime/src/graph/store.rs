@@ -21,6 +21,8 @@ pub(crate) struct Store {
     pub(super) names: Names,
     /// The variables whose initialisers read other variables, and those others.
     derived: Vec<(Arc<Entry>, Vec<NodeId>)>,
+    /// The nodes that [have a default](Entry::has_default).
+    with_defaults: Vec<NodeId>,
     /// Filled in only as far as gradients have asked.
     assigns: Mutex<Assigns>,
     pub(super) finalized: bool,
@@ -37,6 +39,9 @@ pub(crate) struct Entry {
     pub(crate) control: Vec<NodeId>,
     /// Nodes whose values an import has built into this one, which would not see a feed of them.
     pub(crate) built_in: Vec<NodeId>,
+    /// Whether it is an `Ensure` that an import made of an input with a default. Dimensions of its
+    /// shape that no feed gives have the extents of its operand.
+    pub(crate) has_default: bool,
     pub(crate) place: Place,
     /// The control scope that it was made in.
     pub(super) scope: Option<Arc<Control>>,
@@ -99,6 +104,20 @@ impl Store {
         &self.derived
     }
 
+    /// The dimensions that need no feed, each with its default, which may mention those before it.
+    pub(crate) fn default_extents(&self) -> Vec<(ir::Extent, ir::Extent)> {
+        let axes = self.with_defaults.iter().flat_map(|&id| {
+            let node = &self.entry(id).node;
+            node.ty
+                .shape
+                .iter()
+                .zip(&self.entry(node.inputs[0]).node.ty.shape)
+        });
+        let open = axes.filter(|(own, default)| own.as_symbol().is_some() && own != default);
+        open.map(|(own, default)| (own.clone(), default.clone()))
+            .collect()
+    }
+
     /// The node that has the value of `x` once `awaited` have run: an assign to it, or itself.
     pub(crate) fn value_after(&self, x: NodeId, awaited: &[NodeId]) -> NodeId {
         let Some(last) = awaited.iter().max().filter(|_| self.entry(x).is_variable()) else {
@@ -136,6 +155,7 @@ impl Store {
             name,
             control,
             built_in,
+            has_default,
             scope,
             place,
         } = drafted;
@@ -166,6 +186,7 @@ impl Store {
             node,
             control,
             built_in,
+            has_default,
             scope,
             place,
             origin,
@@ -175,6 +196,7 @@ impl Store {
             let sources = self.variables_under(entry.node.inputs[0]);
             self.derived.push((Arc::clone(&entry), sources));
         }
+        self.with_defaults.extend(has_default.then_some(id));
         self.by_name.insert(Arc::clone(&entry.name), id);
         self.entries.push(entry);
         Ok(())
@@ -229,6 +251,7 @@ impl Store {
         for entry in self.entries.drain(len..) {
             self.by_name.remove(&entry.name);
         }
+        self.with_defaults.retain(|id| id.0 < len);
         self.derived
             .truncate(self.derived.partition_point(|(entry, _)| entry.id.0 < len));
         self.names.undo(mark);

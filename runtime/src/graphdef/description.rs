@@ -21,6 +21,7 @@ const POSITION: &str = "_eingraph_position";
 const FROM_VERSION: &str = "_eingraph_from_version";
 const ORIGINAL_NAME: &str = "_eingraph_original_name";
 const INPUTS: &str = "_eingraph_inputs";
+const BUILT_IN: &str = "_eingraph_built_in";
 const DTYPE: &str = "_eingraph_dtype";
 const SHAPE: &str = "_eingraph_shape";
 const ARGUMENTS: &str = "_eingraph_arguments";
@@ -57,8 +58,11 @@ impl Describer {
     }
 
     /// Adds what a node of the graph says and one of a body does not, so that a body is the same in
-    /// every piece.
-    pub(super) fn place(&self, entry: &Entry, def: &mut NodeDef) {
+    /// every piece. `built_in` names the entry's nodes of that kind.
+    pub(super) fn place(&self, entry: &Entry, built_in: Vec<String>, def: &mut NodeDef) {
+        if !built_in.is_empty() {
+            def.set(BUILT_IN, Attr::texts(built_in));
+        }
         if self.from_version > 0 {
             def.set(FROM_VERSION, Attr::Int(self.from_version as i64));
         }
@@ -234,6 +238,8 @@ pub(super) struct Description<'a> {
     /// Its name in the graph, if TensorFlow would have refused that.
     pub(super) original_name: Option<&'a str>,
     pub(super) inputs: Vec<&'a str>,
+    /// The nodes whose values an import has built into it.
+    pub(super) built_in: Vec<&'a str>,
     /// For a loop's result, the function that describes its body.
     pub(super) body: Option<&'a str>,
     pub(super) dimensions: Vec<Dimension<'a>>,
@@ -270,6 +276,7 @@ impl<'a> Description<'a> {
             from_version: def.or_default(FROM_VERSION)?,
             original_name: def.optional(ORIGINAL_NAME)?,
             inputs: def.or_default(INPUTS)?,
+            built_in: def.or_default(BUILT_IN)?,
             body: def.optional(BODY)?,
             dimensions: each(def, DIMENSIONS, dimension)?,
         }))

@@ -43,6 +43,8 @@ pub(crate) struct Pruned {
     /// A request has either assigns or gifts, which must be in order too.
     pub(crate) assigns: Vec<(Arc<Entry>, usize)>,
     pub(crate) has_gifts: bool,
+    /// The value of each dimension that need not be fed.
+    pub(crate) default_extents: Vec<(eingraph_ir::Extent, eingraph_ir::Extent)>,
 }
 
 #[derive(Debug)]
@@ -126,6 +128,7 @@ impl Pruned {
             feeds: request.feeds.iter().copied().cloned().collect(),
             fetches: fetches.into_iter().map(position).collect(),
             has_gifts: !request.gifts.is_empty(),
+            default_extents: store.default_extents(),
             ..Self::default()
         };
         let waited_for = needed.iter().flat_map(|&key| walk.control(key));

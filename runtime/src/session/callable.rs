@@ -218,7 +218,7 @@ impl Plans {
             .copied()
             .map(Form::new)
             .collect();
-        let dimensions = dimensions::bind(&pruned.feeds, &feeds)?;
+        let dimensions = dimensions::bind(&pruned.feeds, &feeds, &pruned.default_extents)?;
 
         let variables = pruned
             .variables

@@ -17,7 +17,12 @@ struct Place<'a> {
     found: usize,
 }
 
-pub(super) fn bind(tensors: &[Arc<Entry>], feeds: &[Layout<'_>]) -> Result<Solution> {
+/// `defaults` has the values of dimensions that the feeds need not give.
+pub(super) fn bind(
+    tensors: &[Arc<Entry>],
+    feeds: &[Layout<'_>],
+    defaults: &[(Extent, Extent)],
+) -> Result<Solution> {
     let mut places = Vec::new();
     for (entry, feed) in tensors.iter().zip(feeds) {
         let (tensor, ty) = (&*entry.name, &entry.node.ty);
@@ -63,7 +68,7 @@ pub(super) fn bind(tensors: &[Arc<Entry>], feeds: &[Layout<'_>]) -> Result<Solut
             return Err(mismatch(position, &places, &solution));
         }
     }
-    Ok(solution)
+    Ok(solution.or_defaults(defaults))
 }
 
 fn mismatch(position: usize, places: &[Place<'_>], solution: &Solution) -> Error {

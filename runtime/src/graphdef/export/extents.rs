@@ -45,7 +45,8 @@ impl Neighbours {
             for input in &node.inputs {
                 neighbours.consumers[input.0].push(entry.id);
             }
-            for (extent, place) in places(entry).filter(|_| matches!(node.op, Op::Input(_))) {
+            let is_input = matches!(node.op, Op::Input(_)) || entry.has_default;
+            for (extent, place) in places(entry).filter(|_| is_input) {
                 neighbours.inputs.entry(extent.clone()).or_insert(place);
             }
         }

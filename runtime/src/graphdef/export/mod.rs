@@ -14,7 +14,7 @@ mod loops;
 mod state;
 mod writer;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
@@ -36,6 +36,9 @@ use crate::graph::{Entry, Graph};
 
 /// The GraphDef version that we state. Below 22, a scalar placeholder would have an unknown rank.
 const PRODUCER: i32 = 1205;
+
+/// The most axes that TensorFlow's `TensorShape` holds.
+const MAX_RANK: usize = 254;
 
 /// The op that runs the initialisers.
 const INITIALISER: &str = ".init";
@@ -105,7 +108,8 @@ impl Graph {
     ///
     /// # Errors
     ///
-    /// If the result would pass protobuf's limit of 2 GiB, or there is not enough memory.
+    /// If the result would pass protobuf's limit of 2 GiB or TensorFlow's of 254 axes, or there is
+    /// not enough memory.
     pub fn as_graph_def(&self, options: &ExportOptions) -> Result<Vec<u8>> {
         let entries = self.entries();
         let new = entries.get(options.from_version..).unwrap_or_default();
@@ -128,13 +132,16 @@ impl Graph {
             describer: Describer::new(&entries, options.from_version),
             functions: RefCell::default(),
             add_shapes: options.add_shapes,
+            highest_rank: Cell::new(0),
         };
         let source = Source::new(&entries, &shared);
         let mut initialisers = state::Initialisers::new(&entries);
         for entry in new {
             let mut writer = source.lower(entry);
-            shared.describer.place(entry, writer.last());
+            let built_in = entry.built_in.iter().map(|&id| file_name(source.entry(id)));
+            (shared.describer).place(entry, built_in.collect(), writer.last());
             initialisers.write(&mut writer);
+            check_rank(entry, shared.highest_rank.get())?;
             let mut written = writer.finish();
             if !options.clear_devices {
                 (written.iter_mut()).for_each(|node| device::write(entry.place, node));
@@ -169,6 +176,16 @@ fn append(file: &mut Vec<u8>, mut node: Vec<NodeDef>, rest: GraphDef) -> Result<
     Ok(())
 }
 
+fn check_rank(entry: &Entry, rank: usize) -> Result<()> {
+    match rank <= MAX_RANK {
+        true => Ok(()),
+        false => Err(Error::invalid(format!(
+            "cannot export `{}`: it needs a tensor of {rank} axes, and TensorFlow reads at most {MAX_RANK}",
+            entry.name
+        ))),
+    }
+}
+
 fn check_size(bytes: usize) -> Result<()> {
     match bytes <= MAX_BYTES {
         true => Ok(()),
@@ -184,6 +201,8 @@ struct Shared {
     /// Those of the loops, by name.
     functions: RefCell<BTreeMap<String, FunctionDef>>,
     add_shapes: bool,
+    /// Of all that has been written, helpers included.
+    highest_rank: Cell<usize>,
 }
 
 /// The graph or the body that is being written.
@@ -306,6 +325,12 @@ impl Writer<'_> {
             Op::View { subscripts, .. } => self.view(&operands[0], shape, subscripts),
             Op::Reshape(_) => self.reshape(&operands[0], shape),
             Op::Concat { axis } => self.concat(operands, *axis, shape),
+            Op::Ensure(_) if entry.has_default => {
+                let value = self.untyped("PlaceholderWithDefault", &[&operands[0]], dtype, shape);
+                self.set_type("dtype", dtype);
+                self.set("shape", Attr::Shape(Shape::of(shape)));
+                value
+            }
             Op::Ensure(_) => self.ensure(&operands[0], shape),
             Op::StopGradient => self.typed("StopGradient", &[&operands[0]], dtype, shape),
             Op::Gather(positions) => self.gather(&operands[0], positions, &operands[1..]),

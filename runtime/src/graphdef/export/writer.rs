@@ -73,6 +73,8 @@ impl<'a> Writer<'a> {
     ) -> Value {
         let input = inputs.iter().map(|input| input.name.clone()).collect();
         let name = self.effect(op, input).name.clone();
+        let highest = &self.source.shared.highest_rank;
+        highest.set(highest.get().max(shape.len()));
         if self.source.shared.add_shapes {
             self.set("_output_shapes", Attr::shapes(vec![Shape::of(shape)]));
         }

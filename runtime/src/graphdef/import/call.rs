@@ -357,16 +357,26 @@ impl<'c, 'a, 'd> Call<'c, 'a, 'd> {
             for (axis, extent) in self.shape(x).into_iter().enumerate() {
                 if let Some(label) = label(position, axis, &extent) {
                     let chosen: &mut Extent = agreed.entry(label).or_insert(extent.clone());
-                    if chosen.known().is_none() && extent.known().is_some() {
+                    let defaults = &self.importer.defaults;
+                    if chosen.known().is_none() && extent.known().is_some()
+                        || defaults.is_one(chosen) && !defaults.is_one(&extent)
+                    {
                         *chosen = extent;
                     }
                 }
             }
         }
-        let unified = |(position, &x): (usize, &NodeId)| {
+        let unified = |(position, &(mut x)): (usize, &NodeId)| {
             let mut shape = self.shape(x);
             for (axis, extent) in shape.iter_mut().enumerate() {
+                let broadcasts = label(position, axis, &Extent::ONE).is_none();
                 if let (None, Some(label)) = (extent.known(), label(position, axis, extent)) {
+                    if *extent != agreed[&label]
+                        && broadcasts
+                        && self.importer.defaults.is_one(extent)
+                    {
+                        x = self.stretch(x, axis, &agreed[&label])?;
+                    }
                     *extent = agreed[&label].clone();
                 }
             }

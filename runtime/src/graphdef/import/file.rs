@@ -242,7 +242,7 @@ fn needed<'a>(
         if !std::mem::replace(&mut is_needed[next], true) {
             unvisited.extend(marks[next].def.input.iter().filter_map(|x| position(x)));
             if let Some((prefix, description)) = own(next) {
-                let inputs = description.inputs.iter();
+                let inputs = description.inputs.iter().chain(&description.built_in);
                 unvisited.extend(inputs.filter_map(|x| position(&prefixed(prefix, x))));
             }
         }

@@ -82,9 +82,12 @@ impl Call<'_, '_, '_> {
         self.build(|builder| builder.reshape(x, shape))
     }
 
-    pub(super) fn broadcast_to(&mut self, x: NodeId, shape: &[Extent]) -> Built {
+    pub(super) fn broadcast_to(&mut self, mut x: NodeId, shape: &[Extent]) -> Built {
         let mut own = self.shape(x);
-        for (own, extent) in own.iter_mut().rev().zip(shape.iter().rev()) {
+        for ((axis, own), extent) in own.iter_mut().enumerate().rev().zip(shape.iter().rev()) {
+            if own != extent && self.importer.defaults.is_one(own) {
+                x = self.stretch(x, axis, extent)?;
+            }
             if !own.is_one() && own.known().and(extent.known()).is_none() {
                 *own = extent.clone();
             }

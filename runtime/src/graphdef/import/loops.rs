@@ -181,6 +181,7 @@ fn inline(
         graph.extend(|draft| {
             let mut importer = Importer::new(&file, outer.library, draft);
             importer.nesting = outer.nesting + 1;
+            importer.defaults = outer.defaults.clone();
             for (name, ty) in &inputs {
                 importer.shapes.insert(Edge::parse(name), &ty.shape);
             }

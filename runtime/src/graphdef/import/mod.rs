@@ -6,6 +6,7 @@
 mod body;
 mod call;
 mod contract;
+mod defaults;
 mod elementwise;
 mod file;
 mod formula;
@@ -15,6 +16,7 @@ mod library;
 mod loops;
 mod optimisers;
 mod options;
+mod other_formats;
 mod own;
 mod random;
 mod reduce;
@@ -24,13 +26,14 @@ mod state;
 mod statics;
 mod windows;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use eingraph_ir::limits::check_nodes;
 use eingraph_ir::{Extent, NodeId, Nodes, Op, RuleError, Type};
 use prost::Message;
 
 use self::call::{Built, Call, Output, Rule};
+use self::defaults::{Defaults, Extents};
 use self::file::{File, FileNode, Kind};
 use self::library::Library;
 pub use self::options::ImportOptions;
@@ -110,38 +113,61 @@ impl Graph {
         }
         // Constants are copied into their nodes, and from there into the graph.
         check_room(2 * graph_def.len())?;
+        let or_other_format = |error| other_formats::recognise(graph_def).unwrap_or(error);
         let def = GraphDef::decode(graph_def).map_err(|error| {
-            Error::invalid(format!(
+            or_other_format(Error::invalid(format!(
                 "the file is truncated, or is not a binary GraphDef\n{error}"
-            ))
+            )))
         })?;
-        let file = File::new(&def, options.roots.as_deref())?;
-        let library = Library::new(&def, graph_def.len());
+        let file = File::new(&def, options.roots.as_deref()).map_err(or_other_format)?;
+        let add = |extents| {
+            let library = Library::new(&def, graph_def.len());
+            self.add_file(&file, &library, options, extents)
+        };
+        let returned = add(Extents::Open).or_else(|error| {
+            match file.nodes.iter().any(|node| node.def.op == defaults::OP) {
+                true => {
+                    add(Extents::Fixed).or_else(|error| add(Extents::OnlyFed).map_err(|_| error))
+                }
+                false => Err(error),
+            }
+        })?;
+        let operation = |id| self.handle(id).done();
+        Ok(returned.into_iter().map(operation).collect())
+    }
+
+    /// Adds all of the file or nothing, and gives the nodes that the options return.
+    fn add_file(
+        &self,
+        file: &File<'_>,
+        library: &Library<'_>,
+        options: &ImportOptions,
+        extents: Extents,
+    ) -> Result<Vec<NodeId>> {
         let scope = Some(options.scope()).filter(|scope| !scope.is_empty());
-        let returned = self.atomically(scope, || {
+        self.atomically(scope, || {
             let prefix = self.name_prefix();
             let name = |node: &FileNode<'_>| format!("{prefix}{}", node.name);
             let names = self.reserve_names(file.nodes.iter().map(name).collect());
             self.with_notes(|imports: &mut Imports| {
-                let earlier = imports.continued_by(&file, &prefix);
+                let earlier = imports.continued_by(file, &prefix);
                 let (returned, added) = self.extend(|draft| {
                     let mut importer = Importer {
-                        mapped: options.mapped(&file, earlier, draft)?,
-                        shapes: options.shapes(&file)?,
+                        mapped: options.mapped(file, earlier, draft)?,
+                        shapes: options.shapes(file)?,
                         copies: Copies::after(earlier),
+                        defaults: Defaults::new(extents),
                         keeps_devices: !options.clear_devices,
-                        ..Importer::new(&file, &library, draft)
+                        ..Importer::new(file, library, draft)
                     };
                     importer.add_all(&names, &prefix)?;
                     let returned = options.returned().map(|name| importer.element(name));
                     Ok((returned.collect::<Result<Vec<_>>>()?, importer.copies.added))
                 })?;
-                imports.record(added, &file, &prefix);
+                imports.record(added, file, &prefix);
                 Ok(returned)
             })
-        })?;
-        let operation = |id| self.handle(id).done();
-        Ok(returned.into_iter().map(operation).collect())
+        })
     }
 }
 
@@ -171,6 +197,9 @@ struct Importer<'a, 'd> {
     /// Those of each node so far, by its name in the file. One with none still has its own node.
     outputs: HashMap<&'a str, Vec<Output>>,
     statics: Statics,
+    defaults: Defaults,
+    /// Our nodes whose values the input map changes.
+    remapped: HashSet<NodeId>,
     /// The resource variable with each container and shared name.
     shared: HashMap<[&'a str; 2], NodeId>,
 }
@@ -189,6 +218,8 @@ impl<'a, 'd> Importer<'a, 'd> {
             copies: Copies::after(None),
             outputs: HashMap::new(),
             statics: Statics::default(),
+            defaults: Defaults::new(Extents::Fixed),
+            remapped: HashSet::new(),
             shared: HashMap::new(),
         }
     }
@@ -214,6 +245,8 @@ impl<'a, 'd> Importer<'a, 'd> {
                 Kind::TensorFlow(rule) => self.lower(node, *rule),
             };
             let outputs = outputs.map_err(|error| in_node(node.def, error))?;
+            let added = (first..self.draft.len()).map(NodeId);
+            (self.defaults.check(self.draft, added)).map_err(|error| in_node(node.def, error))?;
             check_nodes(self.draft.len(), name).map_err(Error::rule)?;
             if self.draft.len() > limit {
                 let message = "the file expands to far more nodes than its size accounts for";

@@ -7,8 +7,10 @@ use eingraph_ir::{Builder, Condition, Extent, NodeId, Op, RuleError, Symbol, Typ
 use super::Importer;
 use super::body::{Bodies, Context};
 use super::call::{Built, Output};
+use super::defaults;
 use super::file::{File, FileNode, Own};
 use crate::graphdef::description::Dimensions;
+use crate::graphdef::proto::Edge;
 
 /// The graphs in our format that a graph has imported.
 #[derive(Default)]
@@ -127,7 +129,7 @@ impl<'a> Importer<'a, '_> {
         let bodies = self.copies.added.bodies.entry(own.prefix.into());
         let body = bodies.or_default().of(description, context)?;
         let mut op = description.op(&stated, dimensions, body)?;
-        let conditions = description.conditions(dimensions)?;
+        let mut conditions = description.conditions(dimensions)?;
         let (operands, control) = self.inputs(node)?;
 
         let mut inputs = Vec::new();
@@ -151,14 +153,62 @@ impl<'a> Importer<'a, '_> {
             op = Op::Ensure(stated.shape.clone());
         }
 
+        // The options may have given it a shape that its default lacks.
+        let mut has_default = node.def.op == defaults::OP && matches!(op, Op::Ensure(_));
+        if has_default
+            && self.shape_from_options(node.output(0)).is_some()
+            && inputs.iter().all(|&x| self.draft.get(x).ty != stated)
+        {
+            (op, has_default) = (Op::Input(stated.clone()), false);
+            inputs.clear();
+            conditions.clear();
+        }
+
         let is_ordered = op == Op::Assign || operands.iter().chain(&control).any(|x| x.is_ordered);
         let id = add_described(self.draft.builder(), op, &inputs, &stated, conditions)?;
         self.draft.wait_for(id, control.iter().map(|x| x.node));
+        if has_default {
+            self.draft.mark_default(id);
+        }
+        self.restore_built_in(id, node, own)?;
 
         let added = &mut self.copies.added;
         added.nodes.insert(node.def.name.clone(), id);
         added.version = added.version.max(description.position.saturating_add(1));
         Ok(Output::value(id, is_ordered))
+    }
+
+    /// Marks again what an earlier import built into a node, and refuses an input map that changes it.
+    fn restore_built_in(&mut self, id: NodeId, node: &FileNode<'a>, own: &Own<'a>) -> Built<()> {
+        for name in &own.description.built_in {
+            let name = format!("{}{name}", own.prefix);
+            // What is not in the graph cannot be fed.
+            let Ok(value) = self.original(Edge::parse(&name)) else {
+                continue;
+            };
+            if self.remapped.contains(&value.node) {
+                let message = format!(
+                    "the input map changes `{name}`, which an earlier import has built into it"
+                );
+                return Err(
+                    RuleError::new(message).help("map it when importing TensorFlow's own file")
+                );
+            }
+            self.draft.build_in(id, &[value.node]);
+        }
+        let added = self.draft.get(id);
+        let mut operands = node.edges().filter(|edge| edge.output.is_some());
+        let is_remapped = |edge| {
+            self.original(edge)
+                .is_ok_and(|x| self.remapped.contains(&x.node))
+        };
+        // Of a variable, only the choice of which one to read is built in.
+        if !matches!(added.op, Op::Variable(_))
+            && (self.mapped.contains_key(&node.output(0)) || operands.any(is_remapped))
+        {
+            self.remapped.insert(id);
+        }
+        Ok(())
     }
 }
 

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use eingraph_ir::{DType, Extent, NodeId, Number, Op, RuleError, Type, Values, list};
 
 use super::call::{Built, Call, MAX_ITEMS, Rule};
+use super::defaults;
 use super::slices::Span;
 use crate::graphdef::proto::{NodeDef, Shape};
 use crate::graphdef::tensor;
@@ -15,7 +16,7 @@ const FIRST_WITH_SCALAR_PLACEHOLDERS: i32 = 22;
 pub(super) fn rule(op: &str) -> Option<Rule> {
     Some(match op {
         "Placeholder" | "PlaceholderV2" => placeholder,
-        "PlaceholderWithDefault" => placeholder_with_default,
+        defaults::OP => defaults::placeholder_with_default,
         "Const" | "HostConst" => constant,
         "Fill" => |call| {
             let (shape, value) = (call.extents(0)?, call.x(1)?);
@@ -49,16 +50,21 @@ pub(super) fn rule(op: &str) -> Option<Rule> {
         },
         "BroadcastArgs" => |call| {
             let [a, b] = padded_shapes(call)?;
-            let wider = |(a, b): (Extent, Extent)| if a.is_one() { b } else { a };
-            vectors(call, [a.into_iter().zip(b).map(wider).collect()])
+            let defaults = &call.importer.defaults;
+            let stretches =
+                |a: &Extent, b: &Extent| a.is_one() || defaults.is_one(a) && !b.is_one();
+            let wider = |(a, b)| if stretches(&a, &b) { b } else { a };
+            let shape = a.into_iter().zip(b).map(wider).collect();
+            vectors(call, [shape])
         },
         "BroadcastGradientArgs" => |call| {
             let stretched = |shape: Vec<Extent>| {
                 let ones = (0..shape.len()).filter(|&axis| shape[axis].is_one());
                 ones.map(Extent::from).collect()
             };
-            let axes = padded_shapes(call)?.map(stretched);
-            vectors(call, axes)
+            let shapes = padded_shapes(call)?;
+            call.importer.defaults.check_broadcast(&shapes)?;
+            vectors(call, shapes.map(stretched))
         },
         "InvertPermutation" => |call| {
             let order = call.integers(0)?;
@@ -110,7 +116,7 @@ pub(super) fn check_fed(stated: &[Option<i64>], fed: &[Extent]) -> Built<()> {
     )))
 }
 
-fn placeholder(call: &mut Call<'_, '_, '_>) -> Built {
+pub(super) fn placeholder(call: &mut Call<'_, '_, '_>) -> Built {
     let def = call.def;
     let stated = match has_unknown_rank(def, call.importer.file.producer) {
         true => None,
@@ -134,22 +140,6 @@ fn placeholder(call: &mut Call<'_, '_, '_>) -> Built {
     };
     let dtype: DType = def.get("dtype")?;
     call.apply(Op::Input(Type::new(dtype, shape)), &[])
-}
-
-/// It has the shape of its default, unless the options give it another.
-fn placeholder_with_default(call: &mut Call<'_, '_, '_>) -> Built {
-    let x = call.x(0)?;
-    if call
-        .given
-        .as_ref()
-        .is_some_and(|given| *given != call.shape(x))
-    {
-        return placeholder(call);
-    }
-    let x = call.identity(x)?;
-    // It is there to be fed, so no shape may rest on its default.
-    call.importer.statics.set(x, None);
-    Ok(x)
 }
 
 /// `x` with the extents that `stated` fixes.

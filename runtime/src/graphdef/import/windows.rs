@@ -3,18 +3,17 @@
 use eingraph_ir::{Extent, Function, NodeId, Number, Reducer, RuleError, Subscript, Type};
 
 use super::call::{Built, Call, Rule};
+use super::slices::Span;
 use super::statics::greater;
+
+/// The largest window of a max pool that is compared element by element, which copies nothing. It
+/// admits 5 × 5 and 3 × 3 × 3.
+const MAX_UNROLLED: i64 = 27;
 
 pub(super) fn rule(op: &str) -> Option<Rule> {
     Some(match op {
         "Conv2D" | "Conv3D" | "DepthwiseConv2dNative" => |call| channels_last(call, convolve),
-        "MaxPool" | "MaxPool3D" => |call| {
-            channels_last(call, |call, x| {
-                let (lowest, elem) = (Number::Float(f64::NEG_INFINITY), call.dtype(x).into());
-                let lowest = call.build(|builder| builder.scalar(lowest, elem))?;
-                pool(call, x, Reducer::Max, Some(lowest))
-            })
-        },
+        "MaxPool" | "MaxPool3D" => |call| channels_last(call, max_pool),
         "AvgPool" | "AvgPool3D" => |call| channels_last(call, average),
         _ => return None,
     })
@@ -164,14 +163,45 @@ fn convolve(call: &mut Call<'_, '_, '_>, x: NodeId) -> Built {
     call.reshape(y, merged)
 }
 
-fn pool(call: &mut Call<'_, '_, '_>, x: NodeId, reducer: Reducer, filler: Option<NodeId>) -> Built {
+/// Of equal elements the first is picked, and so gets the whole gradient, as in TensorFlow. A
+/// reduction would share it among them.
+fn max_pool(call: &mut Call<'_, '_, '_>, x: NodeId) -> Built {
+    let (lowest, elem) = (Number::Float(f64::NEG_INFINITY), call.dtype(x).into());
+    let lowest = call.build(|builder| builder.scalar(lowest, elem))?;
+    let (sizes, rank) = (spatial(call, "ksize", 1, 1)?, call.rank(x));
+    let windows = windows(call, x, &sizes, Some(lowest))?;
+    let size = Extent::product(&sizes);
+    if size.known().is_some_and(|size| size <= MAX_UNROLLED) {
+        return first_greatest(call, windows, rank);
+    }
+    let flat = call.reshape(windows, [&call.shape(windows)[..rank], &[size]].concat())?;
+    let position = call.reduce(Reducer::ArgMax, flat, &[rank])?;
+    let places = call.along(flat, position, rank, rank)?;
+    call.gather(flat, places)
+}
+
+/// Compares the elements of each window in turn, until `windows` has only `rank` axes.
+fn first_greatest(call: &mut Call<'_, '_, '_>, windows: NodeId, rank: usize) -> Built {
+    let Some(size) = call.shape(windows).get(rank).and_then(Extent::known) else {
+        return Ok(windows);
+    };
+    let part = |call: &mut Call<'_, '_, '_>, position| {
+        let part = call.slice_along(windows, rank, Span::At(Extent::from_i64(position)))?;
+        first_greatest(call, part, rank)
+    };
+    (1..size).try_fold(part(call, 0)?, |best, position| {
+        let next = part(call, position)?;
+        call.formula_of([best, next], |[best, next]| {
+            (best.lt(next) | next.ne(next)).pick(next, best)
+        })
+    })
+}
+
+fn sum_pool(call: &mut Call<'_, '_, '_>, x: NodeId) -> Built {
     let sizes = spatial(call, "ksize", 1, 1)?;
-    let windows = windows(call, x, &sizes, filler)?;
-    call.reduce(
-        reducer,
-        windows,
-        &Vec::from_iter(call.rank(x)..call.rank(windows)),
-    )
+    let windows = windows(call, x, &sizes, None)?;
+    let axes = Vec::from_iter(call.rank(x)..call.rank(windows));
+    call.reduce(Reducer::Sum, windows, &axes)
 }
 
 /// The padding does not count.
@@ -179,9 +209,6 @@ fn average(call: &mut Call<'_, '_, '_>, x: NodeId) -> Built {
     let (mut image, last) = (Type::new(call.dtype(x), call.shape(x)), call.rank(x) - 1);
     (image.shape[0], image.shape[last]) = (Extent::ONE, Extent::ONE);
     let ones = call.build(|builder| builder.fill(true, &image))?;
-    let sums = [
-        pool(call, x, Reducer::Sum, None)?,
-        pool(call, ones, Reducer::Sum, None)?,
-    ];
+    let sums = [sum_pool(call, x)?, sum_pool(call, ones)?];
     call.map(Function::Div, &sums)
 }
