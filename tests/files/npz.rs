@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::io::{Cursor, ErrorKind, Write};
+use std::path::Path;
 
 use eingraph::{
     AnyArray, Checkpoint, Error, Npz, Result, c64, read_npz, write_npz, write_npz_compressed,
@@ -53,6 +54,35 @@ fn files_from_numpy_read_as_arrays_and_as_checkpoints() -> Result<()> {
                 .contains("no variable takes its `plain`")
         );
     }
+    Ok(())
+}
+
+/// Older releases of Python state a zip64 member's sizes in the plain fields too.
+#[test]
+fn sizes_may_be_stated_twice() -> Result<()> {
+    let (_directory, path) = scratch();
+    let mut bytes = fs::read(fixture("foreign/stored.npz")).unwrap();
+    assert_eq!(bytes[18..26], [0xff; 8]);
+    bytes[18..26].copy_from_slice(&[224, 0, 0, 0, 224, 0, 0, 0]);
+    bytes[4] = 20;
+    fs::write(&path, bytes).unwrap();
+    assert_eq!(read_npz(&path)?, map(&from_numpy()));
+    Ok(())
+}
+
+/// `read_npz.py` has NumPy read these.
+#[test]
+fn copies_are_written_for_numpy() -> Result<()> {
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("npz");
+    fs::create_dir_all(&folder).unwrap();
+    let arrays = read_npz(fixture("foreign/stored.npz"))?;
+    let paths = ["stored.npz", "compressed.npz"].map(|name| folder.join(name));
+    write_npz(&paths[0], &arrays)?;
+    write_npz_compressed(&paths[1], &arrays)?;
+    assert_eq!(
+        [read_npz(&paths[0])?, read_npz(&paths[1])?],
+        [arrays.clone(), arrays]
+    );
     Ok(())
 }
 

@@ -98,7 +98,7 @@ impl Npz {
         }
         // Members that shared their bytes could expand without bound.
         let mut unclaimed = file.metadata()?.len();
-        let archive = ZipArchive::new(BufReader::new(file)).map_err(unreadable)?;
+        let mut archive = ZipArchive::new(BufReader::new(file)).map_err(unreadable)?;
         if archive.has_duplicate_names() {
             return Err(malformed("two of its arrays have the same key"));
         }
@@ -129,6 +129,8 @@ impl Npz {
                 return Err(repeated(key));
             }
         }
+        // No checksum covers the names, or the number of members.
+        archive.validate_header_consistency().map_err(unreadable)?;
         Ok(Self {
             path: path.into(),
             archive: Mutex::new(archive),
