@@ -37,6 +37,50 @@ fn own(name: &str) -> &'static Case {
 }
 
 #[test]
+fn another_format_is_named() {
+    let field = |number: u8, contents: &[u8]| {
+        let mut bytes = Vec::new();
+        prost::encoding::bytes::encode(number.into(), &contents.to_vec(), &mut bytes);
+        bytes
+    };
+    let graph = GraphDef::of([placeholder("x", FLOAT, &[])]).bytes();
+    let meta_graph = [field(1, &field(4, b"serve")), field(2, &graph)].concat();
+    let onnx = [
+        &[8, 9],
+        &field(2, b"pytorch")[..],
+        &field(7, &field(2, b"main")),
+    ]
+    .concat();
+    let fixture = |name| std::fs::read(path("fixtures").join(name)).unwrap();
+    for (bytes, format) in [
+        (
+            [vec![8, 1], field(2, &meta_graph)].concat(),
+            "a SavedModel, and",
+        ),
+        (meta_graph, "a MetaGraphDef"),
+        (field(2, &graph), "a MetaGraphDef"),
+        (onnx, "an ONNX model"),
+        (b"node {\n  name: \"x\"\n}\n".into(), "a text proto"),
+        (
+            "\u{feff}# größe\r\n\r\nnode: { name: 'x' }".into(),
+            "a text proto",
+        ),
+        (
+            b"saved_model_schema_version: 1\n".into(),
+            "a SavedModel as a text proto",
+        ),
+        (b"{\"format\": \"graph-model\"}".into(), "JSON"),
+        (b"\x89HDF\r\n\x1a\n\0\0".into(), "an HDF5 file"),
+        (b"\x1c\0\0\0TFL3\0\0".into(), "a TensorFlow Lite model"),
+        (fixture("foreign/stored.npz"), "a zip archive"),
+        (fixture("checkpoint_v1.safetensors"), "a safetensors file"),
+        (graph[..graph.len() / 2].into(), "truncated"),
+    ] {
+        assert_fails(try_import(&bytes), &format!("the file is {format}"));
+    }
+}
+
+#[test]
 fn unsupported_ops_are_listed_together() {
     let def = GraphDef::of([
         placeholder("x", FLOAT, &[]),

@@ -86,7 +86,7 @@ impl Case {
 }
 
 /// The elements or their parts, unless they are integers or `bool`.
-fn floats(array: &AnyArray) -> Option<Vec<f64>> {
+pub fn floats(array: &AnyArray) -> Option<Vec<f64>> {
     Some(match array {
         AnyArray::F32(array) => array.iter().map(|&x| x.into()).collect(),
         AnyArray::F64(array) => array.iter().copied().collect(),

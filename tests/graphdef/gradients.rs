@@ -89,3 +89,20 @@ fn an_imported_stop_gradient_stops_it() -> Result<()> {
     }
     Ok(())
 }
+
+/// TensorFlow's kernels for this disagree with each other. This is what oneDNN's gives.
+#[test]
+fn the_first_of_equal_elements_takes_the_gradient_of_a_pool_over_three_axes() -> Result<()> {
+    let mut pool = node("y", "MaxPool3D", &["x"]);
+    pool.attr("padding").text = Some("VALID".into());
+    pool.attr("ksize").list.get_or_insert_default().ints = vec![1, 2, 1, 2, 1];
+    let graph = import(&GraphDef::of([placeholder("x", FLOAT, &[1, 2, 1, 2, 1]), pool]).bytes())?;
+    let y = graph.tensor("y")?.sum(&[0, 1, 2, 3, 4])?;
+    let (slope, session) = (y.grad(&graph.tensor("x")?)?, Session::new(&graph));
+    let volume = |numbers: [f64; 4]| array("float32", &[1, 2, 1, 2, 1], &numbers);
+    let found = session.run(&slope, feeds!["x" => &volume([0.0, 2.0, 2.0, 2.0])])?;
+    assert_eq!(found, volume([0.0, 1.0, 0.0, 0.0]));
+    let y = session.run(&y, feeds!["x" => &volume([0.0, f64::NAN, 2.0, 1.0])])?;
+    assert!(y.into_array::<f32>()?.sum().is_nan());
+    Ok(())
+}

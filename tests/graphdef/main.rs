@@ -4,8 +4,10 @@
 
 mod bad_files;
 mod case;
+mod defaults;
 #[path = "../common/errors.rs"]
 mod errors;
+mod extremes;
 mod gradients;
 mod indexing;
 mod loops;

@@ -256,18 +256,34 @@ fn a_feed_that_the_import_has_built_in_is_refused() -> Result<()> {
         node("same", "Identity", &["axis"]),
         node("y", "Sum", &["x", "same"]),
     ]);
-    let session = Session::new(&import(&file.bytes())?);
-    let x = array![[1, 2], [3, 4]];
-    for name in ["axis", "same"] {
-        assert_fails(
-            session.run("y", feeds!["x" => &x, name => 1]),
-            "built it into `y`",
-        );
-        assert_eq!(
-            session.run("same", feeds![name => 1])?,
-            ndarray::arr0(1).into()
-        );
+    let (first, x) = (import(&file.bytes())?, array![[1, 2], [3, 4]]);
+    let exported = export(&first);
+    let part = Graph::new();
+    part.import_graph_def(&exported, &unprefixed().needed_by(["y"]))?;
+    for graph in [first, import(&export(&import(&exported)?))?, part] {
+        let session = Session::new(&graph);
+        for name in ["axis", "same"] {
+            let feeds = feeds!["x" => &x, name => 1];
+            assert_fails(session.run("y", feeds), "built it into `y`");
+            let same = session.run("same", feeds![name => 1])?;
+            assert_eq!(same, ndarray::arr0(1).into());
+        }
     }
+    for name in ["axis", "same"] {
+        let graph = Graph::new();
+        let options = unprefixed().input_map(name, &graph.constant(1)?);
+        let refusal = graph.import_graph_def(&exported, &options);
+        assert_fails(refusal, "the input map changes `same`");
+    }
+    let graph = Graph::new();
+    graph.import_graph_def(
+        &exported,
+        &unprefixed().input_map("x", &graph.constant(&x)?),
+    )?;
+    assert_eq!(
+        Session::new(&graph).run("y", feeds![])?,
+        array![4, 6].into()
+    );
     Ok(())
 }
 

@@ -6,7 +6,7 @@ use eingraph::{AnyArray, AnyTensor, DType, Extent, Graph, Result, RunOptions, Se
 use eingraph_ir::{self as ir, Function, Reducer};
 
 use crate::case::{Case, Run, array, read_index};
-use crate::{export, gradients, import, indexing, loops, path, records};
+use crate::{defaults, export, gradients, import, indexing, loops, path, records};
 
 pub static CASES: LazyLock<Vec<(Graph, Case)>> = LazyLock::new(|| cases().unwrap());
 
@@ -29,6 +29,7 @@ fn cases() -> Result<Vec<(Graph, Case)>> {
         loops::with_state()?,
         gradients::gradients()?,
         records::training()?,
+        defaults::defaults()?,
     ]);
     for types in TYPES {
         cases.push(elements(types, false)?);

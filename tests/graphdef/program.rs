@@ -142,6 +142,7 @@ fn a_mistake_is_named_and_writes_no_result() {
     assert_fails(folder.run(""), "Usage");
     assert_fails(folder.run("@/none.pb --list"), "cannot read");
     assert_fails(folder.run("@/x --list"), "not a binary GraphDef");
+    assert_fails(folder.run("@ --list"), "is a folder");
     assert_fails(folder.run("@/graph.pb"), "nothing to do");
 
     let command = "@/graph.pb --feed x=@/x --feed y=@/wide --fetch y=@/y";

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use eingraph::{DType, Extent, Graph, Result, Session, feeds};
+use eingraph::{DType, ExportOptions, Extent, Graph, Result, Session, feeds};
 use eingraph_ir::{Function, Op, Reducer};
 use ndarray::{Array1, array};
 
@@ -182,5 +182,19 @@ fn a_file_that_was_edited_is_read_by_its_ops() -> Result<()> {
 
     def.node(&name).op = "BesselI0".into();
     assert_fails(import(&def.bytes()), "BesselI0");
+    Ok(())
+}
+
+#[test]
+fn more_axes_than_tensorflow_reads_are_not_exported() -> Result<()> {
+    let graph = Graph::new();
+    let x = graph.input("x", DType::F32, &[1_usize; 254][..])?;
+    assert_eq!(import(&export(&graph))?.tensor("x")?.rank(), 254);
+    x.reshape(&[1_usize; 255][..])?.named("y")?;
+    let refusal = graph.as_graph_def(&ExportOptions::default());
+    assert_fails(
+        refusal,
+        "a tensor of 255 axes, and TensorFlow reads at most 254",
+    );
     Ok(())
 }

@@ -4,6 +4,7 @@
     check.py exports RUN_GRAPH FOLDER   TensorFlow runs the exports that `cargo test` left in FOLDER
     check.py imports RUN_GRAPH          RUN_GRAPH runs the graphs of ops.py and models.py
     check.py keep FOLDER                writes those graphs and their results, for `cargo test`
+    check.py keep-extremes FOLDER       writes those of extremes.py
 
 RUN_GRAPH is the path of the built `run_graph` example.
 """
@@ -12,7 +13,7 @@ import json
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,8 @@ import models  # noqa: F401
 import numpy as np
 import ops  # noqa: F401
 import tensorflow as tf
-from case import GRAPHS, Array, Run, build, results, tf1
+from case import GRAPHS, Array, Case, Run, build, results, tf1
+from extremes import EXTREMES, without_gradients
 
 # Relative and absolute, by the bytes of a float. Other element types must be equal.
 TOLERANCES = {4: 1e-4, 8: 1e-12}
@@ -131,12 +133,12 @@ def inline(array: Array) -> dict[str, Any]:
     return {"dtype": array.dtype.name, "shape": array.shape, "values": text}
 
 
-def keep(folder: Path) -> None:
+def keep(folder: Path, graphs: list[Callable[[Case], None]], graph_def: Callable[[Any], Any]) -> None:
     lines = []
-    for define in GRAPHS:
+    for define in graphs:
         graph, runs = build(define)
         name = define.__name__
-        (folder / f"{name}.pb").write_bytes(graph.as_graph_def().SerializeToString(deterministic=True))
+        (folder / f"{name}.pb").write_bytes(graph_def(graph).SerializeToString(deterministic=True))
         kept = [
             {
                 "feeds": {tensor: inline(array) for tensor, array in run.feeds.items()},
@@ -146,8 +148,8 @@ def keep(folder: Path) -> None:
             for run, arrays in zip(runs, results(graph, runs), strict=True)
         ]
         lines.append(json.dumps({"name": name, "graph": f"{name}.pb", "runs": kept}, separators=(",", ":")))
-    graphs = ",\n".join(lines)
-    (folder / "index.json").write_text(f'{{"tensorflow": "{tf.__version__}", "graphs": [\n{graphs}\n]}}\n')
+    listed = ",\n".join(lines)
+    (folder / "index.json").write_text(f'{{"tensorflow": "{tf.__version__}", "graphs": [\n{listed}\n]}}\n')
 
 
 def main() -> int:
@@ -159,7 +161,10 @@ def main() -> int:
         case ["imports", program]:
             faults = list(check_imports(program))
         case ["keep", folder]:
-            keep(Path(folder))
+            keep(Path(folder), GRAPHS, tf.Graph.as_graph_def)
+            faults = []
+        case ["keep-extremes", folder]:
+            keep(Path(folder), EXTREMES, without_gradients)
             faults = []
         case _:
             faults = [str(__doc__)]

@@ -50,9 +50,14 @@ fn descend<const N: usize>(
 fn momentum(call: &mut Call<'_, '_, '_>) -> Built {
     let (rate, grad, keep) = (call.x(2)?, gradient(call, 3)?, call.x(4)?);
     let operands = [call.read(1)?, keep, grad];
-    let mut speed = store(call, 1, operands, |[old, keep, grad]| old * keep + grad)?;
+    let speed = store(call, 1, operands, |[old, keep, grad]| old * keep + grad)?;
     if call.def.or_default("use_nesterov")? {
-        speed = call.formula_of([speed, keep, grad], |[new, keep, grad]| new * keep + grad)?;
+        // The rate comes before the sum, which could overflow without it.
+        return descend(
+            call,
+            [speed, keep, grad, rate],
+            |[new, keep, grad, rate]| grad * rate + new * keep * rate,
+        );
     }
     descend(call, [speed, rate], |[speed, rate]| speed * rate)
 }

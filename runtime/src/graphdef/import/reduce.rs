@@ -20,7 +20,11 @@ pub(super) fn rule(op: &str) -> Option<Rule> {
         "EuclideanNorm" => |call| {
             reduction(call, |call, x, axes| {
                 let total = sum_of_squares(call, x, axes)?;
-                call.formula_of([total], |[total]| total.sqrt())
+                // As in TensorFlow, the slope at the origin is 0. The root must not see that point.
+                call.formula_of([total], |[total]| {
+                    let is_zero = total.eq(0.0);
+                    is_zero.pick(0.0, is_zero.pick(1.0, total).sqrt())
+                })
             })
         },
         "L2Loss" => |call| {

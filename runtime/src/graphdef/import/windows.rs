@@ -1,13 +1,15 @@
 //! TensorFlow's convolutions and pools, each a contraction or a reduction of a view of windows.
 
+use std::ops::Range;
+
 use eingraph_ir::{Extent, Function, NodeId, Number, Reducer, RuleError, Subscript, Type};
 
 use super::call::{Built, Call, Rule};
 use super::slices::Span;
 use super::statics::greater;
 
-/// The largest window of a max pool that is compared element by element, which copies nothing. It
-/// admits 5 × 5 and 3 × 3 × 3.
+/// The largest window of a max pool that is compared element by element, in one fused region. It
+/// admits 5 × 5 and 3 × 3 × 3, and keeps the op to about a hundred nodes.
 const MAX_UNROLLED: i64 = 27;
 
 pub(super) fn rule(op: &str) -> Option<Rule> {
@@ -67,10 +69,12 @@ fn spatial(call: &Call<'_, '_, '_>, key: &str, each: usize, usual: i64) -> Built
 }
 
 /// `[batch, space…, rest…]` as `[batch, windows…, rest…, sizes…]`, padded with `filler` or zeros.
+/// Only the spatial axes in `axes` get windows.
 fn windows(
     call: &mut Call<'_, '_, '_>,
     x: NodeId,
     sizes: &[Extent],
+    axes: Range<usize>,
     filler: Option<NodeId>,
 ) -> Built {
     let (strides, dilations) = (
@@ -80,7 +84,8 @@ fn windows(
     let mut shape = call.shape(x);
     let mut widths = vec![(Extent::ZERO, Extent::ZERO); shape.len()];
     let mut subscripts = Vec::from_iter((0..shape.len()).map(Subscript::axis));
-    for (n, (stride, dilation)) in strides.into_iter().zip(dilations).enumerate() {
+    for n in axes {
+        let (stride, dilation) = (strides[n].clone(), dilations[n].clone());
         let (extent, one) = (shape[1 + n].clone(), &Extent::ONE);
         let span = &(&(&sizes[n] - one) * &dilation) + one;
         let fitting = |padded: &Extent| &(&(padded - &span) / &stride) + one;
@@ -145,7 +150,7 @@ fn convolve(call: &mut Call<'_, '_, '_>, x: NodeId) -> Built {
         None => [Extent::ONE, inputs, outputs],
     };
     let x = call.reshape(x, [&shape[..], &[groups.clone(), inputs.clone()]].concat())?;
-    let x = windows(call, x, &sizes, None)?;
+    let x = windows(call, x, &sizes, 0..space, None)?;
     let filter = call.reshape(
         filter,
         [&sizes[..], &[inputs, groups.clone(), outputs.clone()]].concat(),
@@ -169,15 +174,21 @@ fn max_pool(call: &mut Call<'_, '_, '_>, x: NodeId) -> Built {
     let (lowest, elem) = (Number::Float(f64::NEG_INFINITY), call.dtype(x).into());
     let lowest = call.build(|builder| builder.scalar(lowest, elem))?;
     let (sizes, rank) = (spatial(call, "ksize", 1, 1)?, call.rank(x));
-    let windows = windows(call, x, &sizes, Some(lowest))?;
-    let size = Extent::product(&sizes);
-    if size.known().is_some_and(|size| size <= MAX_UNROLLED) {
+    let is_small = |size: &Extent| size.known().is_some_and(|size| size <= MAX_UNROLLED);
+    if is_small(&Extent::product(&sizes)) {
+        let windows = windows(call, x, &sizes, 0..sizes.len(), Some(lowest))?;
         return first_greatest(call, windows, rank);
     }
-    let flat = call.reshape(windows, [&call.shape(windows)[..rank], &[size]].concat())?;
-    let position = call.reduce(Reducer::ArgMax, flat, &[rank])?;
-    let places = call.along(flat, position, rank, rank)?;
-    call.gather(flat, places)
+    // One axis at a time. With the last axis first, the same element wins.
+    (0..sizes.len()).rev().try_fold(x, |x, axis| {
+        let lines = windows(call, x, &sizes, axis..axis + 1, Some(lowest))?;
+        if is_small(&sizes[axis]) {
+            return first_greatest(call, lines, rank);
+        }
+        let position = call.reduce(Reducer::ArgMax, lines, &[rank])?;
+        let places = call.along(lines, position, rank, rank)?;
+        call.gather(lines, places)
+    })
 }
 
 /// Compares the elements of each window in turn, until `windows` has only `rank` axes.
@@ -199,7 +210,7 @@ fn first_greatest(call: &mut Call<'_, '_, '_>, windows: NodeId, rank: usize) -> 
 
 fn sum_pool(call: &mut Call<'_, '_, '_>, x: NodeId) -> Built {
     let sizes = spatial(call, "ksize", 1, 1)?;
-    let windows = windows(call, x, &sizes, None)?;
+    let windows = windows(call, x, &sizes, 0..sizes.len(), None)?;
     let axes = Vec::from_iter(call.rank(x)..call.rank(windows));
     call.reduce(Reducer::Sum, windows, &axes)
 }
