@@ -86,7 +86,9 @@ def graphs() -> Iterator[bytes]:
 
 
 def arrays() -> Iterator[bytes]:
-    yield from (path.read_bytes() for path in sorted(ROOT.glob("tests/fixtures/**/*.npy")))
+    yield from (path.read_bytes() for path in sorted(ROOT.glob("tests/fixtures/**/*.np[yz]")))
+    for metadata, shards in [({"total_size": 24}, {"w": "one", "n": "two"}), ({"n": "w"}, {"w": "./one"})]:
+        yield b"I" + json.dumps({"metadata": metadata, "weight_map": shards}).encode()
     for real, whole, size, width in [("F64", "I64", 16, 8), ("BF16", "U8", 4, 1), ("F16", "U64", 4, 8)]:
         header = {
             "__metadata__": {"format": "pt"},
@@ -101,7 +103,7 @@ TARGETS: dict[str, tuple[Callable[[], Iterator[bytes]], list[str]]] = {
     "block": (blocks, ["macros/src/parse/*.rs", "macros/src/check/*.rs", "runtime/ir/src/function/*.rs"]),
     "einsum": (equations, []),
     "graphdef": (graphs, ["runtime/src/graphdef/**/*.rs"]),
-    "arrays": (arrays, ["runtime/src/files/*.rs"]),
+    "arrays": (arrays, ["runtime/src/files/**/*.rs"]),
 }
 
 
