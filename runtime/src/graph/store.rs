@@ -196,7 +196,7 @@ impl Store {
             let sources = self.variables_under(entry.node.inputs[0]);
             self.derived.push((Arc::clone(&entry), sources));
         }
-        self.with_defaults.extend(has_default.then_some(id));
+        self.with_defaults.extend(entry.has_default.then_some(id));
         self.by_name.insert(Arc::clone(&entry.name), id);
         self.entries.push(entry);
         Ok(())
