@@ -1,6 +1,9 @@
 //! What `docs/accuracy.md` promises: long sums, softmax at its extremes, and NumPy's NaN,
 //! infinities and signed zeros, whatever the planner does.
 
+#[path = "../common/columns.rs"]
+mod columns;
+mod exact;
 mod formulas;
 mod functions;
 mod gradients;

@@ -41,6 +41,18 @@ fn corners_have_no_slope() {
 }
 
 #[test]
+fn functions_with_corners_or_infinite_operands() {
+    check(&[0.0, 3.0], |x| x.hypot(0.0), &[0.0, 1.0]);
+    check(&[0.0, -3.0], |x| x.copysign(-1.0), &[0.0, 1.0]);
+    let ends = [-INFINITY, 0.0, INFINITY];
+    check(&ends, |x| x.logaddexp(-INFINITY), &[0.0, 1.0, 1.0]);
+    check(&ends, |x| x.logaddexp(INFINITY), &[0.0, 0.0, 0.5]);
+    check(&ends, |x| x.softplus(), &[0.0, 0.5, 1.0]);
+    check(&ends, |x| x.atan(), &[0.0, 1.0, 0.0]);
+    check(&ends, |x| total(&x.asinh()?)?.grad(x), &[0.0; 3]);
+}
+
+#[test]
 fn products_with_zeros() {
     check(&[2.0, 0.0, 3.0], |x| x.prod(&[0]), &[0.0, 6.0, 0.0]);
     check(&[2.0, 0.0, 0.0], |x| x.prod(&[0]), &[0.0; 3]);

@@ -48,6 +48,63 @@ fn functions_of_one_operand() {
 }
 
 #[test]
+fn inverse_hyperbolic_and_special_functions() {
+    let analytic = [
+        AnyTensor::tan,
+        AnyTensor::asin,
+        AnyTensor::acos,
+        AnyTensor::atan,
+        AnyTensor::sinh,
+        AnyTensor::cosh,
+        AnyTensor::asinh,
+        AnyTensor::atanh,
+        AnyTensor::expm1,
+        AnyTensor::log1p,
+        AnyTensor::log2,
+        AnyTensor::log10,
+        AnyTensor::square,
+        AnyTensor::reciprocal,
+    ];
+    for function in analytic
+        .into_iter()
+        .chain([AnyTensor::sign, AnyTensor::round])
+    {
+        between(0.3..0.8, &[&[4]]).check(|x| function(&x[0]));
+        complex(&[&[4]]).check(|x| function(&x[0]));
+    }
+    between(1.5..4.0, &[&[4]]).check(|x| x[0].acosh());
+    complex(&[&[4]]).check(|x| x[0].acosh());
+    let of_reals: [Unary; 7] = [
+        AnyTensor::erfc,
+        AnyTensor::softplus,
+        AnyTensor::lgamma,
+        AnyTensor::digamma,
+        AnyTensor::ceil,
+        AnyTensor::trunc,
+        |x| x.graph().constant(2.0)?.polygamma(x),
+    ];
+    for function in of_reals {
+        between(1.0..3.0, &[&[4]]).check(|x| function(&x[0]));
+    }
+}
+
+#[test]
+fn functions_of_two_reals_of_either_sign() {
+    let functions: [Binary; 6] = [
+        |x, y| x.atan2(y),
+        |x, y| x.hypot(y),
+        |x, y| x.logaddexp(y),
+        |x, y| x.copysign(y),
+        |x, y| x.remainder(y),
+        |x, y| x.floor_divide(y),
+    ];
+    for function in functions {
+        between(-3.0..3.0, &[&[3, 1], &[4]]).check(|x| function(&x[0], &x[1]));
+    }
+    real(&[&[3], &[3]]).check(|x| x[0].nextafter(&x[1]));
+}
+
+#[test]
 fn functions_of_two_operands() {
     let ordered: [Binary; 4] = [
         |x, y| x % y,

@@ -5,6 +5,9 @@
 mod bad_files;
 mod case;
 mod defaults;
+#[path = "../common/columns.rs"]
+mod columns;
+mod elementwise;
 #[path = "../common/errors.rs"]
 mod errors;
 mod extremes;

@@ -261,7 +261,8 @@ impl Value<'_> {
     /// `1 - x²` of a real number. It cancels near ±1, and the slope of its factored form near 0.
     fn one_minus_square(self) -> Self {
         let is_small = self.map(Abs).with(Lt, self.number(0.5));
-        -is_small.select((self * self).plus(-1.0), self.plus(-1.0) * self.plus(1.0))
+        let one = self.number(1.0);
+        is_small.select(one - self * self, (one - self) * (one + self))
     }
 
     fn times_asin_slope(self, x: Self) -> Self {

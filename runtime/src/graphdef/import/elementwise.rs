@@ -108,20 +108,14 @@ pub(super) fn rule(op: &str) -> Option<Rule> {
         "TanhGrad" => |call| call.formula(|[y, grad]| grad * (1.0 - y * y)),
         "SigmoidGrad" => |call| call.formula(|[y, grad]| grad * y * (1.0 - y)),
         "SqrtGrad" => {
-            |call| call.formula(|[y, grad]| 0.5 * grad / harmless(y, grad, 1.0 / y).conj())
+            |call| call.formula(|[y, grad]| guarded(grad, 1.0 / y, y, |y| 0.5 * grad / y.conj()))
         }
-        "RsqrtGrad" => |call| {
-            call.formula(|[y, grad]| {
-                let y = harmless(y, grad, y * y).conj();
-                -0.5 * (grad * y) * (y * y)
-            })
-        },
-        "ReciprocalGrad" | "InvGrad" => |call| {
-            call.formula(|[y, grad]| {
-                let y = harmless(y, grad, y).conj();
-                -grad * y * y
-            })
-        },
+        "RsqrtGrad" => {
+            |call| call.formula(|[y, grad]| guarded(grad, y, y.conj(), |y| -0.5 * grad * y * y * y))
+        }
+        "ReciprocalGrad" | "InvGrad" => {
+            |call| call.formula(|[y, grad]| guarded(grad, y, y.conj(), |y| -grad * y * y))
+        }
 
         "SquaredDifference" => |call| {
             call.formula(|[x, y]| {
@@ -131,9 +125,9 @@ pub(super) fn rule(op: &str) -> Option<Rule> {
         },
         "DivNoNan" => |call| call.formula(|[x, y]| quotient_unless(y.eq(0.0), x, y)),
         "Xdivy" => |call| call.formula(|[x, y]| quotient_unless(x.eq(0.0), x, y)),
-        "MulNoNan" => |call| call.formula(|[x, y]| harmless(x, y, x) * y),
-        "Xlogy" => |call| call.formula(|[x, y]| x * harmless(y, x, y.log()).log()),
-        "Xlog1py" => |call| call.formula(|[x, y]| x * harmless(y, x, y.log1p()).log1p()),
+        "MulNoNan" => |call| call.formula(|[x, y]| guarded(y, x, x, |x| x * y)),
+        "Xlogy" => |call| call.formula(|[x, y]| guarded(x, y.log(), y, |y| x * y.log())),
+        "Xlog1py" => |call| call.formula(|[x, y]| guarded(x, y.log1p(), y, |y| x * y.log1p())),
         "TruncateDiv" => |call| match is_integer(call)? {
             true => call.formula(|[x, y]| x / y),
             false => call.formula(|[x, y]| (x / y).compose(Composite::Trunc)),
@@ -229,12 +223,15 @@ fn complex_sigmoid(x: Term<'_>) -> Term<'_> {
     is_left.pick(small, 1.0) / (1.0 + small)
 }
 
-/// `x`, but 1 where `factor` is 0 and `term`, which it is to cancel, is not finite.
-fn harmless<'t>(x: Term<'t>, factor: Term<'t>, term: Term<'t>) -> Term<'t> {
-    x.unless(
-        factor.eq(0.0) & term.compose(Composite::IsFinite).not(),
-        1.0,
-    )
+/// `product` of `x`, but 0 with no slope where its `factor` is 0 and its `other` one is not finite.
+fn guarded<'t>(
+    factor: Term<'t>,
+    other: Term<'t>,
+    x: Term<'t>,
+    product: impl FnOnce(Term<'t>) -> Term<'t>,
+) -> Term<'t> {
+    let is_undefined = factor.eq(0.0) & other.compose(Composite::IsFinite).not();
+    product(x.unless(is_undefined, 1.0)).unless(is_undefined, 0.0)
 }
 
 /// `x / y`, but 0 with no slope where `test` holds.
