@@ -1,6 +1,6 @@
 //! Each function, comparison, cast, reducer and product gives NumPy's NaN, infinities and zeros.
 
-use eingraph::{AnyTensor, Result, graph};
+use eingraph::{AnyTensor, Result, c64, graph};
 use eingraph_ir::{Composite, Function};
 use ndarray::{ArrayD, array};
 
@@ -123,4 +123,48 @@ fn products() {
         report.check(&case, &|x| AnyTensor::einsum(&case.name, x));
     }
     report.assert_empty();
+}
+
+#[test]
+fn a_block_calls_them_on_generic_elements_and_on_plain_numbers() -> Result<()> {
+    graph! {
+        fn tests<T: Number>(x: T[2]) -> bool[3, 2] { [isnan(x), isinf(x), isfinite(x)] }
+        fn whole<T: Real>(x: T[2]) -> T[4, 2] { [ceil(x), trunc(x), round(x), remainder(x, 2)] }
+        fn bits<T: Integer>(x: T[2]) -> T[2] { bitwise_invert(bitwise_left_shift(x, 1)) }
+        fn plain(x: f32[2]) -> f32[2] {
+            let y[i] = if isnan(1.5) | signbit(-0.0) { x[i] * hypot(3, 4) + square(i) } else { 0 };
+            y
+        }
+    }
+    let found = tests::run(&array![c64::new(f64::NAN, f64::INFINITY), c64::I])?;
+    assert_eq!(found, array![[true, false], [true, false], [false, true]]);
+    let found = tests::run(&array![i32::MIN, 0])?;
+    assert_eq!(found, array![[false; 2], [false; 2], [true; 2]]);
+    let expected = array![[-2.0, 2.0], [-2.0, 1.0], [-2.0, 2.0], [1.5, 1.5]];
+    assert_eq!(whole::run(&array![-2.5_f32, 1.5])?, expected);
+    let expected = array![[i64::MIN, -3], [i64::MIN, -3], [i64::MIN, -3], [0, 1]];
+    assert_eq!(whole::run(&array![i64::MIN, -3])?, expected);
+    assert_eq!(bits::run(&array![1_i32, -1])?, array![-3, 1]);
+    assert_eq!(plain::run(&array![1.0, 2.0])?, array![5.0, 11.0]);
+    Ok(())
+}
+
+#[test]
+fn floored_division_of_integers_wraps_and_refuses_zero() -> Result<()> {
+    graph! {
+        fn quotient(a: i64[], b: i64[]) -> i64[] { floor_divide(a, b) }
+        fn rest(a: i64[], b: i64[]) -> i64[] { remainder(a, b) }
+    }
+    assert_eq!(
+        (quotient::run(i64::MIN, -1)?, rest::run(i64::MIN, -1)?),
+        (i64::MIN, 0)
+    );
+    assert_eq!(
+        (quotient::run(i64::MAX, -2)?, rest::run(i64::MAX, -2)?),
+        (i64::MIN / 2, -1)
+    );
+    for error in [quotient::run(1, 0), rest::run(1, 0)].map(Result::unwrap_err) {
+        assert!(error.to_string().contains("by zero"), "{error}");
+    }
+    Ok(())
 }

@@ -38,6 +38,7 @@ fn cases() -> Result<Vec<(Graph, Case)>> {
     for types in [TYPES[1], TYPES[2], TYPES[4], TYPES[5]] {
         cases.push(elements(types, true)?);
     }
+    cases.extend([special_values(TYPES[0])?, special_values(TYPES[1])?]);
     // Only an import makes `is_set`, and views that run backward.
     let imported = [
         "layouts",
@@ -135,7 +136,7 @@ fn apply(function: Function, x: &AnyTensor, y: &AnyTensor) -> Result<AnyTensor> 
         Function::BitwiseXor => x.bitwise_xor(y),
         Function::LeftShift => x.bitwise_left_shift(y),
         Function::RightShift => x.bitwise_right_shift(y),
-        Function::Polygamma => y.abs()?.polygamma(x.abs()?),
+        Function::Polygamma => y.abs()?.polygamma(x),
         Function::SechSquared => {
             let loss = x.tanh()?.re()?.sum(&[0, 1])?;
             loss.grad(x)
@@ -243,6 +244,34 @@ fn elements(types: (DType, ir::DType, &str), is_in_loop: bool) -> Result<(Graph,
         .map(|x| run(&[("x", x), ("y", y.clone())], &shown));
     let suffix = if is_in_loop { "_in_a_loop" } else { "" };
     record(&format!("{name}{suffix}"), graph, runs.collect())
+}
+
+/// Each function of floats, on each pair of some numbers at which formulas go wrong.
+fn special_values((dtype, kind, name): (DType, ir::DType, &str)) -> Result<(Graph, Case)> {
+    let sizes = [0.0, 1e-20, 0.1, 1.0, 2.0, 20.5, 100.0, 1e30, f64::INFINITY];
+    let mut numbers = Vec::from_iter(sizes.iter().flat_map(|&x| [x, -x]));
+    numbers.push(f64::NAN);
+    let (graph, len) = (Graph::new(), numbers.len());
+    let (x, y) = (
+        graph.input("x", dtype, [len, 1])?,
+        graph.input("y", dtype, [len])?,
+    );
+    let mut shown = vec![x.ceil()?, x.trunc()?, x.isnan()?, x.isinf()?, x.isfinite()?];
+    shown.extend([
+        x.signbit()?,
+        x.digamma()?,
+        graph.arange(dtype, 4)?.polygamma(&x)?,
+    ]);
+    for &function in Function::ALL.iter().filter(|f| f.takes().contains(&kind)) {
+        if function != Function::Polygamma {
+            shown.push(apply(function, &x, &y)?);
+        }
+    }
+    let feeds = [
+        ("x", array(name, &[len, 1], &numbers)),
+        ("y", array(name, &[len], &numbers)),
+    ];
+    record(&format!("special_{name}"), graph, vec![run(&feeds, &shown)])
 }
 
 graph! {

@@ -356,7 +356,8 @@ fn every_function_runs_on_every_type_that_it_takes() {
         // Whole blocks on each level must agree with one element on the portable level.
         let run = |level, len| {
             let mut builder = Builder::new(&[len], &[]);
-            let input = Array::from_fn(dtype, len, || 2.0.into());
+            let is_bounded = matches!(function, Function::Asin | Function::Acos | Function::Atanh);
+            let input = Array::from_fn(dtype, len, || if is_bounded { 0.5 } else { 2.0 }.into());
             let mut operands = vec![builder.load(dtype, strides(&[1])); function.arity()];
             if function == Function::Select {
                 operands[0] = builder.scalar(DType::Bool, Number::Bool(true));

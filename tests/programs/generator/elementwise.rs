@@ -2,7 +2,7 @@
 
 use super::program::{
     ANY, COMPLEX, Expr, FIELD, FLOAT, FUNCTIONS, INTEGER, IndexId, Kind, NUMBER, REAL, Size, Type,
-    Value,
+    Value, divides,
 };
 use super::{Generator, MAX_RANK};
 
@@ -91,10 +91,23 @@ impl Generator {
         // Most values are kept inside the function's domain, so that there is a result to compare.
         let positive = |x| map("+", [map("abs", [x]), Expr::Number(1.0)]);
         let operands = match name {
-            "sqrt" | "log" if kind.is(FLOAT) => vec![positive(x)],
+            "sqrt" | "log" | "log1p" | "log2" | "log10" | "reciprocal" | "acosh" | "lgamma"
+            | "digamma"
+                if kind.is(FLOAT) =>
+            {
+                vec![positive(x)]
+            }
+            "asin" | "acos" | "atanh" | "sinh" | "cosh" if kind.is(FLOAT) => {
+                vec![map("/", [map("sin", [x]), Expr::Number(2.0)])]
+            }
             _ if arity == 1 => vec![x],
-            "/" | "%" if self.one_in(3) => vec![x, Expr::Number(self.pick(&[2.0, 3.0, -4.0]))],
-            "/" | "%" if kind.is(REAL) && !(kind.is(INTEGER) && self.slips("a zero divisor")) => {
+            _ if divides(name) && self.one_in(3) => {
+                vec![x, Expr::Number(self.pick(&[2.0, 3.0, -4.0]))]
+            }
+            _ if divides(name)
+                && kind.is(REAL)
+                && !(kind.is(INTEGER) && self.slips("a zero divisor")) =>
+            {
                 let divisor = self.partner(kind, frame);
                 vec![x, map("maximum", [divisor, Expr::Number(1.0)])]
             }

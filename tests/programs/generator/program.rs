@@ -31,6 +31,7 @@ pub const FIELD: &[Kind] = &[F32, F64, C32, C64];
 pub const FLOAT: &[Kind] = &[F32, F64];
 pub const COMPLEX: &[Kind] = &[C32, C64];
 pub const INTEGER: &[Kind] = &[I32, I64];
+const BITS: &[Kind] = &[I32, I64, Bool];
 
 impl Kind {
     pub fn is(self, set: &[Self]) -> bool {
@@ -45,23 +46,42 @@ impl Kind {
             ("complex", F32) => C32,
             ("complex", _) => C64,
             ("==" | "!=" | "<" | "<=" | ">" | ">=", _) => Bool,
+            ("isnan" | "isinf" | "isfinite" | "signbit", _) => Bool,
             ("argmax" | "argmin", _) => I64,
             _ => self,
         }
     }
 }
 
-/// Each elementwise function, with its number of operands and their types.
+/// Each elementwise function, with its number of operands and their types. The evaluator's bounds
+/// are too coarse for `nextafter`, and `digamma` stands for `polygamma`.
 pub const FUNCTIONS: &[(&[&str], usize, &[Kind])] = &[
     (&["neg", "abs", "conj", "re", "im"], 1, NUMBER),
     (&["sqrt", "exp", "log", "sin", "cos", "tanh"], 1, FIELD),
-    (&["erf", "sigmoid"], 1, FLOAT),
-    (&["relu", "floor"], 1, REAL),
+    (
+        &["square", "sign", "round", "isnan", "isinf", "isfinite"],
+        1,
+        NUMBER,
+    ),
+    (&["expm1", "log1p", "log2", "log10", "reciprocal"], 1, FIELD),
+    (&["tan", "asin", "acos", "atan"], 1, FIELD),
+    (&["sinh", "cosh", "asinh", "acosh", "atanh"], 1, FIELD),
+    (&["erf", "erfc", "sigmoid", "softplus"], 1, FLOAT),
+    (&["lgamma", "digamma", "signbit"], 1, FLOAT),
+    (&["relu", "floor", "ceil", "trunc"], 1, REAL),
+    (&["bitwise_invert"], 1, BITS),
+    (&["bitwise_and", "bitwise_or", "bitwise_xor"], 2, BITS),
+    (&["bitwise_left_shift", "bitwise_right_shift"], 2, INTEGER),
+    (&["floor_divide", "remainder"], 2, REAL),
     (&["!"], 1, &[Bool]),
     (&["+", "-", "*", "/", "pow"], 2, NUMBER),
     (&["%", "maximum", "minimum", "<", "<=", ">", ">="], 2, REAL),
-    (&["complex"], 2, FLOAT),
-    (&["&", "|"], 2, &[Bool]),
+    (
+        &["complex", "atan2", "hypot", "logaddexp", "copysign"],
+        2,
+        FLOAT,
+    ),
+    (&["&", "|", "logical_xor"], 2, &[Bool]),
     (&["==", "!="], 2, ANY),
     (&["clamp"], 3, REAL),
     (&["if"], 3, ANY),
@@ -75,6 +95,10 @@ pub const REDUCERS: &[(&[&str], &[Kind])] = &[
     (&["any", "all"], &[Bool]),
     (&["logsumexp", "softmax", "log_softmax"], FLOAT),
 ];
+
+pub fn divides(function: &str) -> bool {
+    matches!(function, "/" | "%" | "floor_divide" | "remainder")
+}
 
 pub fn keeps_its_index(reducer: &str) -> bool {
     matches!(reducer, "cumsum" | "softmax" | "log_softmax")

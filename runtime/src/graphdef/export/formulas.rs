@@ -30,6 +30,7 @@ impl Writer<'_> {
                 self.unary(Abs, &point)
             }
             LogAddExp => self.logaddexp(x, y),
+            Polygamma => self.polygamma(x, y),
             CopySign => self.copysign(x, y),
             FloorDivide if !dtype.is_integer() => self.floor_divide(x, y),
             Remainder if !dtype.is_integer() => {
@@ -100,6 +101,38 @@ impl Writer<'_> {
         let ratio = self.unary(Exp, &gap);
         let excess = self.unary(Log1p, &ratio);
         self.binary(Add, &greater, &excess)
+    }
+
+    /// TensorFlow's is right only for a positive `x`, so the others are reflected as in our kernel.
+    fn polygamma(&mut self, order: &Value, x: &Value) -> Value {
+        let parity = self.with_float(Rem, order, 2.0);
+        let twice = self.binary(Add, &parity, &parity);
+        let sign = self.with_float(Sub, &twice, 1.0);
+        let (is_left, negative) = (self.with_float(Le, x, 0.0), self.unary(Neg, x));
+        let fractions = [x, &negative].map(|x| {
+            let floor = self.unary(Floor, x);
+            self.binary(Sub, x, &floor)
+        });
+        let size = self.unary(Abs, x);
+        let beyond = self.with_float(Add, &size, 1.0);
+        let [plain, left, right, beyond] = [&size, &fractions[0], &fractions[1], &beyond]
+            .map(|x| self.op_of(Polygamma, &[order.clone(), x.clone()]));
+        let [right, beyond] = [right, beyond].map(|term| self.binary(Mul, &sign, &term));
+        let both = self.binary(Add, &left, &right);
+        let reflected = self.binary(Sub, &both, &beyond);
+
+        // Only the pole of `digamma` at 0 has a side, which the sign of the zero gives.
+        let slope = self.binary(Div, &sign, x);
+        let is_negative = self.with_float(Lt, x, 0.0);
+        let choices = [
+            self.with_float(Eq, order, 0.0),
+            self.replace(&is_negative, Number::Float(f64::NAN), slope),
+            self.with_float(Mul, &sign, f64::INFINITY),
+        ];
+        let pole = self.function(Select, &choices);
+        let is_whole = self.with_float(Eq, &fractions[0], 0.0);
+        let reflected = self.function(Select, &[is_whole, pole, reflected]);
+        self.function(Select, &[is_left, reflected, plain])
     }
 
     /// The sign of a zero shows in its inverse. That of NaN is taken for positive.

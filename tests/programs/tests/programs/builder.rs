@@ -87,6 +87,20 @@ fn replace(x: &AnyTensor, axis: usize, extents: &[Extent]) -> Result<AnyTensor> 
 }
 
 fn function(name: &str, x: &AnyTensor, y: impl Operand) -> Result<AnyTensor> {
+    macro_rules! methods {
+        ($operands:tt $($method:ident)*) => {$(
+            if name == stringify!($method) {
+                return x.$method $operands;
+            }
+        )*};
+    }
+    methods!(() abs conj re im sqrt exp expm1 log log1p log2 log10 square reciprocal);
+    methods!(() sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh);
+    methods!(() erf erfc lgamma digamma sigmoid softplus relu floor ceil trunc round sign);
+    methods!(() isnan isinf isfinite signbit bitwise_invert);
+    methods!((y) pow complex maximum minimum floor_divide remainder atan2 hypot logaddexp);
+    methods!((y) copysign logical_xor);
+    methods!((y) bitwise_and bitwise_or bitwise_xor bitwise_left_shift bitwise_right_shift);
     match name {
         "+" => x + y,
         "-" => x - y,
@@ -101,26 +115,8 @@ fn function(name: &str, x: &AnyTensor, y: impl Operand) -> Result<AnyTensor> {
         "<=" => x.less_equal(y),
         ">" => x.greater(y),
         ">=" => x.greater_equal(y),
-        "pow" => x.pow(y),
-        "maximum" => x.maximum(y),
-        "minimum" => x.minimum(y),
-        "complex" => x.complex(y),
         "neg" => -x,
         "!" => !x,
-        "abs" => x.abs(),
-        "conj" => x.conj(),
-        "re" => x.re(),
-        "im" => x.im(),
-        "sqrt" => x.sqrt(),
-        "exp" => x.exp(),
-        "log" => x.log(),
-        "sin" => x.sin(),
-        "cos" => x.cos(),
-        "tanh" => x.tanh(),
-        "erf" => x.erf(),
-        "sigmoid" => x.sigmoid(),
-        "relu" => x.relu(),
-        "floor" => x.floor(),
         _ => unreachable!("no function `{name}`"),
     }
 }

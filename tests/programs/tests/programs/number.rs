@@ -8,7 +8,7 @@ use std::cmp::Ordering;
 
 use eingraph::c64;
 
-use crate::generator::program::{COMPLEX, FIELD, Kind};
+use crate::generator::program::{COMPLEX, FIELD, Kind, divides};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Number {
@@ -171,14 +171,44 @@ fn erf(x: f64) -> f64 {
     (x + terms.sum::<f64>()) * (-x * x).exp() * std::f64::consts::FRAC_2_SQRT_PI
 }
 
+/// Stirling's series, 30 steps to the right of a positive `x`.
+fn lgamma(x: f64) -> f64 {
+    let (far, steps) = (x + 30.0, (0..30).map(|k| (x + f64::from(k)).ln()));
+    let terms = [(12.0, 1), (-360.0, 3), (1260.0, 5), (-1680.0, 7)];
+    let series: f64 = terms.iter().map(|&(by, n)| far.powi(-n) / by).sum();
+    (far - 0.5) * far.ln() - far + 0.5 * std::f64::consts::TAU.ln() + series - steps.sum::<f64>()
+}
+
+/// The derivative of the same series.
+fn digamma(x: f64) -> f64 {
+    let (far, steps) = (x + 30.0, (0..30).map(|k| (x + f64::from(k)).recip()));
+    let terms = [(2.0, 1), (12.0, 2), (-120.0, 4), (252.0, 6), (-240.0, 8)];
+    let series: f64 = terms.iter().map(|&(by, n)| far.powi(-n) / by).sum();
+    far.ln() - series - steps.sum::<f64>()
+}
+
+/// Whether its sign is in doubt. That of a zero may depend on the order of a sum.
+fn is_near_zero(a: Number) -> bool {
+    a.z.norm() <= 2.0 * a.error
+}
+
 /// A function of operands of type `kind`, or `None` if it divides an integer by zero.
 pub fn apply(name: &str, kind: Kind, x: &[Number]) -> Option<Number> {
     let (a, b) = (x[0], x[x.len() - 1]);
     Some(match name {
-        "/" | "%" if !kind.is(FIELD) && b.is_known() && b.whole == 0 => return None,
+        _ if divides(name) && !kind.is(FIELD) && b.is_known() && b.whole == 0 => return None,
         "if" if a.is_known() => x[if a.whole == 1 { 1 } else { 2 }],
         _ if !x.iter().all(|x| x.is_known()) => UNKNOWN,
         "==" | "!=" | "<" | "<=" | ">" | ">=" => compare(name, kind, a, b),
+        "square" => apply("*", kind, &[a, a])?,
+        "reciprocal" => apply("/", kind, &[Number::whole(kind, 1), a])?,
+        // A known number is never NaN.
+        "isnan" => Number::whole(Kind::Bool, 0),
+        "isinf" | "isfinite" => {
+            Number::whole(Kind::Bool, (a.z.is_finite() == (name == "isfinite")).into())
+        }
+        "signbit" if is_near_zero(a) => UNKNOWN,
+        "signbit" => Number::whole(Kind::Bool, (a.z.re < 0.0).into()),
         "relu" => apply("maximum", kind, &[a, Number::whole(kind, 0)])?,
         "clamp" => apply("minimum", kind, &[apply("maximum", kind, &x[..2])?, b])?,
         "maximum" | "minimum" => match order(kind, a, b) {
@@ -202,11 +232,20 @@ fn of_integers(name: &str, kind: Kind, a: i64, b: i64) -> i64 {
         "pow" => a.wrapping_pow(b as u32),
         "neg" => a.wrapping_neg(),
         "abs" => a.wrapping_abs(),
-        "conj" | "re" | "floor" => a,
+        "conj" | "re" | "floor" | "ceil" | "trunc" | "round" => a,
+        "sign" => a.signum(),
+        "floor_divide" if b < 0 => (-i128::from(a)).div_euclid(-i128::from(b)) as i64,
+        "floor_divide" => a.div_euclid(b),
+        "remainder" => a.wrapping_sub(of_integers("floor_divide", kind, a, b).wrapping_mul(b)),
+        "bitwise_invert" if kind != Kind::Bool => !a,
+        "bitwise_xor" | "logical_xor" => a ^ b,
+        "bitwise_left_shift" if (0..64).contains(&b) => a << b,
+        "bitwise_left_shift" => 0,
+        "bitwise_right_shift" => a >> if (0..64).contains(&b) { b } else { 63 },
         "im" => 0,
-        "!" => 1 - a,
-        "&" => a & b,
-        "|" => a | b,
+        "!" | "bitwise_invert" => 1 - a,
+        "&" | "bitwise_and" => a & b,
+        "|" | "bitwise_or" => a | b,
         _ => unreachable!("no `{name}` of {kind}"),
     }
 }
@@ -223,6 +262,10 @@ fn of_floats(name: &str, kind: Kind, a: Number, b: Number) -> Number {
         true => a.through(kind, &|z| real(z.re).into()),
         false => a.through(kind, &complex),
     };
+    // For a formula here whose terms are about this large, and cancel.
+    let cancelling =
+        |result: Number, size: f64| result.within(result.error + ELEMENTARY * f64::EPSILON * size);
+    let of = |name, a, b| of_floats(name, kind, a, b);
     match name {
         "neg" => Number { z: -a.z, ..a },
         "conj" => Number { z: a.z.conj(), ..a },
@@ -272,6 +315,38 @@ fn of_floats(name: &str, kind: Kind, a: Number, b: Number) -> Number {
             _ => UNKNOWN,
         },
         "floor" => a.stepped(kind, |x| x.floor() as i64),
+        "ceil" => a.stepped(kind, |x| x.ceil() as i64),
+        "trunc" => a.stepped(kind, |x| x as i64),
+        "round" if is_real => a.stepped(kind, |x| x.round_ties_even() as i64),
+        "round" => {
+            let [re, im] = ["re", "im"]
+                .map(|part| of(part, a, a).stepped(kind, |x| x.round_ties_even() as i64));
+            of("complex", re, im)
+        }
+        "sign" if is_real => a.stepped(kind, |x| i64::from(x > 0.0) - i64::from(x < 0.0)),
+        "sign" => of("/", a, of("abs", a, a)),
+        "floor_divide" => of("floor", of("/", a, b), b),
+        "remainder" => match of("floor_divide", a, b) {
+            times if times.is_known() => of("-", a, of("*", times, b)),
+            _ => UNKNOWN,
+        },
+        "copysign" if is_near_zero(b) => UNKNOWN,
+        "copysign" => Number {
+            z: a.z.re.copysign(b.z.re).into(),
+            ..a
+        },
+        "hypot" => Number::float(a.z.re.hypot(b.z.re))
+            .within(a.error + b.error)
+            .rounded(kind, false, 2.0),
+        "atan2" => {
+            let complex = if kind == Kind::F32 {
+                Kind::C32
+            } else {
+                Kind::C64
+            };
+            of("complex", b, a).through(complex, &|z| z.arg().into())
+        }
+        "logaddexp" => reduce("logsumexp", kind, &[a, b]).expect("it has elements"),
         "pow" if b.is_exact() && b.z.im == 0.0 && [0.0, 1.0, 2.0, 3.0, 4.0].contains(&b.z.re) => {
             (0..b.z.re as u8).fold(Number::float(1.0), |power, _| {
                 of_floats("*", kind, power, a)
@@ -287,6 +362,24 @@ fn of_floats(name: &str, kind: Kind, a: Number, b: Number) -> Number {
         "sin" => either(f64::sin, c64::sin),
         "cos" => either(f64::cos, c64::cos),
         "tanh" => either(f64::tanh, |z| z.sinh() / z.cosh()),
+        "tan" => either(f64::tan, |z| z.sin() / z.cos()),
+        "sinh" => either(f64::sinh, c64::sinh),
+        "cosh" => either(f64::cosh, c64::cosh),
+        // `num_complex` takes logarithms of sums, which cancel by the square of the size.
+        "asin" => cancelling(either(f64::asin, c64::asin), a.mass * a.mass),
+        "acos" => cancelling(either(f64::acos, c64::acos), a.mass * a.mass),
+        "asinh" => cancelling(either(f64::asinh, c64::asinh), a.mass * a.mass),
+        "acosh" => either(f64::acosh, c64::acosh),
+        "atan" => cancelling(either(f64::atan, c64::atan), a.mass),
+        "atanh" => cancelling(either(f64::atanh, c64::atanh), a.mass),
+        "expm1" => either(f64::exp_m1, |z| z.exp() - 1.0),
+        "log1p" => either(f64::ln_1p, |z| (z + 1.0).ln()),
+        "log2" => either(f64::log2, c64::log2),
+        "log10" => either(f64::log10, c64::log10),
+        "softplus" => a.through(kind, &|z| z.re.exp().ln_1p().into()),
+        "erfc" => cancelling(a.through(kind, &|z| (1.0 - erf(z.re)).into()), 2.0),
+        "lgamma" => cancelling(a.through(kind, &|z| lgamma(z.re).into()), 100.0),
+        "digamma" => cancelling(a.through(kind, &|z| digamma(z.re).into()), 4.0),
         "erf" => a.through(kind, &|z| erf(z.re).into()),
         "sigmoid" => a.through(kind, &|z| (1.0 + (-z.re).exp()).recip().into()),
         _ => unreachable!("no `{name}` of {kind}"),
