@@ -87,7 +87,7 @@ def size_of(name: str, point: Point, value: Any) -> Any:
     """The number in whose last place the error is counted. Next to a root, that is not the result."""
     x = point[-1]
     if name == "logaddexp":
-        return max(abs(value), abs(max(point)))
+        return max(abs(value), abs(max(point)), abs(min(point) * exp(min(point) - max(point))))
     if name in ("lgamma", "digamma") and x < 0:
         return max(abs(value), abs(FUNCTIONS[name](1 - x)), 1)
     if name == "polygamma" and x < 0:

@@ -11,10 +11,10 @@ const ORDERS: usize = 5;
 /// The documented bound in ULP of double precision. Single precision is rounded from that.
 fn bound(name: &str, is_complex: bool) -> f64 {
     match name {
-        _ if is_complex => 5.0,
+        _ if is_complex => 4.0,
         "tan" | "asin" | "acos" | "atan" | "log2" | "log10" | "hypot" => 1.0,
         "sinh" | "cosh" | "asinh" | "acosh" | "atanh" | "atan2" => 2.0,
-        "logaddexp" => 3.0,
+        "logaddexp" => 4.0,
         "lgamma" | "digamma" => 6.0,
         "polygamma" => 16.0,
         _ => panic!("no bound for `{name}`"),

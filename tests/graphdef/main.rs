@@ -4,9 +4,9 @@
 
 mod bad_files;
 mod case;
-mod defaults;
 #[path = "../common/columns.rs"]
 mod columns;
+mod defaults;
 mod elementwise;
 #[path = "../common/errors.rs"]
 mod errors;

@@ -27,7 +27,6 @@ fn abs_$T(a: $T) -> $PART {
     return mul_$PART(sqrt_$PART(b.x * b.x + b.y * b.y), bitcast<$PART>(exponent));
 }
 
-fn hypot_$PART(a: $PART, b: $PART) -> $PART { return abs_$T($T(a, b)); }
 fn round_$T(a: $T) -> $T { return $T(round_$PART(a.x), round_$PART(a.y)); }
 
 // The CPU forms the ratio in double precision. Where it underflows only here, this divides first.

@@ -17,9 +17,8 @@ fn tolerance(function: Function, dtype: DType) -> f64 {
         Pow => 6.0,
         Erfc | SechSquared => 6.0,
         Expm1 | Softplus | LogAddExp => 3.0,
-        Log1p | Hypot => 2.0,
         Tanh | Sigmoid | Sin | Cos | Div | Sqrt | Exp => 3.0,
-        Log | Erf => 2.0,
+        Log | Log1p | Erf => 2.0,
         Abs if dtype.is_complex() => 2.0,
         _ => 0.0,
     }
@@ -87,12 +86,29 @@ fn differences(inputs: &[Array], values: Vec<Value>, to: DType, tolerance: f64) 
         })
     );
     let signs_zeros = !(is_quotient && to == DType::C32);
+    // The greater operand of `logaddexp` may cancel what is added to it.
+    let may_cancel = matches!(
+        last,
+        Some(Value::Map {
+            function: Function::LogAddExp,
+            ..
+        })
+    );
     let is_wrong = |&n: &usize| {
         let (a, b) = (actual.get(n), expected.get(n));
         let size = b
             .iter()
             .filter(|b| b.is_finite())
             .fold(0.0, |m, b| b.abs().max(m));
+        let size = match may_cancel {
+            true => size.max(
+                inputs[0].get(n)[0]
+                    .max(inputs[1].get(n)[0])
+                    .clamp(-1.0, 0.0)
+                    .abs(),
+            ),
+            false => size,
+        };
         let is_near = |(a, b): (f64, f64)| {
             // A GPU may flush subnormal numbers to zero.
             let error = (a - b).abs();
@@ -152,7 +168,7 @@ fn only_rare_functions_and_transcendental_ones_of_wide_types_are_left_to_the_cpu
                 );
             let is_rare = match function {
                 Tan | Asin | Acos | Atan | Atan2 | Sinh | Cosh | Asinh | Acosh | Atanh => true,
-                Log2 | Log10 | Lgamma | Polygamma => true,
+                Log2 | Log10 | Hypot | Lgamma | Polygamma => true,
                 FloorDivide => !dtype.is_integer(),
                 Sign => dtype.is_complex(),
                 _ => false,
