@@ -87,8 +87,8 @@ fn compiled() -> Vec<(&'static str, Graph)> {
         { let y[n, k] = a[n, k] * (ids[n] as f64); }
         { let y = sum[i, k]((a[i, k] > 0) as i64); }
         { let y = (ids as f64) / 2; }
-        { let y = floor(((ids - 2) as f64) / 2) as i64; }
-        { let y = ((ids - 2) % 3 + 3) % 3; }
+        { let y = floor_divide(ids - 2, 2); }
+        { let y = remainder(ids - 2, 3); }
         { let y = tensordot(a, b, axes = [[1], [0]]); }
         { let y = sum[k](v[k] * v[k]) + 1; }
         { let y[i, k] = a[0, k] + a[i, k]; }

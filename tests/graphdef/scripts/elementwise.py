@@ -1,12 +1,16 @@
-"""Prints tests/data/graphdef_elementwise.jsonl: TensorFlow's value and slopes of each elementwise op.
+"""Records TensorFlow's value and slopes of each elementwise op, at 0, tiny, huge and tied arguments.
 
-The operands are 0, tiny, huge and tied. Single precision holds them too, and is checked against the same
-results. `corrected` lists where TensorFlow's slope is not the true one, and is not recorded.
+    elementwise.py FILE
+
+Single precision holds these arguments too, and is checked against the same results. Where TensorFlow's
+slope is not the true one, `corrected` replaces it.
 """
 
 import itertools
 import json
+import sys
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -123,20 +127,23 @@ def text(x: Array | None) -> str | None:
     return " ".join(f"{part:.17g}" for part in parts.flat)
 
 
-def main() -> None:
+def cases() -> Iterator[dict[str, Any]]:
     for op in ARITIES:
         for dtype in dtypes(op):
             operands = [np.array(column, dtype) for column in zip(*points(op, dtype), strict=True)]
             value, slopes = run(op, operands)
-            slopes = slopes if dtype == "int32" else corrected(op, operands, slopes)
-            case = {"op": op, "dtype": dtype, "operands": [text(x) for x in operands]}
-            print(
-                json.dumps(
-                    case | {"value": text(value), "slopes": [text(x) for x in slopes]}, separators=(",", ":")
-                )
-            )
+            yield {
+                "op": op,
+                "dtype": dtype,
+                "operands": [text(x) for x in operands],
+                "value": text(value),
+                "slopes": [
+                    text(x) for x in (slopes if dtype == "int32" else corrected(op, operands, slopes))
+                ],
+            }
 
 
 if __name__ == "__main__":
     with np.errstate(all="ignore"):
-        main()
+        lines = [json.dumps(case, separators=(",", ":")) + "\n" for case in cases()]
+    Path(sys.argv[1]).write_text("".join(lines))
