@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use eingraph::{Error, Graph, Result, RunOptions, Session, feeds, graph};
+use eingraph::{Device, Error, Graph, Place, Result, RunOptions, Session, feeds, graph};
 use ndarray::array;
 
 use crate::device::{on_gpu, turn};
@@ -89,6 +89,66 @@ fn the_loss_of_the_device_is_an_error_and_a_new_session_opens_it_again() -> Resu
     let resumed = Session::with_config(&graph, &on_gpu());
     resumed.load(file.path())?;
     assert_eq!(resumed.run(&model.update, feeds())?, array![3, 4, 5]);
+    Ok(())
+}
+
+#[test]
+fn a_value_that_is_lost_with_the_device_is_never_replaced_by_an_older_one() -> Result<()> {
+    let (turn, graph) = (turn(), Graph::new());
+    let (model, session) = (
+        Faulty::new_in(&graph)?,
+        Session::with_config(&graph, &on_gpu()),
+    );
+    let on_cpu = graph.on(Place::anywhere().device(Device::Cpu), || &model.table + 1)?;
+    let file = tempfile::NamedTempFile::new().unwrap();
+    session.set(&model.table, &[1, 2, 3])?;
+    session.save(file.path())?;
+    let saved = std::fs::read(file.path()).unwrap();
+    for _ in 0..2 {
+        session.run(
+            model.update.done(),
+            feeds![model.ids => &[0, 0], model.divisor => 1],
+        )?;
+    }
+    turn.gpu.destroy();
+    for session in [&session, &session.fork()?] {
+        let read = session.run(&on_cpu, feeds![]).map(drop);
+        for outcome in [
+            session.get(&model.table).map(drop),
+            read,
+            session.save(file.path()),
+        ] {
+            let error = outcome.unwrap_err();
+            assert!(matches!(error, Error::Gpu { .. }), "{error}");
+            assert!(error.to_string().contains("load a checkpoint"), "{error}");
+        }
+    }
+    assert_eq!(std::fs::read(file.path()).unwrap(), saved);
+    Ok(())
+}
+
+#[test]
+fn work_that_the_driver_drops_in_silence_is_an_error_and_changes_nothing() -> Result<()> {
+    let (turn, graph) = (turn(), Graph::new());
+    let (model, session) = (
+        Faulty::new_in(&graph)?,
+        Session::with_config(&graph, &on_gpu()),
+    );
+    let update = || {
+        session.run(
+            model.update.done(),
+            feeds![model.ids => &[0, 0], model.divisor => 1],
+        )
+    };
+    update()?;
+    // Nothing is fetched, so only the receipts can show it.
+    for position in 0..3 {
+        turn.gpu.drop_command_buffer(position);
+        assert!(matches!(update(), Err(Error::Gpu { .. })));
+        assert_eq!(session.get(&model.table)?, array![18, 24, 30]);
+    }
+    update()?;
+    assert_eq!(session.get(&model.table)?, array![54, 60, 66]);
     Ok(())
 }
 

@@ -55,6 +55,12 @@ pub(crate) enum Step {
     },
 }
 
+impl Step {
+    pub fn is_copy(&self) -> bool {
+        matches!(self, Self::Copy { .. })
+    }
+}
+
 #[derive(Debug)]
 pub(crate) struct Download {
     pub dtype: DType,
@@ -66,7 +72,7 @@ pub(crate) struct Download {
 // SAFETY: the caller of `download` leaves the memory to the batch, on whichever thread that is.
 unsafe impl Send for Download {}
 
-/// What one submission does.
+/// What one batch does.
 #[derive(Debug, Default)]
 pub(crate) struct Work {
     pub commands: usize,
@@ -85,7 +91,7 @@ pub(crate) struct Work {
 }
 
 impl Work {
-    fn send(&mut self, bytes: &[u8], alignment: usize) -> (usize, Range<usize>) {
+    pub fn send(&mut self, bytes: &[u8], alignment: usize) -> (usize, Range<usize>) {
         if self.sent.last().is_none_or(|page| page.len() > PAGE_BYTES) {
             self.sent.push(Vec::new());
         }
@@ -296,13 +302,13 @@ impl Batch {
         self.work.commands
     }
 
-    /// Submits what is pending all at once, sleeps until it is done, and fills the downloads. It
+    /// Submits what is pending, sleeps until it is done, and fills the downloads. It
     /// gives the first fault in the order of the calls, with its tag; the later commands have run
     /// all the same. Whatever the outcome, the batch is then empty and can be used again.
     ///
     /// # Errors
     ///
-    /// If the memory is exhausted or the device is lost.
+    /// If the memory is exhausted, the device is lost or the driver drops any of the work.
     pub fn finish(&mut self) -> Result<Option<(u32, Fault)>, Error> {
         let work = std::mem::take(&mut self.work);
         match work.commands {

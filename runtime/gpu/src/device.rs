@@ -51,6 +51,11 @@ pub struct Gpu {
     /// What the offset of a dispatch's parameters is a multiple of.
     pub(crate) alignment: usize,
     pub(crate) counts: Mutex<Counts>,
+    /// Held from encoding a submission until it is done, so that the command buffers of several
+    /// threads do not add up.
+    pub(crate) turn: Mutex<()>,
+    /// What [`drop_command_buffer`](Self::drop_command_buffer) has asked for.
+    pub(crate) dropped: Mutex<Option<usize>>,
     adapter: Adapter,
     limits: Limits,
     pipelines: Mutex<HashMap<String, Pipeline>>,
@@ -126,6 +131,8 @@ impl Gpu {
                 iterations: Limits::ITERATIONS,
             },
             adapter,
+            turn: Mutex::default(),
+            dropped: Mutex::default(),
             pipelines: Mutex::default(),
             lost,
             in_use: RwLock::default(),
@@ -181,6 +188,12 @@ impl Gpu {
             let _ = self.device.poll(wgpu::PollType::wait_indefinitely());
         }
         lock(&self.pipelines).clear();
+    }
+
+    /// Leaves out of the next batch its stretch of copies or of dispatches at this position, and
+    /// reports nothing, as a driver may.
+    pub fn drop_command_buffer(&self, position: usize) {
+        *lock(&self.dropped) = Some(position);
     }
 
     pub(crate) fn alive(&self) -> Result<(), Error> {

@@ -18,7 +18,10 @@ impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::OutOfMemory { bytes } => write!(f, "the GPU cannot allocate {bytes} bytes"),
-            Self::Lost(reason) => write!(f, "the GPU was lost: {reason}"),
+            Self::Lost(reason) => write!(
+                f,
+                "the GPU was lost, with the values that runs had assigned on it: {reason}\nhelp: make a new session, and load a checkpoint"
+            ),
             Self::Other(message) => f.write_str(message),
         }
     }

@@ -15,6 +15,7 @@ mod indexed;
 mod kernel;
 mod library;
 mod random;
+mod receipts;
 mod region;
 mod scan;
 mod shader;

@@ -1,8 +1,7 @@
-//! One submission: makes a batch's own buffers, encodes its steps, waits, and reads the results.
+//! Carries out a batch: makes its own buffers, encodes its steps, waits, and reads the results.
 
 #![allow(unsafe_code)]
 
-use std::ops::Range;
 use std::sync::mpsc;
 
 use eingraph_ir::DType;
@@ -10,9 +9,15 @@ use wgpu::BufferUsages as Usages;
 
 use crate::batch::{Download, Memory, Step, Work};
 use crate::device::lock;
+use crate::receipts::{Receipts, Received};
 use crate::{Error, Fault, Gpu};
 
-/// The buffers that last for one submission.
+/// The most stretches of copies or of dispatches in a submission. wgpu gives up a Metal device that
+/// has 4,096 command buffers at once. It takes one for a stretch of copies, two for a compute pass
+/// and up to three more for the submission, so this many take 1,539.
+const MAX_STRETCHES: usize = 1024;
+
+/// The buffers that last for one batch.
 struct Buffers {
     sent: Vec<wgpu::Buffer>,
     received: Vec<wgpu::Buffer>,
@@ -34,38 +39,58 @@ impl Buffers {
 
 impl Gpu {
     pub(crate) fn submit(&self, mut work: Work) -> Result<Option<(u32, Fault)>, Error> {
-        let record_bytes = 4 * work.record_words;
-        let records = (record_bytes > 0).then(|| work.receive((Memory::Faults, 0), record_bytes));
+        let dispatches = work.steps.iter().filter(|step| !step.is_copy()).count();
+        let receipts = Receipts::new(self, &mut work)?;
         let sizes = work.received.iter().chain(&work.scratch).copied();
         let bytes = sizes.chain(work.sent.iter().map(Vec::len)).sum();
 
-        // Whatever can be refused is refused here, before anything has changed on the device.
-        let (buffers, commands) = self.guarded(bytes, || {
+        let buffers = self.guarded(bytes, || {
             let sent = (work.sent.iter()).map(|page| self.filled(page, Usages::UNIFORM));
             let readable = Usages::MAP_READ | Usages::COPY_DST;
             let received = (work.received.iter()).map(|&bytes| self.allocate(bytes, readable));
             let scratch = work.scratch.iter().map(|&bytes| self.storage(bytes));
-            let buffers = Buffers {
+            let faults = receipts
+                .records
+                .as_ref()
+                .map(|_| self.storage(receipts.fault_bytes));
+            Ok(Buffers {
                 sent: sent.collect::<Result<_, _>>()?,
                 received: received.collect::<Result<_, _>>()?,
                 scratch: scratch.collect::<Result<_, _>>()?,
-                faults: (records.as_ref().map(|_| self.storage(record_bytes))).transpose()?,
-            };
-            let commands = self.encode(&work.steps, &buffers);
-            Ok((buffers, commands))
+                faults: faults.transpose()?,
+            })
         })?;
-        self.guarded(bytes, || self.execute(commands, &buffers.received))?;
+        let mut stretches = Vec::from_iter(work.steps.chunk_by(|a, b| a.is_copy() == b.is_copy()));
+        if let Some(dropped) = lock(&self.dropped).take() {
+            stretches.remove(dropped);
+        }
+        let submissions = stretches.len().div_ceil(MAX_STRETCHES);
+        for (position, stretches) in stretches.chunks(MAX_STRETCHES).enumerate() {
+            let is_last = position + 1 == submissions;
+            let pages = if is_last { &buffers.received[..] } else { &[] };
+            let _turn = lock(&self.turn);
+            // What wgpu refuses is refused here, before the submission has changed anything.
+            let commands = self.guarded(bytes, || Ok(self.encode(stretches, &buffers)))?;
+            self.guarded(bytes, || self.execute(commands, pages))?;
+        }
         let words = self.guarded(bytes, || {
             let pages = (buffers.received.iter()).map(|page| page.get_mapped_range(..));
             let pages = pages.collect::<Result<Vec<_>, _>>().map_err(failure)?;
-            let read = |(page, range): &(usize, Range<usize>)| &pages[*page][range.clone()];
+            let read = |(page, range): &Received| &pages[*page][range.clone()];
+            receipts.check(read)?;
             for download in &work.downloads {
                 deliver(download, read(&download.from));
             }
-            let words = records.as_ref().map_or(&[][..], read).as_chunks().0.iter();
+            let words = receipts
+                .records
+                .as_ref()
+                .map_or(&[][..], read)
+                .as_chunks()
+                .0
+                .iter();
             Ok(words.map(|&w| u32::from_le_bytes(w)).collect::<Vec<_>>())
         })?;
-        self.count(&work);
+        self.count(&work, submissions, dispatches);
 
         let mut rest = &words[..];
         Ok(work.records.iter().find_map(|(tag, record)| {
@@ -84,10 +109,10 @@ impl Gpu {
         Ok(buffer)
     }
 
-    fn encode(&self, steps: &[Step], buffers: &Buffers) -> wgpu::CommandBuffer {
+    fn encode(&self, stretches: &[&[Step]], buffers: &Buffers) -> wgpu::CommandBuffer {
         let mut encoder = self.device.create_command_encoder(&Default::default());
         let mut open = None;
-        for step in steps {
+        for step in stretches.iter().copied().flatten() {
             match step {
                 Step::Copy { from, to, bytes } => {
                     open = None;
@@ -152,11 +177,10 @@ impl Gpu {
         (pages.iter()).try_for_each(|_| receiver.recv().map_err(failure)?.map_err(failure))
     }
 
-    fn count(&self, work: &Work) {
-        let is_dispatch = |step: &&Step| matches!(step, Step::Dispatch { .. });
+    fn count(&self, work: &Work, submissions: usize, dispatches: usize) {
         let mut counts = lock(&self.counts);
-        counts.submissions += 1;
-        counts.dispatches += work.steps.iter().filter(is_dispatch).count() as u64;
+        counts.submissions += submissions as u64;
+        counts.dispatches += dispatches as u64;
         counts.uploaded += work.uploaded as u64;
         for Download { dtype, from, .. } in &work.downloads {
             let len = from.1.len() / crate::element_bytes(*dtype);

@@ -1,4 +1,4 @@
-//! Counts and the loss of the device. This is one test in a program of its own, since the device is
+//! Counts, work that the driver drops, and the loss of the device. This is one test in a program of its own, since the device is
 //! the whole process's.
 
 #![allow(unsafe_code)]
@@ -42,6 +42,26 @@ fn a_lost_device_gives_errors_until_it_is_opened_anew() {
     let counts = gpu.counts();
     assert_eq!((counts.submissions, counts.dispatches), (1, 1));
     assert_eq!((counts.uploaded, counts.downloaded), (8, 16));
+
+    // An upload, a compute pass and a download.
+    for position in 0..3 {
+        gpu.drop_command_buffer(position);
+        let error = draw(gpu, &kernel).unwrap_err().to_string();
+        assert!(error.contains("dropped part of the work"), "{error}");
+        assert_eq!(draw(gpu, &kernel), Ok(before));
+    }
+
+    // Metal allows 4,096 command buffers at a time, and each round takes three.
+    let (seed, numbers, mut batch) = (gpu.buffer(8).unwrap(), gpu.buffer(16).unwrap(), gpu.batch());
+    for _ in 0..3000 {
+        batch.upload(DType::I64, &[1; 8], at(&seed)).unwrap();
+        batch
+            .run(&kernel, &[at(&seed)], &[at(&numbers)], 0)
+            .unwrap();
+    }
+    let earlier = gpu.counts().submissions;
+    assert_eq!(batch.finish(), Ok(None));
+    assert!(3 * 3000 / (gpu.counts().submissions - earlier) < 4096 / 2);
 
     let (buffer, mut batch, mut host) = (gpu.buffer(1 << 20).unwrap(), gpu.batch(), 7_u8);
     (batch.upload(DType::Bool, &vec![1; 1 << 18], at(&buffer))).unwrap();

@@ -127,3 +127,23 @@ fn sizes_past_the_binding_limit_are_refused() {
     let error = gpu().batch().run(&kernel, &operands, &operands[..1], 0);
     assert_eq!(error, Err(Error::OutOfMemory { bytes: 4 * limit }));
 }
+
+/// Each step is a stretch of copies and a compute pass, which make 9,000 command buffers in all.
+#[test]
+fn a_batch_of_more_command_buffers_than_metal_allows_runs_in_order() {
+    let (add, mut batch) = (binary(Function::Add, 1), gpu().batch());
+    let [term, even, odd] = [4; 3].map(|bytes| gpu().buffer(bytes).unwrap());
+    write(&mut batch, &[0], at(&even, 0));
+    for step in 0..3000 {
+        let (from, to) = if step % 2 == 0 {
+            (&even, &odd)
+        } else {
+            (&odd, &even)
+        };
+        write(&mut batch, &[step], at(&term, 0));
+        batch
+            .run(&add, &[at(from, 0), at(&term, 0)], &[at(to, 0)], 0)
+            .unwrap();
+    }
+    assert_eq!(read(&mut batch, &even), [2999 * 1500]);
+}
