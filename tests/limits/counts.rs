@@ -1,8 +1,11 @@
 //! The limits on axes, operands, nodes and the entries of arrays.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use eingraph::{AnyTensor, Config, DType, Graph, Result, Session, feeds, graph};
 use ndarray::ArrayD;
 
+use crate::counting::{LIVE, PEAK};
 use crate::proto::GraphDef;
 use crate::{CAP, assert_fails, assert_usable, confined, confined_to};
 use crate::{export, import, is_full, value};
@@ -59,7 +62,8 @@ fn an_intermediate_of_rank_32_is_planned() {
         let config = Config::default().memory_limit(1 << 26);
         let plan = Session::with_config(&graph, &config).plan(&y, feeds![])?;
         assert!(plan.peak_bytes() <= 1 << 26);
-        let whole = Session::with_config(&graph, &Config::default().optimize(false));
+        let roomy = Config::default().imagine_memory(usize::MAX);
+        let whole = Session::with_config(&graph, &roomy.optimize(false));
         let plan = whole.plan(&y, feeds![])?.to_string();
         assert!(plan.contains(&["2"; 32].join(", ")), "{plan}");
         Ok(())
@@ -239,11 +243,94 @@ fn calls_that_double_in_each_block_are_refused() {
         };
     }
     doubling!(a b c d e f g h i j k l m n o p q r s t u v w);
-    confined_to(if is_full() { 16 * CAP } else { CAP }, || {
+    confined(|| {
         assert_eq!(p::run(3.0)?, 3.0);
-        if is_full() {
-            assert_fails(a::run(3.0), "4194304");
+        let graph = Graph::new();
+        let x = graph.constant(3.0)?.typed::<f64, ()>()?;
+        let (_, peak) = peak_of(|| {
+            assert_fails(a::run(3.0), "may hold 4194304 nodes");
+            assert_fails(a(&x), "may hold 4194304 nodes");
+        });
+        assert!(peak < 16 << 20, "{peak}");
+        assert_eq!(graph.version(), 1);
+        assert_eq!(Session::new(&graph).run(&p(&x)?, feeds![])?, 3.0);
+        Ok(())
+    });
+}
+
+/// The result of `work`, and the most bytes that it held at once.
+fn peak_of<R>(work: impl FnOnce() -> R) -> (R, usize) {
+    let before = LIVE.load(Relaxed);
+    PEAK.store(before, Relaxed);
+    (work(), PEAK.load(Relaxed) - before)
+}
+
+#[test]
+fn calls_that_multiply_in_other_ways_are_refused() {
+    macro_rules! fibonacci {
+        ($first:ident $second:ident) => {
+            graph! { fn $first<N>(x: f64[N]) -> f64[N] { sin(x) } }
+            graph! { fn $second<N>(x: f64[N]) -> f64[N] { cos(x) } }
+        };
+        ($first:ident $second:ident $third:ident $($rest:ident)*) => {
+            graph! {
+                fn $first<N>(x: f64[N]) -> f64[N] {
+                    let y: f64[N] = $second(x);
+                    let z: f64[N] = $third(y);
+                    y + z
+                }
+            }
+            fibonacci!($second $third $($rest)*);
+        };
+    }
+    fibonacci!(a b c d e f g h i j k l m n o p q r s t u v w aa bb cc dd ee ff gg hh ii jj kk);
+    graph! {
+        graph Steps {
+            dim L;
+            pub let mut x: f64[2] = ones();
+            for _ in 0..L { on(everywhere) { let y: f64[2] = r(x); x = y; } }
         }
+    }
+    confined(|| {
+        let ((), peak) = peak_of(|| {
+            assert_fails(a::run(&[1.0]), "may hold 4194304 nodes");
+            assert_fails(
+                Steps::new_in(&Graph::new(), 1 << 20),
+                "may hold 4194304 nodes",
+            );
+        });
+        assert!(peak < 32 << 20, "{peak}");
+        Ok(())
+    });
+}
+
+/// Each level has two calls, but only one that leads further down.
+#[test]
+fn calls_that_only_seem_to_multiply_are_built_in_full() {
+    macro_rules! chain {
+        ($last:ident) => {
+            graph! {
+                fn $last(mut x: f64[]) -> f64[] {
+                    for _ in 0..1500 { on(everywhere) { let y: f64[] = next(x); x = y; } }
+                    x
+                }
+            }
+        };
+        ($first:ident $second:ident $($rest:ident)*) => {
+            graph! {
+                fn $first(x: f64[]) -> f64[] {
+                    let y: f64[] = $second(x);
+                    let z: f64[] = next(y);
+                    z
+                }
+            }
+            chain!($second $($rest)*);
+        };
+    }
+    graph! { fn next(x: f64[]) -> f64[] { x + 1 } }
+    chain!(a b c d e f g h i j k l m n o p);
+    confined(|| {
+        assert_eq!(a::run(0.0)?, 1515.0);
         Ok(())
     });
 }

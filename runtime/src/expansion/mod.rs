@@ -6,6 +6,7 @@
 #![allow(missing_docs, reason = "no user reads these items")]
 
 mod assertion;
+mod count;
 mod depth;
 mod layout;
 mod replay;

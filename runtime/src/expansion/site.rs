@@ -3,7 +3,6 @@
 use std::fmt;
 use std::ops::Deref;
 
-use super::depth::Level;
 use super::layout::Lengths;
 use crate::array::{Fits, Shape};
 use crate::element::Element;
@@ -80,13 +79,6 @@ impl Site {
             self.argument(position)?,
             Extent(self.sizes[size].clone()),
         ))
-    }
-
-    /// Runs `build` as one more call in progress, that of `name`. The site's graph is the default
-    /// meanwhile, so that a callee without arguments adds its nodes there.
-    pub(super) fn nested(&self, name: &str, build: impl FnOnce() -> Built) -> Built {
-        let _level = Level::call(name)?;
-        self.graph.as_default(build)
     }
 }
 

@@ -202,6 +202,11 @@ impl Store {
         Ok(())
     }
 
+    /// The nodes that count against the limit, with those in the bodies of loops.
+    pub(crate) fn weight(&self) -> usize {
+        self.entries.last().map_or(0, |last| last.weights)
+    }
+
     /// The variables that a node's value is computed from.
     fn variables_under(&self, id: NodeId) -> Vec<NodeId> {
         let (mut seen, mut unvisited) = (BTreeSet::new(), vec![id]);

@@ -146,15 +146,24 @@ impl<'a> Replay<'a> {
         sizes: &[Extent],
         results: &[Form],
     ) -> Result<Vec<Column>> {
+        // Calls nest deeply, so all that takes stack is in other functions.
+        let site = self.site_of_call(row, arguments, sizes)?;
+        let built = self.scoped(owner, || self.definition.calls[slot](&site));
+        built.and_then(|built| self.columns_of_call(built, results))
+    }
+
+    fn site_of_call(&self, row: &Row, arguments: &[Form], sizes: &[Extent]) -> Result<Box<Site>> {
         let layout = self.layout(arguments)?;
-        let site = Site {
+        Ok(Box::new(Site {
             graph: self.graph.clone(),
             arguments: Some(self.handles(&layout.leaves(&self.columns(&row.inputs)))),
             sizes: sizes.iter().map(|size| self.extent(size)).collect(),
             lengths: Some(layout.lengths.values),
             passed: Vec::new(),
-        };
-        let built = self.scoped(owner, || self.definition.calls[slot](&site))?;
+        }))
+    }
+
+    fn columns_of_call(&self, built: Tensors, results: &[Form]) -> Result<Vec<Column>> {
         let ids = built.outputs.map(|output| self.graph.read().id_of(&output));
         let (ids, layout) = (ids.collect::<Result<Vec<_>>>()?, self.layout(results)?);
         let declared = &layout.lengths;

@@ -25,7 +25,11 @@ impl<'a> Replay<'a> {
             unreachable!("only a loop's first row leads here");
         };
         let (start, count) = (self.extent(start), self.extent(count));
-        let _level = Level::open(&self.table.name)?;
+        let steps = count
+            .known()
+            .filter(|_| *unrolls)
+            .and_then(|steps| steps.try_into().ok());
+        let _level = Level::open(&self.table.name, steps.unwrap_or(1))?;
         self.returned = match unrolls {
             true => self.unrolled(head, *end, symbol, &start, &count)?,
             false => self.rolled(head, *end, &start, count)?,

@@ -12,13 +12,15 @@ use std::fmt::Display;
 use std::sync::Arc;
 
 use eingraph_ir::limits::MAX_ENTRIES;
-use eingraph_ir::table::{FIRST_VALUE, Form, Scope, Table};
+use eingraph_ir::table::{FIRST_VALUE, Form, Row, Scope, Step, Table};
 use eingraph_ir::{
     Builder, Condition, Elem, Extent, NodeId, Number, Op, Operand, RuleError, Symbol, SymbolKind,
     Type, list,
 };
 
 use self::scopes::OpenPlaces;
+use super::count::counted;
+use super::depth::Level;
 use super::layout::{Column, Layout};
 use super::scalar::Scalar;
 use super::site::{Build, Built, Site, Tensors};
@@ -43,10 +45,28 @@ impl Site {
     pub fn replay(&self, definition: &Definition<'_>) -> Built {
         let table = Table::decode(definition.table).expect("the macro is of the runtime's version");
         let scope = self.arguments.as_ref().map(|_| &*table.name);
-        self.nested(&table.name, || {
-            self.graph
-                .atomically(scope, || Replay::new(self, definition, &table).run())
+        let is_call = |row: &&Row| matches!(row.step, Step::Call { .. });
+        counted(self, &table.name, &|| definition.identity(), &|| {
+            let _level = Level::open(&table.name, table.rows.iter().filter(is_call).count())?;
+            // The graph is the default meanwhile, so that a callee without arguments adds its nodes there.
+            self.graph.as_default(|| {
+                (self.graph).atomically(scope, || Replay::new(self, definition, &table).run())
+            })
         })
+    }
+}
+
+impl Definition<'_> {
+    /// Definitions that give the same text add the same nodes for the same arguments.
+    fn identity(&self) -> String {
+        let Self {
+            table,
+            elems,
+            extents,
+            values,
+            calls,
+        } = *self;
+        format!("{table:p} {elems:?} {extents:?} {values:?} {calls:?}")
     }
 }
 

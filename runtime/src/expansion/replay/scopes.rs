@@ -28,7 +28,7 @@ impl Replay<'_> {
                 return Ok(());
             }
         };
-        let _level = Level::open(&self.table.name)?;
+        let _level = Level::open(&self.table.name, 1)?;
         self.graph.after(after, || self.rows_until(scope.end))
     }
 
