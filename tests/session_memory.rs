@@ -26,6 +26,10 @@ graph! {
         pub let step = assign(w, w + 0 * both);
         pub let tick = assign(count, count + 1);
     }
+
+    /// Its workspace is as large as `x`.
+    fn running<N>(x: f32[N]) -> f32[] { max[i](cumsum[i](x[i])) }
+    fn tiny(x: f32[]) -> f32[] { x + 1 }
 }
 
 /// The counts are the whole process's, so the tests take turns.
@@ -137,5 +141,78 @@ fn files_stream_without_a_second_copy() -> Result<()> {
     assert!(peak_of(|| session.load_only(&path, &model.count))? < buffers);
     assert!(peak_of(|| eingraph::write_npy(&path, w.t()))? < buffers);
     assert!(peak_of(|| eingraph::AnyArray::read_npy(&path).map(drop))? < BIG + buffers);
+    Ok(())
+}
+
+#[test]
+fn a_large_workspace_is_given_back_when_later_runs_need_none_or_less() -> Result<()> {
+    let (_alone, x) = (alone(), Array1::<f32>::ones(BIG));
+    let other = tiny::prepare(&Config::default())?;
+    let later: [&dyn Fn() -> Result<f32>; 4] = [
+        &|| running::run(&[1.0; 4]),
+        &|| running::run(&[1.0; 1000]),
+        &|| tiny::run(1.0),
+        &|| other.run(1.0),
+    ];
+    let before = LIVE.load(Relaxed);
+    for later in later {
+        // A function of its own, as one whose workspace is soon wanted back keeps it for longer.
+        let large = running::prepare(&Config::default().threads(1))?;
+        large.run(&x)?;
+        assert!(LIVE.load(Relaxed) >= before + 4 * BIG);
+        (0..2000).try_for_each(|_| later().map(drop))?;
+        assert!(LIVE.load(Relaxed) < before + BIG);
+    }
+    running::run(&x)?;
+    (0..2000).try_for_each(|_| tiny::run(1.0).map(drop))?;
+    assert!(LIVE.load(Relaxed) < before + BIG);
+    Ok(())
+}
+
+#[test]
+fn runs_that_alternate_keep_their_workspace() -> Result<()> {
+    let (_alone, x) = (alone(), Array1::<f32>::ones(BIG));
+    for between in [1, 500, 3000] {
+        let function = running::prepare(&Config::default().threads(1))?;
+        let round = || {
+            function.run(&x)?;
+            function.run(x.slice(s![..BIG / 4]))?;
+            (0..between).try_for_each(|_| function.run(&[1.0; 4]).map(drop))
+        };
+        (0..2).try_for_each(|_| round())?;
+        for _ in 0..3 {
+            assert!(peak_of(round)? < SLACK, "{between}");
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_variable_that_is_no_longer_assigned_takes_only_its_size() -> Result<()> {
+    let (_alone, graph) = (alone(), Graph::new());
+    let (model, session) = (Big::new_in(&graph)?, on_one_thread(&graph));
+    let before = LIVE.load(Relaxed);
+    (0..3).try_for_each(|_| session.run(model.step.done(), feeds![]))?;
+    assert!(LIVE.load(Relaxed) >= before + 2 * BIG);
+    (0..2100).try_for_each(|_| session.run(model.tick.done(), feeds![]))?;
+    assert!(LIVE.load(Relaxed) < before + BIG + BIG / 2);
+    assert_eq!(session.get(&model.w)?[[5, 5]], 1.0);
+    Ok(())
+}
+
+#[test]
+fn idle_plans_give_back_what_they_have_folded() -> Result<()> {
+    let (_alone, graph) = (alone(), Graph::new());
+    let table = graph.constant(&Array1::<f32>::ones(BIG / 16))?.sin()?;
+    let x = graph.input("x", DType::F32, [Extent::dimension("N")])?;
+    let y = table.gather(&x.cast(DType::I64)?, 0)?;
+    let (session, ones) = (on_one_thread(&graph), Array1::<f32>::ones(40));
+    let run = |n: usize| session.run(y.done(), feeds![x => ones.slice(s![..n])]);
+    let before = LIVE.load(Relaxed);
+    (1..=40).try_for_each(run)?;
+    assert!(LIVE.load(Relaxed) >= before + 10 * BIG);
+    assert!(peak_of(|| (0..1200).try_for_each(|n| run(1 + n % 40)))? < SLACK);
+    (0..1200).try_for_each(|_| run(1))?;
+    assert!(LIVE.load(Relaxed) < before + 4 * BIG);
     Ok(())
 }

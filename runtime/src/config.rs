@@ -30,6 +30,8 @@ pub struct Config {
     pub(crate) is_strict: bool,
     /// `None` is the best that the CPU has. Only our own tests choose another.
     pub(crate) level: Option<Level>,
+    /// Likewise, `None` is what the machine has.
+    pub(crate) machine_memory: Option<usize>,
 }
 
 impl Config {
@@ -48,6 +50,9 @@ impl Config {
     /// A plan that would need more is sliced to fit, which takes longer and may change rounding.
     /// If it cannot be, the run is refused before it allocates. Feeds, constants, variables and a
     /// few megabytes of buffers per thread do not count.
+    ///
+    /// By default the limit is the machine's memory, or the maximum of the process's cgroup. Feeds,
+    /// constants and variables do count against that.
     pub fn memory_limit(mut self, bytes: usize) -> Self {
         self.memory_limit = Some(bytes);
         self
@@ -129,6 +134,13 @@ impl Config {
             l1,
             l2,
         ))
+    }
+
+    /// Plans for a machine with this many bytes of memory.
+    #[doc(hidden)]
+    pub fn imagine_memory(mut self, bytes: usize) -> Self {
+        self.machine_memory = Some(bytes);
+        self
     }
 
     fn at(mut self, level: Level) -> Self {

@@ -60,6 +60,7 @@ mod grad;
 mod graph;
 #[cfg(feature = "graphdef")]
 mod graphdef;
+mod interrupt;
 mod lock;
 mod metadata;
 mod oneshot;

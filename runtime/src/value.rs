@@ -70,6 +70,11 @@ impl Value {
         self.gpu.is_some()
     }
 
+    /// The size of what this worker holds in the CPU's memory.
+    pub(crate) fn host_bytes(&self) -> usize {
+        self.array.shape().iter().product::<usize>() * self.array.dtype().to_ir().size()
+    }
+
     /// Where a run writes it.
     pub(crate) fn destination(&mut self) -> ArrayOut<'_> {
         let mut destination = self.array.destination();

@@ -40,7 +40,8 @@ pub struct RunOptions<'a> {
 impl<'a> RunOptions<'a> {
     /// Fails the run with [`Error::TimedOut`] once it has taken this long.
     ///
-    /// Kernels stop within a fraction of a second. Planning counts, but is not interrupted.
+    /// Kernels stop within a fraction of a second. Planning counts and is interrupted too, so the next
+    /// run plans again.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.timeout = Some(timeout);
         self

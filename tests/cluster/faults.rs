@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use std::{fs, thread};
 
 use eingraph::{
-    Cluster, DType, Dyn, Error, Graph, Place, Result, RunOptions, Session, feeds, graph,
+    AnyTensor, Cluster, DType, Dyn, Error, Graph, Place, Result, RunOptions, Session, feeds, graph,
 };
 use ndarray::{Array1, array};
 
@@ -192,7 +192,7 @@ fn a_worker_that_lacks_memory_says_so() {
             matches!(
                 error,
                 Error::OutOfMemory {
-                    limit: None,
+                    limit: Some(_),
                     worker: Some(1),
                     ..
                 }
@@ -202,6 +202,78 @@ fn a_worker_that_lacks_memory_says_so() {
         assert_eq!(session.run(&update, feeds![])?, counts);
         Ok(())
     });
+}
+
+#[test]
+fn without_a_limit_each_worker_keeps_to_its_machine() {
+    on(&[(2, Over::Tcp)], |cluster| {
+        let graph = Graph::new();
+        let (sliced, whole) = graph.on(Place::worker(1), || {
+            let t = (graph.ones(DType::F64, [40; 3])? + graph.input("x", DType::F64, ())?)?;
+            let sliced = AnyTensor::einsum("ijk,ilm,jln,kmn->", &[&t; 4])?;
+            let whole = graph
+                .arange(DType::F64, 1 << 22)?
+                .sqrt()?
+                .cumsum(0)?
+                .max(&[0])?;
+            Ok((sliced.typed::<f64, ()>()?, whole))
+        })?;
+        let session = Session::with_config(
+            &graph,
+            &config(cluster).optimize(false).imagine_memory(16 << 20),
+        );
+        assert!(session.plan(&sliced, feeds!["x" => 0.0])?.peak_bytes() < 8 << 20);
+        assert_eq!(session.run(&sliced, feeds!["x" => 0.0])?, 40_f64.powi(6));
+        let error = session.run(&whole, feeds![]).unwrap_err();
+        assert!(
+            matches!(
+                error,
+                Error::OutOfMemory {
+                    limit: Some(_),
+                    worker: Some(1),
+                    ..
+                }
+            ),
+            "{error}"
+        );
+        Ok(())
+    });
+}
+
+/// Stops and alarms cross each other and the replies, at every point of a run.
+#[test]
+fn faults_on_all_workers_at_once_need_no_buffering() {
+    if job::part().is_none() {
+        let output = launch(3, Over::Tcp, "client", &[]);
+        assert_passed(&output, &"synchronous");
+        for line in ["sends are synchronous", "finalised on the main thread"] {
+            assert_eq!(job::text(&output).matches(line).count(), 3, "{line}");
+        }
+        return;
+    }
+    let (cluster, graph) = (Cluster::join().unwrap(), Graph::new());
+    let x = graph.input("x", DType::I64, ()).unwrap();
+    let on = |rank| {
+        graph
+            .on(Place::worker(rank), || (rank as i64 + 6) / &x)
+            .unwrap()
+    };
+    let (quotients, session) = (
+        [0, 1, 2].map(on),
+        Session::with_config(&graph, &config(&cluster)),
+    );
+    for microseconds in (0..100).map(|round| 20 * round) {
+        let error = session.run(&quotients, feeds![x => 0_i64]).unwrap_err();
+        assert!(matches!(error, Error::Arithmetic { .. }), "{error}");
+        let options = RunOptions::default().timeout(Duration::from_micros(microseconds));
+        let outcome = session.run_with(&quotients, feeds![x => 2_i64], &options);
+        assert!(matches!(outcome, Ok(_) | Err(Error::TimedOut { .. })));
+    }
+    let expected = [3_i64, 3, 4].map(|quotient| ndarray::arr0(quotient).into());
+    assert_eq!(
+        session.run(&quotients, feeds![x => 2_i64]).unwrap(),
+        expected
+    );
 }
 
 #[test]

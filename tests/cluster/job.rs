@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use eingraph::{Cluster, Config, Result};
 
+use crate::strict::SYNCHRONOUS;
+
 /// Set in a job, to a word that tells the test which part to play.
 const PART: &str = "EINGRAPH_TEST_PART";
 
@@ -15,6 +17,7 @@ const SECONDS: &str = "900";
 #[derive(Clone, Copy, Debug)]
 pub enum Over {
     Shared,
+    /// With synchronous sends.
     Tcp,
 }
 
@@ -49,6 +52,7 @@ pub fn launch(ranks: usize, over: Over, part: &str, wrapper: &[&str]) -> Output 
     static ONE: Mutex<()> = Mutex::new(());
     let _one = ONE.lock().unwrap_or_else(PoisonError::into_inner);
     let launcher = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cluster/launch.sh");
+    let synchronous = matches!(over, Over::Tcp).then_some((SYNCHRONOUS, "1"));
     let (ranks, over) = (ranks.to_string(), format!("{over:?}").to_lowercase());
     let mut command = Command::new("timeout");
     command
@@ -56,7 +60,8 @@ pub fn launch(ranks: usize, over: Over, part: &str, wrapper: &[&str]) -> Output 
         .args(wrapper);
     command
         .arg(std::env::current_exe().unwrap())
-        .env(PART, part);
+        .env(PART, part)
+        .envs(synchronous);
     command.args([
         "--exact",
         std::thread::current().name().unwrap(),

@@ -11,6 +11,7 @@ mod job;
 mod places;
 mod random;
 mod splitting;
+mod strict;
 #[allow(dead_code, reason = "the runtime's tests use the rest")]
 #[path = "../runtime/strided.rs"]
 mod strided;

@@ -14,12 +14,15 @@ mod counts;
 mod errors;
 mod files;
 mod growth;
+mod memory;
 mod names;
 mod nesting;
 #[allow(dead_code, reason = "the GraphDef tests use the rest")]
 #[path = "../graphdef/proto.rs"]
 mod proto;
 mod sizes;
+mod threads;
+mod timeouts;
 
 use std::process::Command;
 use std::{env, thread};
@@ -42,7 +45,14 @@ fn confined(test: impl FnOnce() -> Result<()> + Send + 'static) {
     confined_to(CAP, test);
 }
 
-fn confined_to<F: FnOnce() -> Result<()> + Send + 'static>(bytes: usize, test: F) {
+fn confined_to(bytes: usize, test: impl FnOnce() -> Result<()> + Send + 'static) {
+    confined_with(bytes, &[], test);
+}
+
+fn confined_with<F>(bytes: usize, environment: &[(&str, String)], test: F)
+where
+    F: FnOnce() -> Result<()> + Send + 'static,
+{
     if env::var_os(CHILD).is_some() {
         let thread = thread::Builder::new().stack_size(2 << 20).spawn(test);
         return thread.unwrap().join().unwrap().unwrap();
@@ -61,6 +71,7 @@ fn confined_to<F: FnOnce() -> Result<()> + Send + 'static>(bytes: usize, test: F
         // Threads and their heaps take address space, which would vary with the machine.
         .envs([CHILD, "MALLOC_ARENA_MAX"].map(|name| (name, "1")))
         .env("RAYON_NUM_THREADS", "2")
+        .envs(environment.iter().cloned())
         .output()
         .unwrap();
     let [out, err] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));

@@ -227,6 +227,11 @@ fn results_too_large_to_hold() -> Result<()> {
     let session = Session::new(&graph);
     assert!(matches!(
         session.run(&square, feeds![x => long]),
+        Err(Error::OutOfMemory { limit: Some(_), .. })
+    ));
+    let unlimited = Session::with_config(&graph, &Config::default().memory_limit(usize::MAX));
+    assert!(matches!(
+        unlimited.run(&square, feeds![x => long]),
         Err(Error::OutOfMemory { limit: None, .. })
     ));
     assert!(matches!(

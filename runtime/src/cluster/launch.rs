@@ -12,7 +12,7 @@ use mpi::topology::Color;
 use mpi::traits::{Communicator, CommunicatorCollectives};
 
 use super::world::World;
-use super::{Cluster, Share, master, worker};
+use super::{Cluster, Share, main_thread, master, worker};
 use crate::error::{Error, Result};
 use crate::plan::Machines;
 
@@ -41,24 +41,10 @@ fn start() -> Result<Cluster> {
             launcher,
         ))
     });
-    let Some((universe, threading)) = mpi::initialize_with_threading(Threading::Serialized) else {
-        return Err(Error::invalid(
-            "MPI has been initialised already, and a cluster needs it to itself",
-        ));
-    };
-    // Dropping it in a panic would wait for ranks that are waiting for this one.
-    std::mem::forget(universe);
-    let world = World::lock();
-    let (rank, workers) = (world.rank(), world.size());
-    let checked = check(&world, launched, threading);
-    let (share, machines) = match checked.map(|()| survey(&world)) {
-        Ok(found) => found,
-        Err(error) => {
-            world.finalize();
-            return Err(error);
-        }
-    };
-    drop(world);
+    let (rank, workers, (share, machines)) = main_thread::initialize(move |world, threading| {
+        check(world, launched, threading)?;
+        Ok((world.rank(), world.size(), survey(world)))
+    })?;
     if rank > 0 {
         let report = std::panic::take_hook();
         std::panic::set_hook(Box::new(move |panic| {
@@ -66,7 +52,7 @@ fn start() -> Result<Cluster> {
             report(panic);
             World::abort()
         }));
-        worker::serve(rank, workers, share.threads);
+        worker::serve(rank, workers, share);
     }
     // SAFETY: the function takes nothing and does not unwind. It is registered after MPI's own,
     // so it runs before them.
@@ -117,7 +103,15 @@ fn survey(world: &World) -> (Share, Machines) {
     if host.size() as usize == world.size() {
         (machines.latency, machines.bytes_per_nanosecond) = (1e3, 5.0);
     }
-    (Share { threads, level }, machines)
+    let ranks = host.size() as usize;
+    (
+        Share {
+            threads,
+            level,
+            ranks,
+        },
+        machines,
+    )
 }
 
 fn least(world: &World, own: i32) -> i32 {

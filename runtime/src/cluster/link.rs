@@ -1,7 +1,8 @@
 //! One rank's side of one run: its exchanges, and how word of a failure gets round.
 //!
 //! A worker that fails alarms the master, which tells all to stop. Kernels hear of that because
-//! they ask often whether to go on, and every few milliseconds the answer looks for a message.
+//! they ask often whether to go on, and every few milliseconds the answer looks for a message. Both
+//! sides may speak at once, or the other may be in a collective, so neither waits to be heard.
 
 #![allow(unsafe_code)]
 
@@ -12,7 +13,7 @@ use std::time::Instant;
 use eingraph_kernels::{Stop, Threads};
 use mpi::traits::CommunicatorCollectives;
 
-use super::protocol::{Command, Order, Reply};
+use super::protocol::{Order, Reply};
 use super::world::{World, wait};
 use crate::array::Memory;
 use crate::error::{Error, Result};
@@ -88,6 +89,8 @@ impl Run {
             let replies = &mut self.state().replies;
             (replies.len() + 1 == self.workers).then(|| std::mem::take(replies))
         });
+        // Every worker is listening now.
+        world.finish_signals();
         replies.sort_by_key(|(rank, _)| *rank);
         replies.into_iter().map(|(_, reply)| reply).collect()
     }
@@ -168,9 +171,8 @@ impl Run {
         }
         if self.has_failed() && !std::mem::replace(&mut state.is_known, true) {
             match self.rank {
-                0 => (1..self.workers)
-                    .for_each(|rank| world.tell(rank, &(Vec::<u64>::new(), Command::Stop))),
-                _ => world.tell(0, &Reply::Alarm),
+                0 => (1..self.workers).for_each(|rank| world.stop(rank)),
+                _ => world.alarm(),
             }
         }
     }

@@ -7,12 +7,13 @@ use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use eingraph_kernels::Threads;
 
-use super::Resources;
 use super::link::Run;
 use super::protocol::{Command, Reply, Settings, verdict};
 use super::world::World;
+use super::{Resources, main_thread};
 use crate::array::Memory;
 use crate::error::{Error, Result};
+use crate::interrupt;
 use crate::lock::ReentrantLock;
 use crate::metadata::StepMetadata;
 use crate::plan::{Context, Options, Piece, Relocation, Remote, Report};
@@ -93,7 +94,8 @@ pub(super) extern "C" fn dismiss() {
     }
     let world = World::lock();
     (1..world.size()).for_each(|rank| world.tell(rank, &(Vec::<u64>::new(), Command::Exit)));
-    world.finalize();
+    drop(world);
+    main_thread::finalize();
 }
 
 impl Remote for Master {
@@ -122,12 +124,13 @@ impl Remote for Master {
             is_strict: options.is_strict,
             gpu: options.gpu.map(|_| self.resources.gpu),
             memory_limit: options.memory_limit,
+            machine_memory: options.machine.memory,
             packing_limit: self.resources.packing_limit,
             threads: self.resources.threads,
         };
         let (command, threads) = (
             |rank| Command::Plan(plan, Box::new(piece(rank)), settings.clone()),
-            Threads::new(1),
+            interrupt::threads(),
         );
         let replies = self.command(&threads, &command, || {
             verdict(Ok(()), Run::new(&threads, false).replies())

@@ -2,12 +2,15 @@
 //!
 //! `launch` joins the ranks. The first goes back to the user's program, and its `master` sends
 //! `protocol` commands to the others, each of which is a `worker` until that program ends. During a
-//! run they pass tensors over a `link`. `world` makes the calls.
+//! run they pass tensors over a `link`. `world` makes the calls, but for the first and the last,
+//! which are those of `main_thread`.
 
 #[cfg(feature = "mpi")]
 mod launch;
 #[cfg(feature = "mpi")]
 mod link;
+#[cfg(feature = "mpi")]
+mod main_thread;
 #[cfg(feature = "mpi")]
 mod master;
 #[cfg(feature = "mpi")]
@@ -68,6 +71,8 @@ struct Share {
     threads: usize,
     /// The best that all workers have, so that they round alike.
     level: Level,
+    /// The ranks that share its machine's memory, itself included.
+    ranks: usize,
 }
 
 impl Cluster {
@@ -149,6 +154,15 @@ impl Cluster {
 
     pub(crate) fn threads(&self) -> Option<usize> {
         self.joined.map(|share| share.threads)
+    }
+
+    /// Workers that do not exist have all the memory that a plan wants.
+    pub(crate) fn imagined_memory(&self) -> Option<usize> {
+        self.joined.is_none().then_some(usize::MAX)
+    }
+
+    pub(crate) fn workers_here(&self) -> usize {
+        self.joined.map_or(1, |share| share.ranks)
     }
 
     pub(crate) fn level(&self) -> Option<Level> {

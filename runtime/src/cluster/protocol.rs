@@ -1,5 +1,6 @@
 //! What the master and the workers say to each other. All ranks run one release, so it may change.
 
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
@@ -38,6 +39,8 @@ pub(super) struct Settings {
     /// A position in the worker's own list, if the plan uses one.
     pub(super) gpu: Option<usize>,
     pub(super) memory_limit: Option<usize>,
+    /// What a test imagines it to be.
+    pub(super) machine_memory: Option<usize>,
     pub(super) packing_limit: Option<usize>,
     pub(super) threads: Option<usize>,
 }
@@ -129,10 +132,20 @@ pub(super) fn verdict(own: Result<()>, replies: Vec<Reply>) -> Result<Vec<Reply>
 
 impl World {
     pub(super) fn tell(&self, peer: usize, message: &impl Serialize) {
-        self.post(
-            peer,
-            &postcard::to_allocvec(message).expect("every message has a known length"),
-        );
+        self.post(peer, &encoded(message));
+    }
+
+    /// Tells a worker to give up, without waiting for it to listen.
+    pub(super) fn stop(&self, rank: usize) {
+        static STOP: LazyLock<Vec<u8>> =
+            LazyLock::new(|| encoded::<Order>(&(Vec::new(), Command::Stop)));
+        self.signal(rank, &STOP);
+    }
+
+    /// Tells the master of a failure, likewise.
+    pub(super) fn alarm(&self) {
+        static ALARM: LazyLock<Vec<u8>> = LazyLock::new(|| encoded(&Reply::Alarm));
+        self.signal(0, &ALARM);
     }
 
     pub(super) fn hear<M: DeserializeOwned>(&self) -> Option<(usize, M)> {
@@ -142,4 +155,8 @@ impl World {
             postcard::from_bytes(&bytes).expect("all ranks run the same release"),
         ))
     }
+}
+
+fn encoded<M: Serialize>(message: &M) -> Vec<u8> {
+    postcard::to_allocvec(message).expect("every message has a known length")
 }

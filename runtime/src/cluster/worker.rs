@@ -12,10 +12,12 @@ use foldhash::HashMap;
 use super::link::Run;
 use super::protocol::{Command, Failure, Order, Reply, Settings};
 use super::world::{World, wait};
+use super::{Share, main_thread};
 use crate::array::{AnyArray, ArrayIn, Budget};
 use crate::error::Result;
+use crate::interrupt;
 use crate::plan::{
-    Context, Location, Mesh, Options, Piece, Relocation, Schedule, Shards, Workspaces,
+    Context, Location, Machine, Mesh, Options, Piece, Relocation, Schedule, Shards, Workspaces,
 };
 use crate::value::Value;
 use crate::watch::{RunOptions, Watch};
@@ -23,8 +25,7 @@ use crate::watch::{RunOptions, Watch};
 struct Worker {
     rank: usize,
     mesh: Mesh,
-    /// How many it uses unless a plan says.
-    threads: usize,
+    share: Share,
     plans: HashMap<u64, (Schedule, Threads, Arc<Budget>)>,
     values: Values,
     workspaces: Workspaces,
@@ -33,11 +34,11 @@ struct Worker {
 #[derive(Default)]
 struct Values(HashMap<u64, Value>);
 
-pub(super) fn serve(rank: usize, workers: usize, threads: usize) -> ! {
+pub(super) fn serve(rank: usize, workers: usize, share: Share) -> ! {
     let mut worker = Worker {
         rank,
         mesh: Mesh::new(workers),
-        threads,
+        share,
         plans: HashMap::default(),
         values: Values::default(),
         workspaces: Workspaces::default(),
@@ -60,34 +61,40 @@ pub(super) fn serve(rank: usize, workers: usize, threads: usize) -> ! {
             Command::Relocate(relocation) => worker.relocate(&relocation),
             Command::Stop => continue,
             Command::Exit => {
-                World::lock().finalize();
+                main_thread::finalize();
                 std::process::exit(0);
             }
         };
-        World::lock().tell(
-            0,
-            &reply.unwrap_or_else(|error| Reply::Failed(Failure::new(error))),
-        );
+        let reply = reply.unwrap_or_else(|error| Reply::Failed(Failure::new(error)));
+        let world = World::lock();
+        world.tell(0, &reply);
+        world.finish_signals();
     }
 }
 
 impl Worker {
     fn plan(&mut self, number: u64, piece: &Piece, settings: &Settings) -> Result<Reply> {
         let mut levels = Level::available().into_iter();
-        let schedule = piece.schedule(&Options {
+        let options = Options {
             level: (levels.find(|level| level.name() == settings.level))
                 .unwrap_or_else(Level::best),
             effort: settings.effort,
             memory_limit: settings.memory_limit,
+            machine: Machine {
+                memory: settings.machine_memory,
+                workers: self.share.ranks,
+            },
             optimize: settings.optimize,
             is_strict: settings.is_strict,
             gpu: settings.gpu.map(crate::gpu::open).transpose()?,
-        })?;
+        };
+        let stoppable = Threads::new(1).until(Run::new(&Threads::new(1), false));
+        let schedule = interrupt::during(&stoppable, || piece.schedule(&options))?;
         let (report, budget) = (
             schedule.report(self.rank),
             Budget::new(settings.packing_limit),
         );
-        let threads = Threads::new(settings.threads.unwrap_or(self.threads));
+        let threads = Threads::new(settings.threads.unwrap_or(self.share.threads));
         self.plans.insert(number, (schedule, threads, budget));
         Ok(Reply::Planned(report))
     }

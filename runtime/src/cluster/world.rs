@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+use std::cell::RefCell;
 use std::sync::{Mutex, MutexGuard, PoisonError, TryLockError};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -10,7 +11,7 @@ use eingraph_ir::DType;
 use eingraph_kernels::Reach;
 use mpi::collective::SystemOperation;
 use mpi::datatype::{DynBuffer, DynBufferMut, UncommittedUserDatatype, UserDatatype};
-use mpi::request::{LocalScope, Request, scope};
+use mpi::request::{Request, Scope, StaticScope, scope};
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::{Communicator, CommunicatorCollectives, Destination, Equivalence, Root, Source};
 use mpi::{Count, Rank, Tag};
@@ -31,12 +32,18 @@ const POLLING: Duration = Duration::from_millis(2);
 const SLEEP_SHARE: u32 = 16;
 const MAX_SLEEP: Duration = Duration::from_millis(1);
 
-static CALLS: Mutex<()> = Mutex::new(());
+static CALLS: Mutex<Signals> = Mutex::new(Signals(RefCell::new(Vec::new())));
+
+/// The sends that [`World::signal`] has started.
+struct Signals(RefCell<Vec<Request<'static, [u8]>>>);
+
+// SAFETY: a request is a handle, which any thread may use while no other is in MPI.
+unsafe impl Send for Signals {}
 
 /// The right to call MPI, which must have been initialised.
 pub(super) struct World {
     pub(super) all: SimpleCommunicator,
-    _calls: MutexGuard<'static, ()>,
+    signals: MutexGuard<'static, Signals>,
 }
 
 impl World {
@@ -52,10 +59,10 @@ impl World {
         }
     }
 
-    fn holding(guard: MutexGuard<'static, ()>) -> Self {
+    fn holding(guard: MutexGuard<'static, Signals>) -> Self {
         Self {
             all: SimpleCommunicator::world(),
-            _calls: guard,
+            signals: guard,
         }
     }
 
@@ -67,7 +74,7 @@ impl World {
         SimpleCommunicator::world().abort(101)
     }
 
-    /// No call can follow, since the lock stays held.
+    /// Only for the thread that initialised MPI. No call can follow, since the lock stays held.
     pub(super) fn finalize(self) {
         // SAFETY: MPI is initialised, no other thread is in it, and no request is pending.
         unsafe { mpi::ffi::MPI_Finalize() };
@@ -82,7 +89,21 @@ impl World {
         self.all.size() as usize
     }
 
-    /// Sends a command or a reply. A part of the greatest length says that another follows.
+    /// Starts to send a short command or reply, which `peer` gets before any later one.
+    pub(super) fn signal(&self, peer: usize, bytes: &'static [u8]) {
+        let peer = self.all.process_at_rank(peer as Rank);
+        let request = peer.immediate_send_with_tag(StaticScope, bytes, CONTROL);
+        self.signals.0.borrow_mut().push(request);
+    }
+
+    /// Waits for the signals' sends to end, for which their peers may have to be listening.
+    pub(super) fn finish_signals(&self) {
+        for request in self.signals.0.take() {
+            finish(request, &mut || ());
+        }
+    }
+
+    /// Sends a command or a reply, and may wait until `peer` takes it. A part of the greatest length says that another follows.
     pub(super) fn post(&self, peer: usize, bytes: &[u8]) {
         let last = bytes.len().is_multiple_of(PART_BYTES).then_some(&[][..]);
         for part in bytes.chunks(PART_BYTES).chain(last) {
@@ -228,7 +249,7 @@ pub(super) fn wait<T>(mut ready: impl FnMut() -> Option<T>) -> T {
 }
 
 fn finish<'a, D: ?Sized>(
-    request: Request<'a, D, &LocalScope<'a>>,
+    request: Request<'a, D, impl Scope<'a>>,
     meanwhile: &mut dyn FnMut(),
 ) -> mpi::point_to_point::Status {
     let mut pending = Some(request);

@@ -203,7 +203,7 @@ pub enum Error {
     OutOfMemory {
         /// The bytes needed.
         bytes: usize,
-        /// The configured limit, if that is what refused them.
+        /// The configured limit or else the machine's memory, if that is what refused them.
         limit: Option<usize>,
         /// On a cluster, the rank of the worker that met it.
         worker: Option<usize>,

@@ -10,6 +10,7 @@ use fastrand::Rng;
 
 use super::Step;
 use super::network::{Network, Node, TRAFFIC_WEIGHT, Tensor, tree_steps};
+use crate::interrupt;
 
 /// A base-2 logarithm with [`FRACTION_BITS`] bits after the point.
 type Log = i64;
@@ -29,7 +30,7 @@ pub(super) fn steps(
 ) -> Vec<Step> {
     let n = network.operands.len();
     let mut tree = Tree::new(network, steps);
-    for remaining in (0..sweeps).rev() {
+    for remaining in (0..sweeps).rev().take_while(|_| !interrupt::is_due()) {
         let temperature = heat * remaining as f64 / sweeps as f64;
         for upper in n..tree.vertices.len() {
             let random = rng.u64(..);

@@ -5,6 +5,7 @@
 
 use super::Step;
 use super::network::{Network, Node, step_score, tree_steps};
+use crate::interrupt;
 
 /// Sizes stop growing here, so that products and quotients of two stay finite. No contraction that
 /// can be run comes near it.
@@ -23,12 +24,14 @@ pub(super) fn steps(network: &Network) -> Vec<Step> {
     let subsets = subsets(network);
     let mut scores = vec![0.0; subsets.len()];
     let mut splits = vec![0; subsets.len()];
+    let mut is_interrupted = false;
     for set in (3..subsets.len()).filter(|set| !set.is_power_of_two()) {
         let Subset { size, summed } = subsets[set];
         // The lowest operand stays on the left, so each split is met once.
         let others = set & (set - 1);
         let (mut best, mut split) = (f64::INFINITY, others);
-        let mut right = others;
+        is_interrupted = is_interrupted || set % 1024 == 1023 && interrupt::is_due();
+        let mut right = if is_interrupted { 0 } else { others };
         while right != 0 {
             let left = set ^ right;
             let below = scores[left] + scores[right];

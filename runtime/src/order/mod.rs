@@ -1,7 +1,7 @@
 //! Chooses the order in which the operands of a contraction are multiplied, two at a time.
 //!
 //! The search takes indices and extents and gives a [`ContractionOrder`]. It never sees data or
-//! graphs, and never reads a clock: one network always gets one order. Small networks are solved
+//! graphs, and unless it is interrupted one network always gets one order. Small networks are solved
 //! by [`exact`]. Larger ones start from the best of several [`greedy`] orders, which [`anneal`]
 //! then improves for as long as [`schedule`] finds it worthwhile.
 

@@ -6,6 +6,7 @@
 
 use super::Step;
 use super::network::{Index, Network, Node, Tensor, tree_steps};
+use crate::interrupt;
 
 /// Replaces each piece of `steps` by what `improve` makes of the piece's network and order.
 ///
@@ -34,6 +35,9 @@ pub(super) fn reorder(
     // By the old id of an operand or of a piece's top, its id in `reordered`.
     let mut new_ids: Vec<usize> = (0..tensors.len()).collect();
     for top in (n..tensors.len()).filter(|&id| is_top[id]) {
+        if interrupt::is_due() {
+            return steps.to_vec();
+        }
         let mut inputs = Vec::new();
         let mut pending = vec![steps[top - n]];
         while let Some((left, right)) = pending.pop() {

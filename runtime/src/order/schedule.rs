@@ -11,6 +11,7 @@ use fastrand::Rng;
 use super::greedy::{self, Rule};
 use super::network::{Network, Scored};
 use super::{Effort, Step, anneal, exact, pieces};
+use crate::interrupt;
 
 /// A move takes as long as a thousand multiply-adds, so this keeps the search to a fifth of the
 /// contraction's own time, between the budget's floor and its ceiling.
@@ -58,7 +59,7 @@ pub(super) fn best_steps(network: &Network, effort: Effort) -> Vec<Step> {
         let allowed = budget.sweeps(best.score);
         let sweeps = (allowed / ROUNDS).max(SHORTEST_ROUND);
         spent += sweeps;
-        if round > 0 && spent > allowed {
+        if round > 0 && spent > allowed || interrupt::is_due() {
             break;
         }
         // Every other round makes new greedy orders, and the later of those start from one even
@@ -131,6 +132,9 @@ impl Search<'_> {
             best = found.or(best);
             spent += work;
             self.trials += 1;
+            if interrupt::is_due() {
+                break;
+            }
         }
         best
     }

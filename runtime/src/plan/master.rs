@@ -1,16 +1,18 @@
 //! The master's planning: it splits a run into a piece for each worker, keeps the first, and ships
 //! the others. With one worker, or too little work for more, the first piece is the whole.
 
+use super::fit::{MAX_HALVINGS, fit};
 use super::lower::Boundary;
-use super::piece::{MAX_HALVINGS, Piece, fit};
+use super::piece::Piece;
 use super::schedule::Schedule;
 use super::split::{Partition, Setting, time_alone};
 use super::spread::{Span, Spread};
 use super::team::{Others, Stay, Team, Teamwork};
 use super::term::{Kind, Program, Term};
-use super::{Target, rewrite};
+use super::{Options, Target, rewrite};
 use crate::array::{Layout, contiguous_strides};
 use crate::error::{Error, Result};
+use crate::interrupt;
 use crate::prune::Pruned;
 
 pub(super) struct Master<'a> {
@@ -43,9 +45,9 @@ impl Master<'_> {
     fn attempt(&self, first: &mut u32) -> Result<Schedule> {
         let options = self.target.options;
         let several = self.target.team.filter(|team| !team.is_alone());
-        let draft = |cap, halvings| {
+        let draft = |options: &Options, cap, halvings| {
             let partition = several
-                .map(|team| self.split(team, cap))
+                .map(|team| self.split(team, cap, options))
                 .transpose()?
                 .flatten();
             let own = several.zip(partition.as_ref());
@@ -58,7 +60,8 @@ impl Master<'_> {
             };
             Ok((piece.draft(program, options)?, (partition, halvings, time)))
         };
-        let drafted = fit(options, *first, several.is_none(), draft);
+        let drafted = fit(options, *first, several.is_none(), &draft);
+        interrupt::check()?;
         let Some(team) = self.target.team else {
             return Ok(drafted?.0.build(options));
         };
@@ -88,8 +91,13 @@ impl Master<'_> {
     }
 
     /// Networks are either sliced, or left whole for their products to be split one by one.
-    fn split(&self, team: &Team, cap: Option<usize>) -> Result<Option<Partition>> {
-        let Target { options, homes, .. } = self.target;
+    fn split(
+        &self,
+        team: &Team,
+        cap: Option<usize>,
+        options: &Options,
+    ) -> Result<Option<Partition>> {
+        let homes = self.target.homes;
         let setting = Setting {
             mesh: &team.mesh,
             machines: &team.machines,

@@ -12,6 +12,7 @@ mod cost;
 mod devices;
 mod display;
 mod exchange;
+mod fit;
 mod index_map;
 mod indexed;
 mod loops;
@@ -38,10 +39,11 @@ pub use display::Plan;
 pub(crate) use display::Summary;
 #[cfg(feature = "mpi")]
 pub(crate) use exchange::{Link, Message, Messages, Pattern};
+pub(crate) use fit::Machine;
 use lower::Boundary;
 use master::Master;
 pub(crate) use piece::Piece;
-pub(crate) use run::{Context, Journal, Observer, Workspaces};
+pub(crate) use run::{Context, IDLE_RUNS, Journal, Observer, Workspaces};
 pub(crate) use schedule::Schedule;
 pub(crate) use spread::{Mesh, Span, Spread};
 pub(crate) use team::{Homes, Lease, Location, Machines, Relocation, Shards, Stay, Team};
@@ -55,6 +57,7 @@ use crate::array::Layout;
 use crate::error::{Error, Result};
 use crate::gpu::backend::Gpu;
 use crate::graph::RESULT;
+use crate::interrupt;
 use crate::order::Effort;
 use crate::place::{Device, Workers};
 use crate::prune::Pruned;
@@ -66,6 +69,8 @@ pub(crate) struct Options {
     pub(crate) level: Level,
     pub(crate) effort: Effort,
     pub(crate) memory_limit: Option<usize>,
+    /// What bounds memory if there is no limit.
+    pub(crate) machine: Machine,
     pub(crate) optimize: bool,
     pub(crate) is_strict: bool,
     /// It is there if any node or variable of the run asks for it.
@@ -110,14 +115,15 @@ impl Schedule {
             is_carried: false,
             on_gpu: target.on_gpu.map(<[usize]>::to_vec),
         };
-        let whole = Piece::new(rewrite::order(program, target.options), boundary);
+        let whole = Piece::new(rewrite::order(program, target.options)?, boundary);
         let master = Master {
             whole,
             pruned,
             feeds,
             target,
         };
-        master.plan()
+        let schedule = master.plan();
+        interrupt::check().and(schedule)
     }
 }
 

@@ -1,16 +1,14 @@
-//! What one worker is to compute, and how it brings that within its memory limit.
+//! What one worker is to compute, and the steps that do it.
 
 use super::devices::Devices;
+use super::fit::fit;
 use super::lower::{self, Boundary, Work};
 use super::schedule::Schedule;
 use super::term::Program;
 use super::{Options, rewrite};
-use crate::error::{Error, Result};
+use crate::error::Result;
+use crate::interrupt;
 use crate::place::Device;
-
-/// How many times the cap on intermediates is halved before a plan is refused. By then a thousand
-/// of them could be alive at once.
-pub(super) const MAX_HALVINGS: u32 = 10;
 
 /// An ordered program with the memory that it is given. On one machine it is the whole run.
 #[derive(Debug)]
@@ -32,13 +30,12 @@ impl Piece {
     }
 
     pub(crate) fn schedule(&self, options: &Options) -> Result<Schedule> {
-        let draft = |cap, _| {
-            Ok((
-                self.draft(rewrite::refine(&self.program, cap, options)?, options)?,
-                (),
-            ))
+        let draft = |options: &Options, cap, _| {
+            let program = rewrite::refine(&self.program, cap, options)?;
+            Ok((self.draft(program, options)?, ()))
         };
-        let (draft, ()) = fit(options, self.halvings, true, draft)?;
+        let drafted = fit(options, self.halvings, true, &draft);
+        let (draft, ()) = interrupt::check().and(drafted)?;
         Ok(draft.build(options))
     }
 
@@ -71,40 +68,4 @@ impl Piece {
         );
         draft.check_bindings(gpu).map(|()| draft)
     }
-}
-
-/// Drafts with ever smaller intermediates until the whole fits, and each fits the GPU.
-/// `draft` takes a cap on their bytes
-/// and the number of halvings that gave it.
-pub(super) fn fit<T>(
-    options: &Options,
-    first: u32,
-    has_fixed_results: bool,
-    draft: impl Fn(Option<usize>, u32) -> Result<(Schedule<Work>, T)>,
-) -> Result<(Schedule<Work>, T)> {
-    let binding = options.gpu.map(|gpu| gpu.adapter().binding_limit);
-    let Some(most) = [options.memory_limit, binding].into_iter().flatten().min() else {
-        return draft(None, 0);
-    };
-    let (limit, mut least, mut too_large) =
-        (options.memory_limit.unwrap_or(usize::MAX), None, None);
-    for halvings in first..=MAX_HALVINGS + 1 {
-        match draft((halvings > 0).then(|| most >> halvings), halvings) {
-            Ok(found) if found.0.peak_bytes <= limit => return Ok(found),
-            Ok((draft, _)) => {
-                least = Some(draft.peak_bytes.min(least.unwrap_or(usize::MAX)));
-                if has_fixed_results
-                    && (draft.peak_bytes - draft.workspace).saturating_sub(draft.gpu_bytes) > limit
-                {
-                    break;
-                }
-            }
-            Err(error @ (Error::TooLarge { .. } | Error::TooLargeForGpu { .. })) => {
-                too_large = Some(error)
-            }
-            Err(error) => return Err(error),
-        }
-    }
-    let refusal = least.map(|bytes| Error::out_of_memory(bytes, Some(limit)));
-    Err(refusal.or(too_large).expect("there was at least one draft"))
 }

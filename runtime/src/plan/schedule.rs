@@ -197,6 +197,21 @@ impl<K> Step<K> {
     }
 }
 
+impl Schedule {
+    /// The size of the constants that no graph and no other plan has, such as folded ones.
+    pub(crate) fn own_bytes(&self) -> usize {
+        let bodies = self.steps.iter().flat_map(|step| match &step.kernel {
+            Kernel::Loop(repeat) => &repeat.bodies[..],
+            Kernel::Iterate(steps) => std::slice::from_ref(&steps.body),
+            _ => &[],
+        });
+        let constants = self.constants.iter();
+        let own = constants.filter(|constant| Arc::strong_count(&constant.packs) == 1);
+        let bytes = own.map(|constant| constant.values.len() * constant.values.dtype().size());
+        bytes.chain(bodies.map(Self::own_bytes)).sum()
+    }
+}
+
 impl<K> Schedule<K> {
     /// The other workers' part in the plan, if they have any.
     pub(crate) fn others(&self) -> Option<&Others> {

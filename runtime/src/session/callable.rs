@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 use eingraph_ir::DType;
 use eingraph_kernels::{Level, Threads};
 
-use super::cache::Cache;
+use super::cache::{Cache, Cached};
 use super::dimensions;
 use crate::array::{ArrayIn, ArrayOut, Budget, Layout, Results, contiguous_strides};
 use crate::cluster::{Cluster, Resources};
@@ -18,7 +18,9 @@ use crate::gpu;
 use crate::gpu::backend::{Gpu, element_bytes};
 use crate::graph::{AnyTensor, Entry, Graph};
 use crate::place::Device;
-use crate::plan::{self, Context, Homes, Plan, Schedule, Spread, Target, Team, Workspaces};
+use crate::plan::{
+    self, Context, Homes, Machine, Plan, Schedule, Spread, Target, Team, Workspaces,
+};
 use crate::prune::{Pruned, Request};
 
 /// The options that plans are made with, and the threads and memory that they run on.
@@ -56,6 +58,12 @@ impl Engine {
                     .unwrap_or_else(Level::best),
                 effort: config.effort,
                 memory_limit: config.memory_limit,
+                machine: Machine {
+                    memory: config
+                        .machine_memory
+                        .or(cluster.and_then(Cluster::imagined_memory)),
+                    workers: cluster.map_or(1, Cluster::workers_here),
+                },
                 optimize: !config.is_plain,
                 is_strict: config.is_strict,
                 gpu: None,
@@ -95,6 +103,15 @@ impl Engine {
             .map_or(LARGE, |limit| LARGE.min(limit / 4));
         let size: usize = variable.fixed_shape().iter().product();
         size.saturating_mul(variable.dtype().size()) > limit
+    }
+
+    /// Refuses variables that would take `bytes` together, if the machine bounds memory and they are
+    /// all to be on it. Each initialiser's plan sees only its own variable.
+    pub(super) fn check_variables(&self, bytes: usize) -> Result<()> {
+        match self.options.memory_limit.is_none() && self.team.is_alone() {
+            true => self.options.machine.check(bytes),
+            false => Ok(()),
+        }
     }
 
     /// The GPU, if that is where a node is asked to be.
@@ -160,6 +177,19 @@ impl Form {
 pub(super) struct Plans {
     pub(super) pruned: Pruned,
     schedules: Cache<(Vec<Form>, Homes), Schedule>,
+}
+
+impl Cached for Schedule {
+    fn bytes(&self) -> usize {
+        self.own_bytes()
+    }
+}
+
+impl Cached for Plans {
+    /// Its schedules come later, and their own cache bounds them.
+    fn bytes(&self) -> usize {
+        0
+    }
 }
 
 impl Plans {

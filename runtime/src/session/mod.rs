@@ -25,6 +25,7 @@ use smallvec::SmallVec;
 use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::graph::{AnyTensor, Graph, Operations, Reference, References};
+use crate::interrupt;
 use crate::metadata::RunMetadata;
 use crate::plan::{Context, Plan};
 use crate::prune::Request;
@@ -164,14 +165,16 @@ impl Session {
         options: &RunOptions<'_>,
     ) -> Result<(F::Output, RunMetadata)> {
         let (start, open) = (Instant::now(), self.open()?);
-        let plans = open.plans_for(&fetches, &feeds)?;
-        let schedule = open.schedule(&plans, &feeds.arrays)?;
         let stoppable = options
             .stop(start)
             .map(|stop| open.engine.threads.until(stop));
+        let threads = stoppable.as_ref().unwrap_or(&open.engine.threads);
+        let plans = open.plans_for(&fetches, &feeds)?;
+        let schedule = interrupt::during(threads, || open.schedule(&plans, &feeds.arrays));
+        let schedule = schedule.map_err(|error| options.explain(error))?;
         let watch = Watch::new(options, &schedule, start);
         let context = Context {
-            threads: stoppable.as_ref().unwrap_or(&open.engine.threads),
+            threads,
             observer: watch.observer(),
             ..open.engine.context()
         };

@@ -15,6 +15,7 @@ use super::state::{Change, State, Turn};
 use crate::array::{AnyFeed, ArrayIn, ArrayOut, Results};
 use crate::error::{Error, Result};
 use crate::graph::{Entry, Graph};
+use crate::interrupt;
 use crate::place::Workers;
 use crate::plan::{Context, Homes, Journal, Schedule, Shards, Spread, Stay};
 use crate::prune::{Pruned, Request};
@@ -84,6 +85,7 @@ impl Open {
         feeds: &[ArrayIn<'_>],
         context: &Context<'_>,
     ) -> Result<Results> {
+        self.state.count_run();
         if pruned.is_stateless() {
             // SAFETY: the caller's promise.
             return unsafe { execute(schedule, feeds, &mut [], context) };
@@ -110,7 +112,7 @@ impl Open {
         turn: &Turn<'_>,
         context: &Context<'_>,
     ) -> Result<()> {
-        let schedule = self.schedule(plans, feeds)?;
+        let schedule = interrupt::during(context.threads, || self.schedule(plans, feeds))?;
         // SAFETY: the schedule was just made for these feeds.
         let (_, next) =
             unsafe { self.compute(&plans.pruned, &schedule, feeds, Some(turn), context) }?;
@@ -231,6 +233,12 @@ impl Open {
         let turn = self.state.turn(context.threads)?;
         let mut pending: BTreeMap<NodeId, Option<Plans>> = BTreeMap::new();
         let (mut unvisited, mut unset) = (variables.to_vec(), Vec::new());
+        let mut bytes: usize = self
+            .state
+            .values()
+            .values()
+            .map(|value| value.host_bytes())
+            .sum();
         while let Some(variable) = unvisited.pop() {
             if pending.contains_key(&variable.id) || self.state.values().contains_key(&variable.id)
             {
@@ -241,6 +249,9 @@ impl Open {
                 pending.insert(variable.id, None);
                 continue;
             };
+            if context.threads.stopped() {
+                return Err(Error::Cancelled);
+            }
             let initial = self.graph.handle(initial);
             let request = Request {
                 gifts: vec![(&variable, initial.entry())],
@@ -248,6 +259,8 @@ impl Open {
                 ..Request::default()
             };
             let plans = Plans::new(&self.graph, &request)?;
+            let len: usize = variable.fixed_shape().iter().product();
+            bytes = bytes.saturating_add(len.saturating_mul(variable.dtype().size()));
             unvisited.extend(plans.pruned.variables.iter().cloned());
             pending.insert(variable.id, Some(plans));
         }
@@ -259,6 +272,7 @@ impl Open {
             });
         }
 
+        self.engine.check_variables(bytes)?;
         let unobserved = Context {
             observer: None,
             ..*context

@@ -5,6 +5,7 @@
 //! Whatever changes a variable first takes the *turn*, so no update is lost.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock, RwLockReadGuard};
 
 use eingraph_ir::NodeId;
@@ -13,6 +14,7 @@ use eingraph_kernels::{Row, Threads};
 use crate::error::{Error, Result};
 use crate::graph::Entry;
 use crate::lock::{Guard, ReentrantLock};
+use crate::plan::IDLE_RUNS;
 use crate::value::Value;
 
 pub(super) type Values = HashMap<NodeId, Arc<Value>>;
@@ -23,6 +25,8 @@ struct Spare {
     value: Arc<Value>,
     /// Where it differs from the present value, if that is known.
     stale: Option<Vec<Row>>,
+    /// The session's count of runs when it was left.
+    since: u64,
 }
 
 /// How a new value came about.
@@ -40,6 +44,7 @@ pub(super) struct State {
     values: RwLock<Values>,
     spares: Mutex<HashMap<NodeId, Spare>>,
     turn: ReentrantLock,
+    runs: AtomicU64,
 }
 
 /// The right to change variables.
@@ -58,6 +63,18 @@ impl State {
         Self {
             values: RwLock::new(self.values().clone()),
             ..Self::default()
+        }
+    }
+
+    /// Counts a run, and now and then frees the spares of variables that are no longer assigned.
+    #[inline]
+    pub(super) fn count_run(&self) {
+        // Runs at the same time may count as one, which saves each a locked instruction.
+        let runs = self.runs.load(Ordering::Relaxed) + 1;
+        self.runs.store(runs, Ordering::Relaxed);
+        if runs.is_multiple_of(IDLE_RUNS) {
+            let mut spares = self.spares.lock().unwrap_or_else(PoisonError::into_inner);
+            spares.retain(|_, spare| spare.since + IDLE_RUNS >= runs);
         }
     }
 
@@ -101,14 +118,10 @@ impl Turn<'_> {
     ) -> Result<(Arc<Value>, Vec<Row>)> {
         let spare = self.spares().remove(&variable.id);
         let unshared = |mut spare: Spare| Arc::get_mut(&mut spare.value).is_some().then_some(spare);
-        let Spare { mut value, stale } =
-            match spare.filter(|spare| fits(&spare.value)).and_then(unshared) {
-                Some(spare) => spare,
-                None => Spare {
-                    value: Arc::new(new()?),
-                    stale: None,
-                },
-            };
+        let (mut value, stale) = match spare.filter(|spare| fits(&spare.value)).and_then(unshared) {
+            Some(spare) => (spare.value, spare.stale),
+            None => (Arc::new(new()?), None),
+        };
         let blank = Arc::get_mut(&mut value).expect("nothing else can see it");
         blank.rewrite();
         if let Some(present) = present {
@@ -123,18 +136,18 @@ impl Turn<'_> {
     pub(super) fn commit(&self, new: &mut dyn Iterator<Item = (NodeId, Arc<Value>, Change)>) {
         let mut spares = self.spares();
         let mut values = (self.state.values.write()).unwrap_or_else(PoisonError::into_inner);
+        let since = self.state.runs.load(Ordering::Relaxed);
+        let spare = |value, stale| Spare {
+            value,
+            stale,
+            since,
+        };
         for (variable, value, change) in new {
             match (values.insert(variable, value), change) {
-                (Some(value), Change::Assigned) => {
-                    spares.insert(variable, Spare { value, stale: None })
+                (Some(value), Change::Assigned) => spares.insert(variable, spare(value, None)),
+                (Some(value), Change::Patched(rows)) => {
+                    spares.insert(variable, spare(value, Some(rows)))
                 }
-                (Some(value), Change::Patched(rows)) => spares.insert(
-                    variable,
-                    Spare {
-                        value,
-                        stale: Some(rows),
-                    },
-                ),
                 (None, _) | (_, Change::Given) => spares.remove(&variable),
             };
         }

@@ -18,6 +18,7 @@ use super::network::Network;
 use super::term::{Constant, Inputs, Kind, Program, Shape, Site, TermId, size};
 use crate::array::{Layout, Packs};
 use crate::error::{Error, Result};
+use crate::interrupt;
 use crate::place::Device;
 use crate::prune::{Pruned, Source};
 
@@ -34,6 +35,7 @@ pub(super) fn bind(
     // For each node, how many targets it waits for, and how many there are once it is done.
     let mut counts: Vec<(usize, usize)> = Vec::new();
     for node in &pruned.nodes {
+        interrupt::check()?;
         let (entry, program) = (&node.entry, &mut scope.program);
         let binder = Binder {
             name: &entry.name,

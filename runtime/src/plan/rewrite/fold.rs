@@ -1,14 +1,13 @@
 //! Computes at planning time what depends on no feed. It uses the same kernels as a run would.
 //!
-//! Planning cannot be cancelled and each plan keeps its own results, so the work and the memory
+//! Planning has one thread and each plan keeps its own results, so the work and the memory
 //! are bounded, and what lies past the bounds is left to the run.
 
 #![allow(unsafe_code)]
 
-use eingraph_kernels::Threads;
-
 use crate::array::{AnyArray, Budget};
 use crate::error::Result;
+use crate::interrupt;
 use crate::plan::network::ELEMENTWISE;
 use crate::plan::term::{Constant, Kind, Program, Site, TermId};
 use crate::plan::{Context, Options, Workspaces, lower};
@@ -23,7 +22,7 @@ const MAX_BYTES: usize = 8 << 20;
 const MAX_EXPANSION: usize = 4096;
 
 pub(super) fn fold(program: &mut Program, options: &Options) -> Result<()> {
-    // With no feed, all of the work would move to where it cannot be timed or stopped.
+    // With no feed, all of the work would move to where it cannot be traced or shared among threads.
     if !program
         .terms
         .iter()
@@ -59,8 +58,11 @@ pub(super) fn fold(program: &mut Program, options: &Options) -> Result<()> {
         level: options.level.runnable(),
         ..*options
     };
-    let (threads, workspaces, budget) =
-        (Threads::new(1), Workspaces::default(), Budget::new(Some(0)));
+    let (threads, workspaces, budget) = (
+        interrupt::threads(),
+        Workspaces::default(),
+        Budget::new(Some(0)),
+    );
     let context = Context::new(&threads, &workspaces, &budget);
     // SAFETY: the schedule was made for no feeds and no destinations.
     let mut results = unsafe { schedule.build(&once).run(&[], &mut [], &context) }?;

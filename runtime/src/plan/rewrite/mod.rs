@@ -13,28 +13,28 @@ mod slice;
 mod stages;
 mod tile;
 
-use std::convert::Infallible;
-
 use super::Options;
 use super::term::{Kind, Program};
 use crate::error::Result;
+use crate::interrupt;
 
 /// Settles what is multiplied with what, and in which order. This is where the search is.
-pub(super) fn order(mut program: Program, options: &Options) -> Program {
+pub(super) fn order(mut program: Program, options: &Options) -> Result<Program> {
     if options.optimize {
         share::share(&mut program);
     }
-    let Ok(()) = program.map_bodies::<Infallible>(&|body| Ok(order(body.clone(), options)));
+    program.map_bodies(&|body| order(body.clone(), options))?;
     let readers = program.readers();
     for (term, readers) in program.terms.iter_mut().zip(readers) {
         if let (Kind::Network(network), 1..) = (&mut term.kind, readers) {
+            interrupt::check()?;
             network.search(options.effort);
         }
     }
     if options.optimize {
         merge::merge(&mut program, options.effort);
     }
-    program
+    interrupt::check().map(|()| program)
 }
 
 /// Takes an [ordered](order) program to one without networks, for `workers` to share.
@@ -49,7 +49,7 @@ pub(super) fn products(
     if options.optimize {
         share::share(&mut program);
     }
-    Ok(program)
+    interrupt::check().map(|()| program)
 }
 
 /// Takes an [ordered](order) program to one that kernels can run. With a `cap`, it tries to keep
@@ -59,13 +59,15 @@ pub(super) fn refine(program: &Program, cap: Option<usize>, options: &Options) -
     program.map_bodies(&|body| refine(body, cap, options))?;
     if options.optimize {
         share::share(&mut program);
+        interrupt::check()?;
         fold::fold(&mut program, options)?;
         program = reshapes::postpone(program, cap);
         if let Some(cap) = cap {
             program = stages::split(&program, cap);
         }
+        interrupt::check()?;
         program = masks::recompute(program);
         tile::tile(&mut program, cap);
     }
-    Ok(program)
+    interrupt::check().map(|()| program)
 }

@@ -5,6 +5,7 @@
 //! refined after each cut. The pieces of a summed index are added one after another. Both change
 //! rounding.
 
+use crate::interrupt;
 use crate::order::Effort;
 use crate::plan::loops::{LoopAxis, halved};
 use crate::plan::network::{Labels, Network, union, volume};
@@ -172,6 +173,7 @@ impl Slicer {
 
     /// Halves the pieces along the cheapest label of the largest intermediate.
     fn cut(&mut self, cap: f64) -> Option<()> {
+        interrupt::check().ok()?;
         let chunks = self.chunks();
         let sizes = self.intermediates().iter();
         let sizes = sizes.map(|labels| (volume(labels, &chunks), labels.clone()));

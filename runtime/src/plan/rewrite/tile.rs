@@ -12,6 +12,7 @@ use eingraph_ir::sort_by_key;
 use smallvec::SmallVec;
 
 use super::cut::{Nest, Trace, may_be_cut, summed_extents};
+use crate::interrupt;
 use crate::place::Device;
 use crate::plan::loops::{LoopAxis, halved};
 use crate::plan::lower::stored_terms;
@@ -49,7 +50,7 @@ pub(super) fn tile(program: &mut Program, cap: Option<usize>) {
         .collect();
     sort_by_key(&mut seeds, |&id| (Reverse(program[id].bytes()), id));
     let mut loops = Vec::new();
-    for seed in seeds {
+    for seed in seeds.into_iter().take_while(|_| !interrupt::is_due()) {
         let Some(tiling) = steps.grow(seed) else {
             continue;
         };

@@ -1,51 +1,17 @@
 //! What a run is lent: threads, memory, an observer, and its ways to the GPU and to other workers.
 
-use std::mem::MaybeUninit;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use eingraph_kernels::{Buffer, Row, Threads};
+use eingraph_kernels::{Row, Threads};
 
 use super::gpu::{Buffers, GpuRun};
-use crate::array::{Budget, Packs};
-use crate::error::{Error, Result};
+use super::workspaces::Workspaces;
+use crate::array::Budget;
+use crate::error::Result;
 use crate::plan::exchange::Link;
 use crate::plan::team::Shards;
 use crate::plan::{Schedule, Summary};
-
-/// A workspace this small lives on the stack, which spares a tiny run the pool's lock.
-#[repr(align(64))]
-struct SmallWorkspace(MaybeUninit<[u8; 2048]>);
-
-/// The workspaces of finished runs: one for each run that there has been at the same time.
-#[derive(Debug, Default)]
-pub(crate) struct Workspaces(Mutex<Vec<Buffer>>, Mutex<Vec<Vec<Packs>>>);
-
-impl Workspaces {
-    pub(super) fn on_gpu(&self) -> MutexGuard<'_, Vec<Vec<Packs>>> {
-        self.1.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// The lock is not held during `work`.
-    #[inline(always)]
-    pub(super) fn lend(
-        &self,
-        bytes: usize,
-        work: impl FnOnce(*mut u8) -> Result<()>,
-    ) -> Result<()> {
-        if bytes <= size_of::<SmallWorkspace>() {
-            return work(SmallWorkspace(MaybeUninit::uninit()).0.as_mut_ptr().cast());
-        }
-        let pool = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let pooled = pool().pop().filter(|buffer| buffer.bytes() >= bytes);
-        let buffer = pooled
-            .or_else(|| Buffer::new(bytes))
-            .ok_or(Error::out_of_memory(bytes, None))?;
-        let outcome = work(buffer.as_ptr());
-        pool().push(buffer);
-        outcome
-    }
-}
 
 /// What a run works with.
 #[derive(Clone, Copy)]

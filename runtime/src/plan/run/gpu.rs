@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use eingraph_ir::sort_by_key;
 use smallvec::SmallVec;
 
+use super::workspaces::GpuWorkspace;
 use super::{Context, Frame, Operand, Packs, Workspaces, arithmetic};
 use crate::error::{Error, Result};
 use crate::gpu::backend::{self, Batch, Fault, Gpu};
@@ -31,13 +32,17 @@ struct State {
     has_downloads: bool,
     /// The buffers that no frame has. Another run's batch could come between two uses of one, so
     /// they are this run's until it ends.
-    free: Vec<Packs>,
+    free: GpuWorkspace,
+    /// The bytes that frames are asking for now, and the most that they have.
+    asked: usize,
+    most_asked: usize,
 }
 
 /// The buffers of one frame's temporaries.
 #[derive(Default)]
 pub(super) struct Buffers<'a> {
     pub(super) all: Vec<Packs>,
+    asked: usize,
     run: Option<&'a GpuRun<'a>>,
 }
 
@@ -48,6 +53,8 @@ impl<'a> GpuRun<'a> {
             fallible: Vec::new(),
             has_downloads: false,
             free: workspaces.on_gpu().pop().unwrap_or_default(),
+            asked: 0,
+            most_asked: 0,
         };
         Self {
             gpu,
@@ -60,10 +67,15 @@ impl<'a> GpuRun<'a> {
     pub(super) fn buffers(&'a self, sizes: &[usize]) -> Result<Buffers<'a>> {
         let mut buffers = Buffers {
             all: Vec::new(),
+            asked: sizes.iter().sum(),
             run: Some(self),
         };
+        let mut state = self.state();
+        state.asked += buffers.asked;
+        state.most_asked = state.most_asked.max(state.asked);
+        drop(state);
         for &bytes in sizes {
-            let free = &mut self.state().free;
+            let free = &mut self.state().free.buffers;
             sort_by_key(free, Packs::mirrored_bytes);
             let place = free.partition_point(|buffer| buffer.mirrored_bytes() < bytes);
             buffers.all.push(match place < free.len() {
@@ -129,7 +141,9 @@ impl<'a> GpuRun<'a> {
 
 impl Drop for GpuRun<'_> {
     fn drop(&mut self) {
-        let free = std::mem::take(&mut self.state().free);
+        let mut state = self.state();
+        let mut free = std::mem::take(&mut state.free);
+        free.age(state.most_asked);
         self.workspaces.on_gpu().push(free);
     }
 }
@@ -137,7 +151,9 @@ impl Drop for GpuRun<'_> {
 impl Drop for Buffers<'_> {
     fn drop(&mut self) {
         if let Some(run) = self.run {
-            run.state().free.append(&mut self.all);
+            let mut state = run.state();
+            state.asked -= self.asked;
+            state.free.buffers.append(&mut self.all);
         }
     }
 }

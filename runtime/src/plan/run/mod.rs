@@ -9,17 +9,20 @@ mod gpu;
 mod iterate;
 #[forbid(unsafe_code)]
 mod repeat;
+#[forbid(unsafe_code)]
+mod workspaces;
 
 use std::ops::Range;
 use std::sync::PoisonError;
 use std::time::Instant;
 
-pub(crate) use context::{Context, Journal, Observer, Workspaces};
+pub(crate) use context::{Context, Journal, Observer};
 use eingraph_ir::Function;
 use eingraph_kernels::{Fault, Indexed, Input, Threads};
 use gpu::{Buffers, GpuRun};
 use repeat::FirstError;
 use smallvec::SmallVec;
+pub(crate) use workspaces::{IDLE_RUNS, Workspaces};
 
 use super::indexed::Index;
 use super::schedule::{Faults, Kernel, Schedule, Slot, Step, Temporary};
@@ -82,19 +85,21 @@ impl Schedule {
             );
             outputs.push(Operand { memory, packs });
         }
-        context.workspaces.lend(self.workspace, |workspace| {
-            let frame = Frame {
-                schedule: self,
-                feeds: Feeds::Arrays(feeds),
-                results: &outputs,
-                workspace,
-                buffers: &[],
-            };
-            match (self.gpu, context.link) {
-                (None, None) => frame.run(context),
-                (gpu, _) => frame.start(gpu, context),
-            }
-        })
+        context
+            .workspaces
+            .lend(self.workspace, self.peak_bytes, |workspace| {
+                let frame = Frame {
+                    schedule: self,
+                    feeds: Feeds::Arrays(feeds),
+                    results: &outputs,
+                    workspace,
+                    buffers: &[],
+                };
+                match (self.gpu, context.link) {
+                    (None, None) => frame.run(context),
+                    (gpu, _) => frame.start(gpu, context),
+                }
+            })
     }
 }
 

@@ -98,7 +98,7 @@ impl<'a> Search<'a> {
 
     pub(super) fn improve(&mut self) {
         let (mut is_seeded, mut flooded) = (vec![false; self.costs.len()], HashSet::default());
-        for _ in 0..MAX_SEEDS {
+        for _ in (0..MAX_SEEDS).take_while(|_| !crate::interrupt::is_due()) {
             let unseeded = self.problem.ids().filter(|&id| !is_seeded[id]);
             let seed = unseeded.max_by(|&a, &b| self.costs[a].total_cmp(&self.costs[b]));
             let least = self.setting.machines.time(1.0, 0.0);
@@ -118,7 +118,7 @@ impl<'a> Search<'a> {
             }
             self.take_best(moves, -TIE);
         }
-        for _ in 0..SWEEPS {
+        for _ in (0..SWEEPS).take_while(|_| !crate::interrupt::is_due()) {
             self.problem.ids().rev().for_each(|id| self.settle(id));
             self.problem.ids().for_each(|id| self.settle(id));
         }
