@@ -63,12 +63,12 @@ impl Master<'_> {
         let drafted = fit(options, *first, several.is_none(), &draft);
         interrupt::check()?;
         let Some(team) = self.target.team else {
-            return Ok(drafted?.0.build(options));
+            return drafted?.0.build(options);
         };
         let (draft, (partition, halvings, nanoseconds)) =
             drafted.map_err(|error| team.blame_master(error))?;
         *first = halvings;
-        let mut schedule = draft.build(options);
+        let mut schedule = draft.build(options)?;
         let others = partition
             .as_ref()
             .map(|partition| self.ship(team, partition, halvings));

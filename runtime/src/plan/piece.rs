@@ -36,7 +36,7 @@ impl Piece {
         };
         let drafted = fit(options, self.halvings, true, &draft);
         let (draft, ()) = interrupt::check().and(drafted)?;
-        Ok(draft.build(options))
+        draft.build(options)
     }
 
     /// The steps for a refined form of the program.

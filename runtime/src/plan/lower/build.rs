@@ -7,13 +7,15 @@ use eingraph_kernels::{Contraction, Indexed, Region, RegionKernel, Scan, Side};
 use foldhash::HashMap;
 
 use super::{Pairing, Work};
+use crate::error::Result;
 use crate::gpu::backend::{Gpu, Spec};
+use crate::interrupt;
 use crate::place::Device;
 use crate::plan::Options;
 use crate::plan::schedule::{Kernel, OnGpu, Product, Repeat, Schedule, Step, Steps};
 
 impl Schedule<Work> {
-    pub(in crate::plan) fn build(self, options: &Options) -> Schedule {
+    pub(in crate::plan) fn build(self, options: &Options) -> Result<Schedule> {
         let mut kernels = Kernels {
             options,
             regions: HashMap::default(),
@@ -30,24 +32,27 @@ struct Kernels<'a> {
 }
 
 impl Kernels<'_> {
-    fn schedule(&mut self, draft: Schedule<Work>) -> Schedule {
-        let step = |step: Step<Work>| Step {
-            kernel: match self
-                .options
-                .gpu
-                .filter(|_| step.summary.device == Device::Gpu)
-            {
-                Some(gpu) => self.on_gpu(step.kernel, gpu),
-                None => self.kernel(step.kernel),
-            },
-            inputs: step.inputs,
-            output: step.output,
-            further_outputs: step.further_outputs,
-            is_barrier: step.is_barrier,
-            summary: step.summary,
+    fn schedule(&mut self, draft: Schedule<Work>) -> Result<Schedule> {
+        let step = |step: Step<Work>| {
+            interrupt::check()?;
+            Ok(Step {
+                kernel: match self
+                    .options
+                    .gpu
+                    .filter(|_| step.summary.device == Device::Gpu)
+                {
+                    Some(gpu) => self.on_gpu(step.kernel, gpu),
+                    None => self.kernel(step.kernel),
+                }?,
+                inputs: step.inputs,
+                output: step.output,
+                further_outputs: step.further_outputs,
+                is_barrier: step.is_barrier,
+                summary: step.summary,
+            })
         };
-        Schedule {
-            steps: draft.steps.into_iter().map(step).collect(),
+        Ok(Schedule {
+            steps: draft.steps.into_iter().map(step).collect::<Result<_>>()?,
             stages: draft.stages,
             feeds: draft.feeds,
             constants: draft.constants,
@@ -60,10 +65,10 @@ impl Kernels<'_> {
             gpu: draft.gpu,
             buffers: draft.buffers,
             gpu_bytes: draft.gpu_bytes,
-        }
+        })
     }
 
-    fn on_gpu(&mut self, work: Work, gpu: &Gpu) -> Kernel {
+    fn on_gpu(&mut self, work: Work, gpu: &Gpu) -> Result<Kernel> {
         let kernel = gpu.kernel(match &work {
             Work::Region(region, _) => Spec::Region(region),
             &Work::Product(Pairing {
@@ -100,16 +105,16 @@ impl Kernels<'_> {
             Work::Indexed(.., indices) => (Vec::new(), indices),
             _ => Default::default(),
         };
-        Kernel::Gpu(Arc::new(OnGpu {
+        Ok(Kernel::Gpu(Arc::new(OnGpu {
             kernel,
             faults,
             indices,
-        }))
+        })))
     }
 
-    fn kernel(&mut self, work: Work) -> Kernel {
+    fn kernel(&mut self, work: Work) -> Result<Kernel> {
         let (options, level) = (self.options, self.options.level);
-        match work {
+        Ok(match work {
             Work::Region(region, faults) => {
                 let plan = |region: &Region| Arc::new(RegionKernel::new(region, level));
                 Kernel::Region(
@@ -141,16 +146,17 @@ impl Kernels<'_> {
                 is_shared: steps.is_shared,
                 offsets: steps.offsets,
                 doubled: steps.doubled,
-                body: self.schedule(steps.body),
+                body: self.schedule(steps.body)?,
             })),
             Work::Loop(repeat) => Kernel::Loop(Box::new(Repeat {
                 axes: repeat.axes,
                 windows: repeat.windows,
                 adds: repeat.adds,
                 pieces: repeat.pieces,
-                bodies: (repeat.bodies.into_iter().map(|body| self.schedule(body))).collect(),
+                bodies: (repeat.bodies.into_iter().map(|body| self.schedule(body)))
+                    .collect::<Result<_>>()?,
             })),
-        }
+        })
     }
 }
 

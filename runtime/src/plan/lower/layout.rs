@@ -152,7 +152,7 @@ pub(super) fn between_products(
     level: Level,
 ) -> Option<Strides> {
     let (term, next) = (&program[id], &program[consumer]);
-    if program.points(term) + program.points(next) < MIN_POINTS {
+    if program.points(term) + program.points(next) < MIN_POINTS || crate::interrupt::is_due() {
         return None;
     }
     let known = |id: TermId| {

@@ -65,7 +65,7 @@ pub(super) fn fold(program: &mut Program, options: &Options) -> Result<()> {
     );
     let context = Context::new(&threads, &workspaces, &budget);
     // SAFETY: the schedule was made for no feeds and no destinations.
-    let mut results = unsafe { schedule.build(&once).run(&[], &mut [], &context) }?;
+    let mut results = unsafe { schedule.build(&once)?.run(&[], &mut [], &context) }?;
     for id in folded {
         program.terms[id].kind =
             Kind::Constant(Constant::new(AnyArray::take(&mut results).to_values()?));
