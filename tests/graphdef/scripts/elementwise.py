@@ -49,7 +49,7 @@ def points(op: str, dtype: str) -> list[tuple[Any, ...]]:
         numbers = [0, TINY, 1, -1.5, 6, 2.0**36]
     else:
         numbers = [0, TINY, 1, -1.5, 6, HUGE] if arity == 2 else [0, 1, -2]
-    found = list(itertools.product(numbers, repeat=arity))
+    found: list[tuple[Any, ...]] = list(itertools.product(numbers, repeat=arity))
     if op == "Polygamma":
         return [(n, x) for n in range(4) for x in [TINY, 0.5, 6, HUGE, -1.25]]
     if op == "Pow" and dtype.startswith("complex"):

@@ -3,6 +3,7 @@
 //! The macro and the run-time graph each keep nodes their own way, behind [`Nodes`], and share
 //! everything here. An error's operand position counts the operands of the method that was called.
 
+mod composite;
 mod contract;
 mod indexing;
 mod layout;
