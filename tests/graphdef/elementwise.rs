@@ -8,7 +8,7 @@ use ndarray::{Array1, array};
 use serde_json::Value;
 
 use crate::columns::run;
-use crate::proto::{FLOAT, GraphDef, node, placeholder};
+use crate::proto::{FLOAT, GraphDef, integers, node, placeholder};
 use crate::{export, import, path};
 
 /// The gradient of a complex result. That of a real one is 1.
@@ -220,6 +220,22 @@ fn a_tie_keeps_the_slopes_of_whoever_wrote_the_graph() -> Result<()> {
                 assert_eq!(Session::new(&graph).run(&slopes, feeds)?, expected, "{op}");
             }
         }
+    }
+    Ok(())
+}
+
+#[test]
+fn floored_division_may_give_a_shape() -> Result<()> {
+    for (op, dividend, divisor) in [("FloorDiv", [-3, -4], -2), ("FloorMod", [-2, 5], 3)] {
+        let def = GraphDef::of([
+            placeholder("x", FLOAT, &[1]),
+            integers("dividend", &[1, 2], &dividend),
+            integers("divisor", &[], &[divisor]),
+            node("widths", op, &["dividend", "divisor"]),
+            node("y", "Pad", &["x", "widths"]),
+        ]);
+        let found = Session::new(&import(&def.bytes())?).run("y", feeds!["x" => &[7.0_f32]])?;
+        assert_eq!(found, array![0.0_f32, 7.0, 0.0, 0.0].into(), "{op}");
     }
     Ok(())
 }

@@ -3,7 +3,7 @@
 //! Each has TensorFlow's slope at a corner or a tie. A choice passes a gradient of 0 to the side
 //! that it does not take, so that side is given operands at which its own slope is finite.
 
-use eingraph_ir::{Composite, DType, Extent, Function, NodeId, Op, RuleError};
+use eingraph_ir::{Composite, DType, Function, NodeId, Op, RuleError};
 
 use super::call::{Built, Call, Rule};
 use super::formula::{Argument, Term};
@@ -41,13 +41,13 @@ fn composite(op: &str) -> Option<Composite> {
 pub(super) fn rule(op: &str) -> Option<Rule> {
     Some(match op {
         // These differ from our functions with the same op, in a value or in a slope.
-        "Maximum" => |call| match is_integer(call)? {
-            true => call.formula(|[x, y]| x.max(y)),
-            false => call.formula(|[x, y]| maximum(x, y)),
+        "Maximum" => |call| {
+            let operands = call.first()?;
+            extreme(call, Function::Maximum, operands)
         },
-        "Minimum" => |call| match is_integer(call)? {
-            true => call.formula(|[x, y]| x.min(y)),
-            false => call.formula(|[x, y]| minimum(x, y)),
+        "Minimum" => |call| {
+            let operands = call.first()?;
+            extreme(call, Function::Minimum, operands)
         },
         "Pow" => power,
         "Sign" => |call| match dtype(call)?.is_complex() {
@@ -59,10 +59,9 @@ pub(super) fn rule(op: &str) -> Option<Rule> {
             false => call.formula(|[x]| x.sigmoid()),
         },
         "FloorDiv" => |call| match is_integer(call)? {
-            true => floored(call, Function::FloorDivide, |x, y| x / y),
+            true => call.formula(|[x, y]| x.floor_divide(y)),
             false => call.formula(|[x, y]| (x / y).floor()),
         },
-        "FloorMod" => |call| floored(call, Function::Remainder, |x, y| x - &(y * &(x / y))),
         "LeftShift" => |call| {
             let top = top_bit(call)?;
             call.formula(|[x, count]| x.shl(count.max(0.0).min(top)))
@@ -132,9 +131,10 @@ pub(super) fn rule(op: &str) -> Option<Rule> {
             true => call.formula(|[x, y]| x / y),
             false => call.formula(|[x, y]| (x / y).compose(Composite::Trunc)),
         },
-        "ClipByValue" => |call| match is_integer(call)? {
-            true => call.formula(|[x, low, high]| x.min(high).max(low)),
-            false => call.formula(|[x, low, high]| maximum(minimum(x, high), low)),
+        "ClipByValue" => |call| {
+            let [x, low, high] = call.first()?;
+            let lowered = extreme(call, Function::Minimum, [x, high])?;
+            extreme(call, Function::Maximum, [lowered, low])
         },
         "AddN" => |call| {
             let terms = call.all()?;
@@ -169,14 +169,18 @@ fn check_numerics(call: &mut Call<'_, '_, '_>) -> Built {
     })
 }
 
-/// At a tie, all of the gradient goes to `x`.
-fn maximum<'t>(x: Term<'t>, y: Term<'t>) -> Term<'t> {
-    x.ge(y).pick(x, x.max(y))
-}
-
-/// At a tie, all of the gradient goes to `x`.
-fn minimum<'t>(x: Term<'t>, y: Term<'t>) -> Term<'t> {
-    x.le(y).pick(x, x.min(y))
+/// The maximum or the minimum. At a tie, all of the gradient goes to `x`.
+fn extreme(call: &mut Call<'_, '_, '_>, function: Function, [x, y]: [NodeId; 2]) -> Built {
+    let plain = call.map(function, &[x, y])?;
+    if call.dtype(plain).is_integer() {
+        return Ok(plain);
+    }
+    let is_tie = call.map(Function::Eq, &[x, y])?;
+    let result = call.map(Function::Select, &[is_tie, x, plain])?;
+    // Extents have a greater and a lesser even where it is not known whether they tie.
+    let elements = call.known(plain);
+    call.importer.statics.set(result, elements);
+    Ok(result)
 }
 
 /// TensorFlow gives the exponent of a negative real base the slope 0.
@@ -252,27 +256,6 @@ fn is_integer(call: &mut Call<'_, '_, '_>) -> Built<bool> {
 /// The greatest count that TensorFlow shifts by.
 fn top_bit(call: &mut Call<'_, '_, '_>) -> Built<f64> {
     Ok((8 * dtype(call)?.size() - 1) as f64)
-}
-
-/// An op that rounds down. Extents do too, so `on_extents` gives its elements where those are known.
-fn floored(
-    call: &mut Call<'_, '_, '_>,
-    function: Function,
-    on_extents: fn(&Extent, &Extent) -> Extent,
-) -> Built {
-    let [x, y] = call.first()?;
-    let result = call.map(function, &[x, y])?;
-    if call.dtype(result).is_integer()
-        && call.rank(result) <= 1
-        && let Some((x, y)) = call.known(x).and_then(|x| Some((x, call.known(y)?)))
-    {
-        let len = if x.len() == 1 { y.len() } else { x.len() };
-        let pairs = x.iter().cycle().zip(y.iter().cycle()).take(len);
-        let elements: std::rc::Rc<[Extent]> = pairs.map(|(x, y)| on_extents(x, y)).collect();
-        let elements = Some(elements).filter(|elements| elements.iter().all(Extent::is_valid));
-        call.importer.statics.set(result, elements);
-    }
-    Ok(result)
 }
 
 /// The axis of `x` that holds the channels.

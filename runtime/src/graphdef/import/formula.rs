@@ -90,9 +90,9 @@ macro_rules! methods {
 methods!(
     abs Abs, sqrt Sqrt, exp Exp, expm1 Expm1, log Log, log1p Log1p, sigmoid Sigmoid, relu Relu,
     sign Sign, floor Floor, conj Conj, re Re, im Im, not Not, max Maximum other, min Minimum other,
-    pow Pow other, atan2 Atan2 other, shl LeftShift other, shr RightShift other, eq Eq other,
-    ne Ne other,
-    lt Lt other, le Le other, gt Gt other, ge Ge other
+    floor_divide FloorDivide other, pow Pow other, atan2 Atan2 other, shl LeftShift other,
+    shr RightShift other, eq Eq other, ne Ne other, lt Lt other, le Le other, gt Gt other,
+    ge Ge other
 );
 
 macro_rules! operators {

@@ -224,7 +224,8 @@ fn apply(function: Function, operands: &[&Extent], dtype: DType) -> Option<Exten
     Some(match (function, operands) {
         (Function::Neg, &[a]) => &Extent::ZERO - a,
         (Function::Abs, &[a]) => greater(a, &(&Extent::ZERO - a))?,
-        (Function::Floor, &[a]) => a.clone(),
+        (Function::Floor | Function::Round, &[a]) => a.clone(),
+        (Function::Sign, &[a]) => Extent::from_i64(a.known()?.signum()),
         (Function::Not, &[a]) => &Extent::ONE - a,
         (Function::Add, &[a, b]) => a + b,
         (Function::Sub, &[a, b]) => a - b,
@@ -232,6 +233,8 @@ fn apply(function: Function, operands: &[&Extent], dtype: DType) -> Option<Exten
         (Function::Or, &[a, b]) => a + b - a * b,
         (Function::Div, &[a, b]) if divides(a, b) => a / b,
         (Function::Rem, &[a, b]) if divides(a, b) => a - &(b * &(a / b)),
+        (Function::FloorDivide, &[a, b]) => a / b,
+        (Function::Remainder, &[a, b]) => a - &(b * &(a / b)),
         (Function::Maximum, &[a, b]) => greater(a, b)?,
         (Function::Minimum, &[a, b]) => lesser(a, b)?,
         (Function::Eq, &[a, b]) => truth(is_equal(a, b)?),
