@@ -285,6 +285,16 @@ pub(crate) enum Axis {
     Rest(Place),
 }
 
+impl Axis {
+    pub fn binders(&self) -> &[Binder] {
+        match self {
+            Self::Index(binder) => std::slice::from_ref(binder),
+            Self::Merged(binders) => binders,
+            Self::Rest(_) => &[],
+        }
+    }
+}
+
 /// `h`, or `h: 12`.
 #[derive(Clone, Debug)]
 pub(crate) struct Binder {

@@ -31,13 +31,13 @@ graph! {
         let picked[b] = net.table[ids[b], at[]] * h[b, at[]];
         let window[i: 2, k: 2] = net.table[at[] + i + k, 2 * k];
         let loss[] = sum[b](picked[b]) + sum[i, k](window[i, k] * window[i, k]);
-        let update = assign(net, net - 0.25 * grad(loss, net));
+        pub let update = assign(net, net - 0.25 * grad(loss, net));
 
         let (last, kept) = scan(h, net.layers[0]);
         let mut written = cache;
         written[at[] + b, 1, d] = last[b, d];
         written[ids[b], at[], d] += kept[b, d];
-        let keep = assign(cache, written);
+        pub let keep = assign(cache, written);
     }
 }
 

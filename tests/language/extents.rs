@@ -68,3 +68,15 @@ fn empty_axes_are_ordinary() {
     check!([N] (x: f32[N] = &[0.0; 0]) -> f32[N / 2] { let y[i] = sum[j: 2](x[(j, i)]); y } == Array1::<f32>::zeros(0));
     check!([] () -> bool[0] { [] } == Array1::<bool>::default(0));
 }
+
+#[test]
+fn a_dimension_that_is_only_multiplied_by_zero_is_not_guessed() {
+    eingraph::graph! {
+        fn rows<N, K>(x: f32[N * K], k: f32[K]) -> i64[] { N }
+        fn passes<M, K>(x: f32[M], k: f32[K]) -> i64[] { rows(x, k) }
+    }
+    let none: &[f32] = &[];
+    assert_eq!(rows::run(&[0.0; 6], &[0.0; 2]).unwrap(), 3);
+    crate::assert_fails(rows::run(none, none), "needs dimension `N`");
+    assert!(passes::run(none, none).is_err());
+}

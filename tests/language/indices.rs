@@ -45,7 +45,8 @@ fn a_sum_over_a_product_is_one_contraction() {
         .graph()
         .to_string();
     assert!(
-        listing.contains("f64[N] = contract(a, y/exp, v;"),
+        listing.matches("contract(").count() == 1
+            && listing.contains("y: f64[N] = contract(a, y/exp, "),
         "{listing}"
     );
     assert_eq!(

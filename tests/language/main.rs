@@ -2,10 +2,12 @@
 
 #![deny(warnings)]
 
+mod advice;
 mod assignment;
 mod calls;
 #[path = "../common/errors.rs"]
 mod errors;
+mod exact;
 mod extents;
 mod functions;
 mod generated;

@@ -20,9 +20,9 @@ fn otherwise_they_take_the_stated_type_or_the_widest() {
     check!([] () -> f32[] { 1 / 2 } == 0.5);
     check!([] () -> i64[] { let half = 1 / 2; half } == 0);
     check!([] () -> f64[] { let half = 1 / 2.0; let root = sqrt(4); half * root } == 1.0);
-    check!([] () -> f32[] { (3 / 2) as f32 + 0.25_f32 + 1f32 } == 2.25);
+    check!([] () -> f32[] { floor(3 / 2) as f32 + 0.25_f32 + 1f32 } == 2.25);
     check!([] () -> i64[2] { [-9223372036854775808, 0xff] } == array![i64::MIN, 255]);
-    check!([] () -> bool[3] { [nan != nan, -inf < -1e308, 1 / 2 == 0] } == array![true, true, true]);
+    check!([] () -> bool[3] { [nan != nan, -inf < -1e308, floor(1 / 2) == 0] } == array![true, true, true]);
 }
 
 #[test]

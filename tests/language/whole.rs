@@ -88,13 +88,14 @@ fn a_pinned_order_is_kept() {
         flops!(|a, b, v| einsum("k,ij,jk->i", v, a, b, order = [[2, 1], [1, 0]])),
         flops!(|a, b, v| einsum("ij,jk", a, b, order = [(0, 1)]) @ v),
         flops!(|a, b, v| einsum("ik,k", a @ b, v, order = ((0, 1),))),
+        flops!(|a, b, v| let product = a @ b; product @ v),
     ];
     let from_the_right = [
         flops!(|a, b, v| einsum("ij,jk,k->i", a, b, v, order = [(1, 2), (0, 1)])),
         flops!(|a, b, v| einsum("ij,jk,k->i", a, b, v)),
-        flops!(|a, b, v| let product = a @ b; product @ v),
+        flops!(|a, b, v| a @ b @ v),
     ];
-    assert_eq!(from_the_left, [f64::from(2 * (40 * 50 * 60 + 40 * 60)); 4]);
+    assert_eq!(from_the_left, [f64::from(2 * (40 * 50 * 60 + 40 * 60)); 5]);
     assert_eq!(from_the_right, [f64::from(2 * (50 * 60 + 40 * 50)); 3]);
     check!([] (m: i32[2, 3] = &M) -> i32[2] { einsum("ij->i", m, order = []) } == array![6, 15]);
 }

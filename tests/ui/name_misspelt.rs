@@ -6,6 +6,8 @@ eingraph::graph! {
         let w: f32[m] = zeros();
         let v = clip(x, 0, 1);
         let u = gelu(x);
+        let (t, s, r) = (selu(x), sort(x), sinc(x));
+        let m = median[i](x[0, i]);
         y
     }
 

@@ -6,7 +6,8 @@ use super::Checker;
 use super::binding::{Access, BoundBy, Part, REST, Role};
 use super::consts::looks_like_const;
 use super::tree::Wants;
-use super::value::{Value, Want};
+use super::untyped::Needs;
+use super::value::Value;
 use crate::ast::{Expr, ExprKind, Name, Operator};
 use crate::errors::{Place, Result, all};
 use crate::print::{brief, counted};
@@ -61,7 +62,7 @@ impl<'a> Checker<'a, '_> {
     }
 
     pub(super) fn scan_access(&mut self, expr: &'a Expr, tensor: &'a Expr, subscripts: &'a [Expr]) {
-        let is_untyped = self.is_untyped(tensor);
+        let needs = self.needs(tensor);
         let value = match &tensor.kind {
             ExprKind::Name(name) => self.local(name, tensor).and_then(|tree| self.tensor(tree)),
             ExprKind::Subscripted(base, _) if !self.is_part(tensor) => {
@@ -70,7 +71,7 @@ impl<'a> Checker<'a, '_> {
                     self.errors.fail(expr.place.last, message)
                 })
             }
-            _ => self.whole(tensor, &Want::default()),
+            _ => self.whole(tensor, &Needs::want(needs)),
         };
         let parts: Vec<_> = subscripts
             .iter()
@@ -82,14 +83,13 @@ impl<'a> Checker<'a, '_> {
         if let Err(reported) = tensor {
             self.scope.broken = Some(reported);
         }
-        let adapts = is_untyped && tensor.as_ref().is_ok_and(|x| self.is_default_float(x));
         self.scope
             .assign(expr, Role::Access(self.scope.accesses.len()));
         self.scope.accesses.push(Access {
             tensor,
             parts,
             conditions: Vec::new(),
-            adapts,
+            needs,
         });
     }
 

@@ -14,8 +14,9 @@ use super::Checker;
 use super::consts::looks_like_const;
 use super::literal::named_number;
 use super::subscript::Window;
-use super::suggest::did_you_mean;
+use super::suggest::{offer, slip_for};
 use super::tree::Column;
+use super::untyped::Needs;
 use super::value::{Value, has_matmul};
 use super::windows::Limit;
 use crate::ast::{Axis, Binder, Expr, ExprKind, Name};
@@ -105,8 +106,8 @@ pub(super) struct Access<'a> {
     pub tensor: Result<Value>,
     pub parts: Vec<(Part<'a>, Place)>,
     pub conditions: Vec<Condition>,
-    /// Whether the tensor holds untyped floats.
-    pub adapts: bool,
+    /// What the tensor needs, if it has no element type of its own.
+    pub needs: Option<Needs>,
 }
 
 /// A subscript, with binders for its names.
@@ -374,7 +375,7 @@ impl<'a> Checker<'a, '_> {
     fn scan_reducer(&mut self, expr: &'a Expr, name: &Name, axes: &'a [Axis], body: &'a Expr) {
         let depth = self.scope.visible.len();
         let reducer = Reducer::named(&name.text).ok_or_else(|| {
-            let mut help = did_you_mean(&name.text, Reducer::all().map(Reducer::name));
+            let mut help = offer(slip_for(&name.text, Reducer::all().map(Reducer::name)));
             if help.is_empty() {
                 help = format!(
                     "\nthe reducers are {}",

@@ -1,11 +1,12 @@
 //! The body of a `fn`, and the statements that it shares with a `graph`.
 
 use eingraph_ir::table::{self, Form, Step, Table};
-use eingraph_ir::{Conditions, Elem, NodeId, Op, Type};
+use eingraph_ir::{Conditions, NodeId, Op, Type};
 
 use super::locals::Kind;
 use super::stated::Stated;
 use super::tree::{Tree, TreeType, Wants, columns};
+use super::untyped::Needs;
 use super::value::Want;
 use super::{Checker, Interface, Port, Unit, names};
 use crate::ast::{Annotation, Expr, ExprKind, ItemKind, Let, Name, Parameter, Pattern, Statement};
@@ -20,7 +21,7 @@ impl<'a> Checker<'a, '_> {
             ItemKind::Struct(_) => Interface::Struct(signature.results.remove(0)),
             _ => Interface::Fn(signature),
         });
-        let (mut ports, mut outputs) = (Vec::new(), Vec::new());
+        let (mut ports, mut outputs, mistakes) = (Vec::new(), Vec::new(), self.errors.list.len());
         // The signature is emitted, with its consts, even if the body cannot be checked.
         if interface.is_ok() {
             self.links.consts.clone_from(&header.links.consts);
@@ -53,6 +54,11 @@ impl<'a> Checker<'a, '_> {
         }
         let results = outputs.iter().map(|tree| tree.form.clone()).collect();
         let outputs: Vec<_> = outputs.into_iter().flat_map(|tree| tree.columns).collect();
+        let is_fn = matches!(item.kind, ItemKind::Fn { .. });
+        if self.errors.list.len() == mistakes {
+            self.refuse_undecided_rounding(if is_fn { &outputs } else { &[] });
+        }
+        self.find_what_consts_meet(&outputs);
         let fields = match interface {
             Ok(Interface::Graph(_)) => &outputs[..],
             _ => &[],
@@ -263,7 +269,7 @@ impl<'a> Checker<'a, '_> {
     pub(super) fn binding(&mut self, binding: &'a Let) -> Vec<usize> {
         let names = binding.pattern.names();
         let stated = binding.annotation.as_ref().map(|a| self.annotation(a));
-        let (trees, stated) = match self.bound_values(binding, stated.as_ref()) {
+        let (trees, stated) = match self.bound_values(binding, Kind::Let, stated.as_ref()) {
             Ok(trees) => (trees, stated),
             Err(reported) => (vec![Err(reported); names.len()], None),
         };
@@ -272,7 +278,9 @@ impl<'a> Checker<'a, '_> {
             let is_mutable = binding.mutable[position];
             let tree = match (tree, &stated) {
                 (tree, _) if name.text == "_" => tree,
-                (Ok(tree), _) => self.named(name, is_mutable, tree),
+                (Ok(tree), _) => self
+                    .named(name, is_mutable, tree)
+                    .inspect(|tree| self.note_renaming(binding, position, tree)),
                 // The stated type lets the statements that follow be checked all the same.
                 (Err(_), Some(stated)) => {
                     let ty = stated.types[position].clone();
@@ -290,25 +298,21 @@ impl<'a> Checker<'a, '_> {
     }
 
     fn named(&mut self, name: &'a Name, is_mutable: bool, tree: Tree) -> Result<Tree> {
-        let value = tree.values().remove(0);
+        let was_open = self.store.rows[tree.columns[0].0].is_open();
         let tree = self.own_rows(&name.text, tree)?;
-        // A `let` that states or casts to the default type has it for good.
-        if self
-            .defaulted
-            .get(&value.node)
-            .is_some_and(|&defaulted| std::ptr::eq(defaulted, name))
-        {
-            self.defaulted.remove(&value.node);
-            match (is_mutable, self.is_default_float(&value)) {
-                (true, _) => drop(self.undecided.insert(tree.columns[0], name)),
-                (false, true) => drop(self.adaptable.insert(tree.columns[0])),
-                (false, false) => drop(self.defaulted.insert(tree.columns[0], name)),
+        match self.defaulted.remove(&std::ptr::from_ref(name)) {
+            Some(_) if is_mutable => drop(self.undecided.insert(tree.columns[0], name)),
+            Some(needs) => {
+                self.store.set_open(tree.columns[0], was_open);
+                self.adaptable.insert(tree.columns[0], needs);
             }
+            None => {}
         }
         Ok(tree)
     }
 
-    /// Rows that no other name has claimed, so that each name has nodes to be found and fed by.
+    /// Rows that no other name has claimed, so that each name has nodes to be found and fed by. They
+    /// have their element types for good.
     pub(super) fn own_rows(&mut self, name: &str, mut tree: Tree) -> Result<Tree> {
         for (position, (value, column)) in tree
             .values()
@@ -326,6 +330,7 @@ impl<'a> Checker<'a, '_> {
                 tree.columns[position] =
                     self.build(&[&value], value.place, |builder, x| builder.apply(same, x))?;
             }
+            self.store.set_open(tree.columns[position], false);
             self.store.rows[tree.columns[position].0].name =
                 Some(format!("{name}{}", column.key).into());
         }
@@ -336,6 +341,7 @@ impl<'a> Checker<'a, '_> {
     pub(super) fn bound_values(
         &mut self,
         binding: &'a Let,
+        kind: Kind,
         stated: Option<&Stated>,
     ) -> Result<Vec<Result<Tree>>> {
         let (pattern, expr) = (&binding.pattern, &binding.value);
@@ -355,9 +361,19 @@ impl<'a> Checker<'a, '_> {
             [name] => format!("`{name}` is declared as"),
             _ => "this `let` declares".to_owned(),
         };
+        let kind = |position: usize| {
+            if binding.mutable[position] {
+                Kind::Mutable
+            } else {
+                kind
+            }
+        };
         Ok(match (pattern, stated) {
             (Pattern::Indexed(name, axes), None) => {
-                vec![self.indexed(name, axes, expr, None).map(Tree::from)]
+                vec![
+                    self.indexed((name, kind(0)), axes, expr, None)
+                        .map(Tree::from),
+                ]
             }
             (Pattern::Indexed(name, axes), Some(Stated { types, place, .. })) => {
                 let ty = types[0].clone()?;
@@ -367,7 +383,7 @@ impl<'a> Checker<'a, '_> {
                         format!("index notation gives a tensor, but {what} {ty}"),
                     );
                 };
-                let value = self.indexed(name, axes, expr, Some(ty));
+                let value = self.indexed((name, kind(0)), axes, expr, Some(ty));
                 vec![
                     value
                         .and_then(|value| self.conform(value, ty, &what))
@@ -379,34 +395,41 @@ impl<'a> Checker<'a, '_> {
                 ExprKind::Tuple(parts) if parts.len() == count => names
                     .iter()
                     .zip(parts)
-                    .map(|(name, part)| self.unstated(name, part))
+                    .enumerate()
+                    .map(|(position, (name, part))| self.unstated(name, kind(position), part))
                     .collect(),
                 _ => {
                     let values = self.tuple(expr, &[]);
                     self.exactly(values, count, (*span).into(), "this `let` names")?
                 }
             },
-            (Pattern::Name(name), None) => vec![self.unstated(name, expr)],
+            (Pattern::Name(name), None) => vec![self.unstated(name, kind(0), expr)],
         })
     }
 
     /// The value of a name that states no type.
-    fn unstated(&mut self, name: &'a Name, expr: &'a Expr) -> Result<Tree> {
+    fn unstated(&mut self, name: &'a Name, kind: Kind, expr: &'a Expr) -> Result<Tree> {
         if self.form_of(expr) != Form::Tensor {
             return self.tree(expr, &Wants::default());
         }
-        let inferred = self.inferred(name);
         self.scanned(expr, |checker| {
-            let value = checker.value(expr, &Want::elem(inferred.clone()))?;
-            if inferred.is_none() && checker.is_untyped(expr) {
-                checker.defaulted.insert(value.node, name);
-            }
-            Ok(value.into())
+            let want = checker.unstated_want(name, kind, expr);
+            checker.value(expr, &want).map(Tree::from)
         })
     }
 
-    /// The element type that an earlier pass over the item found for a `let mut`.
-    pub(super) fn inferred(&self, name: &Name) -> Option<Elem> {
-        self.block.inferred.get(&std::ptr::from_ref(name)).cloned()
+    /// What a name that states no type asks of its scanned value.
+    pub(super) fn unstated_want(&mut self, name: &Name, kind: Kind, expr: &Expr) -> Want {
+        let key = std::ptr::from_ref(name);
+        // An earlier pass over the item may have found the type of a `let mut`.
+        if let Some(inferred) = self.block.inferred.get(&key) {
+            return Want::elem(Some(inferred.clone()));
+        }
+        let needs = self.needs(expr).filter(|_| kind != Kind::Variable);
+        self.defaulted.extend(needs.map(|needs| (key, needs)));
+        match (kind, needs) {
+            (Kind::Mutable, Some(Needs::Quotient)) => Needs::want(Some(Needs::Integer)),
+            _ => Needs::want(needs),
+        }
     }
 }

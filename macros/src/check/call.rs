@@ -7,7 +7,7 @@ use super::arguments::{Argument, value_in};
 use super::binding::Reducer;
 use super::builtin::Builtin;
 use super::stated::Stated;
-use super::suggest::{closest, did_you_mean};
+use super::suggest::{closest, did_you_mean, offer, slip_for};
 use super::tree::{Tree, TreeType, Wants, columns, lengths};
 use super::{Callee, Checker, Outside};
 use crate::ast::{Call, Expr, ExprKind, Operator};
@@ -20,6 +20,18 @@ const FOREIGN: &[(&str, &str)] = &[
     ("dot", "a @ b"),
     ("clip", "clamp(x, low, high)"),
     ("ln", "log(x)"),
+    ("range", "arange(N)"),
+    ("arcsin", "asin(x)"),
+    ("arccos", "acos(x)"),
+    ("arctan", "atan(x)"),
+    ("arctan2", "atan2(y, x)"),
+    ("real", "re(x)"),
+    ("imag", "im(x)"),
+    ("power", "pow(x, y)"),
+    ("exp2", "pow(2, x)"),
+    ("gelu", "x * erfc(-x / sqrt(2)) / 2"),
+    ("silu", "x * sigmoid(x)"),
+    ("swish", "x * sigmoid(x)"),
     ("rsqrt", "1 / sqrt(x)"),
     ("powf", "pow(x, y)"),
     ("powi", "pow(x, y)"),
@@ -193,7 +205,7 @@ impl<'a> Checker<'a, '_> {
             let (positions, sizes) = sizes.filter(|(_, size)| size.is_valid()).unzip();
             let callee = Callee::Outside(Outside {
                 path: &call.callee,
-                similar: closest(name, Builtin::names()),
+                similar: slip_for(name, Builtin::names()),
                 arguments: given?,
                 sizes: positions,
                 results: returned?,
@@ -216,7 +228,7 @@ impl<'a> Checker<'a, '_> {
                     .links
                     .values
                     .iter()
-                    .position(|(known, _)| known.path.text == name)?;
+                    .position(|known| known.name.path.text == name)?;
                 Some(
                     Symbol {
                         kind: SymbolKind::Const,
@@ -349,7 +361,7 @@ impl<'a> Checker<'a, '_> {
                 Some((_, ours)) => format!("\nhelp: write it as in `{ours}`"),
                 None => format!(
                     "{}\nhelp: a call into another block states its result: {stated}",
-                    did_you_mean(name, functions.chain(Builtin::names()))
+                    offer(slip_for(name, Builtin::names()).or_else(|| closest(name, functions)))
                 ),
             };
             format!("cannot find function `{name}` in this block{help}")

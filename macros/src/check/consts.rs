@@ -4,11 +4,11 @@
 //! too. This file keeps that mistake to one error.
 
 use eingraph_ir::table::Step;
-use eingraph_ir::{DType, Extent, NodeId, RuleError, Symbol, SymbolKind, Type};
+use eingraph_ir::{Bound, DType, Elem, Extent, NodeId, Op, RuleError, Symbol, SymbolKind, Type};
 
 use super::suggest::closest;
 use super::value::Want;
-use super::{Checker, RustConst};
+use super::{Checker, ConstValue, RustConst};
 use crate::ast::{Name, Path};
 use crate::errors::{Place, Reported, Result};
 
@@ -61,15 +61,87 @@ impl Checker<'_, '_> {
     pub(super) fn const_value(&mut self, path: &Path, want: &Want) -> NodeId {
         let elem = want.elem.clone().unwrap_or(DType::I64.into());
         let values = &mut self.links.values;
-        let known = values
-            .iter()
-            .position(|(known, e)| known.path.text == path.text && *e == elem);
-        let slot = known.unwrap_or_else(|| {
-            values.push((path.into(), elem.clone()));
+        let is_it =
+            |known: &ConstValue| known.name.path.text == path.text && known.written_as == elem;
+        let slot = values.iter().position(is_it).unwrap_or_else(|| {
+            values.push(ConstValue {
+                name: path.into(),
+                written_as: elem.clone(),
+                meets: Vec::new(),
+            });
             values.len() - 1
         });
-        let ty = Type::new(elem.clone(), Vec::new());
-        self.store.add(Step::Const { slot, elem }, Vec::new(), ty)
+        let id = self.store.add(
+            Step::Const { slot },
+            Vec::new(),
+            Type::new(elem, Vec::new()),
+        );
+        self.store.note_untyped(id);
+        id
+    }
+
+    /// Finds the element types that each const meets, directly or through other numbers without a
+    /// type, for rustc to check it against. Typed handles are made of the `outputs`.
+    pub(super) fn find_what_consts_meet(&mut self, outputs: &[NodeId]) {
+        let (rows, types) = (&self.store.rows, &self.store);
+        let mut meets: Vec<Vec<Elem>> = vec![Vec::new(); rows.len()];
+        let add = |all: &mut Vec<Elem>, elem: &Elem| {
+            all.extend((!all.contains(elem)).then(|| elem.clone()));
+        };
+        for &row in outputs {
+            add(&mut meets[row.0], &types.ty(row).elem);
+        }
+        for (position, row) in rows.iter().enumerate().rev() {
+            let (mut own, elem) = (
+                std::mem::take(&mut meets[position]),
+                &types.ty(NodeId(position)).elem,
+            );
+            if !row.is_open() {
+                own = vec![elem.clone()];
+            }
+            if row.converts() || row.rounds() {
+                own.clear();
+            }
+            let takes = match &row.step {
+                Step::Const { slot } => {
+                    own.iter()
+                        .for_each(|elem| add(&mut self.links.values[*slot].meets, elem));
+                    continue;
+                }
+                Step::Apply(Op::Map(function)) => function.takes(),
+                Step::Apply(Op::Reduce { reducer, .. }) => reducer.takes(),
+                Step::Apply(Op::Cast(to)) if !to.always(DType::is_complex) => Bound::Real.members(),
+                _ => Bound::Number.members(),
+            };
+            if !own.iter().any(|elem| elem.is_in(takes)) && !takes.contains(&DType::C64) {
+                let widest = if takes.contains(&DType::F64) {
+                    DType::F64
+                } else {
+                    DType::I64
+                };
+                add(&mut own, &widest.into());
+            }
+            for (n, &input) in row
+                .inputs
+                .iter()
+                .enumerate()
+                .filter(|(_, x)| rows[x.0].is_open())
+            {
+                match row.untyped.is_some() && row.numbers().contains(&n) {
+                    true => own.iter().for_each(|elem| add(&mut meets[input.0], elem)),
+                    false => add(&mut meets[input.0], &types.ty(input).elem),
+                }
+            }
+        }
+        // Any number is a value of this.
+        for value in self
+            .links
+            .values
+            .iter_mut()
+            .filter(|value| value.meets.is_empty())
+        {
+            value.meets.push(DType::C64.into());
+        }
     }
 
     /// Reports a rule's error. If it sets a dimension against a const that could pass for one, it

@@ -73,6 +73,8 @@ impl<'a> Checker<'a, '_> {
             .iter()
             .filter(|u| matches!(u.part, Part::Split(_)))
             .collect();
+        while splits.iter().any(|split| self.solve_split(split)) {}
+        self.refuse_backwards();
         while splits.iter().any(|split| self.solve_split(split)) || self.solve_window() {}
         for (binder, extent) in annotated {
             self.scope.suggest(binder, vec![extent]);

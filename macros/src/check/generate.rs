@@ -29,7 +29,8 @@ impl<'a> Checker<'a, '_> {
             (None, Want { shape, .. }) => shape.clone().unwrap_or_default(),
         };
         let ty = Type::new(want.elem.clone().unwrap_or(DType::F64.into()), shape);
-        self.build(&[], expr.place, |builder, _| builder.fill(one, &ty))
+        let node = self.build(&[], expr.place, |builder, _| builder.fill(one, &ty))?;
+        Ok(self.store.closed(node))
     }
 
     fn written_shape(&mut self, shape: &'a Expr) -> Result<Vec<Extent>> {

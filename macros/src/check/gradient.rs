@@ -1,12 +1,13 @@
 //! `grad`. The macro checks the types, and the runtime adds the backward pass when it builds.
 
 use eingraph_ir::table::Step;
-use eingraph_ir::{NodeId, check_gradient};
+use eingraph_ir::{NodeId, Op, check_gradient};
 
 use super::Checker;
+use super::reach::{Gradient, origin};
 use super::tree::{Tree, Wants};
 use super::value::Want;
-use crate::ast::{Expr, ExprKind};
+use crate::ast::{Expr, ExprKind, Let, Pattern, Statement};
 use crate::errors::{Result, all};
 use crate::print::brief;
 
@@ -23,8 +24,23 @@ impl<'a> Checker<'a, '_> {
             _ => std::slice::from_ref(targets),
         };
         let loss = self.whole(loss, &Want::default());
-        let targets = all(targets.iter().map(|target| self.target(target)));
+        let (written, targets) = (
+            targets,
+            all(targets.iter().map(|target| self.target(target))),
+        );
         let (loss, targets) = (loss?, targets?);
+        for (name, target) in written.iter().filter_map(Expr::root).zip(&targets) {
+            let whole = self
+                .locals
+                .get(&name.text)
+                .and_then(|local| local.value.as_ref().ok());
+            self.links.gradients.push(Gradient {
+                loss: (loss.node, loss.label.clone()),
+                columns: whole.unwrap_or(target).columns.clone(),
+                label: target.label.clone(),
+                place: target.place,
+            });
+        }
         let mut inputs = vec![loss.node];
         for leaf in targets.iter().flat_map(Tree::values) {
             self.build(&[&loss, &leaf], expr.place, |builder, x| {
@@ -41,8 +57,7 @@ impl<'a> Checker<'a, '_> {
     }
 
     fn target(&mut self, target: &'a Expr) -> Result<Tree> {
-        let is_whole = self.is_part(target) || matches!(target.kind, ExprKind::Name(_));
-        match target.root().filter(|_| is_whole) {
+        match target.root().filter(|_| self.is_whole(target)) {
             Some(name) if self.locals.has(&name.text) => self.tree(target, &Wants::default()),
             Some(name) => Err(self.unknown_name(name)),
             None => {
@@ -56,13 +71,44 @@ impl<'a> Checker<'a, '_> {
         }
     }
 
-    /// Gives a row nodes of its own, or the rows whose nodes it only rearranges.
+    /// Notes that `tree`, the value of the name at `position` in `binding`, is one with what it
+    /// renames, if it does no more than that. A name that is ever assigned is a copy.
+    pub(super) fn note_renaming(&mut self, binding: &Let, position: usize, tree: &Tree) {
+        let (name, source) = match (&binding.pattern, &binding.value.kind) {
+            (Pattern::Name(name), _) => (name, &binding.value),
+            (Pattern::Tuple(names, _), ExprKind::Tuple(parts)) => {
+                (&names[position], &parts[position])
+            }
+            _ => return,
+        };
+        let is_value = source
+            .root()
+            .is_some_and(|root| self.locals.has(&root.text));
+        let is_assigned = |statement: &&Statement| {
+            matches!(statement, Statement::Assignment(assignment)
+                if assignment.targets().iter().filter_map(Expr::root).any(|own| own.text == name.text))
+        };
+        if !(is_value && self.is_whole(source))
+            || (binding.mutable[position] && self.item.statements().iter().any(is_assigned))
+        {
+            return;
+        }
+        for &id in &tree.columns {
+            let row = &self.store.rows[id.0];
+            let keeps_type = |&x: &NodeId| self.store.ty(x).elem == self.store.ty(id).elem;
+            let renames =
+                matches!(row.step, Step::Apply(Op::Ensure(_))) && row.inputs.iter().any(keeps_type);
+            self.store.rows[id.0].renames = renames;
+        }
+    }
+
+    /// Gives a row nodes of its own, or the rows whose nodes it only renames or rearranges.
     fn mark(&mut self, target: NodeId) {
         let mut pending = vec![target];
         while let Some(id) = pending.pop() {
             let row = &mut self.store.rows[id.0];
             if !std::mem::replace(&mut row.is_target, true)
-                && matches!(row.step, Step::Pick(_) | Step::Put(_))
+                && (row.renames || matches!(row.step, Step::Pick(_) | Step::Put(_)))
             {
                 pending.extend(&row.inputs);
             }
@@ -105,6 +151,7 @@ impl<'a> Checker<'a, '_> {
             );
             gradient.inputs[1..]
                 .iter()
+                .map(|&target| origin(rows, target))
                 .any(|target| target.0 < head.0 && earlier[target.0])
         })
     }

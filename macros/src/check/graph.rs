@@ -6,6 +6,8 @@ use eingraph_ir::Type;
 
 use super::locals::Kind;
 use super::tree::Tree;
+use super::untyped::Needs;
+use super::value::Value;
 use super::{Checker, Field, FieldKind};
 use crate::ast::{After, Prefix, Statement};
 use crate::errors::{Reported, Result, all};
@@ -120,6 +122,16 @@ impl<'a> Checker<'a, '_> {
             Kind::Variable => FieldKind::Variable,
             _ => FieldKind::Output,
         };
+        if self.adaptable.get(&tree.columns[0]) == Some(&Needs::Quotient) {
+            let place = name.span().into();
+            self.refuse_rounding(
+                &Value {
+                    place,
+                    ..tree.values().remove(0)
+                },
+                None,
+            )?;
+        }
         let ty = self.for_handles(self.type_of(&tree), name.span().into())?;
         Ok((
             Field {

@@ -5,6 +5,8 @@ use eingraph_ir::{DType, Extent, Op, Reducer as Primitive, Reduction, Subscript,
 
 use super::Checker;
 use super::binding::{BoundBy, Index, Reducer, Role};
+use super::locals::Kind;
+use super::product::factors;
 use super::unbound::Left;
 use super::value::{Value, Want};
 use crate::ast::{Axis, Expr, ExprKind, Name};
@@ -22,7 +24,7 @@ pub(super) fn union<'v>(values: impl IntoIterator<Item = &'v Value>) -> Vec<Inde
     )
 }
 
-fn sorted(indices: impl IntoIterator<Item = Index>) -> Vec<Index> {
+pub(super) fn sorted(indices: impl IntoIterator<Item = Index>) -> Vec<Index> {
     let mut indices: Vec<_> = indices.into_iter().collect();
     indices.sort_unstable();
     indices.dedup();
@@ -54,7 +56,7 @@ impl<'a> Checker<'a, '_> {
     /// `let name[axes] = expr`, with the type that an annotation states.
     pub(super) fn indexed(
         &mut self,
-        name: &'a Name,
+        (name, kind): (&'a Name, Kind),
         axes: &'a [Axis],
         expr: &'a Expr,
         stated: Option<&Type>,
@@ -72,16 +74,15 @@ impl<'a> Checker<'a, '_> {
                 .map(|((_, binders), extent)| (binders[0], extent.clone()));
             checker.find_extents(annotated.collect());
 
-            let want = Want::elem(stated.map(|ty| ty.elem.clone()).or(checker.inferred(name)));
-            let is_defaulted = want.elem.is_none() && checker.is_untyped(expr);
+            let want = match stated {
+                Some(ty) => Want::elem(Some(ty.elem.clone())),
+                None => checker.unstated_want(name, kind, expr),
+            };
             let value = match summed[..] {
                 [] => checker.value(expr, &want)?,
                 _ => checker.sum_of_products(expr, &summed, &want, true)?,
             };
             let value = checker.arranged(value, axes, &groups?)?;
-            if is_defaulted {
-                checker.defaulted.insert(value.node, name);
-            }
             Ok(Value {
                 label: format!("{name}[{}]", commas(axes)).into(),
                 ..value
@@ -138,9 +139,9 @@ impl<'a> Checker<'a, '_> {
             indices,
             ..Value::of(expr, node)
         };
-        match self.scope.accesses[access].adapts {
-            true => self.adapted(value, want),
-            false => Ok(value),
+        match self.scope.accesses[access].needs {
+            Some(needs) => self.adapted(value, needs, want),
+            None => Ok(value),
         }
     }
 
@@ -170,6 +171,10 @@ impl<'a> Checker<'a, '_> {
             &want,
             |checker, want| match reducer {
                 Reducer::Dropping(SUM) => checker.sum_of_products(body, &binders, want, false),
+                // The planner finds the contraction under a mean of two factors by itself.
+                Reducer::Dropping(Reduction::Mean) if factors(body, &|_| false).0.len() > 2 => {
+                    checker.mean_of_products(body, &binders, want)
+                }
                 _ => {
                     let value = checker.value(body, want)?;
                     checker.reduced(reducer, value, &checker.indices_of(&binders)?)
@@ -177,6 +182,19 @@ impl<'a> Checker<'a, '_> {
             },
         );
         Ok(value?.called(expr))
+    }
+
+    fn mean_of_products(
+        &mut self,
+        body: &'a Expr,
+        binders: &[usize],
+        want: &Want,
+    ) -> Result<Value> {
+        let sum = self.sum_of_products(body, binders, want, false)?;
+        let count = Extent::product(&self.shape_of(&self.indices_of(binders)?)?);
+        self.elementwise(&[sum], body.place, |builder, x| {
+            builder.mean_from_sum(x[0], count)
+        })
     }
 
     pub(super) fn reduced(

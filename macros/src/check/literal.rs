@@ -36,7 +36,8 @@ impl<'a> Checker<'a, '_> {
         place: Place,
     ) -> Result<NodeId> {
         let elem = suffix.map_or_else(|| want.number_or(own_type(&[number])), Into::into);
-        self.build(&[], place, |builder, _| builder.scalar(number, elem))
+        let node = self.build(&[], place, |builder, _| builder.scalar(number, elem))?;
+        Ok(suffix.map_or(node, |_| self.store.closed(node)))
     }
 
     /// `[a, b, …]` stacks tensors of one type along a new first axis.

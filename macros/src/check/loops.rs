@@ -69,6 +69,7 @@ impl<'a> Checker<'a, '_> {
         };
         self.store.rows[head.0].name =
             (variable.text != "_").then(|| variable.text.as_str().into());
+        self.store.note_untyped(head);
         self.locals.add(variable, Kind::Counter, Ok(tree));
         let range = bounds
             .clone()

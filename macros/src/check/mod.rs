@@ -25,7 +25,9 @@ mod loops;
 mod names;
 mod placement;
 mod product;
+mod reach;
 mod record;
+mod rounding;
 mod signature;
 mod state;
 mod stated;
@@ -40,7 +42,7 @@ mod untyped;
 mod value;
 mod windows;
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 
 use eingraph_ir::table::Table;
 use eingraph_ir::{Condition, Elem, NodeId, Param, Symbol, Type};
@@ -49,6 +51,7 @@ use self::binding::Scope;
 use self::locals::Locals;
 use self::store::Store;
 pub(crate) use self::tree::TreeType;
+use self::untyped::Needs;
 use crate::ast::{ExprKind, Item, ItemKind, Name, Path, Prefix, Statement, TypeKind};
 use crate::errors::{Error, Errors, Place, Result};
 use crate::print::listed;
@@ -116,11 +119,32 @@ pub(crate) enum FieldKind {
 #[derive(Clone, Default)]
 pub(crate) struct Links<'a> {
     pub assertions: Vec<Assertion>,
-    /// Rust consts used as values, with the element type that each takes.
-    pub values: Vec<(RustConst, Elem)>,
+    pub ambiguities: Vec<Ambiguity>,
+    pub values: Vec<ConstValue>,
     pub calls: Vec<Callee<'a>>,
     /// The Rust consts that its extents may mention.
     consts: BTreeSet<Symbol>,
+    /// What can be checked only once the whole block has been.
+    gradients: Vec<reach::Gradient>,
+    assigns: Vec<reach::Assign>,
+}
+
+/// A Rust const that is used as a value.
+#[derive(Clone)]
+pub(crate) struct ConstValue {
+    pub name: RustConst,
+    /// The element type around it.
+    written_as: Elem,
+    /// The element types that it must be a value of. There is at least one.
+    pub meets: Vec<Elem>,
+}
+
+/// A mistake if all of the consts are integers.
+#[derive(Clone)]
+pub(crate) struct Ambiguity {
+    pub consts: Vec<RustConst>,
+    pub message: String,
+    pub place: Place,
 }
 
 /// A condition on Rust consts alone.
@@ -201,10 +225,11 @@ struct Checker<'a, 'b> {
     loops: Vec<loops::Loop>,
     /// The name that the statement being checked defines.
     defining: Option<&'a Name>,
-    /// The `let`s whose element type is only a default, since nothing gave them one.
-    defaulted: HashMap<NodeId, &'a Name>,
-    /// The `let`s of untyped floats, which instead convert to the type around each use.
-    adaptable: HashSet<NodeId>,
+    /// What the values of `let`s need, if nothing has given them an element type.
+    defaulted: HashMap<*const Name, Needs>,
+    /// The rows of those that are not `mut`, which take the type around each use.
+    adaptable: HashMap<NodeId, Needs>,
+    divisions: HashMap<NodeId, rounding::Division>,
     /// The rows whose element type is the default that a `let mut` got, with its name.
     undecided: HashMap<NodeId, &'a Name>,
     /// Whether the extent being checked may use the variables of loops.
@@ -236,7 +261,8 @@ impl<'a, 'b> Checker<'a, 'b> {
             split: None,
             defining: None,
             defaulted: HashMap::new(),
-            adaptable: HashSet::new(),
+            adaptable: HashMap::new(),
+            divisions: HashMap::new(),
             in_branch: false,
             scope: Scope::default(),
         }
@@ -274,6 +300,9 @@ pub(crate) fn check<'a>(items: &'a [Item], errors: &mut Errors) -> Checked<'a> {
             }
             errors.list.truncate(mistakes);
         }
+    }
+    if errors.list.is_empty() {
+        reach::check(units.iter().map(|(_, unit)| unit), errors);
     }
     units.sort_by_key(|(position, _)| *position);
     Checked {

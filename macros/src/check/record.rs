@@ -73,6 +73,11 @@ impl<'a> Checker<'a, '_> {
         }
     }
 
+    /// Whether `expr` is a name, a field or an entry, and not some elements of a tensor.
+    pub(super) fn is_whole(&self, expr: &Expr) -> bool {
+        self.is_part(expr) || matches!(expr.kind, ExprKind::Name(_))
+    }
+
     /// An expression of any form, with no left side.
     pub(super) fn tree(&mut self, expr: &'a Expr, wants: &Wants) -> Result<Tree> {
         let is_tensor = self.form_of(expr) == Form::Tensor;

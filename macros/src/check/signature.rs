@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use eingraph_ir::{
-    Bound, Condition, DType, Extent, Operand, Param, Symbol, SymbolKind, Type, solve,
+    Bound, Condition, DType, Extent, Operand, Param, Symbol, SymbolKind, Type, unsolvable,
 };
 
 use super::limits::Demand;
@@ -177,15 +177,8 @@ impl<'a> Checker<'a, '_> {
             .dimensions
             .extract_if(.., is_counted)
             .collect();
-        let any = Extent::ONE;
-        let equations: Vec<_> = lengths.iter().map(|length| (length, &any)).collect();
-        let solution = solve(&equations, &|symbol| counted.contains(symbol));
-        let open = listed(
-            counted
-                .iter()
-                .filter(|symbol| solution.value(symbol).is_none())
-                .map(|symbol| &symbol.name),
-        );
+        let open = unsolvable(&Vec::from_iter(&lengths), &counted);
+        let open = listed(open.iter().map(|symbol| &symbol.name));
         self.generics.passed.extend(counted);
         let name = &self.item.name;
         match open.is_empty() {

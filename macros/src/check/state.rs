@@ -8,9 +8,10 @@ use eingraph_ir::{Extent, NodeId, Op};
 
 use super::Checker;
 use super::locals::Kind;
+use super::reach::Assign;
 use super::stated::Stated;
 use super::tree::{Tree, TreeType, Wants};
-use crate::ast::{Expr, ExprKind, ItemKind, Let, Name, Parameter};
+use crate::ast::{Expr, ItemKind, Let, Name, Parameter};
 use crate::errors::{Place, Result};
 use crate::print::brief;
 
@@ -31,7 +32,9 @@ impl<'a> Checker<'a, '_> {
             ..self.annotation(a)
         });
         let value = self.after(None, |checker| {
-            checker.bound_values(binding, stated.as_ref())?.remove(0)
+            checker
+                .bound_values(binding, Kind::Variable, stated.as_ref())?
+                .remove(0)
         });
         let ty = match (&stated, &value) {
             (Some(stated), _) => stated.types[0].clone(),
@@ -201,8 +204,7 @@ impl<'a> Checker<'a, '_> {
             );
             return self.errors.fail(place, message);
         }
-        let is_whole = self.is_part(target) || matches!(target.kind, ExprKind::Name(_));
-        let Some(name) = target.root().filter(|_| is_whole) else {
+        let Some(name) = target.root().filter(|_| self.is_whole(target)) else {
             let message = format!(
                 "expected the name of a `var`, found `{}`\n`assign` replaces all of a variable's value\n\
                  help: scatter into a `let mut` copy, and assign that",
@@ -221,10 +223,20 @@ impl<'a> Checker<'a, '_> {
             self.store
                 .add(Step::Apply(Op::Assign), vec![variable, value], ty)
         });
-        Ok(Tree {
+        let tree = Tree {
             columns: assigns.collect(),
             ..variable
-        })
+        };
+        self.links.assigns.push(Assign {
+            leaves: tree
+                .values()
+                .into_iter()
+                .map(|leaf| (leaf.node, leaf.label))
+                .collect(),
+            statement: self.defining.map(|name| name.text.as_str().into()),
+            place,
+        });
+        Ok(tree)
     }
 
     fn refuse_unless_variable(&mut self, name: &Name) -> Result<()> {

@@ -5,7 +5,6 @@ use eingraph_ir::{Op, RuleError, Type};
 
 use super::Checker;
 use super::builtin::Builtin;
-use super::store::state_type;
 use super::tree::{Tree, TreeType, Wants, columns};
 use super::value::{Value, Want};
 use crate::ast::{Annotation, Expr, ExprKind};
@@ -163,15 +162,13 @@ impl<'a> Checker<'a, '_> {
             return Ok(value);
         }
         self.infer(value.node, &ty.elem);
-        let defaulted = self.defaulted.get(&value.node).copied();
         let node = self.build(&[&value], value.place, |builder, x| {
             let (operands, conditions) = builder.inspect(x);
             let found = operands[0];
             let mistake = || {
                 let error = RuleError::new(format!("{what} {ty}, but {}", found.typed()));
                 if found.ty.shape == ty.shape {
-                    let convert = format!("convert it with `as {}`", ty.elem);
-                    error.help(defaulted.map_or(convert, |name| state_type(name, &ty.elem)))
+                    error.help(format!("convert it with `as {}`", ty.elem))
                 } else if found.ty.rank() == 0 && found.ty.elem == ty.elem {
                     error.help("fill the shape with `zeros()`, or a multiple of `ones()`")
                 } else if found.ty.shape.iter().eq(ty.shape.iter().rev()) {

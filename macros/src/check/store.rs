@@ -5,7 +5,7 @@
 
 use std::rc::Rc;
 
-use eingraph_ir::table::{Row, Scope, Step};
+use eingraph_ir::table::{Row, Scope, Step, Untyped};
 use eingraph_ir::{
     Bound, Builder, Condition, Conditions, DType, Elem, Extent, Node, NodeId, Nodes, Op, Operand,
     Relation, RuleError, SymbolKind, Type,
@@ -13,7 +13,6 @@ use eingraph_ir::{
 
 use super::value::Value;
 use super::{Assertion, Checker};
-use crate::ast::Name;
 use crate::errors::{Place, Reported, Result};
 
 pub(super) type Ruled<T> = std::result::Result<T, RuleError>;
@@ -22,11 +21,6 @@ const NUMBERS: &[DType] = Bound::Number.members();
 
 /// How a rule's advice to convert an operand starts.
 const CONVERT: &str = "help: convert it";
-
-/// The advice for a `let` whose element type is only a default, where `elem` is needed.
-pub(super) fn state_type(name: &Name, elem: &Elem) -> String {
-    format!("nothing gives `{name}` an element type; state it in its `let`, as `: {elem}[…]`")
-}
 
 #[derive(Default)]
 pub(super) struct Store {
@@ -63,6 +57,59 @@ impl Store {
         )
     }
 
+    /// Marks a new row as untyped if all the numbers that it computes with are.
+    pub fn note_untyped(&mut self, id: NodeId) {
+        let (row, elem) = (&self.rows[id.0], self.ty(id).elem.clone());
+        let numbers = &row.inputs[row.numbers()];
+        if numbers.iter().all(|x| self.rows[x.0].is_open())
+            && (!numbers.is_empty() || elem != DType::Bool.into())
+        {
+            let is_open = !row.converts();
+            self.rows[id.0].untyped = Some(Untyped { elem, is_open });
+        }
+    }
+
+    /// A row for the same numbers as the open row `x`, which typed rows read as `elem`.
+    pub fn retyped(&mut self, x: NodeId, elem: Elem) -> NodeId {
+        let shape = self.ty(x).shape.clone();
+        let id = self.add(
+            Step::Apply(Op::Ensure(shape.clone())),
+            vec![x],
+            Type::new(elem, shape),
+        );
+        self.note_untyped(id);
+        id
+    }
+
+    /// `x`, or a row like it if others may read it, with its element type for good.
+    pub fn closed(&mut self, x: NodeId) -> NodeId {
+        let row = &self.rows[x.0];
+        let is_shared =
+            row.name.is_some() || !matches!(row.step, Step::Apply(_) | Step::Const { .. });
+        let id = match row.is_open() && is_shared {
+            true => self.retyped(x, self.ty(x).elem.clone()),
+            false => x,
+        };
+        self.set_open(id, false);
+        id
+    }
+
+    pub fn set_open(&mut self, id: NodeId, is_open: bool) {
+        if let Some(untyped) = &mut self.rows[id.0].untyped {
+            untyped.is_open = is_open;
+        }
+    }
+
+    /// Removes the rows from `start` on, and returns their conditions.
+    pub fn take_back(&mut self, start: usize) -> Vec<Condition> {
+        self.types.truncate(start);
+        self.labels.truncate(start);
+        self.rows
+            .drain(start..)
+            .flat_map(|row| row.conditions)
+            .collect()
+    }
+
     pub fn add_each(
         &mut self,
         step: Step,
@@ -79,6 +126,8 @@ impl Store {
             inputs,
             each,
             is_target: false,
+            renames: false,
+            untyped: None,
             conditions: Vec::new(),
         });
         NodeId(self.rows.len() - 1)
@@ -96,7 +145,12 @@ impl Nodes for Store {
     fn push(&mut self, node: Node) -> NodeId {
         let id = self.add(Step::Apply(node.op), node.inputs, node.ty);
         self.rows[id.0].conditions = node.conditions;
+        self.note_untyped(id);
         id
+    }
+
+    fn keeps_literals(&self) -> bool {
+        true
     }
 }
 
@@ -190,19 +244,14 @@ impl Checker<'_, '_> {
                 operands.iter().for_each(|x| self.infer(x.node, &elem));
             }
         }
-        let mended = operands.iter().find_map(|x| {
-            let name = self.defaulted.get(&x.node)?;
-            let mut elems = operands.iter().map(|x| &self.ty(x).elem);
-            let other = elems.find(|elem| **elem != self.ty(x).elem && elem.is_in(NUMBERS))?;
-            Some((*name, other.clone()))
-        });
-        if let Some((name, elem)) = mended
-            && error
-                .notes
-                .pop_if(|note| note.starts_with(CONVERT))
-                .is_some()
+        let advice = error.notes.last().filter(|note| note.starts_with(CONVERT));
+        let to = advice.and_then(|note| note.trim_end_matches('`').rsplit_once("as "));
+        let to = to.filter(|(_, to)| !DType::from_name(to).is_some_and(DType::is_integer));
+        if let Some(help) =
+            to.and_then(|(_, to)| operands.iter().find_map(|x| self.convert_first(x, to)))
         {
-            error = error.help(state_type(name, &elem));
+            error.notes.pop();
+            error = error.help(help);
         }
         self.report_doubting(place, error)
     }

@@ -1,14 +1,19 @@
 //! Finding the name that a misspelt one was meant to be.
 
+use std::collections::BTreeSet;
+
 /// A line that offers the closest candidate, or nothing if none is close.
 pub(super) fn did_you_mean<'a>(
     name: &str,
     candidates: impl IntoIterator<Item = &'a str>,
 ) -> String {
-    match closest(name, candidates) {
-        Some(meant) => format!("\nhelp: did you mean `{meant}`?"),
-        None => String::new(),
-    }
+    offer(closest(name, candidates))
+}
+
+pub(super) fn offer(meant: Option<&str>) -> String {
+    meant.map_or(String::new(), |meant| {
+        format!("\nhelp: did you mean `{meant}`?")
+    })
 }
 
 /// The candidate fewest edits away, if those change at most a third of the name. Case is free.
@@ -26,6 +31,25 @@ pub(super) fn closest<'a>(
         (edits <= allowed).then_some((edits, candidate))
     });
     scored.min().map(|(_, candidate)| candidate)
+}
+
+/// The built-in name that `name` is surely a slip of the fingers for.
+///
+/// The functions of mathematics lie close together, as `gelu` and `relu` or `sort` and `sqrt` do, so
+/// in a short name only a swap or a doubled letter counts, and in a long one no change at either end.
+pub(super) fn slip_for<'a>(
+    name: &str,
+    built_in: impl IntoIterator<Item = &'a str>,
+) -> Option<&'a str> {
+    let written: Vec<char> = name.to_lowercase().chars().collect();
+    built_in.into_iter().find(|candidate| {
+        let meant: Vec<char> = candidate.chars().collect();
+        let letters = |word: &[char]| BTreeSet::from_iter(word.iter().copied());
+        let has_same_ends = (written.first(), written.last()) == (meant.first(), meant.last());
+        (letters(&written) == letters(&meant) || (meant.len() > 5 && has_same_ends))
+            && written.len().abs_diff(meant.len()) <= 1
+            && distance(&written, &meant) <= 1
+    })
 }
 
 /// The number of insertions, deletions, replacements and swaps of neighbours between two words.

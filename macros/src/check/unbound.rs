@@ -6,7 +6,7 @@ use super::Checker;
 use super::binding::{BoundBy, REST, Role};
 use super::product::factors;
 use super::suggest::did_you_mean;
-use crate::ast::{Axis, Expr, ExprKind, Name};
+use crate::ast::{Axis, Expr, ExprKind, Name, Operator};
 use crate::errors::Reported;
 use crate::print::{brief, commas, listed};
 
@@ -58,7 +58,7 @@ impl<'a> Checker<'a, '_> {
     fn is_shorthand(&self, expr: &'a Expr) -> bool {
         let is_free = |binder: usize| self.scope.bindings[binder].by != BoundBy::Reducer;
         let has_index = |expr: &Expr| self.scope.mentions(expr, &is_free);
-        let (factors, _) = factors(expr, &|expr, _| has_index(expr));
+        let (factors, _) = factors(expr, &has_index);
         (factors.iter()).all(|factor| {
             !has_index(factor.expr) || (!factor.divides && self.is_tensor(factor.expr))
         })
@@ -149,8 +149,20 @@ impl<'a> Checker<'a, '_> {
                 {
                     message += "\na product sums an index by itself only under a left side with brackets, as in `let y[] = …`";
                 }
-                let term = brief(self.smallest_with(expr, unbound));
-                format!("to sum over {them}, write `sum[{indices}]({term})`\nhelp: {keep}")
+                let (term, smallest) = (
+                    self.term_with(expr, unbound),
+                    self.smallest_with(expr, unbound),
+                );
+                let sum = |part| format!("`sum[{indices}]({})`", brief(part));
+                // A sum goes inside `relu(w[i] * x[i])` but around `abs(x[i] * w[i])`, so both are shown.
+                let inner = match std::ptr::eq(term, smallest) {
+                    true => String::new(),
+                    false => format!(", or for only a part of that, {}", sum(smallest)),
+                };
+                format!(
+                    "to sum over {them}, write {}{inner}\nhelp: {keep}",
+                    sum(term)
+                )
             }
         };
         format!("{message}\nhelp: {help}")
@@ -176,16 +188,31 @@ impl<'a> Checker<'a, '_> {
 
     /// The smallest part of `expr` that holds every use of `binders`.
     fn smallest_with<'e>(&self, expr: &'e Expr, binders: &[usize]) -> &'e Expr {
-        if matches!(self.scope.role(expr), Some(Role::Access(_))) {
-            return expr;
-        }
+        self.part_with(expr, binders, &|part| {
+            !matches!(self.scope.role(part), Some(Role::Access(_)))
+        })
+    }
+
+    /// The same among the terms that `expr` adds up.
+    fn term_with<'e>(&self, expr: &'e Expr, binders: &[usize]) -> &'e Expr {
+        let adds = Operator::Map(Function::Add).precedence();
+        let is_sum = |part: &Expr| matches!(&part.kind, ExprKind::Chain(_, links) if links[0].operator.precedence() == adds);
+        self.part_with(expr, binders, &is_sum)
+    }
+
+    fn part_with<'e>(
+        &self,
+        expr: &'e Expr,
+        binders: &[usize],
+        opens: &dyn Fn(&Expr) -> bool,
+    ) -> &'e Expr {
         let mut children = expr.children();
         children.retain(|child| {
             self.scope
                 .mentions(child, &|binder| binders.contains(&binder))
         });
         match children[..] {
-            [only] => self.smallest_with(only, binders),
+            [only] if opens(expr) => self.part_with(only, binders, opens),
             _ => expr,
         }
     }

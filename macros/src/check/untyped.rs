@@ -1,27 +1,30 @@
 //! Element types for expressions that have none of their own.
 //!
 //! Literals, consts, dimensions and indices are untyped, and so is whatever is computed from them
-//! alone. Such an operand takes the type of the operands beside it, or else the type that the
-//! surroundings want, or else `i64`, or `f64` if it needs a float.
-//!
-//! A `let` of untyped floats is computed as `f64` and stays untyped: each use converts it. One of
-//! integers is `i64` for good, since it may have rounded a quotient that floats would not.
+//! alone, in a `let` as inline. Such an operand is checked in the type of the operands beside it, or
+//! else the type that the surroundings want, or else `i64`, or `f64` if it has fractions. Its rows
+//! are [marked](eingraph_ir::table::Untyped), and the runtime converts only their result.
 
-use eingraph_ir::{Bound, DType, Elem, Function, Number, Type};
+use eingraph_ir::{Bound, Composite, DType, Elem, Function, Number, Type};
 
 use super::Checker;
-use super::binding::Role;
+use super::binding::{Reducer, Role};
 use super::builtin::Builtin;
 use super::consts::looks_like_const;
 use super::literal::named_number;
 use super::value::{Value, Want};
-use crate::ast::{Call, Expr, ExprKind, Name, Operator};
+use crate::ast::{Axis, Call, Expr, ExprKind, Name, Operator};
 use crate::errors::{Result, all};
 
 /// The kind of number that an untyped expression needs.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Needs {
+pub(super) enum Needs {
     Integer,
+    /// A quotient of integers. It is rounded where an integer is needed and is a fraction beside
+    /// floats, and with neither it is refused.
+    Quotient,
+    /// The same in an exponent, where a reader expects the fraction.
+    Root,
     Float,
     Complex,
 }
@@ -38,8 +41,27 @@ impl Needs {
     fn dtype(self) -> DType {
         match self {
             Self::Integer => DType::I64,
-            Self::Float => DType::F64,
+            Self::Quotient | Self::Root | Self::Float => DType::F64,
             Self::Complex => DType::C64,
+        }
+    }
+
+    pub fn may_be_whole(self) -> bool {
+        self < Self::Float
+    }
+
+    /// What to ask of an expression whose uses will give it its type.
+    pub fn want(needs: Option<Self>) -> Want {
+        let needs = needs.filter(|needs| needs.may_be_whole());
+        Want::elem(needs.map(|needs| needs.dtype().into()))
+    }
+
+    /// What is left of it once it is rounded.
+    fn rounded(self) -> Self {
+        if self.may_be_whole() {
+            Self::Integer
+        } else {
+            self
         }
     }
 }
@@ -55,7 +77,7 @@ impl<'a> Checker<'a, '_> {
         &mut self,
         exprs: &[&'a Expr],
         want: &Want,
-        evaluate: fn(&mut Self, &'a Expr, &Want) -> Result<Value>,
+        evaluate: impl Fn(&mut Self, &'a Expr, &Want) -> Result<Value>,
     ) -> Result<Vec<Value>> {
         let typed = all(exprs.iter().map(|expr| match self.needs(expr) {
             Some(_) => Ok(None),
@@ -89,65 +111,106 @@ impl<'a> Checker<'a, '_> {
         let Some(needs) = self.all_need(exprs.iter().copied()) else {
             return evaluate(self, want);
         };
-        let complex = want.elem.clone().filter(|elem| elem.real().is_in(takes));
+        let needs = match takes.contains(&DType::F64) {
+            true => needs.max(Needs::of(takes)),
+            false => Needs::Integer,
+        };
         let own = match takes {
             [DType::Bool] => DType::Bool,
-            _ => needs.max(Needs::of(takes)).dtype(),
+            _ => needs.dtype(),
         };
-        let want = Want {
-            elem: Some(complex.as_ref().map_or(own.into(), Elem::real)),
-            shape: want.shape.clone(),
-        };
-        let value = evaluate(self, &want)?;
-        match complex {
-            Some(elem) => self.converted(value, elem),
-            None => Ok(value),
+        let value = evaluate(self, &want.with(Some(own.into())))?;
+        if needs == Needs::Quotient && want.elem.is_none() {
+            self.refuse_rounding(&value, None)?;
         }
+        self.adapted(value, needs, want)
+    }
+
+    /// The value of an expression that may be whole, where nothing gives it a type. It may be about
+    /// to be converted `to` one.
+    pub(super) fn by_default(
+        &mut self,
+        expr: &'a Expr,
+        want: &Want,
+        to: Option<&Elem>,
+    ) -> Result<Value> {
+        let needs = self.needs(expr);
+        let value = self.value(expr, &want.with(Needs::want(needs).elem))?;
+        if needs == Some(Needs::Quotient) {
+            self.refuse_rounding(&value, to)?;
+        }
+        Ok(value)
     }
 
     pub(super) fn is_untyped(&self, expr: &Expr) -> bool {
         self.needs(expr).is_some()
     }
 
-    pub(super) fn is_default_float(&self, value: &Value) -> bool {
-        self.ty(value).elem == Needs::Float.dtype().into()
+    /// What the `let` called `name` needs, if it has no type.
+    fn let_needs(&self, name: &Name) -> Option<Needs> {
+        self.adaptable
+            .get(&self.locals.tensor(&name.text)?)
+            .copied()
     }
 
-    /// Whether `name` is that of a `let` of untyped floats.
-    pub(super) fn is_adaptable(&self, name: &Name) -> bool {
-        self.locals
-            .tensor(&name.text)
-            .is_some_and(|row| self.adaptable.contains(&row))
-    }
-
-    /// Untyped floats under the wanted element type, if that can hold them.
-    pub(super) fn adapted(&mut self, value: Value, want: &Want) -> Result<Value> {
-        match &want.elem {
-            Some(elem) if elem.is_in(Bound::Field.members()) => self.converted(value, elem.clone()),
-            _ => Ok(value),
+    /// Untyped numbers under the wanted element type, if that can hold them.
+    pub(super) fn adapted(&mut self, value: Value, needs: Needs, want: &Want) -> Result<Value> {
+        let own = &self.ty(&value).elem;
+        let holders = match own.known() {
+            Some(DType::Bool) => &[],
+            Some(own) if own.is_complex() => &[DType::C32, DType::C64][..],
+            _ if needs.may_be_whole() => Bound::Number.members(),
+            _ => Bound::Field.members(),
+        };
+        match want
+            .elem
+            .clone()
+            .filter(|elem| elem != own && elem.is_in(holders))
+        {
+            Some(elem) if self.store.rows[value.node.0].is_open() => {
+                let node = self.store.retyped(value.node, elem);
+                Ok(Value { node, ..value })
+            }
+            Some(elem) => self.converted(value, elem),
+            None => Ok(value),
         }
     }
 
     /// The arguments of a call whose parameters the block can't see. An untyped one takes the
-    /// first element type that can hold it, among the other arguments and then the `results`.
+    /// first element type that can hold it, among the other arguments and then the `results`, but
+    /// a `let` of whole numbers is `i64`.
     pub(super) fn guessed(&mut self, exprs: &'a [Expr], results: &[Type]) -> Result<Vec<Value>> {
-        let typed = all(exprs.iter().map(|expr| match self.is_untyped(expr) {
-            true => Ok(None),
-            false => self.whole(expr, &Want::default()).map(Some),
+        let typed = all(exprs.iter().map(|expr| match self.needs(expr) {
+            Some(needs) if needs.may_be_whole() && self.reads_a_let(expr) => self
+                .whole(expr, &Needs::want(Some(Needs::Integer)))
+                .map(Some),
+            Some(_) => Ok(None),
+            None => self.whole(expr, &Want::default()).map(Some),
         }))?;
         let given = typed.iter().flatten().map(|value| self.ty(value));
         let elems: Vec<_> = given.chain(results).map(|ty| ty.elem.clone()).collect();
         all(exprs.iter().zip(typed).map(|(expr, typed)| {
             let holders = match self.needs(expr) {
-                Some(Needs::Integer) => Bound::Number,
+                Some(needs) if needs.may_be_whole() => Bound::Number,
                 _ => Bound::Field,
             };
             // A const may be of any type, `bool` too.
             let fitting = elems.iter().find(|elem| elem.is_in(holders.members()));
             let elem = fitting.or(elems.first().filter(|_| self.is_const(expr)));
-            let want = Want::elem(elem.cloned().or_else(|| self.default_elem(&[expr])));
+            let default = || {
+                self.default_elem(&[expr])
+                    .filter(|_| holders == Bound::Field)
+            };
+            let want = Want::elem(elem.cloned().or_else(default));
             typed.map_or_else(|| self.whole(expr, &want), Ok)
         }))
+    }
+
+    fn reads_a_let(&self, expr: &Expr) -> bool {
+        match &expr.kind {
+            ExprKind::Name(name) => self.let_needs(name).is_some(),
+            _ => expr.children().iter().any(|child| self.reads_a_let(child)),
+        }
     }
 
     /// Whether `expr` is no more than a Rust const.
@@ -169,34 +232,75 @@ impl<'a> Checker<'a, '_> {
     }
 
     fn all_need<'e>(&self, exprs: impl IntoIterator<Item = &'e Expr>) -> Option<Needs> {
+        Survey {
+            checker: self,
+            indices: &[],
+        }
+        .all_need(exprs)
+    }
+
+    /// `None` if the expression has a type of its own.
+    pub(super) fn needs(&self, expr: &Expr) -> Option<Needs> {
+        Survey {
+            checker: self,
+            indices: &[],
+        }
+        .needs(expr)
+    }
+}
+
+/// A look at an expression, which may not have been scanned yet.
+#[derive(Clone, Copy)]
+struct Survey<'s, 'a, 'b> {
+    checker: &'s Checker<'a, 'b>,
+    /// The indices of the reducers around it that have not been scanned.
+    indices: &'s [&'s str],
+}
+
+impl Survey<'_, '_, '_> {
+    fn all_need<'e>(self, exprs: impl IntoIterator<Item = &'e Expr>) -> Option<Needs> {
         let widen = |needs: Needs, expr| Some(needs.max(self.needs(expr)?));
         exprs.into_iter().try_fold(Needs::Integer, widen)
     }
 
-    /// `None` if the expression has a type of its own.
-    fn needs(&self, expr: &Expr) -> Option<Needs> {
-        match (&expr.kind, self.scope.role(expr)) {
+    fn needs(self, expr: &Expr) -> Option<Needs> {
+        let checker = self.checker;
+        match (&expr.kind, checker.scope.role(expr)) {
             (_, Some(Role::Index(_))) => Some(Needs::Integer),
-            (ExprKind::Reduce(_, _, body), Some(Role::Reducer(reducer, _))) => {
-                let takes = reducer.keeps_type().then(|| reducer.takes())?;
-                Some(self.needs(body)?.max(Needs::of(takes)))
+            (ExprKind::Reduce(name, axes, body), None | Some(Role::Reducer(..))) => {
+                let reducer = Reducer::named(&name.text).filter(|own| own.keeps_type())?;
+                let binders = axes
+                    .iter()
+                    .flat_map(Axis::binders)
+                    .map(|binder| &*binder.name.text);
+                let indices = &self
+                    .indices
+                    .iter()
+                    .copied()
+                    .chain(binders)
+                    .collect::<Vec<_>>();
+                let body = Survey { checker, indices }.needs(body)?;
+                Some(body.max(Needs::of(reducer.takes())))
             }
-            (_, Some(&Role::Access(access))) => {
-                self.scope.accesses[access].adapts.then_some(Needs::Float)
-            }
+            (_, Some(&Role::Access(access))) => checker.scope.accesses[access].needs,
             (_, Some(_)) => None,
-            (ExprKind::Subscripted(tensor, _), _) => {
-                self.needs(tensor).filter(|needs| *needs == Needs::Float)
+            (ExprKind::Subscripted(tensor, _), _) => Survey {
+                checker,
+                indices: &[],
             }
-            (ExprKind::Name(name), _) if self.is_adaptable(name) => Some(Needs::Float),
+            .needs(tensor),
+            (ExprKind::Name(name), _) if self.indices.contains(&&*name.text) => {
+                Some(Needs::Integer)
+            }
             (
                 ExprKind::Number(Number::Int(_), None) | ExprKind::Path(_) | ExprKind::Const(_),
                 _,
             ) => Some(Needs::Integer),
             (ExprKind::Number(Number::Float(_), None), _) => Some(Needs::Float),
-            (ExprKind::Name(name), _) if self.is_counter(name) => Some(Needs::Integer),
-            (ExprKind::Name(name), _) if !self.locals.has(&name.text) => {
-                let counts = self.dimension(&name.text).is_some() || looks_like_const(name);
+            (ExprKind::Name(name), _) if checker.is_counter(name) => Some(Needs::Integer),
+            (ExprKind::Name(name), _) if checker.locals.has(&name.text) => checker.let_needs(name),
+            (ExprKind::Name(name), _) => {
+                let counts = checker.dimension(&name.text).is_some() || looks_like_const(name);
                 let float = named_number(name).map(|_| Needs::Float);
                 counts.then_some(Needs::Integer).or(float)
             }
@@ -205,7 +309,15 @@ impl<'a> Checker<'a, '_> {
             (ExprKind::Chain(_, links), _)
                 if links[0].operator.precedence() > Operator::COMPARISON =>
             {
-                self.all_need(expr.children())
+                let divides = links
+                    .iter()
+                    .any(|link| link.operator == Operator::Map(Function::Div));
+                let own = if divides {
+                    Needs::Quotient
+                } else {
+                    Needs::Integer
+                };
+                Some(self.all_need(expr.children())?.max(own))
             }
             (ExprKind::If(arms, otherwise), _) => {
                 self.all_need(arms.iter().map(|(_, value)| value).chain([&**otherwise]))
@@ -215,10 +327,27 @@ impl<'a> Checker<'a, '_> {
         }
     }
 
-    fn call_needs(&self, call: &Call) -> Option<Needs> {
+    fn call_needs(self, call: &Call) -> Option<Needs> {
         let arguments = call.arguments.iter();
-        match self.builtin(call)? {
+        match self.checker.builtin(call)? {
             Builtin::Map(Function::Complex) => self.all_need(arguments).map(|_| Needs::Complex),
+            Builtin::Map(Function::Abs | Function::Re | Function::Im) => {
+                Some(self.all_need(arguments)?.min(Needs::Float))
+            }
+            Builtin::Map(Function::Floor | Function::FloorDivide | Function::Round)
+            | Builtin::Composite(Composite::Ceil | Composite::Trunc) => {
+                self.all_need(arguments).map(Needs::rounded)
+            }
+            Builtin::Map(Function::Pow) => {
+                let exponent = match self.all_need(arguments.clone().skip(1))? {
+                    Needs::Quotient => Needs::Root,
+                    other => other,
+                };
+                Some(self.all_need(arguments.take(1))?.max(exponent))
+            }
+            Builtin::Map(function) if !function.takes().contains(&DType::F64) => {
+                self.all_need(arguments).map(Needs::rounded)
+            }
             Builtin::Map(function) => {
                 Some(self.all_need(arguments)?.max(Needs::of(function.takes())))
             }

@@ -9,9 +9,13 @@ use super::binding::{Index, Role};
 use super::builtin::Builtin;
 use super::store::Ruled;
 use super::tree::Wants;
+use super::untyped::Needs;
 use crate::ast::{Call, ElemExpr, Expr, ExprKind, Link, Name, Operator, Path};
 use crate::errors::{Place, Result, all};
 use crate::print::{Operand, brief};
+
+/// The most operands of a chain of `@` that are one product, which bounds the search for its order.
+const MAX_CHAIN: usize = 256;
 
 /// A checked expression.
 #[derive(Clone)]
@@ -80,6 +84,9 @@ impl Want {
 impl<'a> Checker<'a, '_> {
     /// The value of an expression whose indices the current scope has bound.
     pub(super) fn value(&mut self, expr: &'a Expr, want: &Want) -> Result<Value> {
+        if want.elem.is_none() && self.needs(expr).is_some_and(Needs::may_be_whole) {
+            return self.by_default(expr, want, None);
+        }
         match self.scope.role(expr) {
             Some(Role::Broken(reported)) => Err(*reported),
             Some(&Role::Access(access)) => self.access(access, expr, want),
@@ -105,10 +112,9 @@ impl<'a> Checker<'a, '_> {
             ExprKind::Number(number, suffix) => self.number(*number, *suffix, want, expr.place)?,
             ExprKind::Name(name) if self.locals.has(&name.text) => {
                 let value = self.local(name, expr).and_then(|tree| self.tensor(tree))?;
-                return match (self.is_counter(name), self.is_adaptable(name)) {
-                    (true, _) => self.converted(value, want.number_or(DType::I64)),
-                    (_, true) => self.adapted(value, want),
-                    _ => Ok(value),
+                return match self.needs(expr) {
+                    Some(needs) => self.adapted(value, needs, want),
+                    None => Ok(value),
                 };
             }
             ExprKind::Field(..)
@@ -171,17 +177,33 @@ impl<'a> Checker<'a, '_> {
             let mut values = checker.operands(&exprs, want)?.into_iter();
             let mut left = values.next().expect("a chain has a first operand");
             left.label = brief(Operand(first, links[0].operator.precedence())).into();
-            for (link, right) in links.iter().zip(values) {
+            // The operands of the `@`s in a row so far, and the first row that those have added.
+            let (mut matrices, mut start) = (Vec::new(), 0);
+            for (n, (link, right)) in links.iter().zip(values).enumerate() {
                 let (symbol, precedence) = (link.operator.spelling(), link.operator.precedence());
                 let source = Operand(&link.operand, precedence + 1);
                 let label = brief(format!("{} {symbol} {source}", left.label)).into();
                 let (place, both) = (left.place.to(right.place), [left, right]);
-                let result = match link.operator {
+                let mut result = match link.operator {
                     Operator::Map(function) => checker.map(function, &both, link.place)?,
                     Operator::Matmul => {
+                        if matrices.is_empty() {
+                            matrices.push(both[0].clone());
+                            start = checker.store.rows.len();
+                        }
+                        matrices.push(both[1].clone());
                         checker.elementwise(&both, link.place, |b, x| b.matmul(x[0], x[1]))?
                     }
                 };
+                let goes_on = links
+                    .get(n + 1)
+                    .is_some_and(|next| next.operator == Operator::Matmul);
+                if !goes_on || matrices.len() == MAX_CHAIN {
+                    if matrices.len() > 2 {
+                        result.node = checker.one_product(&matrices, start, place)?;
+                    }
+                    matrices.clear();
+                }
                 left = Value {
                     label,
                     place,
@@ -192,6 +214,17 @@ impl<'a> Checker<'a, '_> {
         })
     }
 
+    /// Replaces the rows from `start` on, which multiply `matrices` from the left, by one product.
+    fn one_product(&mut self, matrices: &[Value], start: usize, place: Place) -> Result<NodeId> {
+        let conditions = self.store.take_back(start);
+        self.build(&Vec::from_iter(matrices), place, |builder, x| {
+            conditions
+                .into_iter()
+                .for_each(|condition| builder.conditions.defer(condition));
+            builder.matmul_chain(x)
+        })
+    }
+
     fn cast(&mut self, inner: &'a Expr, to: &ElemExpr, want: &Want) -> Result<Value> {
         let to = self.elem(to);
         // Only rustc knows whether a const is an integer, and `EPS as f32` must work either way.
@@ -199,17 +232,28 @@ impl<'a> Checker<'a, '_> {
             ExprKind::Call(call) => matches!(self.builtin(call), Some(Builtin::Fill(_))),
             _ => self.is_const(inner),
         };
-        let want = want.with(if takes_target {
-            Some(to.clone()?)
-        } else {
-            None
-        });
-        let value = self.value(inner, &want)?;
-        self.converted(value, to?)
+        if takes_target {
+            let value = self.value(inner, &want.with(Some(to?)))?;
+            let node = self.store.closed(value.node);
+            return Ok(Value { node, ..value });
+        }
+        let value = match self.needs(inner).filter(|needs| needs.may_be_whole()) {
+            Some(_) if to.as_ref().is_ok_and(|to| to.always(DType::is_integer)) => {
+                self.value(inner, &want.with(Some(DType::I64.into())))
+            }
+            Some(_) => self.by_default(inner, want, to.as_ref().ok()),
+            None => self.value(inner, &want.with(None)),
+        };
+        self.converted(value?, to?)
     }
 
     pub(super) fn converted(&mut self, value: Value, to: Elem) -> Result<Value> {
-        let node = self.build(&[&value], value.place, |builder, x| builder.cast(x[0], to))?;
+        // An untyped value may not be computed in the type that it has here.
+        let is_open = self.store.rows[value.node.0].is_open();
+        let node = self.build(&[&value], value.place, |builder, x| match is_open {
+            true => builder.apply(Op::Cast(to), x),
+            false => builder.cast(x[0], to),
+        })?;
         Ok(Value { node, ..value })
     }
 
@@ -279,7 +323,11 @@ impl<'a> Checker<'a, '_> {
         values: &[Value],
         place: Place,
     ) -> Result<Value> {
-        self.elementwise(values, place, |builder, x| builder.map(function, x))
+        let result = self.elementwise(values, place, |builder, x| builder.map(function, x))?;
+        if function == Function::Div {
+            self.note_division(result.node, values);
+        }
+        Ok(result)
     }
 
     /// Runs a rule that broadcasts, after lining up the axes of `values` by their indices.

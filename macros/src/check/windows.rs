@@ -1,6 +1,6 @@
 //! The extent of an index that occurs only in windows: the largest that stays in bounds.
 
-use eingraph_ir::{Extent, Function, SymbolKind};
+use eingraph_ir::{Extent, Function, SymbolKind, atom};
 
 use super::Checker;
 use super::binding::{Binding, BoundBy, Part, Scope};
@@ -115,6 +115,55 @@ impl<'a> Checker<'a, '_> {
             extent: extent.clone(),
             place,
         })
+    }
+
+    /// Refuses each window that goes down from position 0, where one element is all that it could cover.
+    pub(super) fn refuse_backwards(&mut self) {
+        for position in 0..self.scope.limits.len() {
+            let (
+                scope,
+                Limit {
+                    window,
+                    extent,
+                    place,
+                },
+            ) = (&self.scope, &self.scope.limits[position]);
+            let goes_down = |(binder, step): &&(usize, Extent)| {
+                let found = &scope.bindings[*binder].extents;
+                let is_single = found.is_some() && scope.known(*binder).is_none_or(Extent::is_one);
+                is_negative(step) && !is_single
+            };
+            let starts_at_zero =
+                window.terms.is_empty() && window.offset == Extent::ZERO && !extent.is_one();
+            let Some(&(binder, ref step)) = window
+                .steps
+                .iter()
+                .find(goes_down)
+                .filter(|_| starts_at_zero)
+            else {
+                continue;
+            };
+            let (name, written) = (scope.bindings[binder].name, brief(window.expr));
+            // In `x[i - k]` it is `k` that must start high enough, and in `x[-i]` the whole axis.
+            let start = match scope.known(binder).filter(|_| window.steps.len() > 1) {
+                Some(count) => step * &(Extent::ONE - count.clone()),
+                None => extent - &Extent::ONE,
+            };
+            let shifted = match written.strip_prefix('-') {
+                Some(rest) => format!("{start} - {rest}"),
+                None => format!("{written} + {start}"),
+            };
+            let message = format!(
+                "`{written}` runs backwards from 0, and subscripts don't count from the end\n\
+                 help: to stay in bounds, start higher: `{shifted}`\n\
+                 help: to wrap round, write `{} % {}`, and state the extent of `{name}` unless a bare subscript gives it",
+                atom(&written),
+                atom(&extent.to_string()),
+            );
+            let reported = self.errors.report(*place, message);
+            self.scope.broken = Some(reported);
+            self.scope.bindings[binder].extents = Some(Err(reported));
+        }
     }
 
     /// Gives one more index the largest extent that stays in bounds, and tells whether it did.

@@ -5,7 +5,7 @@ use proc_macro2::{Delimiter, Group, Ident, Literal, Span, TokenStream, TokenTree
 use quote::{ToTokens, format_ident, quote, quote_spanned};
 
 use super::{Emitter, hidden};
-use crate::check::{Assertion, Callee, Outside, RustConst};
+use crate::check::{Ambiguity, Assertion, Callee, Outside, RustConst};
 use crate::errors::{Error, Place};
 
 impl Emitter<'_> {
@@ -20,21 +20,31 @@ impl Emitter<'_> {
             .consts
             .iter()
             .map(|symbol| const_tokens(&self.consts[symbol.id as usize]));
-        let values = unit.links.values.iter().map(|(value, elem)| {
-            let (elem, value) = (self.elem(elem), const_tokens(value));
-            quote!(#root::__private::scalar::<#elem>(#value))
+        let values = unit.links.values.iter().map(|value| {
+            let scalars = value.meets.iter().map(|elem| {
+                let (elem, value) = (self.elem(elem), const_tokens(&value.name));
+                quote!(#root::__private::scalar::<#elem>(#value))
+            });
+            quote!([#(#scalars),*][0])
         });
         let calls = unit.links.calls.iter().map(|callee| self.callee(callee));
         let assertions = unit
             .links
             .assertions
             .iter()
-            .map(|assertion| self.assertion(assertion));
-        let is_checked = !(unit.links.assertions.is_empty() && unit.links.calls.is_empty());
+            .map(|assertion| self.assertion(assertion))
+            .chain(
+                unit.links
+                    .ambiguities
+                    .iter()
+                    .map(|mistake| self.ambiguity(mistake)),
+            );
+        let assertions: Vec<_> = assertions.collect();
+        let is_checked = !(assertions.is_empty() && unit.links.calls.is_empty());
         let imports = is_checked.then(|| {
             quote! {
                 #[allow(unused_imports)]
-                use #root::__private::{require as __require, stated as __stated};
+                use #root::__private::{refuse_if as __refuse_if, require as __require, stated as __stated};
             }
         });
         quote! {
@@ -80,6 +90,20 @@ impl Emitter<'_> {
         let (message, is_equality) = (&*condition.message, condition.relation == Relation::Equal);
         let arguments = quote!(#left, #right, #is_equality, #message, &[#(#consts),*]);
         let call = call_at(*place, quote_spanned!(place.first=> __require), arguments);
+        quote!(const _: () = #call;)
+    }
+
+    fn ambiguity(
+        &self,
+        Ambiguity {
+            consts,
+            message,
+            place,
+        }: &Ambiguity,
+    ) -> TokenStream {
+        let (root, consts) = (self.root, consts.iter().map(const_tokens));
+        let arguments = quote!(#(#root::__private::is_whole(&#consts))&&*, #message);
+        let call = call_at(*place, quote_spanned!(place.first=> __refuse_if), arguments);
         quote!(const _: () = #call;)
     }
 

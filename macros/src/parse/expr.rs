@@ -86,7 +86,7 @@ impl Cursor<'_> {
             _ => return Ok(None),
         };
         if symbol == '^' || self.sees("**") {
-            let message = "there is no power operator\nhelp: write `pow(x, y)`";
+            let message = "there is no power operator\nhelp: write `pow(x, y)`, or `bitwise_xor(x, y)` for Rust's `^`";
             return self.errors.fail(self.span(), message);
         }
         let mut operators = OPERATORS.iter().copied();

@@ -38,7 +38,7 @@ pub use infer::{
 pub use op::{Body, Node, NodeId, Op, Positions, Subscript};
 pub use reducer::Reducer;
 pub use signature::{Instance, Signature};
-pub use solve::{Solution, solve};
+pub use solve::{Solution, solve, unsolvable};
 pub use sort::{sort_by, sort_by_key};
-pub use types::{Type, count, list};
+pub use types::{Type, atom, count, list};
 pub use values::{Number, Values};

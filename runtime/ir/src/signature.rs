@@ -4,7 +4,7 @@ use crate::condition::Conditions;
 use crate::element::{Elem, Param};
 use crate::error::{Operand, RuleError};
 use crate::extent::{Extent, Symbol};
-use crate::solve::{Solution, solve};
+use crate::solve::{Solution, solve, unsolvable};
 use crate::types::{Type, count};
 
 /// What a caller must supply.
@@ -45,13 +45,7 @@ impl Signature<'_> {
             .parameters
             .iter()
             .flat_map(|parameter| &parameter.ty.shape);
-        let any = Extent::ONE;
-        let equations: Vec<_> = patterns.map(|pattern| (pattern, &any)).collect();
-        let solution = solve(&equations, &|symbol| self.dimensions.contains(symbol));
-        self.dimensions
-            .iter()
-            .filter(|symbol| solution.source(symbol).is_none())
-            .collect()
+        unsolvable(&patterns.collect::<Vec<_>>(), self.dimensions)
     }
 
     /// Infers the call's element types and dimensions, and checks every argument against them.
@@ -114,6 +108,15 @@ impl Signature<'_> {
                 error.at_axis(position, axis)
             };
             conditions.equal(&expected, actual, mistake)?;
+            let is_open =
+                |symbol: &&Symbol| self.dimensions.contains(symbol) && !symbols.contains(symbol);
+            if let Some(open) = pattern.symbols().into_iter().find(is_open) {
+                let message = format!(
+                    "nothing gives dimension `{}` of `{name}`, since {pattern} is {actual} in {argument} whatever it is",
+                    open.name
+                );
+                return Err(RuleError::new(message).at_axis(position, axis));
+            }
             for &symbol in symbols
                 .iter()
                 .filter(|symbol| dimensions.source(symbol) == Some(number))

@@ -39,7 +39,7 @@ impl Solution {
 ///
 /// A pattern gives a value when it is linear in its only unsolved dimension. The equations are not
 /// checked: a value may be negative or rounded, and the caller compares each pattern afterwards.
-/// A dimension that is only ever multiplied by zero fits any value, and is given 0.
+/// A dimension that is only ever multiplied by zero would fit any value, and gets none.
 pub fn solve(equations: &[(&Extent, &Extent)], unknown: &dyn Fn(&Symbol) -> bool) -> Solution {
     let mut solution = Solution::default();
     // Bare dimensions go first, so that a conflict is reported against the plainest source.
@@ -53,7 +53,6 @@ pub fn solve(equations: &[(&Extent, &Extent)], unknown: &dyn Fn(&Symbol) -> bool
     }
     loop {
         let solved = solution.0.len();
-        let mut free = None;
         for (position, &(pattern, actual)) in equations.iter().enumerate() {
             let mut open = pattern.symbols();
             open.retain(|symbol| unknown(symbol) && !solution.0.contains_key(symbol));
@@ -62,19 +61,34 @@ pub fn solve(equations: &[(&Extent, &Extent)], unknown: &dyn Fn(&Symbol) -> bool
                 continue;
             };
             let (slope, rest) = (solution.apply(&slope), solution.apply(&rest));
-            if slope == Extent::ZERO {
-                free.get_or_insert((symbol, position));
-            } else {
+            if slope != Extent::ZERO {
                 solution
                     .0
                     .insert(symbol.clone(), ((actual - &rest) / slope, position));
             }
         }
         if solution.0.len() == solved {
-            let Some((symbol, position)) = free else {
-                return solution;
-            };
-            solution.0.insert(symbol.clone(), (Extent::ZERO, position));
+            return solution;
+        }
+    }
+}
+
+/// Those of `unknown` that [`solve`] finds from no values of `patterns`.
+pub fn unsolvable<'a>(patterns: &[&Extent], unknown: &'a [Symbol]) -> Vec<&'a Symbol> {
+    let mut open: Vec<&Symbol> = unknown.iter().collect();
+    loop {
+        let before = open.len();
+        for pattern in patterns {
+            let mut own = pattern.symbols();
+            own.retain(|symbol| open.contains(symbol));
+            if let [only] = own[..]
+                && pattern.linear_in(only).is_some()
+            {
+                open.retain(|symbol| *symbol != only);
+            }
+        }
+        if open.len() == before {
+            return open;
         }
     }
 }

@@ -40,3 +40,16 @@ pub fn list<T: fmt::Display>(items: impl IntoIterator<Item = T>) -> String {
 pub fn count(number: usize, one: &str, many: &str) -> String {
     format!("{number} {}", if number == 1 { one } else { many })
 }
+
+/// `source` as an operand of any operator. A space outside all brackets means that it has one itself.
+pub fn atom(source: &str) -> String {
+    let mut depth = 0;
+    let is_compound = source.chars().any(|letter| {
+        depth += i32::from("([{".contains(letter)) - i32::from(")]}".contains(letter));
+        depth == 0 && letter == ' '
+    });
+    match is_compound {
+        true => format!("({source})"),
+        false => source.to_owned(),
+    }
+}

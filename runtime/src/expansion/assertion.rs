@@ -59,6 +59,16 @@ pub const fn require(
     }
 }
 
+/// Fails the build if the consts make a program ambiguous.
+///
+/// # Panics
+///
+/// With `mistake`.
+#[track_caller]
+pub const fn refuse_if(is_ambiguous: bool, mistake: &str) {
+    assert!(!is_ambiguous, "{}", mistake);
+}
+
 const CAPACITY: usize = 2048;
 
 /// A message under construction, since `format!` is not const. What does not fit is dropped.

@@ -20,10 +20,10 @@ pub use runner::Prepared;
 pub mod private {
     pub use eingraph_macros::block;
 
-    pub use super::assertion::{length, quotient, require};
+    pub use super::assertion::{length, quotient, refuse_if, require};
     pub use super::replay::Definition;
     pub use super::runner::{Arrays, Function, Runner, Runners, destination, feed, prepare, size};
-    pub use super::scalar::scalar;
+    pub use super::scalar::{is_whole, scalar};
     pub use super::site::{
         Built, Site, Tensors, call, call_with, debug, instance, returned, stated,
     };

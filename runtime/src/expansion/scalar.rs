@@ -15,10 +15,12 @@ pub struct Scalar {
 #[diagnostic::on_unimplemented(
     message = "a const of type `{Self}` cannot be used as `{T}`",
     label = "used as `{T}` here",
-    note = "a const takes the element type around it, and `i64` where there is none",
-    note = "to choose one, convert the const itself, as in `EPS as f32`"
+    note = "a const takes the element type of the tensor or the stated type that it meets",
+    note = "to choose another, convert it, as in `EPS as f32`"
 )]
 pub trait ValueOf<T> {
+    const IS_WHOLE: bool = false;
+
     fn scalar(self) -> Scalar;
 }
 
@@ -26,10 +28,17 @@ pub fn scalar<T: Element>(value: impl ValueOf<T>) -> Scalar {
     value.scalar()
 }
 
+/// Whether a const is of an integer type.
+pub const fn is_whole<V: ValueOf<c64>>(_: &V) -> bool {
+    V::IS_WHOLE
+}
+
 macro_rules! values {
-    ($([$($generics:tt)*] $elem:ty: $ty:ty, |$value:ident| $re:expr, $im:expr;)*) => {$(
+    ($([$($generics:tt)*] $elem:ty: $ty:ty, |$value:ident| $re:expr, $im:expr $(, $whole:literal)?;)*) => {$(
         #[diagnostic::do_not_recommend]
         impl<$($generics)*> ValueOf<$elem> for $ty {
+            $(const IS_WHOLE: bool = $whole;)?
+
             fn scalar(self) -> Scalar {
                 let $value = self;
                 Scalar { re: $re, im: $im }
@@ -40,7 +49,7 @@ macro_rules! values {
 
 macro_rules! integers {
     ($($ty:ty)*) => {
-        values! { $([T: Number] T: $ty, |n| integer(n as i128), None;)* }
+        values! { $([T: Number] T: $ty, |n| integer(n as i128), None, true;)* }
     };
 }
 

@@ -55,7 +55,7 @@ impl AnyTensor {
     /// If this is not an `f32[]` or an `f64[]`, if `wrt` holds integers or `bool` or is in another
     /// graph, or if the graph is finalized. Nothing is added then.
     pub fn grad(&self, wrt: &Self) -> Result<Self> {
-        Ok(gradients(self, &[wrt])?.remove(0))
+        Ok(self.grads(&[wrt])?.remove(0))
     }
 
     /// The [`grad`](Self::grad) with respect to each of several tensors.
@@ -64,7 +64,8 @@ impl AnyTensor {
     ///
     /// As for `grad`.
     pub fn grads(&self, wrt: &[impl AsRef<Self>]) -> Result<Vec<Self>> {
-        gradients(self, &wrt.iter().map(AsRef::as_ref).collect::<Vec<_>>())
+        let targets = wrt.iter().map(|x| Target::Tensor(x.as_ref().clone()));
+        gradients(self, &targets.collect::<Vec<_>>())
     }
 
     /// This value, which a gradient takes for a constant.
@@ -91,10 +92,25 @@ struct Backward {
     marks: Vec<Arc<Entry>>,
 }
 
-fn gradients(loss: &AnyTensor, wrt: &[&AnyTensor]) -> Result<Vec<AnyTensor>> {
+/// What a gradient is with respect to.
+pub(crate) enum Target {
+    /// A variable stands for its value in the open scopes, or else the last that the loss reads.
+    Tensor(AnyTensor),
+    /// A variable stands for its value at the start of the run.
+    Value(AnyTensor),
+}
+
+impl Target {
+    fn tensor(&self) -> &AnyTensor {
+        let (Self::Tensor(x) | Self::Value(x)) = self;
+        x
+    }
+}
+
+pub(crate) fn gradients(loss: &AnyTensor, wrt: &[Target]) -> Result<Vec<AnyTensor>> {
     let graph = loss.graph();
     let ids = graph.atomically(None, || {
-        for x in [loss].iter().chain(wrt) {
+        for x in [loss].into_iter().chain(wrt.iter().map(Target::tensor)) {
             graph.read().id_of(x)?;
             check_gradient(loss.entry().operand(), x.entry().operand()).map_err(Error::rule)?;
         }
@@ -104,9 +120,9 @@ fn gradients(loss: &AnyTensor, wrt: &[&AnyTensor]) -> Result<Vec<AnyTensor>> {
         graph.with_notes(|Gradients(all)| all.insert(loss.entry().id, backward));
         let results = results?;
         graph.extend(|draft| {
-            let waiting = |(&result, x): (&NodeId, &&AnyTensor)| {
+            let waiting = |(&result, x): (&NodeId, &Target)| {
                 let id = draft.in_scopes(result);
-                draft.name(id, &format!("grad/{}", x.name()));
+                draft.name(id, &format!("grad/{}", x.tensor().name()));
                 id
             };
             Ok(results.iter().zip(wrt).map(waiting).collect::<Vec<_>>())
@@ -140,7 +156,7 @@ impl Backward {
     }
 
     /// Adds to the graph what these gradients still lack.
-    fn extend(&mut self, graph: &Graph, wrt: &[&AnyTensor]) -> Result<Vec<NodeId>> {
+    fn extend(&mut self, graph: &Graph, wrt: &[Target]) -> Result<Vec<NodeId>> {
         let derived = self.derive(graph, wrt);
         let is_in_step = graph.is_in_step();
         let added = derived.map_err(Error::rule).and_then(|(nodes, results)| {
@@ -155,6 +171,7 @@ impl Backward {
                         });
                         let id = draft.push(node);
                         draft.name(id, &name);
+                        draft.mark_derived(id);
                     }
                     Ok(results)
                 })
@@ -168,14 +185,17 @@ impl Backward {
     }
 
     /// The new nodes, and the gradients among them.
-    fn derive(&mut self, graph: &Graph, wrt: &[&AnyTensor]) -> Built<(Vec<Placed>, Vec<NodeId>)> {
+    fn derive(&mut self, graph: &Graph, wrt: &[Target]) -> Built<(Vec<Placed>, Vec<NodeId>)> {
         let (store, awaited) = (graph.read(), graph.awaited());
         let tape = Tape::new(Some(&store));
         self.pass.seed(&tape, &self.marks[0])?;
         let mut wanted = Vec::new();
-        for x in wrt.iter().map(|x| x.entry()) {
-            // A variable stands for its value in this scope, or else the last that the loss reads.
-            let mut value = store.value_after(x.id, &awaited);
+        for target in wrt {
+            let x = target.tensor().entry();
+            let mut value = match target {
+                Target::Tensor(_) => store.value_after(x.id, &awaited),
+                Target::Value(_) => x.id,
+            };
             while value != x.id && !self.pass.reaches(&tape, value) {
                 value = reads::before(&store, value);
             }
@@ -189,7 +209,7 @@ impl Backward {
         }
 
         let mut results = Vec::new();
-        for ((x, id), adjoint) in wrt.iter().zip(wanted).zip(adjoints) {
+        for ((x, id), adjoint) in wrt.iter().map(Target::tensor).zip(wanted).zip(adjoints) {
             if let Slot::Vacant(slot) = self.results.entry(id) {
                 // An adjoint may be any older node, even a variable, so users get one of their own.
                 let ty = &x.entry().node.ty;

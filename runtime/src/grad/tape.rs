@@ -107,9 +107,7 @@ impl<'a> Tape<'a> {
 
     /// The assign or the variable whose value a read has.
     pub(super) fn read_by(&self, read: NodeId) -> NodeId {
-        let store = self.store.expect("a body has no reads");
-        let Entry { node, control, .. } = &**store.entry(read);
-        store.value_after(node.inputs[0], control)
+        self.store.expect("a body has no reads").read_by(read)
     }
 
     pub(super) fn name(&self, id: NodeId) -> Arc<str> {

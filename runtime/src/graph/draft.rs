@@ -27,6 +27,7 @@ pub(super) struct Drafted {
     pub(super) has_default: bool,
     pub(super) scope: Option<Arc<Control>>,
     pub(super) place: Place,
+    pub(super) is_derived: bool,
 }
 
 impl Drafted {
@@ -78,6 +79,13 @@ impl<'a> Draft<'a> {
     pub(crate) fn name_exactly(&mut self, id: NodeId, name: String) {
         if let Some(position) = self.position(id) {
             self.new[position].name = Name::Exactly(name);
+        }
+    }
+
+    /// Notes that `grad` wrote a new node.
+    pub(crate) fn mark_derived(&mut self, id: NodeId) {
+        if let Some(position) = self.position(id) {
+            self.new[position].is_derived = true;
         }
     }
 
@@ -231,6 +239,7 @@ impl Nodes for Draft<'_> {
             has_default: false,
             scope,
             place: self.place,
+            is_derived: false,
         });
         NodeId(self.store.entries().len() + self.new.len() - 1)
     }

@@ -43,6 +43,8 @@ pub(crate) struct Entry {
     /// shape that no feed gives have the extents of its operand.
     pub(crate) has_default: bool,
     pub(crate) place: Place,
+    /// Whether `grad` wrote it, so that the planner may regroup it with others that `grad` wrote.
+    pub(crate) is_derived: bool,
     /// The control scope that it was made in.
     pub(super) scope: Option<Arc<Control>>,
     origin: Origin,
@@ -128,6 +130,15 @@ impl Store {
         (assigns.last(x.0, awaited.iter().map(|id| id.0))).map_or(x, NodeId)
     }
 
+    /// The assign or the variable whose value a read has. Any other node has its own.
+    pub(crate) fn read_by(&self, x: NodeId) -> NodeId {
+        let Entry { node, control, .. } = &**self.entry(x);
+        match node.op {
+            Op::Read => self.value_after(node.inputs[0], control),
+            _ => x,
+        }
+    }
+
     /// The node called exactly `name`.
     pub(crate) fn named(&self, name: &str) -> Option<&Arc<Entry>> {
         self.by_name.get(name).map(|&id| self.entry(id))
@@ -158,6 +169,7 @@ impl Store {
             has_default,
             scope,
             place,
+            is_derived,
         } = drafted;
         let name = match name {
             Name::Exactly(name) if !self.by_name.contains_key(&*name) => {
@@ -189,6 +201,7 @@ impl Store {
             has_default,
             scope,
             place,
+            is_derived,
             origin,
             weights,
         });

@@ -27,6 +27,7 @@ const SHAPE: &str = "_eingraph_shape";
 const ARGUMENTS: &str = "_eingraph_arguments";
 const BODY: &str = "_eingraph_body";
 const CONDITIONS: &str = "_eingraph_conditions";
+const DERIVED: &str = "_eingraph_derived";
 const DIMENSIONS: &str = "_eingraph_dimensions";
 
 /// Each condition of a node is compared with the others, so a file may not list any number.
@@ -91,6 +92,9 @@ impl Describer {
         def.set(DTYPE, Attr::Type(tensor::code(entry.dtype())));
         if let Some(body) = body {
             def.set(BODY, Attr::text(body));
+        }
+        if entry.is_derived {
+            def.set(DERIVED, Attr::Bool(true));
         }
         if def.name != *entry.name {
             def.set(ORIGINAL_NAME, Attr::text(&*entry.name));
@@ -235,6 +239,7 @@ pub(super) struct Description<'a> {
     def: &'a NodeDef,
     pub(super) position: usize,
     pub(super) from_version: usize,
+    pub(super) is_derived: bool,
     /// Its name in the graph, if TensorFlow would have refused that.
     pub(super) original_name: Option<&'a str>,
     pub(super) inputs: Vec<&'a str>,
@@ -274,6 +279,7 @@ impl<'a> Description<'a> {
             def,
             position: def.get(POSITION)?,
             from_version: def.or_default(FROM_VERSION)?,
+            is_derived: def.or_default(DERIVED)?,
             original_name: def.optional(ORIGINAL_NAME)?,
             inputs: def.or_default(INPUTS)?,
             built_in: def.or_default(BUILT_IN)?,

@@ -43,7 +43,7 @@ impl Devices {
             made: HashMap::default(),
             homes: vec![None; program.terms.len()],
         };
-        let readers = program.readers();
+        let (readers, varies) = (program.readers(), program.varies());
         for (id, term) in program
             .terms
             .iter()
@@ -60,7 +60,14 @@ impl Devices {
                 | Kind::Copy
                 | Kind::View(_)
                 | Kind::Reshape => None,
-                _ => Some(self.device_of(program, term)?),
+                // What is as good as a constant, such as a table of sines in `f64`, may come from the CPU.
+                _ => Some(
+                    Self {
+                        is_strict: self.is_strict && varies[id],
+                        ..self
+                    }
+                    .device_of(program, term)?,
+                ),
             };
             device.map_or(Ok(()), |device| assigner.compute(id, device))?;
         }

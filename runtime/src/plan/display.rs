@@ -332,29 +332,37 @@ impl Schedule {
 
 impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let tables = self.tables();
+        let (rows, totals) = tables.split_at(tables.rfind('\n').map_or(0, |end| end + 1));
+        f.write_str(rows)?;
+        for regrouping in &self.0.regroupings {
+            writeln!(f, "note: {regrouping}")?;
+        }
+        f.write_str(totals)
+    }
+}
+
+impl Plan {
+    /// The rows of each worker that is shown, and a last line of totals.
+    fn tables(&self) -> String {
         let workers = self.workers();
         if workers == 1 {
-            return f.write_str(&self.0.table());
+            return self.0.table();
         }
-        for (worker, report) in [&self.0.report(0)]
-            .into_iter()
-            .chain(self.reports())
-            .enumerate()
-        {
+        let (mut text, own) = (String::new(), self.0.report(0));
+        for (worker, report) in [&own].into_iter().chain(self.reports()).enumerate() {
             if let Some(table) = &report.table {
-                writeln!(f, "worker {worker}:\n{table}, {} bytes sent\n", report.sent)?;
+                text += &format!("worker {worker}:\n{table}, {} bytes sent\n\n", report.sent);
             }
         }
         if workers > SHOWN {
-            writeln!(
-                f,
-                "and {}\n",
+            text += &format!(
+                "and {}\n\n",
                 count(workers - SHOWN, "more worker", "more workers")
-            )?;
+            );
         }
-        write!(
-            f,
-            "{workers} workers, {} flops, {} bytes at peak on one, {} bytes sent, {:.1?} predicted",
+        format!(
+            "{text}{workers} workers, {} flops, {} bytes at peak on one, {} bytes sent, {:.1?} predicted",
             self.flops(),
             self.peak_bytes(),
             self.bytes_sent(),

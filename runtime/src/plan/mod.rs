@@ -30,6 +30,8 @@ mod term;
 #[cfg(feature = "mpi")]
 mod wire;
 
+use std::cell::RefCell;
+
 use eingraph_ir::Solution;
 use eingraph_kernels::Level;
 
@@ -115,7 +117,11 @@ impl Schedule {
             is_carried: false,
             on_gpu: target.on_gpu.map(<[usize]>::to_vec),
         };
-        let whole = Piece::new(rewrite::order(program, target.options)?, boundary);
+        let ruled_out = RefCell::default();
+        let whole = Piece::new(
+            rewrite::order(program, target.options, &ruled_out)?,
+            boundary,
+        );
         let master = Master {
             whole,
             pruned,
@@ -123,7 +129,10 @@ impl Schedule {
             target,
         };
         let schedule = master.plan();
-        interrupt::check().and(schedule)
+        Ok(Self {
+            regroupings: ruled_out.into_inner(),
+            ..interrupt::check().and(schedule)?
+        })
     }
 }
 

@@ -112,29 +112,37 @@ impl Network {
         tensors
     }
 
+    /// The multiply-adds of the steps, and the elements of operands that are summed beforehand.
+    pub(super) fn points(&self) -> f64 {
+        self.passes().iter().map(|(points, _)| points).sum()
+    }
+
     /// A rough cost of the steps, in multiply-adds, with memory traffic.
     pub(super) fn cost(&self) -> f64 {
+        self.passes().iter().map(|(_, cost)| cost).sum()
+    }
+
+    /// The points and the cost of each sum of one operand, and of each step.
+    fn passes(&self) -> Vec<(f64, f64)> {
         let tensors = self.tensors();
         let size = |labels: &[usize]| volume(labels, &self.extents);
-        let lone_sums = self.operands.iter().zip(&tensors).map(|(labels, factor)| {
+        let lone_sums = self.operands.iter().zip(&tensors);
+        let lone_sums = lone_sums.filter_map(|(labels, factor)| {
             let whole = size(&self.distinct(labels));
-            if whole > size(factor) {
-                ELEMENTWISE * whole
-            } else {
-                0.0
-            }
+            (whole > size(factor)).then_some((whole, ELEMENTWISE * whole))
         });
         let products = self.steps.iter().zip(&tensors[self.operands.len()..]);
         let products = products.map(|(&(left, right), result)| {
             let sizes = [&tensors[left], &tensors[right], result].map(|labels| size(labels));
             let points = size(&union(&tensors[left], &tensors[right]));
             // If one tensor has every index, there is no reuse and the step is bound by memory.
-            match sizes.contains(&points) {
+            let cost = match sizes.contains(&points) {
                 true => ELEMENTWISE * points,
                 false => points + ELEMENTWISE / 2.0 * sizes.iter().sum::<f64>(),
-            }
+            };
+            (points, cost)
         });
-        lone_sums.chain(products).sum()
+        lone_sums.chain(products).collect()
     }
 }
 

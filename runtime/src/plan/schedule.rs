@@ -42,6 +42,8 @@ pub(crate) struct Schedule<K = Kernel> {
     pub(super) gpu_bytes: usize,
     /// The master's schedule has this in a plan for a cluster.
     pub(super) teamwork: Option<Box<Teamwork>>,
+    /// What the printed plan points out.
+    pub(super) regroupings: Vec<super::rewrite::Regrouping>,
 }
 
 /// Adjacent ranges of steps. None writes memory that another uses.

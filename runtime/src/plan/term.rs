@@ -41,6 +41,8 @@ pub(super) struct Term {
     /// The graph node that this computes all or part of.
     pub(super) name: Arc<str>,
     pub(super) site: Site,
+    /// Whether `grad` wrote that node, and not the user. It is set until the products are ordered.
+    pub(super) is_derived: bool,
 }
 
 /// Where a term is to run. On one worker, only the device is ever set.
@@ -251,6 +253,7 @@ impl Program {
             shape,
             name: Arc::clone(&self.name),
             site: self.site,
+            is_derived: false,
         });
         self.terms.len() - 1
     }
@@ -285,6 +288,16 @@ impl Program {
             }
         }
         readers
+    }
+
+    /// Whether each term depends on a feed.
+    pub(super) fn varies(&self) -> Vec<bool> {
+        let mut varies = Vec::with_capacity(self.terms.len());
+        for term in &self.terms {
+            let is_feed = matches!(term.kind, Kind::Feed(_));
+            varies.push(is_feed || term.inputs.iter().any(|&input| varies[input]));
+        }
+        varies
     }
 
     /// What the term is a view of, or else itself.

@@ -1,10 +1,12 @@
 //! Lowering `einsum`, `tensordot` and `@` to one contraction each.
 
-use super::{Builder, Built, NodeId};
+use super::{Builder, Built, NodeId, Reduction};
 use crate::axes::Axes;
 use crate::equation::Equation;
 use crate::error::{Operand, RuleError};
-use crate::infer::{LabelUse, common, label_extents};
+use crate::extent::Extent;
+use crate::function::Function;
+use crate::infer::{LabelUse, accept, common, label_extents};
 use crate::op::Op;
 
 /// Words the error for a label whose extent at the second place differs from that at the first.
@@ -129,6 +131,39 @@ impl Builder<'_> {
             &[],
             &|first, other, operands| paired("@", first, other, operands),
         )
+    }
+
+    /// `a @ b @ …` as one contraction. Each `@` in turn must be one that [`matmul`](Self::matmul) accepts.
+    pub fn matmul_chain(&mut self, operands: &[NodeId]) -> Built {
+        let mut fresh = 0..;
+        let mut output: Vec<usize> = fresh.by_ref().take(self.ty(operands[0]).rank()).collect();
+        let mut labels = vec![output.clone()];
+        for &operand in &operands[1..] {
+            let rank = self.ty(operand).rank();
+            let (inner, row, batch) = (output.pop(), output.pop(), rank.saturating_sub(2));
+            output.splice(..0, fresh.by_ref().take(batch.saturating_sub(output.len())));
+            let column = fresh.next().filter(|_| rank > 1);
+            let own = output[output.len() - batch..].iter().copied();
+            labels.push(own.chain(inner).chain(column).collect());
+            output.extend(row.into_iter().chain(column));
+        }
+        let conflict: Conflict<'_> = &|first, other, operands| paired("@", first, other, operands);
+        self.stretched("@", operands, labels, output, &[], conflict)
+    }
+
+    /// The mean of `count` terms, from their sum.
+    pub fn mean_from_sum(&mut self, sum: NodeId, count: Extent) -> Built {
+        let name = Reduction::Mean.name();
+        accept(name, Reduction::Mean.takes(), self.operand(sum))?;
+        let elem = self.ty(sum).elem.clone();
+        let count = self.apply(
+            Op::Size {
+                elem,
+                extent: count,
+            },
+            &[],
+        )?;
+        self.map(Function::Div, &[sum, count])
     }
 
     /// A contraction in which an extent of 1 stretches to match another operand. Such an axis is

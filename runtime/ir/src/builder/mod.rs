@@ -27,6 +27,11 @@ pub trait Nodes {
     fn operand(&self, id: NodeId) -> Operand<'_>;
 
     fn push(&mut self, node: Node) -> NodeId;
+
+    /// Whether literals stay as they are written, and are not yet rounded to their element type.
+    fn keeps_literals(&self) -> bool {
+        false
+    }
 }
 
 /// Adds checked nodes to a store. A method that fails may leave unused nodes behind, and one with
@@ -80,7 +85,7 @@ impl<'a> Builder<'a> {
                 elem: Elem::Known(dtype),
                 shape,
                 numbers,
-            } => Op::Constant {
+            } if !self.nodes.keeps_literals() => Op::Constant {
                 shape,
                 values: Values::from_numbers(dtype, &numbers),
             },

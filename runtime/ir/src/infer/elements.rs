@@ -5,6 +5,7 @@ use crate::element::{Bound, DType, Elem};
 use crate::error::{Operand, RuleError};
 use crate::extent::Extent;
 use crate::function::Function;
+use crate::types::atom;
 use crate::values::Number;
 
 /// NumPy's broadcast of the operands' shapes, in which only a literal 1 stretches.
@@ -58,7 +59,16 @@ pub(super) fn function(function: Function, operands: &[Operand<'_>]) -> Result<E
     };
     let values = &operands[skipped..];
     let elem = common(spelling, values).map_err(shifted)?;
-    accept(spelling, function.takes(), values[0]).map_err(shifted)?;
+    let bitwise = match function {
+        Function::And => Some("bitwise_and(a, b)"),
+        Function::Or => Some("bitwise_or(a, b)"),
+        Function::Not => Some("bitwise_invert(x)"),
+        _ => None,
+    };
+    let bitwise = bitwise.filter(|_| elem.always(DType::is_integer));
+    let advice = bitwise.map(|call| format!("or to work on its bits, write `{call}`"));
+    accept(spelling, function.takes(), values[0])
+        .map_err(|error| shifted(advice.into_iter().fold(error, RuleError::help)))?;
     function.result(&elem).ok_or_else(|| {
         RuleError::new(format!(
             "`{spelling}` needs to know whether {} is f32 or f64",
@@ -156,21 +166,12 @@ pub(super) fn literal(number: Number, elem: &Elem) -> Result<(), RuleError> {
                 param.bound.name()
             )),
         (Number::Float(_), _) if elem.always(DType::is_integer) => error.help(
-            "a literal takes the element type around it, so make that a float, as with `as f32`",
+            "a literal takes the element type around it, so convert the integers with `as f32`, before any `/`",
         ),
         _ => error,
     })
 }
 
 fn convert(x: Operand<'_>, to: &Elem) -> String {
-    // A space outside all brackets means an operator that binds looser than `as`.
-    let mut depth = 0;
-    let compound = x.name.chars().any(|letter| {
-        depth += i32::from("([{".contains(letter)) - i32::from(")]}".contains(letter));
-        depth == 0 && letter == ' '
-    });
-    match compound {
-        true => format!("convert it: `({}) as {to}`", x.name),
-        false => format!("convert it: `{} as {to}`", x.name),
-    }
+    format!("convert it: `{} as {to}`", atom(x.name))
 }

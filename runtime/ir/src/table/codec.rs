@@ -4,7 +4,9 @@
 
 use std::sync::Arc;
 
-use super::{Declaration, Effect, Form, Member, Parameter, Row, Scope, Step, Table, Workers};
+use super::{
+    Declaration, Effect, Form, Member, Parameter, Row, Scope, Step, Table, Untyped, Workers,
+};
 use crate::condition::{Condition, Relation};
 use crate::element::{Bound, DType, Elem, Param};
 use crate::extent::{Atom, Extent, Symbol, SymbolKind};
@@ -77,7 +79,6 @@ converted! {
     [f32; 2] as (f32, f32): |&parts| parts.into(), |parts| Some(parts.into());
     [f64; 2] as (f64, f64): |&parts| parts.into(), |parts| Some(parts.into());
     Arc<str> as Vec<u8>: |text| text.as_bytes().to_vec(), |text| Some(String::from_utf8(text).ok()?.into());
-    Option<Arc<str>> as Vec<Arc<str>>: |name| name.iter().cloned().collect(), |mut names| Some(names.pop());
     Arc<Form> as Form: |form| Form::clone(form), |form| Some(form.into());
     NodeId as usize: |id| id.0, |n| Some(NodeId(n));
     DType as usize: |&x| x as usize, |n| DType::ALL.get(n).copied();
@@ -111,6 +112,20 @@ impl<A: Codec, B: Codec> Codec for (A, B) {
 
     fn read(bytes: &mut &[u8]) -> Option<Self> {
         Some((A::read(bytes)?, B::read(bytes)?))
+    }
+}
+
+impl<T: Codec> Codec for Option<T> {
+    fn write(&self, out: &mut Vec<u8>) {
+        self.is_some().write(out);
+        self.iter().for_each(|value| value.write(out));
+    }
+
+    fn read(bytes: &mut &[u8]) -> Option<Self> {
+        match bool::read(bytes)? {
+            true => T::read(bytes).map(Some),
+            false => Some(None),
+        }
     }
 }
 
@@ -152,7 +167,8 @@ structs! {
     Declaration { consts, form, columns }
     Member { name, key, form }
     Scope { start, end, effect }
-    Row { name, step, inputs, each, is_target, conditions }
+    Row { name, step, inputs, each, is_target, renames, untyped, conditions }
+    Untyped { elem, is_open }
     Param { position, name, bound }
     Symbol { kind, id, name }
     Type { elem, shape }
@@ -194,7 +210,7 @@ macro_rules! enums {
 enums! {
     Step {
         0 Apply(op),
-        1 Const { slot, elem },
+        1 Const { slot },
         2 Random { is_normal, ty, first, strides },
         3 Call { slot, arguments, sizes, results },
         4 Grad,

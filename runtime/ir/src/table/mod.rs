@@ -7,14 +7,16 @@
 mod codec;
 mod form;
 mod scope;
+mod untyped;
 
 use std::sync::Arc;
 
 use self::codec::Codec;
 pub use self::form::{Declaration, Form, Member};
 pub use self::scope::{DEVICES, Effect, Scope, Workers};
+pub use self::untyped::Untyped;
 use crate::condition::Condition;
-use crate::element::{Elem, Param};
+use crate::element::Param;
 use crate::extent::{Extent, Symbol};
 use crate::function::Function;
 use crate::op::NodeId;
@@ -67,6 +69,10 @@ pub struct Row {
     pub each: Vec<Extent>,
     /// Whether a gradient is taken with respect to it, so that it must share no node with another.
     pub is_target: bool,
+    /// Whether it only gives its input another name, so that a gradient takes the two for one value.
+    pub renames: bool,
+    /// It is there if the row's numbers come from literals, consts, dimensions and indices alone.
+    pub untyped: Option<Untyped>,
     /// What the macro could not decide, worded in the user's names.
     pub conditions: Vec<Condition>,
 }
@@ -77,7 +83,6 @@ pub enum Step {
     /// A scalar with the value of the `slot`th Rust const that the item uses as a value.
     Const {
         slot: usize,
-        elem: Elem,
     },
     /// Random numbers from the seed. A copy's stream is `first`, plus its positions by `strides`.
     Random {

@@ -53,6 +53,7 @@ impl<'a> Replay<'a> {
         let scope = format!("{}{}/", self.prefix, self.owners[end]);
         // An error about a position names the body's input, and not what renames it.
         let variable = self.table.rows[head].name.as_deref().unwrap_or("step");
+        let outside = graph.version();
         let last = graph.name_scope(&scope, || {
             graph.repeat_erased(
                 count,
@@ -70,6 +71,8 @@ impl<'a> Replay<'a> {
                 },
             )
         })?;
+        // The nodes of the step have moved into the body, and later ones take their ids.
+        self.renamed.retain(|node, _| node.0 < outside);
         Ok(self.regrouped(initial, &last))
     }
 

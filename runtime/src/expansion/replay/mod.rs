@@ -7,7 +7,9 @@ mod calls;
 mod loops;
 mod rows;
 mod scopes;
+mod untyped;
 
+use std::collections::HashMap;
 use std::fmt::Display;
 use std::sync::Arc;
 
@@ -19,6 +21,7 @@ use eingraph_ir::{
 };
 
 use self::scopes::OpenPlaces;
+use self::untyped::Versions;
 use super::count::counted;
 use super::depth::Level;
 use super::layout::{Column, Layout};
@@ -90,6 +93,10 @@ struct Replay<'a> {
     nodes: Vec<Column>,
     /// The columns of the arguments, or of the latest call, gradient or loop.
     returned: Vec<Column>,
+    /// Boxed, as each call in progress has a replay on the stack.
+    versions: Box<Versions>,
+    /// For each node of a row that renames, the node that has its value.
+    renamed: HashMap<NodeId, NodeId>,
 }
 
 impl<'a> Replay<'a> {
@@ -112,11 +119,14 @@ impl<'a> Replay<'a> {
             scopes: &table.scopes,
             nodes: Vec::new(),
             returned: Vec::new(),
+            versions: Box::default(),
+            renamed: HashMap::new(),
         }
     }
 
     fn run(mut self) -> Built {
         let parameters = self.bind()?;
+        self.choose_versions();
         let first_new = self.graph.version();
         self.rows_until(self.table.rows.len())
             .map_err(|error| self.explained(error))?;

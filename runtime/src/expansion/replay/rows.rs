@@ -2,14 +2,19 @@
 
 use eingraph_ir::limits::check_entries;
 use eingraph_ir::table::{POSITION, Row, Step};
-use eingraph_ir::{Builder, Conditions, Elem, Extent, Function, NodeId, Op, RuleError, Symbol};
+use eingraph_ir::{
+    Builder, Conditions, DType, Elem, Extent, Function, NodeId, Op, RuleError, Symbol,
+};
 
 use super::{Column, Replay, Scalar};
 use crate::error::{Error, Result};
+use crate::grad::{Target, gradients};
 
 /// The copies of a row.
+#[derive(Clone)]
 pub(super) struct Copies<'a> {
-    row: &'a Row,
+    pub(super) row: &'a Row,
+    name: Option<&'a str>,
     owner: &'a str,
     /// The length of each array around it.
     lengths: Vec<usize>,
@@ -17,6 +22,14 @@ pub(super) struct Copies<'a> {
 }
 
 impl Copies<'_> {
+    /// For nodes that are only a step towards the row's own.
+    pub(super) fn unnamed(&self) -> Self {
+        Self {
+            name: None,
+            ..self.clone()
+        }
+    }
+
     /// Where a copy stands in each array.
     fn positions(&self, copy: usize) -> impl Iterator<Item = usize> {
         let mut inner = self.count;
@@ -28,7 +41,7 @@ impl Copies<'_> {
 
     /// Unnamed rows are called `statement/op`, so that they never take a name that the source uses.
     pub(super) fn name(&self, copy: usize, op: &str) -> String {
-        let Some(name) = &self.row.name else {
+        let Some(name) = self.name else {
             return format!("{}/{op}", self.owner);
         };
         let mut parts = name.split(POSITION);
@@ -53,6 +66,7 @@ impl<'a> Replay<'a> {
         check_entries(count, owner).map_err(Error::rule)?;
         Ok(Copies {
             row,
+            name: row.name.as_deref(),
             owner,
             lengths,
             count,
@@ -81,6 +95,10 @@ impl<'a> Replay<'a> {
         let copies = self.copies(position)?;
         let (row, owner) = (copies.row, copies.owner);
         match &row.step {
+            _ if row.untyped.is_some() => {
+                let column = self.untyped_row(position, &copies)?;
+                Ok(self.noting_renames(row, column))
+            }
             Step::Apply(Op::Input(ty)) if self.site.arguments.is_some() => {
                 let ty = self.ty(ty);
                 let nodes = self.returned[position]
@@ -93,11 +111,14 @@ impl<'a> Replay<'a> {
                     Ok(nodes)
                 }
             }
-            Step::Apply(op) => self.apply(&copies, op),
-            Step::Const { slot, elem } => {
-                let (value, elem) = (self.definition.values[*slot], elem.substitute(&self.elems));
+            Step::Apply(op) => {
+                let column = self.apply(&copies, op, &[])?;
+                Ok(self.noting_renames(row, column))
+            }
+            Step::Const { slot } => {
+                let truth = self.definition.values[*slot];
                 Ok(vec![self.build(copies.name(0, "constant"), |builder| {
-                    constant(builder, value, elem)
+                    constant(builder, truth, DType::Bool.into())
                 })?])
             }
             Step::Random {
@@ -126,8 +147,15 @@ impl<'a> Replay<'a> {
             }
             Step::Grad => {
                 let (loss, targets) = (self.nodes[row.inputs[0].0][0], &row.inputs[1..]);
-                let wrt = self.handles(&self.flat(targets));
-                let gradients = self.scoped(owner, || self.graph.handle(loss).grads(&wrt))?;
+                let wrt = self
+                    .flat(targets)
+                    .into_iter()
+                    .map(|x| match self.renamed.get(&x) {
+                        Some(&value) => Target::Value(self.graph.handle(value)),
+                        None => Target::Tensor(self.graph.handle(x)),
+                    });
+                let (loss, wrt): (_, Vec<_>) = (self.graph.handle(loss), wrt.collect());
+                let gradients = self.scoped(owner, || gradients(&loss, &wrt))?;
                 self.returned = self.regrouped(targets, &gradients);
                 Ok(Vec::new())
             }
@@ -169,6 +197,21 @@ impl<'a> Replay<'a> {
         }
     }
 
+    /// Passes on the nodes of a row, having noted where their values come from if it renames.
+    fn noting_renames(&mut self, row: &Row, column: Column) -> Column {
+        for &node in column.iter().filter(|_| row.renames) {
+            let store = self.graph.read();
+            let source = store.entry(node).node.inputs[0];
+            let value = self
+                .renamed
+                .get(&source)
+                .copied()
+                .unwrap_or_else(|| store.read_by(source));
+            self.renamed.insert(node, value);
+        }
+        column
+    }
+
     /// Runs `build` with the nodes that it adds named `owner/…`.
     pub(super) fn scoped<R>(&self, owner: &str, build: impl FnOnce() -> Result<R>) -> Result<R> {
         self.graph
@@ -202,18 +245,22 @@ impl<'a> Replay<'a> {
         })
     }
 
-    fn apply(&self, copies: &Copies<'_>, op: &Op) -> Result<Column> {
+    /// The nodes of `op`. An untyped row gives the `numbers` to read in place of its own inputs.
+    pub(super) fn apply(&self, copies: &Copies<'_>, op: &Op, numbers: &[Column]) -> Result<Column> {
         let (row, value) = (copies.row, |symbol: &Symbol| self.value(symbol));
         let mut op = op.substitute(&value, &self.elems);
         let inputs = self.without_counters(&mut op, &row.inputs);
-        let (inputs, mut conditions) = (self.columns(&inputs), Conditions::default());
+        let (mut inputs, mut conditions) = (self.columns(&inputs), Conditions::default());
+        for (position, column) in row.numbers().zip(numbers) {
+            inputs[position] = column;
+        }
         for condition in &row.conditions {
             conditions
                 .recheck(condition.substitute(&value))
                 .map_err(Error::rule)?;
         }
         let conditions = conditions.take();
-        let is_optional = row.name.is_none() && !row.is_target && conditions.is_empty();
+        let is_optional = copies.name.is_none() && !row.is_target && conditions.is_empty();
         let node = |copy: usize| {
             let inputs: Vec<_> = inputs
                 .iter()
@@ -231,6 +278,7 @@ impl<'a> Replay<'a> {
                     Op::Ensure(shape) if is_optional && shape == builder.ty(inputs[0]).shape => {
                         Ok(inputs[0])
                     }
+                    Op::Cast(to) if is_optional => builder.cast(inputs[0], to),
                     op => builder.apply(op, &inputs),
                 }
             })
@@ -239,7 +287,11 @@ impl<'a> Replay<'a> {
     }
 }
 
-fn constant(builder: &mut Builder<'_>, value: Scalar, elem: Elem) -> Result<NodeId, RuleError> {
+pub(super) fn constant(
+    builder: &mut Builder<'_>,
+    value: Scalar,
+    elem: Elem,
+) -> Result<NodeId, RuleError> {
     let Some(im) = value.im else {
         return builder.scalar(value.re, elem);
     };

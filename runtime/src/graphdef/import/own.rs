@@ -167,6 +167,9 @@ impl<'a> Importer<'a, '_> {
         let is_ordered = op == Op::Assign || operands.iter().chain(&control).any(|x| x.is_ordered);
         let id = add_described(self.draft.builder(), op, &inputs, &stated, conditions)?;
         self.draft.wait_for(id, control.iter().map(|x| x.node));
+        if description.is_derived {
+            self.draft.mark_derived(id);
+        }
         if has_default {
             self.draft.mark_default(id);
         }

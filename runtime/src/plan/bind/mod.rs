@@ -58,6 +58,7 @@ pub(super) fn bind(
             _ => binder.shape()?,
         };
         program.check_size(&shape)?;
+        let first = program.terms.len();
         let id = match node.source {
             Source::Computed => {
                 let inputs: Inputs = node.inputs.iter().map(|&input| ids[input]).collect();
@@ -69,6 +70,9 @@ pub(super) fn bind(
             Source::Same(other) => ids[other],
             Source::True => program.fill(Number::Bool(true), entry.dtype(), &shape),
         };
+        for term in &mut scope.program.terms[first..] {
+            term.is_derived = entry.is_derived;
+        }
         if node.is_target {
             scope.program.targets.push(id);
         }

@@ -62,6 +62,7 @@ impl Kernels<'_> {
             patched: draft.patched,
             peak_bytes: draft.peak_bytes,
             teamwork: None,
+            regroupings: Vec::new(),
             gpu: draft.gpu,
             buffers: draft.buffers,
             gpu_bytes: draft.gpu_bytes,

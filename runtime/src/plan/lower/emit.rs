@@ -38,6 +38,7 @@ pub(super) fn emit(
         patched: Vec::new(),
         peak_bytes: 0,
         teamwork: None,
+        regroupings: Vec::new(),
         gpu: options.gpu,
         buffers: Vec::new(),
         gpu_bytes: 0,

@@ -13,17 +13,25 @@ mod slice;
 mod stages;
 mod tile;
 
+use std::cell::RefCell;
+
+pub(super) use self::merge::Regrouping;
 use super::Options;
 use super::term::{Kind, Program};
 use crate::error::Result;
 use crate::interrupt;
 
 /// Settles what is multiplied with what, and in which order. This is where the search is.
-pub(super) fn order(mut program: Program, options: &Options) -> Result<Program> {
+/// It adds to `ruled_out` the far cheaper groupings that it may not choose.
+pub(super) fn order(
+    mut program: Program,
+    options: &Options,
+    ruled_out: &RefCell<Vec<Regrouping>>,
+) -> Result<Program> {
     if options.optimize {
         share::share(&mut program);
     }
-    program.map_bodies(&|body| order(body.clone(), options))?;
+    program.map_bodies(&|body| order(body.clone(), options, ruled_out))?;
     let readers = program.readers();
     for (term, readers) in program.terms.iter_mut().zip(readers) {
         if let (Kind::Network(network), 1..) = (&mut term.kind, readers) {
@@ -32,7 +40,9 @@ pub(super) fn order(mut program: Program, options: &Options) -> Result<Program> 
         }
     }
     if options.optimize {
-        merge::merge(&mut program, options.effort);
+        ruled_out
+            .borrow_mut()
+            .extend(merge::merge(&mut program, options.effort));
     }
     interrupt::check().map(|()| program)
 }

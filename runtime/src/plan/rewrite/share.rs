@@ -19,6 +19,8 @@ pub(super) fn share(program: &mut Program) {
     )]
     let mut known: HashMap<_, TermId> = HashMap::with_capacity(terms.len());
     let (mut ids, mut is_kept, mut kept) = (vec![0; terms.len()], vec![false; terms.len()], 0);
+    // What the user wrote keeps its grouping, even where `grad` has written the same before.
+    let mut written = Vec::new();
     for (id, term) in terms.iter().enumerate().filter(|&(id, _)| readers[id] > 0) {
         let inputs: Inputs = term.inputs.iter().map(|&input| ids[input]).collect();
         let (kind, operands) = canonical(&term.kind, &inputs);
@@ -30,6 +32,7 @@ pub(super) fn share(program: &mut Program) {
                 .or_insert(kept),
         };
         is_kept[id] = ids[id] == kept;
+        written.extend((!is_kept[id] && !term.is_derived).then_some(ids[id]));
         kept += usize::from(is_kept[id]);
         // What comes later may be ordered after this, and so cannot be something earlier.
         if is_target[id] {
@@ -40,6 +43,9 @@ pub(super) fn share(program: &mut Program) {
 
     let mut is_kept = is_kept.into_iter();
     program.terms.retain(|_| is_kept.next() == Some(true));
+    for id in written {
+        program.terms[id].is_derived = false;
+    }
     let inputs = program.terms.iter_mut().flat_map(|term| &mut term.inputs);
     for id in inputs
         .chain(&mut program.results)

@@ -1,0 +1,208 @@
+//! The nodes of rows that compute with numbers without a type.
+//!
+//! A sweep from the last row finds the versions of each such row that its readers want. Each is then
+//! added where its row stands, and so in the loops and scopes that the source has it in.
+
+mod facts;
+mod recipes;
+
+use std::collections::HashMap;
+
+use eingraph_ir::table::{Effect, Step};
+use eingraph_ir::{Builder, DType, NodeId, Number, Op, RuleError};
+
+use self::facts::{Facts, Kind};
+use self::recipes::{Recipe, Recipes, Version, is_named};
+use super::rows::{Copies, constant};
+use super::{Column, Replay};
+use crate::error::Result;
+
+#[derive(Default)]
+pub(super) struct Versions {
+    /// The recipes of each untyped row that is read, each after those of the same row that it reads.
+    recipes: HashMap<usize, Vec<(Version, Recipe)>>,
+    built: HashMap<(NodeId, Version), Column>,
+}
+
+impl<'a> Replay<'a> {
+    /// Chooses how to compute each untyped row, once the consts and dimensions are known.
+    pub(super) fn choose_versions(&mut self) {
+        let (rows, recipes) = (&self.table.rows[..], self.recipes());
+        let mut wanted: Vec<Vec<Version>> = vec![Vec::new(); rows.len()];
+        let typed = |row: &NodeId| Version::As(recipes.dtypes[row.0]);
+        let awaited = self
+            .table
+            .scopes
+            .iter()
+            .flat_map(|scope| match &scope.effect {
+                Effect::After(rows) => &rows[..],
+                Effect::AfterNone | Effect::On(..) => &[],
+            });
+        for row in self.table.outputs.iter().chain(awaited) {
+            wanted[row.0].push(typed(row));
+        }
+        for (position, row) in rows.iter().enumerate().rev() {
+            let (id, numbers) = (NodeId(position), row.numbers());
+            for (n, input) in row.inputs.iter().enumerate() {
+                if rows[input.0].is_open() && (row.untyped.is_none() || !numbers.contains(&n)) {
+                    wanted[input.0].push(typed(input));
+                }
+            }
+            if row.untyped.is_none() || matches!(row.step, Step::Loop { .. }) {
+                continue;
+            }
+            let (mut pending, own) = (
+                std::mem::take(&mut wanted[position]),
+                recipes.facts[position],
+            );
+            if !row.is_open() {
+                pending.push(typed(&id));
+            } else if is_named(row) && (pending.is_empty() || own.kind == Kind::Whole) {
+                pending.push(Version::As(own.own_type()));
+            }
+            let mut chosen: Vec<(Version, Recipe)> = Vec::new();
+            while let Some(&version) = pending.last() {
+                let is_chosen = |version| chosen.iter().any(|(known, _)| *known == version);
+                if is_chosen(version) {
+                    pending.pop();
+                    continue;
+                }
+                let (recipe, mut sources) = (recipes.recipe(id, version), Vec::new());
+                recipe.sources(&mut sources);
+                if let Some(&(_, first)) =
+                    sources.iter().find(|&&(x, own)| x == id && !is_chosen(own))
+                {
+                    pending.push(first);
+                    continue;
+                }
+                sources
+                    .into_iter()
+                    .for_each(|(x, version)| wanted[x.0].push(version));
+                chosen.push((version, recipe));
+            }
+            self.versions.recipes.insert(position, chosen);
+        }
+    }
+
+    /// Adds the versions of an untyped row, and returns the one that typed rows read, if any does.
+    pub(super) fn untyped_row(&mut self, position: usize, copies: &Copies<'_>) -> Result<Column> {
+        let (id, chosen) = (NodeId(position), self.versions.recipes[&position].clone());
+        let typed = Version::As(self.dtype_of(position));
+        let own = [DType::I64, DType::F64, DType::C64].map(Version::As);
+        let is_chosen = |version: &Version| chosen.iter().any(|(known, _)| known == version);
+        let named = [typed].into_iter().chain(own).find(is_chosen);
+        for (version, recipe) in &chosen {
+            let column = match Some(*version) == named {
+                true => self.follow(recipe, copies)?,
+                false => self.follow(recipe, &copies.unnamed())?,
+            };
+            self.versions.built.insert((id, *version), column);
+        }
+        Ok(self
+            .versions
+            .built
+            .get(&(id, typed))
+            .cloned()
+            .unwrap_or_default())
+    }
+
+    fn follow(&self, recipe: &Recipe, copies: &Copies<'_>) -> Result<Column> {
+        let all = |parts: &[Recipe]| -> Result<Vec<Column>> {
+            let unnamed = copies.unnamed();
+            parts
+                .iter()
+                .map(|part| self.follow(part, &unnamed))
+                .collect()
+        };
+        match recipe {
+            Recipe::Of(row, version) => {
+                let built = self.versions.built.get(&(*row, *version));
+                Ok(built.unwrap_or_else(|| &self.nodes[row.0]).clone())
+            }
+            Recipe::Own(dtype, parts) => self.own_step(copies, *dtype, all(parts)?),
+            Recipe::Map(function, parts) => {
+                self.each(copies, function.name(), &all(parts)?, &|b, x| {
+                    b.map(*function, x)
+                })
+            }
+            Recipe::Cast(to, part) => {
+                let part = all(std::slice::from_ref(part))?;
+                self.each(copies, "cast", &part, &|b, x| b.cast(x[0], (*to).into()))
+            }
+            Recipe::Broadcast(parts) => self.each(copies, "view", &all(&parts[..])?, &|b, x| {
+                b.broadcast_to(x[0], &b.ty(x[1]).shape.clone())
+            }),
+            Recipe::F64(number) => self.each(copies, "constant", &[], &|b, _| {
+                b.scalar(Number::Float(*number), DType::F64.into())
+            }),
+        }
+    }
+
+    fn own_step(&self, copies: &Copies<'_>, dtype: DType, numbers: Vec<Column>) -> Result<Column> {
+        let mut op = match &copies.row.step {
+            Step::Apply(op) => op.clone(),
+            Step::Const { slot } => {
+                let value = self.definition.values[*slot];
+                return self.each(copies, "constant", &[], &|b, _| {
+                    constant(b, value, dtype.into())
+                });
+            }
+            _ => unreachable!("no other row has recipes"),
+        };
+        if let Op::Literal { elem, .. } | Op::Size { elem, .. } | Op::Iota { elem, .. } = &mut op {
+            *elem = dtype.into();
+        }
+        self.apply(copies, &op, &numbers)
+    }
+
+    /// Runs `rule` for each copy of its `operands`.
+    fn each(
+        &self,
+        copies: &Copies<'_>,
+        op: &str,
+        operands: &[Column],
+        rule: &dyn Fn(&mut Builder<'_>, &[NodeId]) -> Result<NodeId, RuleError>,
+    ) -> Result<Column> {
+        let node = |copy: usize| {
+            let operands: Vec<_> = operands.iter().map(|x| x[copy % x.len()]).collect();
+            self.build(copies.name(copy, op), |builder| rule(builder, &operands))
+        };
+        (0..copies.count).map(node).collect()
+    }
+
+    fn dtype_of(&self, position: usize) -> DType {
+        let untyped = self.table.rows[position].untyped.as_ref();
+        let known = untyped.and_then(|own| own.elem.substitute(&self.elems).known());
+        known.unwrap_or(DType::Bool)
+    }
+
+    fn recipes(&self) -> Recipes<'a> {
+        let (rows, mut facts) = (&self.table.rows[..], Vec::<Facts>::new());
+        for row in rows {
+            let own = match &row.step {
+                _ if row.untyped.is_none() => Facts::default(),
+                Step::Apply(Op::Literal { numbers, .. }) => {
+                    Facts::join(numbers.iter().copied().map(Facts::of_number))
+                }
+                Step::Apply(Op::Size { extent, .. }) => Facts::of_extent(&self.extent(extent)),
+                Step::Apply(Op::Iota { extent, .. }) => Facts::of_range(&self.extent(extent)),
+                Step::Loop { start, count, .. } => {
+                    let [start, end] = [start, &(start + count)].map(|bound| self.extent(bound));
+                    Facts::join([Facts::of_extent(&start), Facts::of_range(&end)])
+                }
+                Step::Const { slot } => Facts::of_const(self.definition.values[*slot]),
+                _ => {
+                    let operands = row.inputs[row.numbers()].iter().map(|x| facts[x.0]);
+                    Facts::of_row(row, &operands.collect::<Vec<_>>())
+                }
+            };
+            facts.push(own);
+        }
+        let dtypes = (0..rows.len()).map(|row| self.dtype_of(row)).collect();
+        Recipes {
+            rows,
+            facts,
+            dtypes,
+        }
+    }
+}

@@ -1,0 +1,250 @@
+//! How an untyped row is computed for a reader that wants it in a given element type.
+//!
+//! Arithmetic is done in `i64` where an integer is needed or a remainder is taken, and otherwise in
+//! `f64`, which is exact for most whole numbers and does not wrap. The result is converted once. A
+//! row that only picks or moves numbers is computed in the reader's type, which comes to the same.
+
+use eingraph_ir::table::{Row, Step};
+use eingraph_ir::{DType, Function, NodeId, Op};
+
+use super::facts::{Facts, Kind};
+
+/// Where an estimate is below this, the whole number is an `i64`.
+const WITHIN_I64: f64 = (1_u64 << 62) as f64;
+
+/// One of the tensors that an untyped row can be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Version {
+    As(DType),
+    /// A whole number, computed in `f64` throughout.
+    Estimate,
+    /// The parts of a fraction, as `f64`s that broadcast to its shape.
+    Numerator,
+    Denominator,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Recipe {
+    Of(NodeId, Version),
+    /// The row's own step on other operands. One without operands gives this type.
+    Own(DType, Vec<Recipe>),
+    Map(Function, Vec<Recipe>),
+    Cast(DType, Box<Recipe>),
+    /// The first, broadcast to the shape of the second.
+    Broadcast(Box<[Recipe; 2]>),
+    F64(f64),
+}
+
+impl Recipe {
+    /// Adds the versions of rows that it reads.
+    pub(super) fn sources(&self, all: &mut Vec<(NodeId, Version)>) {
+        let parts = match self {
+            Self::Of(row, version) => return all.push((*row, *version)),
+            Self::Own(_, parts) | Self::Map(_, parts) => &parts[..],
+            Self::Cast(_, part) => std::slice::from_ref(&**part),
+            Self::Broadcast(parts) => &parts[..],
+            Self::F64(_) => &[],
+        };
+        parts.iter().for_each(|part| part.sources(all));
+    }
+
+    fn cast(self, to: DType) -> Self {
+        Self::Cast(to, self.into())
+    }
+
+    fn times(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::F64(1.0), only) | (only, Self::F64(1.0)) => only,
+            (a, b) => Self::Map(Function::Mul, vec![a, b]),
+        }
+    }
+}
+
+/// The rows of a table, with the facts and the element type of each that is untyped.
+pub(super) struct Recipes<'a> {
+    pub(super) rows: &'a [Row],
+    pub(super) facts: Vec<Facts>,
+    pub(super) dtypes: Vec<DType>,
+}
+
+impl Recipes<'_> {
+    pub(super) fn recipe(&self, id: NodeId, version: Version) -> Recipe {
+        let (row, facts) = (&self.rows[id.0], self.facts[id.0]);
+        let dtype = match version {
+            Version::As(dtype) => dtype,
+            Version::Estimate => return self.own(id, DType::F64),
+            Version::Numerator | Version::Denominator => return self.part(id, version),
+        };
+        if row.converts() {
+            return self.own(id, self.converted_from(id));
+        }
+        let working = self.working_type(id, dtype);
+        let of = |version| Recipe::Of(id, version);
+        if working != dtype {
+            return of(Version::As(working)).cast(dtype);
+        }
+        // Large terms may cancel, which only integers get right, or overflow, which only floats do.
+        let may_cancel =
+            matches!(row.function(), Some(Function::Add | Function::Sub)) && facts.may_be_negative;
+        if dtype == DType::F64
+            && facts.kind == Kind::Whole
+            && !(facts.is_small() || facts.may_lose)
+            && (may_cancel || is_named(row))
+        {
+            let size = Recipe::Map(Function::Abs, vec![of(Version::Estimate)]);
+            let fits = Recipe::Map(Function::Lt, vec![size, Recipe::F64(WITHIN_I64)]);
+            let exact = of(Version::As(DType::I64)).cast(dtype);
+            return Recipe::Map(Function::Select, vec![fits, exact, of(Version::Estimate)]);
+        }
+        self.own(id, dtype)
+    }
+
+    /// The type that a row is computed in, for a reader that wants `wanted`.
+    fn working_type(&self, id: NodeId, wanted: DType) -> DType {
+        let (row, facts) = (&self.rows[id.0], self.facts[id.0]);
+        let operands = Facts::join(self.operands(id).map(|x| self.facts[x.0]));
+        let needs_integers = row.function().is_some_and(|function| {
+            !function.takes().contains(&DType::F64)
+                || (function.divides() && facts.kind == Kind::Whole)
+        });
+        match () {
+            () if self.floored_quotient(id).is_some() => DType::I64,
+            () if row.rounds() && operands.kind != Kind::Whole => operands.own_type(),
+            () if needs_integers => DType::I64,
+            // Every reader of a `let` goes by its node, so that a feed or a gradient reaches them all.
+            () if only_moves(row) && !is_named(row) => wanted,
+            // A literal that does not fit is refused, where a cast would wrap it.
+            () if wanted == DType::I32 && row.inputs.is_empty() && facts.may_pass_i32() => wanted,
+            () if wanted.is_integer() => DType::I64,
+            () if facts.kind == Kind::Whole && facts.is_small() && is_named(row) => DType::I64,
+            () if facts.kind == Kind::Complex => DType::C64,
+            () if wanted.is_complex() && facts.may_be_complex && !row.is_target => DType::C64,
+            () => DType::F64,
+        }
+    }
+
+    /// The type in which a cast, a comparison or an `argmax` reads its operands.
+    fn converted_from(&self, id: NodeId) -> DType {
+        let (row, to) = (&self.rows[id.0], self.dtypes[id.0]);
+        let operands = Facts::join(self.operands(id).map(|x| self.facts[x.0]));
+        let is_rounded =
+            operands.kind == Kind::Fraction && self.dtypes[row.inputs[0].0].is_integer();
+        match row.step {
+            Step::Apply(Op::Cast(_)) if to.is_integer() && is_rounded => DType::I64,
+            Step::Apply(Op::Cast(_)) if !to.is_integer() && to != DType::Bool => to,
+            _ => operands.own_type(),
+        }
+    }
+
+    /// The row's step, computed in `dtype`.
+    fn own(&self, id: NodeId, dtype: DType) -> Recipe {
+        let row = &self.rows[id.0];
+        let whole = |x| self.read(x, DType::I64);
+        if let Some(parts) = self.floored_quotient(id) {
+            return Recipe::Map(
+                Function::FloorDivide,
+                parts.iter().copied().map(whole).collect(),
+            );
+        }
+        let operand = |x: NodeId| match self.facts[x.0] {
+            // One division, so that a fraction which is a whole number does not come out below it.
+            Facts { splits: true, .. } if row.rounds() => {
+                Recipe::Map(Function::Div, self.parts(x).into())
+            }
+            Facts {
+                kind: Kind::Complex,
+                ..
+            } if !dtype.is_complex() => self.read(x, DType::C64),
+            _ if row.function() == Some(Function::Complex) => self.read(x, DType::F64),
+            _ => self.read(x, dtype),
+        };
+        let operands = self.operands(id).map(operand).collect();
+        let has_sign = self.operands(id).any(|x| self.facts[x.0].may_be_negative);
+        match row.function() {
+            Some(Function::Rem) if has_sign => Recipe::Map(Function::Remainder, operands),
+            _ => Recipe::Own(dtype, operands),
+        }
+    }
+
+    /// The dividend and the divisor, if the row is `floor` of a quotient of two `i64`s.
+    fn floored_quotient(&self, id: NodeId) -> Option<&[NodeId]> {
+        let row = Some(&self.rows[id.0]).filter(|row| row.function() == Some(Function::Floor))?;
+        let quotient = &self.rows[row.inputs[0].0];
+        let is_i64 = |x: &NodeId| self.facts[x.0].kind == Kind::Whole && self.facts[x.0].fits();
+        (quotient.function() == Some(Function::Div) && quotient.inputs.iter().all(is_i64))
+            .then_some(&quotient.inputs)
+    }
+
+    /// The numerator or the denominator of a fraction that splits.
+    fn part(&self, id: NodeId, version: Version) -> Recipe {
+        let (row, side) = (
+            &self.rows[id.0],
+            usize::from(version == Version::Denominator),
+        );
+        let first = row.inputs[0];
+        let [a, b] = self.parts(first);
+        let parts = match row.function() {
+            None => [a, b].map(|part| {
+                let part = Recipe::Broadcast([part, self.read(first, DType::F64)].into());
+                Recipe::Own(DType::F64, vec![part])
+            }),
+            Some(Function::Neg) => [Recipe::Map(Function::Neg, vec![a]), b],
+            Some(function) => {
+                let [c, d] = self.parts(row.inputs[1]);
+                match function {
+                    Function::Mul => [a.times(c), b.times(d)],
+                    Function::Div => [a.times(d), b.times(c)],
+                    _ => [
+                        Recipe::Map(function, vec![a.times(d.clone()), c.times(b.clone())]),
+                        b.times(d),
+                    ],
+                }
+            }
+        };
+        parts[side].clone()
+    }
+
+    fn parts(&self, x: NodeId) -> [Recipe; 2] {
+        match self.facts[x.0].splits {
+            true => [Version::Numerator, Version::Denominator].map(|part| Recipe::Of(x, part)),
+            false => [self.read(x, DType::F64), Recipe::F64(1.0)],
+        }
+    }
+
+    fn read(&self, x: NodeId, dtype: DType) -> Recipe {
+        match self.rows[x.0].step {
+            // The loop itself makes its variable.
+            Step::Loop { .. } => Recipe::Of(x, Version::As(DType::I64)).cast(dtype),
+            _ => Recipe::Of(x, Version::As(dtype)),
+        }
+    }
+
+    fn operands(&self, id: NodeId) -> impl Iterator<Item = NodeId> {
+        let row = &self.rows[id.0];
+        row.inputs[row.numbers()].iter().copied()
+    }
+}
+
+/// Whether it is a `let` that is still without a type.
+pub(super) fn is_named(row: &Row) -> bool {
+    row.name.is_some() && row.is_open()
+}
+
+/// Whether converting its operands comes to the same as converting its result.
+fn only_moves(row: &Row) -> bool {
+    use Op::{Concat, Ensure, Gather, Map, Reshape, Scatter, StopGradient, View};
+    row.inputs.is_empty()
+        || matches!(
+            row.step,
+            Step::Apply(
+                View { .. }
+                    | Gather(_)
+                    | Scatter { .. }
+                    | Reshape(_)
+                    | Concat { .. }
+                    | Ensure(_)
+                    | StopGradient
+                    | Map(Function::Select | Function::Neg)
+            )
+        )
+}
