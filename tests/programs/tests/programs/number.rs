@@ -122,7 +122,8 @@ impl Number {
             false => (0.0, 0.0),
         };
         let (z, mut error) = (function(self.z), 0.0);
-        for step in [c64::new(self.error, 0.0), c64::new(0.0, sideways)] {
+        let along = self.error.max(sideways);
+        for step in [c64::new(along, 0.0), c64::new(0.0, sideways)] {
             error += (function(self.z + step) - z).norm() + (function(self.z - step) - z).norm();
         }
         let mass = z.l1_norm() + floor;
