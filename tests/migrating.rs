@@ -81,7 +81,7 @@ fn compiled() -> Vec<(&'static str, Graph)> {
         { let y[i, j] = a[i, k] * m[j, k]; }
         { let y[i] = logsumexp[k](a[i, k]); }
         { let y[i, n] = a[i, ids[n]]; }
-        { let y[n] = logsumexp[k](a[n, k]) - a[n, ids[n]]; }
+        { let logs[n, k] = log_softmax[k](a[n, k]); let y[n] = -logs[n, ids[n]]; }
         { let y[b, i, j, o] = image[b, 2 * i + p, 2 * j + q, c] * filters[p, q, c, o]; }
         { let y = v[K - 1]; }
         { let y[n, k] = a[n, k] * (ids[n] as f64); }

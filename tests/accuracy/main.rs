@@ -1,4 +1,4 @@
-//! What `docs/accuracy.md` promises: long sums, softmax at its extremes, and NumPy's NaN,
+//! What `docs/accuracy.md` promises: long sums, products, softmax at its extremes, and NumPy's NaN,
 //! infinities and signed zeros, whatever the planner does.
 
 #[path = "../common/columns.rs"]
@@ -7,6 +7,8 @@ mod exact;
 mod formulas;
 mod functions;
 mod gradients;
+mod long_sums;
+mod products;
 mod recorded;
 mod regrouping;
 mod softmax;

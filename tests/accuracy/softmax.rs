@@ -109,3 +109,57 @@ fn they_hold_at_ten_thousand_and_with_minus_infinity() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn what_is_small_beside_the_greatest_is_not_rounded_away() -> Result<()> {
+    graph! {
+        fn cross_entropy<N>(x: f32[N], id: i64[]) -> (f32[], f32[N], f32[], f32[N]) {
+            let logs[k] = log_softmax[k](x[k]);
+            let (loss, total) = (-logs[id[]], logsumexp[k](x[k]));
+            (loss, grad(loss, x), total, grad(total, x))
+        }
+    }
+    let (tiny, third) = ((-20_f64).exp(), 1.0 / 3.0);
+    // The logits, and then the results for the first class.
+    let cases: [(&[f32], &[f64]); 5] = [
+        (&[20.0, 0.0], &[tiny, -tiny, tiny, 20.0, 1.0, tiny]),
+        (&[0.0, -20.0], &[tiny, -tiny, tiny, tiny, 1.0, tiny]),
+        (&[-20.0, 0.0], &[20.0, -1.0, 1.0, tiny, tiny, 1.0]),
+        (
+            &[1e8; 3],
+            &[
+                3_f64.ln(),
+                third - 1.0,
+                third,
+                third,
+                1e8,
+                third,
+                third,
+                third,
+            ],
+        ),
+        (
+            &[0.0, 0.0, -20.0],
+            &[
+                2_f64.ln(),
+                -0.5,
+                0.5,
+                tiny / 2.0,
+                2_f64.ln(),
+                0.5,
+                0.5,
+                tiny / 2.0,
+            ],
+        ),
+    ];
+    for (how, config) in crate::configs() {
+        for (x, expected) in cases {
+            let (loss, slopes, total, weights) = cross_entropy::prepare(&config)?.run(x, 0)?;
+            let found = [vec![loss], slopes.to_vec(), vec![total], weights.to_vec()].concat();
+            for (&found, &expected) in found.iter().zip(expected) {
+                assert_near(found.into(), expected, 0.0, &format!("{x:?}, {how}"));
+            }
+        }
+    }
+    Ok(())
+}

@@ -154,3 +154,30 @@ fn threads_of_the_client_take_turns_on_the_workers() {
         Ok(())
     });
 }
+
+#[test]
+fn products_and_scatters_of_split_values_take_every_one_in_range() {
+    graph! {
+        fn product<N>(x: f32[N]) -> f32[] {
+            on(split = 0) { let y = -x; }
+            prod[n](y[n])
+        }
+        fn multiplied<N>(mut t: i64[2, 4], ids: i64[N], w: i64[N, 4]) -> i64[2, 4] {
+            on(split = 0) { let factors = w + 1; }
+            on(split = 1) { t[ids[n], d] *= factors[n, d]; }
+            t
+        }
+    }
+    on(&BOTH_WAYS, |cluster| {
+        // Each worker's share but the first overflows.
+        let counting = Array1::range(0.0, 6000.0, 1.0);
+        assert_eq!(product::prepare(&config(cluster))?.run(&counting)?, 0.0);
+        let (t, ids) = (
+            Array2::ones((2, 4)),
+            Array1::from_shape_fn(12, |n| i64::from(n > 1)),
+        );
+        let found = multiplied::prepare(&config(cluster))?.run(&t, &ids, &Array2::ones((12, 4)))?;
+        assert_eq!(found, ndarray::arr2(&[[4_i64; 4], [1024; 4]]));
+        Ok(())
+    });
+}

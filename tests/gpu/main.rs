@@ -11,6 +11,7 @@ mod faults;
 #[allow(dead_code, reason = "the planner's tests use the rest")]
 #[path = "../planner/generator.rs"]
 mod generator;
+mod products;
 mod random;
 mod residence;
 #[allow(dead_code, reason = "the runtime's tests use the rest")]

@@ -178,3 +178,50 @@ fn only_what_the_backward_step_uses_is_stacked() -> Result<()> {
     assert_eq!(loops(&graph), before + 2);
     Ok(())
 }
+
+/// Those of a long loop carry their rounding errors.
+#[test]
+fn sums_over_the_steps_at_all_positions_or_at_some() {
+    real(&[&[2], &[3]]).check(|x| {
+        let graph = x[0].graph();
+        let ids = graph.constant(&Array2::from_shape_fn((300, 2), |(t, n)| {
+            (t * n % 3) as i64
+        }))?;
+        let last = graph.repeat(300, x, |t, carried| {
+            let picked = carried[1].gather(&ids.gather(t, 0)?, 0)?;
+            let change = ((&carried[0] * &x[0])? + picked)?.sin()?;
+            Ok(vec![(&carried[0] + (change / 300)?)?, carried[1].clone()])
+        })?;
+        &last[0] * total(&last[1])?
+    });
+    real(&[&[3, 2], &[2], &[4]]).symbolic().order(3).check(|x| {
+        let (graph, steps) = (x[0].graph(), x[0].shape().swap_remove(0));
+        let ids = graph.constant(&[[1, 1], [3, 1], [0, 3]])?;
+        let last = graph.repeat(steps, &[x[1].clone(), x[2].clone()], |t, carried| {
+            let picked = carried[1].gather(&ids.gather(t, 0)?, 0)?.sum(&[0])?;
+            let first = carried[1].slice(0, 0, 1, 1)?;
+            let state = ((&carried[0] * &x[1])? * picked)? + (x[0].gather(t, 0)? * first)?;
+            Ok(vec![state?.sin()?, carried[1].clone()])
+        })?;
+        &last[0] * total(&last[1])?
+    });
+}
+
+#[test]
+fn a_short_loop_does_no_work_for_its_rounding_errors() -> Result<()> {
+    let graph = Graph::new();
+    let (rows, w) = (
+        graph.input("x", DType::F64, (Extent::dimension("T"), 2))?,
+        graph.input("w", DType::F64, (2, 2))?,
+    );
+    let last = recurrence(&[rows.clone(), w.clone(), graph.ones(DType::F64, [2])?])?;
+    let slopes = total(&last[0])?.grad(&w)?;
+    let compensates = |steps: usize| -> Result<bool> {
+        let (x, eye) = (Array2::<f64>::ones((steps, 2)), Array2::<f64>::eye(2));
+        let plan = Session::new(&graph).plan(&slopes, feeds![rows => &x, w => &eye])?;
+        println!("{plan}");
+        Ok(plan.to_string().contains("equal"))
+    };
+    assert_eq!([compensates(256)?, compensates(257)?], [false, true]);
+    Ok(())
+}

@@ -13,6 +13,7 @@ mod placement;
 #[path = "../common/places.rs"]
 mod places;
 mod programs;
+mod scatters;
 mod state;
 mod subscripts;
 mod support;

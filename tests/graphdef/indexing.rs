@@ -1,6 +1,6 @@
 //! Graphs with gathers, scatters and random tensors.
 
-use eingraph::{DType, Error, Extent, Graph, Result, Session, feeds};
+use eingraph::{DType, Error, Extent, Graph, Result, Session, feeds, graph};
 use ndarray::Array2;
 
 use crate::case::{Case, array};
@@ -56,6 +56,54 @@ pub fn places() -> Result<(Graph, Case)> {
         run(&feeds, &shown)
     });
     record("indexing", graph, runs.into())
+}
+
+graph! {
+    graph Operators<N, D> {
+        input at: i64[N];
+        input w: f64[N, D];
+        let whole = (8 * w) as i32;
+        let (mut x, mut y, mut z): (f64[3, D], f64[D, 3], f64[3, D]) = (ones(), ones(), 50 * ones());
+        x[at[n], d] *= w[n, d];
+        y[d, at[n]] /= w[n, d];
+        z[at[n], d] %= w[n, d];
+        let (mut quotients, mut remainders): (i32[3, D], i32[3, D]) = (-99999 * ones(), 99 * ones());
+        quotients[at[n], d] /= whole[n, d];
+        remainders[at[n], d] %= whole[n, d];
+        let (mut any, mut all): (bool[3, D], bool[3, D]) = (x > 2, x < 2);
+        any[at[n], d] |= w[n, d] > 0;
+        all[at[n], d] &= w[n, d] > 0;
+        let mut twice = x;
+        for _ in 0..2 {
+            twice[at[n], d] *= w[n, d];
+        }
+        pub let floats = [x, transpose(y), z, twice];
+        pub let integers = [quotients, remainders];
+        pub let truths = [any, all];
+        pub let slopes = grad(sum[k, i, d](floats[k, i, d]), w);
+    }
+}
+
+pub fn operators() -> Result<(Graph, Case)> {
+    let graph = Graph::new();
+    let all = Operators::new_in(&graph)?;
+    let shown = [
+        all.floats.into(),
+        all.integers.into(),
+        all.truths.into(),
+        all.slopes.into(),
+    ];
+    let runs = [(5, 2), (1, 1), (0, 2), (3, 0)].map(|(n, d)| {
+        let picks = Vec::from_iter((0..n).map(|k| (k * k % 7 % 3) as f64));
+        run(
+            &[
+                ("at", array("int64", &[n], &picks)),
+                ("w", data("float64", &[n, d])),
+            ],
+            &shown,
+        )
+    });
+    record("operators", graph, runs.into())
 }
 
 pub fn random() -> Result<(Graph, Case)> {

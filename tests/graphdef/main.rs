@@ -24,6 +24,7 @@ mod proto;
 mod recorded;
 mod records;
 mod round_trip;
+mod running;
 
 use std::path::{Path, PathBuf};
 

@@ -23,7 +23,11 @@ const TYPES: [(DType, ir::DType, &str); 7] = [
 fn cases() -> Result<Vec<(Graph, Case)>> {
     assert_eq!(TYPES.len(), ir::DType::ALL.len());
     let mut cases = vec![layouts()?, high_ranks()?, state()?];
-    cases.extend([indexing::places()?, indexing::random()?]);
+    cases.extend([
+        indexing::places()?,
+        indexing::operators()?,
+        indexing::random()?,
+    ]);
     cases.extend([
         loops::loops()?,
         loops::with_state()?,
@@ -39,13 +43,14 @@ fn cases() -> Result<Vec<(Graph, Case)>> {
         cases.push(elements(types, true)?);
     }
     cases.extend([special_values(TYPES[0])?, special_values(TYPES[1])?]);
-    // Only an import makes `is_set`, and views that run backward.
+    // Only an import makes `is_set`, `cumprod`, and views that run backward.
     let imported = [
         "layouts",
         "resource_variables",
         "reference_optimisers",
         "attention_block",
         "scatters",
+        "rarer_ops",
         "convolutions",
     ];
     for case in read_index(&path("data/graphdef/generated")) {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use eingraph::{DType, ExportOptions, Extent, Graph, Result, Session, feeds};
-use eingraph_ir::{Function, Op, Reducer};
+use eingraph_ir::{Combine, Function, Op, Reducer, Running};
 use ndarray::{Array1, array};
 
 use crate::case::{Case, Match, Run, write_index};
@@ -35,11 +35,11 @@ kinds! {
     Map => Function::ALL.iter().map(|function| function.name()),
     Cast => ["cast"],
     Reduce => Reducer::ALL.iter().map(|reducer| reducer.name()),
-    CumSum => ["cumsum"],
+    Scan => Running::ALL.map(Running::name),
     Contract => ["contract"],
     View => ["view"],
     Gather => ["gather"],
-    Scatter => ["scatter", "scatter_add"],
+    Scatter => Combine::ALL.map(Combine::name),
     Uniform => ["uniform"],
     StopGradient => ["stop_gradient"],
     Loop => ["loop"],

@@ -1,6 +1,6 @@
 //! `let mut`, assignment and scatter.
 
-use eingraph::{Graph, Session, feeds, graph};
+use eingraph::{Graph, Session, c64, feeds, graph};
 use ndarray::array;
 
 use crate::{assert_fails, check};
@@ -83,6 +83,51 @@ fn repeated_positions_add_up_or_keep_the_last() {
     let ids = array![2_i64, 0, 2];
     check!([N] (ids: i64[N] = &ids) -> f32[3] { let mut counts = zeros([3]); counts[ids[n]] += 1; counts } == array![1.0, 0.0, 2.0]);
     check!([N] (ids: i64[N] = &ids) -> i32[3] { let mut last: i32[3] = -ones(); last[ids[n]] = n; last } == array![1, -1, 2]);
+}
+
+#[test]
+fn every_operator_applies_every_value_where_a_position_repeats() {
+    let ids = array![0_i64, 2, 0, 0];
+    macro_rules! applies {
+        ($elem:ident, $t:expr, $operator:tt, $w:expr, $expected:expr) => {
+            check!([N] (t: $elem[3] = &$t, ids: i64[N] = &ids, w: $elem[N] = &$w) -> $elem[3] {
+                let mut y = t;
+                y[ids[n]] $operator w[n];
+                y
+            } == ndarray::arr1(&$expected))
+        };
+    }
+    applies!(f32, [1.0, 7.0, 2.0], *=, [2.0, 5.0, 3.0, -1.0], [-6.0, 7.0, 10.0]);
+    applies!(i32, [1, 7, 2], *=, [2, 5, 3, -1], [-6, 7, 10]);
+    applies!(f64, [48.0, 7.0, 2.0], /=, [2.0, 4.0, 3.0, -1.0], [-8.0, 7.0, 0.5]);
+    applies!(i64, [-101, 7, i64::MIN], /=, [2, -1, 3, 5], [-3, 7, i64::MIN]);
+    applies!(i32, [100, 7, -9], %=, [30, 4, 7, 50], [3, 7, -1]);
+    applies!(f32, [100.0, 7.0, -9.0], %=, [30.0, 4.0, 7.5, 50.0], [2.5, 7.0, -1.0]);
+    applies!(i64, [1, 7, 2], -=, [2, 5, 3, -1], [-3, 7, -3]);
+    applies!(bool, [false; 3], |=, [true, false, false, false], [true, false, false]);
+    applies!(bool, [true; 3], &=, [true, true, false, true], [false, true, true]);
+    let [one, i] = [c64::ONE, c64::I];
+    applies!(c64, [one; 3], *=, [i; 4], [-i, one, i]);
+    applies!(c64, [one; 3], /=, [i; 4], [i, one, -i]);
+
+    check!([N] (ids: i64[N] = &ids) -> i32[3] { let mut y: i32[3] = ones(); y[ids[n]] *= 2; y } == array![8, 1, 2]);
+    check!([] (w: i32[2, 2] = &[[2, 3], [5, 7]]) -> i32[3] { let mut y: i32[3] = ones(); y[i + k] *= w[i, k]; y } == array![2, 15, 7]);
+    // The order is that of the left side's indices, whatever the strides are.
+    let divisors = array![[90, 8], [6, 90]].reversed_axes();
+    check!([] (w: i32[2, 2] = &divisors) -> i32[3] { let mut y: i32[3] = 11 * ones(); y[i + k] %= w[i, k]; y } == array![11, 5, 11]);
+    // Where no position repeats, it is elementwise.
+    check!([] (w: i32[2] = &[2, 3], at: i64[] = 1) -> i32[3] { let mut y: i32[3] = ones(); y[at[] + i] *= w[i]; y } == array![1, 2, 3]);
+}
+
+#[test]
+fn a_scatter_fails_on_an_integer_divisor_of_zero() {
+    graph! {
+        fn quotients(mut t: i32[2], ids: i64[2], w: i32[2]) -> i32[2] { t[ids[n]] /= w[n]; t }
+        fn remainders(mut t: i32[2], ids: i64[2], w: i32[2]) -> i32[2] { t[ids[n]] %= w[n]; t }
+    }
+    assert_fails(quotients::run(&[4, 5], &[0, 0], &[0, 1]), "by zero");
+    assert_fails(remainders::run(&[4, 5], &[0, 0], &[0, 1]), "by zero");
+    assert_fails(quotients::run(&[4, 5], &[0, 2], &[1, 1]), "ids");
 }
 
 #[test]

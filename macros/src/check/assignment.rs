@@ -5,7 +5,7 @@
 use std::ops::Range;
 
 use eingraph_ir::table::{Form, Step};
-use eingraph_ir::{Function, NodeId, Subscript, list};
+use eingraph_ir::{Combine, Function, NodeId, Subscript, list};
 
 use super::Checker;
 use super::locals::Kind;
@@ -263,16 +263,20 @@ impl<'a> Checker<'a, '_> {
                 .iter()
                 .map(Subscript::as_axis)
                 .eq((0..ty.rank()).map(Some));
-        let adds = !is_whole && matches!(operator, Some((Function::Add | Function::Sub, _)));
+        let mut combine = Combine::Replace;
         match operator {
-            Some((Function::Sub, place)) if adds => {
-                update = self.map(Function::Neg, &[update], place)?
-            }
-            Some((function, place)) if !adds => {
+            None => {}
+            Some((function, place)) if is_whole => {
                 let old = self.access(access, target, &Want::default())?;
                 update = self.map(function, &[old, update], place)?;
             }
-            _ => {}
+            Some((Function::Sub, place)) => {
+                update = self.map(Function::Neg, &[update], place)?;
+                combine = Combine::Add;
+            }
+            Some((function, _)) => {
+                combine = Combine::from_function(function).expect("each assignment has a scatter");
+            }
         }
         let node = if is_whole && self.ty(&update).elem == ty.elem {
             let update = self.spread(update, indices)?;
@@ -285,7 +289,7 @@ impl<'a> Checker<'a, '_> {
                 located,
                 Some(&update),
                 target.place,
-                |builder, positions, x| builder.scatter(x[0], positions, &x[2..], x[1], adds),
+                |builder, positions, x| builder.scatter(x[0], positions, &x[2..], x[1], combine),
             )?
         };
         Ok(Value { node, ..tensor })

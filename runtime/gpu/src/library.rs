@@ -11,7 +11,7 @@ use eingraph_ir::{DType, Function};
 /// The text of each declaration, by name.
 static ITEMS: LazyLock<HashMap<String, String>> = LazyLock::new(|| {
     use DType::{C32, C64, F32, F64, I32, I64};
-    let files: [(&str, &[DType]); 7] = [
+    let files: [(&str, &[DType]); 8] = [
         (include_str!("wgsl/words.wgsl"), &[F32]),
         (include_str!("wgsl/elementary.wgsl"), &[F32]),
         (include_str!("wgsl/element.wgsl"), &DType::ALL),
@@ -19,6 +19,7 @@ static ITEMS: LazyLock<HashMap<String, String>> = LazyLock::new(|| {
         (include_str!("wgsl/float.wgsl"), &[F32, F64]),
         (include_str!("wgsl/integer.wgsl"), &[I32, I64]),
         (include_str!("wgsl/complex.wgsl"), &[C32, C64]),
+        (include_str!("wgsl/product.wgsl"), &[F32, F64, C32]),
     ];
     let mut items = HashMap::<String, String>::new();
     for (template, dtypes) in files {

@@ -15,6 +15,7 @@ pub enum Spec<'a> {
         axes: &'a [ContractAxis],
         offsets: [isize; 3],
     },
+    /// A running sum.
     Scan {
         dtype: DType,
         shape: &'a [usize],
@@ -22,7 +23,8 @@ pub enum Spec<'a> {
         from: &'a Access,
         to: &'a Access,
     },
-    /// The inputs are what it reads from, then the indices. It needs no workspace.
+    /// The inputs are what it reads from, then the indices. It needs no workspace. A scatter
+    /// replaces or adds.
     Indexed(&'a Indexing, Transfer),
     Uniform(&'a Uniform),
 }

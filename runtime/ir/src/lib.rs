@@ -25,7 +25,7 @@ mod types;
 mod values;
 
 pub use axes::Axes;
-pub use builder::{Along, Builder, Nodes, Reduction};
+pub use builder::{Along, Builder, Nodes, Reduction, scatter_step};
 pub use condition::{Condition, Conditions, Relation};
 pub use element::{Bound, DType, Elem, Param};
 pub use error::{Operand, RuleError};
@@ -35,8 +35,8 @@ pub use infer::{
     LabelUse, broadcast, check_carried, check_gradient, check_output, check_random, check_shape,
     order_steps, resolve_axes, resolve_axis,
 };
-pub use op::{Body, Node, NodeId, Op, Positions, Subscript};
-pub use reducer::Reducer;
+pub use op::{Body, Combine, Node, NodeId, Op, Positions, Subscript};
+pub use reducer::{Reducer, Running};
 pub use signature::{Instance, Signature};
 pub use solve::{Solution, solve, unsolvable};
 pub use sort::{sort_by, sort_by_key};

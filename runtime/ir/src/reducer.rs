@@ -67,3 +67,25 @@ impl Reducer {
         matches!(self, Self::ArgMax | Self::ArgMin)
     }
 }
+
+/// A reducer whose result can be kept at every position.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Running {
+    Sum,
+    Prod,
+}
+
+impl Running {
+    pub const ALL: [Self; 2] = [Self::Sum, Self::Prod];
+
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Sum => "cumsum",
+            Self::Prod => "cumprod",
+        }
+    }
+
+    pub fn from_name(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|own| own.name() == name)
+    }
+}

@@ -2,7 +2,7 @@
 
 mod memcheck;
 
-use eingraph_ir::DType;
+use eingraph_ir::{Combine, DType};
 use eingraph_kernels::{
     Access, Indexed, Indexing, Input, Output, Reach, Subscript, Threads, Transfer,
 };
@@ -85,7 +85,9 @@ fn check(seed: u64, longest: usize) {
 
     let start =
         [dense_len, table_len].map(|len| Vec::from_iter((0..len as i32).map(|n| n ^ len as i32)));
-    for transfer in [Transfer::Gather, Transfer::Scatter, Transfer::ScatterAdd] {
+    let scatters =
+        [Combine::Replace, Combine::Add, Combine::Mul, Combine::Rem].map(Transfer::Scatter);
+    for transfer in [Transfer::Gather].into_iter().chain(scatters) {
         let written = usize::from(transfer != Transfer::Gather);
         let (from, mut found, mut expected) = (
             &start[1 - written],
@@ -93,12 +95,17 @@ fn check(seed: u64, longest: usize) {
             start[written].clone(),
         );
         for pair in &pairs {
-            let before = expected[pair[written]] * i32::from(transfer == Transfer::ScatterAdd);
-            expected[pair[written]] = before.wrapping_add(from[pair[1 - written]]);
+            let (old, value) = (expected[pair[written]], from[pair[1 - written]]);
+            expected[pair[written]] = match transfer {
+                Transfer::Scatter(Combine::Add) => old.wrapping_add(value),
+                Transfer::Scatter(Combine::Mul) => old.wrapping_mul(value),
+                Transfer::Scatter(Combine::Rem) => old.checked_rem(value).unwrap_or(0),
+                _ => value,
+            };
         }
         let (kernel, mut workspace) = (
             Indexed::new(&indexing, transfer),
-            vec![-1_i64; indexing.workspace()],
+            vec![-1_i64; indexing.workspace(transfer)],
         );
         let fence = |side: usize, buffer: &[i32]| {
             let (shape, access) = [
@@ -152,4 +159,74 @@ fn small_transfers_move_what_a_loop_would() {
 #[test]
 fn transfers_that_threads_share_do_too() {
     (0..60).step_by(step()).for_each(|seed| check(seed, 72));
+}
+
+/// Adds `rows` rows of `width` equal values to a table of `len` rows: most to its last, and the
+/// rest to others. They go through `window` overlapping positions.
+fn check_long_sum([rows, window, width]: [usize; 3], len: usize) {
+    let access = |strides: &[usize]| Access {
+        offset: 0,
+        strides: strides.iter().map(|&stride| stride as isize).collect(),
+    };
+    let subscript = |extent, strides: &[usize], index| Subscript {
+        extent,
+        affine: access(strides),
+        index,
+    };
+    let indexing = Indexing {
+        dtype: DType::F32,
+        shape: vec![rows, window, width],
+        dense: access(&[0, 0, 1]),
+        table: access(&[width, 1]),
+        subscripts: vec![
+            subscript(len, &[0, 1, 0], Some(access(&[1, 0, 0]))),
+            subscript(width, &[0, 0, 1], None),
+        ],
+    };
+    let (rng, last) = (&mut Rng::with_seed(1), (len - window) as i64);
+    let ids = Vec::from_iter((0..rows).map(|n| if n % 8 == 0 { rng.i64(0..=last) } else { last }));
+    let values = Vec::from_iter((0..width).map(|column| 0.1 + column as f32));
+    let mut counts = vec![0.0; len];
+    for &id in &ids {
+        counts[id as usize..][..window]
+            .iter_mut()
+            .for_each(|count| *count += 1.0);
+    }
+
+    let transfer = Transfer::Scatter(Combine::Add);
+    let [alone, shared] = [1, 3].map(|threads| {
+        let mut table = vec![1.0_f32; len * width];
+        let mut workspace = vec![-1_i64; indexing.workspace(transfer)];
+        let (to, workspace) = (
+            Output::from_slice(&mut table),
+            Output::from_slice(&mut workspace),
+        );
+        let (from, ids) = (Input::from_slice(&values), [Input::from_slice(&ids)]);
+        Indexed::new(&indexing, transfer)
+            .run(from, &ids, to, workspace, &Threads::new(threads))
+            .unwrap();
+        table
+    });
+    assert!(alone == shared, "{indexing:?}");
+    for (position, &found) in alone.iter().enumerate() {
+        let exact = 1.0 + counts[position / width] * f64::from(values[position % width]);
+        assert!(
+            (f64::from(found) / exact - 1.0).abs() < 4e-6,
+            "{found}, not {exact}: {indexing:?}"
+        );
+    }
+}
+
+#[test]
+fn many_values_at_one_position_are_summed_accurately_in_a_table_of_any_size() {
+    for shape in [
+        [257, 1, 1],
+        [40_000, 1, 1],
+        [3001, 1, 200],
+        [5003, 3, 2],
+        [30, 700, 1],
+    ] {
+        check_long_sum(shape, shape[1] + 5);
+        check_long_sum(shape, shape[0] * shape[1] + 7);
+    }
 }

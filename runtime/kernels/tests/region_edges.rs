@@ -8,7 +8,7 @@ mod region_support;
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
-use eingraph_ir::{DType, Function, Number, Reducer};
+use eingraph_ir::{DType, Function, Number, Reducer, Running};
 use eingraph_kernels::{
     Access, Fault, Input, Level, Output, RegionKernel, Scan, Stored, Threads, Value,
 };
@@ -286,7 +286,15 @@ fn any_countable_extents_can_be_planned() {
         builder.store(value, dense.clone(), false);
         RegionKernel::new(&builder.region, Level::best());
         let (axis, from) = (rng.usize(..extents.len()), strides(&wild));
-        Scan::new(DType::F64, &extents, axis, &from, &dense, Level::best());
+        Scan::new(
+            Running::Sum,
+            DType::F64,
+            &extents,
+            axis,
+            &from,
+            &dense,
+            Level::best(),
+        );
     }
 }
 

@@ -7,7 +7,7 @@ mod region_support;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicIsize, Ordering};
 
-use eingraph_ir::{DType, Function, Reducer};
+use eingraph_ir::{DType, Function, Reducer, Running};
 use eingraph_kernels::{Input, Level, Output, RegionKernel, Scan, Stop, Threads};
 use region_support::{Builder, strides};
 
@@ -59,7 +59,15 @@ fn a_scan_stops_within_a_line() {
     let len = 3_000_000;
     for lines in [1, 2] {
         let (from, to) = (strides(&[0, 0]), strides(&[len as isize, 1]));
-        let scan = Scan::new(DType::I32, &[lines, len], 1, &from, &to, Level::best());
+        let scan = Scan::new(
+            Running::Sum,
+            DType::I32,
+            &[lines, len],
+            1,
+            &from,
+            &to,
+            Level::best(),
+        );
         for threads in stopping() {
             let mut output = vec![0; lines * len];
             let input = Input::from_slice(&[1]);

@@ -2,7 +2,7 @@
 
 mod region_support;
 
-use eingraph_ir::DType;
+use eingraph_ir::{DType, Running};
 use eingraph_kernels::{Input, Level, Output, Scan, Threads};
 use fastrand::Rng;
 use region_support::memcheck::step;
@@ -47,7 +47,15 @@ fn random_scans_match_the_evaluator() {
             expected.set(write as usize, before + input.get(read as usize));
         }
 
-        let scan = Scan::new(dtype, &extents, axis, &from, &to, Level::best());
+        let scan = Scan::new(
+            Running::Sum,
+            dtype,
+            &extents,
+            axis,
+            &from,
+            &to,
+            Level::best(),
+        );
         let run = |input: &Array, threads| {
             let mut result = blank.clone();
             let _fences = (
@@ -67,7 +75,15 @@ fn random_scans_match_the_evaluator() {
 
 fn running_sums<T: eingraph_kernels::Stored>(elements: &[T]) -> Vec<T> {
     let (mut result, line) = (elements.to_vec(), strides(&[1]));
-    let scan = Scan::new(T::DTYPE, &[elements.len()], 0, &line, &line, Level::best());
+    let scan = Scan::new(
+        Running::Sum,
+        T::DTYPE,
+        &[elements.len()],
+        0,
+        &line,
+        &line,
+        Level::best(),
+    );
     let output = Output::from_slice(&mut result);
     scan.run(Input::from_slice(elements), output, &Threads::default());
     result
@@ -93,6 +109,7 @@ fn integers_wrap_and_infinities_carry() {
 fn an_overlapping_output_is_refused() {
     let overlapping = strides(&[1, 1]);
     Scan::new(
+        Running::Sum,
         DType::F32,
         &[2, 2],
         0,

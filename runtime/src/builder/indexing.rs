@@ -45,12 +45,12 @@ impl AnyTensor {
     /// The values broadcast. Where an index repeats, the last stays. Nothing is copied if this
     /// tensor is not used again.
     pub fn scatter(&self, indices: &Self, axis: isize, values: impl Operand) -> Result<Self> {
-        self.write("scatter", indices, axis, &values, false)
+        self.write("scatter", indices, axis, &values, ir::Combine::Replace)
     }
 
     /// [`scatter`](Self::scatter) that adds the values, also where an index repeats.
     pub fn scatter_add(&self, indices: &Self, axis: isize, values: impl Operand) -> Result<Self> {
-        self.write("scatter_add", indices, axis, &values, true)
+        self.write("scatter_add", indices, axis, &values, ir::Combine::Add)
     }
 
     /// `length` positions along `axis`, from `start` and `step` apart. It copies nothing.
@@ -112,7 +112,7 @@ impl AnyTensor {
         indices: &Self,
         axis: isize,
         values: &dyn Sealed,
-        adds: bool,
+        combine: ir::Combine,
     ) -> Result<Self> {
         // A number takes the element type of the last tensor.
         let arguments = [indices.argument(), self.argument(), values.argument()];
@@ -120,7 +120,7 @@ impl AnyTensor {
             let (index, x, values) = (inputs[0], inputs[1], inputs[2]);
             let (positions, index) =
                 builder.taken(x, index, resolve_axis(axis, builder.operand(x))?)?;
-            builder.scatter(x, positions, &[index], values, adds)
+            builder.scatter(x, positions, &[index], values, combine)
         })
     }
 }

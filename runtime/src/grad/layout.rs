@@ -1,8 +1,6 @@
 //! The adjoints of the ops that only move elements: each element goes back where it came from.
 
-use eingraph_ir::{
-    Condition, DType, Extent, Function, Node, NodeId, Op, Positions, Relation, Subscript, Type,
-};
+use eingraph_ir::{Condition, Extent, Node, NodeId, Op, Positions, Relation, Subscript};
 
 use super::Built;
 use super::pass::{Share, Shares};
@@ -61,7 +59,7 @@ pub(super) fn through(op: &Op, sparse: &Share) -> Option<Share> {
     };
     // Without a step backwards, what was within both bounds is within those of the two together.
     let mut steps = (outer.iter().chain(&positions.subscripts)).flat_map(|each| &each.steps);
-    if !positions.indexed.is_empty() || steps.any(|(_, step)| size(step) != *step) {
+    if !positions.indexed.is_empty() || steps.any(|(_, step)| Subscript::distance(step) != *step) {
         return None;
     }
     let composed = |outer: &Subscript| {
@@ -89,7 +87,9 @@ fn split(
 ) -> Option<Vec<Part>> {
     let (mut left, mut parts, mut covered) = (subscript.steps.clone(), Vec::new(), Extent::ONE);
     while !left.is_empty() {
-        let next = left.iter().position(|(_, step)| size(step) == covered)?;
+        let next = left
+            .iter()
+            .position(|(_, step)| Subscript::distance(step) == covered)?;
         let (axis, step) = left.swap_remove(next);
         parts.insert(0, (axis, step != covered));
         covered = &covered * &shape[axis];
@@ -100,14 +100,6 @@ fn split(
             && (sides == [&covered, extent] || sides == [extent, &covered])
     };
     (covered == *extent || conditions.iter().any(equates)).then_some(parts)
-}
-
-/// The absolute value of a step.
-fn size(step: &Extent) -> Extent {
-    match step.known() {
-        Some(..0) => &Extent::ZERO - step,
-        _ => step.clone(),
-    }
 }
 
 /// `grad`, which broadcasts to `shape`, with an axis for each list of `parts`.
@@ -165,97 +157,4 @@ pub(super) fn concat(tape: &Tape<'_>, node: &Node, axis: usize, grad: NodeId) ->
         Ok(Some(Share::Whole(piece)))
     };
     node.inputs.iter().map(piece).collect()
-}
-
-/// The share of the tensor that a scatter with `=` writes into.
-pub(super) fn overwritten(
-    tape: &Tape<'_>,
-    node: &Node,
-    positions: &Positions,
-    grad: NodeId,
-) -> Built {
-    let zero = tape.value(grad).number(0.0).id;
-    let (grad, indices) = (tape.broadcast(grad, &node.ty.shape)?, &node.inputs[2..]);
-    tape.build(|builder| builder.scatter(grad, positions.clone(), indices, zero, false))
-}
-
-/// The share of the values that a scatter writes.
-pub(super) fn written(
-    tape: &Tape<'_>,
-    node: &Node,
-    positions: &Positions,
-    adds: bool,
-    grad: NodeId,
-) -> Built {
-    let (grad, indices) = (tape.broadcast(grad, &node.ty.shape)?, &node.inputs[2..]);
-    let mut share = tape.build(|builder| builder.gather(grad, positions.clone(), indices))?;
-    let ranks = indices.iter();
-    let shapes = ranks.map(|&index| tape.padded_shape(index, positions.shape.len()));
-    let shapes: Vec<_> = shapes.collect();
-    if !adds && may_repeat(positions, &shapes) {
-        let stays = is_last(tape, positions, indices, &shapes, &node.ty.shape)?;
-        share = tape.value(share).only(tape.value(stays)).id;
-    }
-    tape.unbroadcast(share, &positions.shape, node.inputs[1])
-}
-
-/// Whether two points might have one position, given the shapes of the index tensors.
-///
-/// They cannot if the position gives each coordinate away. A subscript does so for a step that is
-/// longer than all that the coordinates which are still unknown can add.
-fn may_repeat(positions: &Positions, indices: &[Vec<Extent>]) -> bool {
-    let shape = &positions.shape;
-    let mut unknown: Vec<bool> = shape.iter().map(|extent| !extent.is_one()).collect();
-    loop {
-        let before = unknown.clone();
-        for (place, Subscript { steps, .. }) in positions.subscripts.iter().enumerate() {
-            let index = positions.indexed.binary_search(&place).ok();
-            let varies =
-                |own: &Vec<Extent>| own.iter().zip(&unknown).any(|(n, &u)| u && !n.is_one());
-            if index.is_some_and(|index| varies(&indices[index])) {
-                continue;
-            }
-            let span = |(axis, step): &(usize, Extent)| size(step) * (&shape[*axis] - &Extent::ONE);
-            let open = || steps.iter().filter(|(axis, _)| before[*axis]);
-            let reach = open().map(span).fold(Extent::ONE, |sum, span| sum + span);
-            for step in open() {
-                unknown[step.0] &= (&reach - &span(step)).at_most(&size(&step.1)) != Some(true);
-            }
-        }
-        if unknown == before {
-            return unknown.contains(&true);
-        }
-    }
-}
-
-/// Whether each point is the last with its position in a tensor of shape `target`: each writes its
-/// number there, and looks whether that has stayed.
-fn is_last(
-    tape: &Tape<'_>,
-    positions: &Positions,
-    indices: &[NodeId],
-    shapes: &[Vec<Extent>],
-    target: &[Extent],
-) -> Built {
-    // An axis that is only copied across, such as the rows' length, makes no difference.
-    let (mut positions, mut target) = (positions.clone(), target.to_vec());
-    for (place, extent) in target.iter_mut().enumerate() {
-        let steps = positions.subscripts.iter().flat_map(|other| &other.steps);
-        if let Some(axis) = positions.subscripts[place].as_axis()
-            && steps.filter(|step| step.0 == axis).count() == 1
-            && !positions.indexed.contains(&place)
-            && shapes.iter().all(|shape| shape[axis].is_one())
-        {
-            (positions.shape[axis], *extent) = (Extent::ONE, Extent::ONE);
-        }
-    }
-    tape.build(|builder| {
-        let (elem, extent) = (DType::I64.into(), Extent::product(&positions.shape));
-        let numbers = builder.apply(Op::Iota { elem, extent }, &[])?;
-        let numbers = builder.reshape(numbers, positions.shape.clone())?;
-        let blank = builder.fill(false, &Type::new(DType::I64, target))?;
-        let written = builder.scatter(blank, positions.clone(), indices, numbers, false)?;
-        let stayed = builder.gather(written, positions, indices)?;
-        builder.map(Function::Eq, &[stayed, numbers])
-    })
 }

@@ -6,8 +6,9 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use eingraph_ir::{Body, DType, Extent, Node, NodeId, Op, Positions, Subscript, Type};
+use eingraph_ir::{Body, Combine, DType, Extent, Node, NodeId, Op, Positions, Type};
 
+use super::compensate::Total;
 use super::pass::{Pass, Share, Shares, add};
 use super::tape::Tape;
 use super::{Built, Named, rules};
@@ -56,11 +57,16 @@ impl Forward<'_> {
         let active: Vec<usize> = (0..sums.len()).filter(|n| reached[n + 1]).collect();
 
         let (step, used) = self.backward_step(&active)?;
-        let used = used[active.len()..].iter().map(|n| n - active.len());
+        // A rounding error is carried like an adjoint, but starts at zero and is not a result.
+        let carried = used.iter().take_while(|&&n| n < 2 * active.len());
+        let first = carried.map(|&n| match n.checked_sub(active.len()) {
+            None => tape.whole(sums[active[n]], self.ty(active[n])),
+            Some(own) => tape.whole(None, self.ty(active[own])),
+        });
+        let mut operands = first.collect::<Built<Vec<_>>>()?;
+        let used = used[operands.len()..].iter().map(|n| n - 2 * active.len());
         let stacked: Vec<usize> = used.clone().filter(|&n| self.varies(n)).collect();
         let mut stacks = self.stacks(tape, &stacked)?.into_iter();
-        let first = active.iter().map(|&n| tape.whole(sums[n], self.ty(n)));
-        let mut operands = first.collect::<Built<Vec<_>>>()?;
         operands.extend(used.map(|n| match self.varies(n) {
             true => stacks.next().expect("each is stacked"),
             false => self.operands[n],
@@ -74,12 +80,14 @@ impl Forward<'_> {
         Ok(())
     }
 
-    /// The body that carries the adjoints of the `active` operands. It is offered those and then
-    /// each operand or its stack, and comes with the ones that it takes.
+    /// The body that carries the adjoints of the `active` operands. It is offered those, the
+    /// rounding error of each, and then each operand or its stack. It comes with the ones
+    /// that it takes.
     fn backward_step(&self, active: &[usize]) -> Built<(Body, Vec<usize>)> {
         let step = self.step()?;
-        let adjoints = active.iter().map(|&n| input(&step, self.ty(n).clone()));
-        let adjoints = adjoints.collect::<Built<Vec<_>>>()?;
+        let carried = (active.iter().chain(active)).map(|&n| input(&step, self.ty(n).clone()));
+        let carried = carried.collect::<Built<Vec<_>>>()?;
+        let (adjoints, errors) = carried.split_at(active.len());
         let offered = (0..self.operands.len()).map(|n| match self.varies(n) {
             true => input(&step, self.stack_type(n)),
             false => input(&step, self.ty(n).clone()),
@@ -90,23 +98,36 @@ impl Forward<'_> {
         let counter = (step.value(last) - step.value(COUNTER)).id;
         for (n, input) in inputs.iter_mut().enumerate() {
             if self.varies(n) {
-                *input = step.apply(Op::Gather(row(self.ty(n))), &[*input, counter])?;
+                *input = step.apply(
+                    Op::Gather(Positions::row(&self.ty(n).shape)),
+                    &[*input, counter],
+                )?;
             }
         }
         let next = self.inline(&step, counter, &inputs);
 
         // What stays the same is its own next value, so its adjoint gathers those of every step.
-        let (mut roots, mut sums) = (Vec::new(), HashMap::new());
-        for (&n, adjoint) in active.iter().zip(adjoints) {
-            let root = *next.get(n).unwrap_or(&inputs[n]);
-            let sum = add(&step, sums.remove(&root), Share::Whole(adjoint), root)?;
+        let (mut roots, mut sums, mut totals) = (Vec::new(), HashMap::new(), Vec::new());
+        for (own, &n) in active.iter().enumerate() {
+            let (root, mut start) = (*next.get(n).unwrap_or(&inputs[n]), adjoints[own]);
+            if !self.varies(n) {
+                let total = Total::new(&step, self.count, adjoints[own], errors[own])?;
+                start = total.start;
+                totals.push((own, total));
+            }
+            let sum = add(&step, sums.remove(&root), Share::Whole(start), root)?;
             sums.insert(root, sum);
             roots.push(root);
         }
         let wanted: Vec<NodeId> = active.iter().map(|&n| inputs[n]).collect();
         let before = Pass::new(roots).adjoints(&step, &wanted, sums)?;
         let before = (before.into_iter().zip(active)).map(|(sum, &n)| step.whole(sum, self.ty(n)));
-        let before = before.collect::<Built<Vec<_>>>()?;
+        let mut before = before.collect::<Built<Vec<_>>>()?;
+
+        before.extend(errors);
+        for (own, total) in totals {
+            [before[own], before[active.len() + own]] = total.next(&step, COUNTER, before[own])?;
+        }
         pruned(step.finish()?, &before, active.len())
     }
 
@@ -123,8 +144,10 @@ impl Forward<'_> {
         let (stacks, inputs) = inputs.split_at(stacked.len());
         let (mut next, mut offered) = (Vec::new(), Vec::new());
         for (&stack, &n) in stacks.iter().zip(stacked) {
-            let (row, value) = (row(self.ty(n)), inputs[n]);
-            next.push(step.build(|builder| builder.scatter(stack, row, &[COUNTER], value, false))?);
+            let (row, value) = (Positions::row(&self.ty(n).shape), inputs[n]);
+            next.push(step.build(|builder| {
+                builder.scatter(stack, row, &[COUNTER], value, Combine::Replace)
+            })?);
             offered.push(tape.whole(None, &self.stack_type(n))?);
         }
         next.extend(self.inline(&step, COUNTER, inputs));
@@ -199,16 +222,6 @@ const COUNTER: NodeId = NodeId(0);
 
 fn input(step: &Tape<'_>, ty: Type) -> Built {
     step.apply(Op::Input(ty), &[])
-}
-
-/// The row, of type `ty`, that a scalar picks from a stack.
-fn row(ty: &Type) -> Positions {
-    let first = [Subscript::fixed(Extent::ZERO)].into_iter();
-    Positions {
-        shape: ty.shape.clone(),
-        subscripts: first.chain((0..ty.rank()).map(Subscript::axis)).collect(),
-        indexed: vec![0],
-    }
 }
 
 /// Marks the nodes of a step that some `carried` values come from, in this step or an earlier one,

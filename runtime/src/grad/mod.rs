@@ -4,6 +4,7 @@
 //! from each of its uses. Rules write ordinary nodes on a [`Tape`], which joins the graph only if
 //! they all succeed. So a gradient can be planned, saved and differentiated like anything else.
 
+mod compensate;
 mod contract;
 mod elementwise;
 mod layout;
@@ -13,6 +14,7 @@ mod product;
 mod reads;
 mod reduce;
 mod rules;
+mod scatter;
 mod tape;
 
 use std::collections::HashMap;

@@ -7,8 +7,11 @@ use std::collections::hash_map::Entry as Slot;
 use std::collections::{BinaryHeap, HashMap, HashSet};
 use std::sync::Arc;
 
-use eingraph_ir::{Extent, Function, Node, NodeId, Number, Op, Positions, Reducer, sort_by};
+use eingraph_ir::{
+    Combine, Extent, Function, Node, NodeId, Number, Op, Positions, Reducer, sort_by,
+};
 
+use super::compensate::TERMS;
 use super::tape::Tape;
 use super::{Built, contract, layout, loops, reduce, rules};
 use crate::graph::Entry;
@@ -143,6 +146,8 @@ impl Pass {
 
         // The last user goes first. Its adjoint is then complete, and dies as early as it can.
         sort_by(&mut edges, &|a, b| b.cmp(a));
+        // Many shares, as from an unrolled loop, are summed in blocks. These are the totals of those.
+        let mut blocks = HashMap::new();
         for edges in edges.chunk_by(|a, b| a.0.user == b.0.user) {
             let node = tape.node(edges[0].0.user);
             for &(edge, id) in edges {
@@ -156,8 +161,14 @@ impl Pass {
                 }
                 let lacks = lacking.get_mut(&id).expect("it was visited");
                 *lacks -= 1;
-                if *lacks == 0 {
-                    self.adjoints.insert(id, sums.remove(&id));
+                if *lacks % TERMS == 0 {
+                    let parts = blocks.remove(&id).into_iter().chain(sums.remove(&id));
+                    let total = parts.reduce(|a, b| (tape.value(a) + tape.value(b)).id);
+                    if *lacks == 0 {
+                        self.adjoints.insert(id, total);
+                    } else {
+                        blocks.extend(total.map(|total| (id, total)));
+                    }
                 }
             }
         }
@@ -268,7 +279,7 @@ pub(super) fn add(tape: &Tape<'_>, sum: Option<NodeId>, share: Share, x: NodeId)
             // The values travel to the sum, which may be far larger.
             tape.place_beside(x);
             let sum = tape.whole(sum, &ty)?;
-            tape.build(|builder| builder.scatter(sum, positions, &indices, values, true))
+            tape.build(|builder| builder.scatter(sum, positions, &indices, values, Combine::Add))
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The derivatives of reductions, running sums and softmax.
 
-use eingraph_ir::{Extent, Function, Node, NodeId, Op, Reducer, Subscript};
+use eingraph_ir::{Extent, Function, Node, NodeId, Op, Reducer, Running, Subscript};
 
 use super::tape::{Tape, Value};
 use super::{Built, product};
@@ -51,7 +51,8 @@ pub(super) fn cumsum(tape: &Tape<'_>, axis: usize, shape: &[Extent], grad: NodeI
         tape.build(|builder| builder.slice(x, axis, last, extent.clone(), back))
     };
     let grad = reversed(tape.broadcast(grad, &own)?)?;
-    reversed(tape.apply(Op::CumSum { axis }, &[grad])?)
+    let running = Running::Sum;
+    reversed(tape.apply(Op::Scan { running, axis }, &[grad])?)
 }
 
 /// Whether `node` only puts back, with extent 1, the `axes` that were reduced from `shape`.

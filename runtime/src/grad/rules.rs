@@ -1,10 +1,10 @@
 //! What each primitive passes back to each of its operands.
 
-use eingraph_ir::{Bound, DType, Function, Node, NodeId, Op, Type};
+use eingraph_ir::{Bound, DType, Function, Node, NodeId, Op, Running, Type};
 
 use super::pass::Share;
 use super::tape::Tape;
-use super::{Built, contract, elementwise, layout, reduce};
+use super::{Built, contract, elementwise, layout, product, reduce, scatter};
 
 /// Whether a node passes anything back to an operand, which has the type `ty`.
 pub(super) fn flows(node: &Node, operand: usize, ty: &Type) -> bool {
@@ -52,7 +52,10 @@ pub(super) fn share(
         Op::Reduce { reducer, axes } => {
             return Ok(reduce::reducer(tape, *reducer, axes, x, out, grad)?.map(Share::Whole));
         }
-        Op::CumSum { axis } => reduce::cumsum(tape, *axis, &node.ty.shape, grad)?,
+        Op::Scan { running, axis } => match running {
+            Running::Sum => reduce::cumsum(tape, *axis, &node.ty.shape, grad)?,
+            Running::Prod => product::running(tape, *axis, x, out, grad)?,
+        },
         Op::Contract {
             operands, output, ..
         } => return contract::share(tape, node, operands, output, operand, grad).map(Some),
@@ -66,11 +69,7 @@ pub(super) fn share(
                 values: grad,
             }));
         }
-        Op::Scatter { adds: true, .. } if operand == 0 => grad,
-        Op::Scatter { positions, .. } if operand == 0 => {
-            layout::overwritten(tape, node, positions, grad)?
-        }
-        Op::Scatter { positions, adds } => layout::written(tape, node, positions, *adds, grad)?,
+        Op::Scatter { .. } => scatter::share(tape, out, node, operand, grad)?,
         Op::Reshape(shape) => layout::reshape(tape, shape, x, grad)?,
     };
     Ok(Some(Share::Whole(whole)))

@@ -79,6 +79,12 @@ impl<'a> Tape<'a> {
         self.new.borrow_mut().last_mut().expect("just added").0 = name;
     }
 
+    /// Has a new node be no more than the earlier `x`, which has its type.
+    pub(super) fn alias(&self, id: NodeId, x: NodeId) {
+        let node = &mut self.new.borrow_mut()[id.0 - self.old.len()].1;
+        (node.op, node.inputs) = (Op::Ensure(node.ty.shape.clone()), vec![x]);
+    }
+
     /// Adds a node that has been checked elsewhere.
     pub(super) fn push(&self, name: Arc<str>, node: Node) -> NodeId {
         let mut new = self.new.borrow_mut();

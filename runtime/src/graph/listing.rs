@@ -75,7 +75,7 @@ pub(crate) fn detail(op: &Op) -> Option<String> {
         Op::Constant { values, .. } => listed(values),
         Op::Size { extent, .. } => Some(extent.to_string()),
         Op::Reduce { axes, .. } => Some(format!("axes [{}]", list(axes))),
-        Op::CumSum { axis } | Op::Concat { axis } => Some(format!("axis {axis}")),
+        Op::Scan { axis, .. } | Op::Concat { axis } => Some(format!("axis {axis}")),
         Op::Contract {
             operands, output, ..
         } => Some(equation(operands, output)),

@@ -8,8 +8,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use eingraph_ir::{
-    Atom, Body, Condition, Extent, Function, Node, Op, Positions, Reducer, Relation, RuleError,
-    Subscript, Symbol, Type,
+    Atom, Body, Combine, Condition, Extent, Function, Node, Op, Positions, Reducer, Relation,
+    RuleError, Running, Subscript, Symbol, Type,
 };
 
 use super::proto::{Attr, NodeDef};
@@ -132,7 +132,7 @@ impl Describer {
         match op {
             Op::Size { extent, .. } => vec![self.extent(extent)],
             Op::Reduce { axes, .. } => vec![numbers(axes)],
-            Op::CumSum { axis } | Op::Concat { axis } => vec![axis.to_string()],
+            Op::Scan { axis, .. } | Op::Concat { axis } => vec![axis.to_string()],
             Op::Contract {
                 operands,
                 output,
@@ -350,6 +350,7 @@ impl<'a> Description<'a> {
             })
         };
         let function = Function::ALL.iter().find(|f| f.name() == name);
+        let combine = Combine::from_name(name);
         let Type { elem, shape } = ty.clone();
 
         Ok(match (name, &arguments[..]) {
@@ -367,7 +368,10 @@ impl<'a> Description<'a> {
                 extent: Extent::product(&shape),
             },
             ("cast", []) => Op::Cast(elem),
-            ("cumsum", [text]) => Op::CumSum { axis: axis(text)? },
+            ("cumsum" | "cumprod", [text]) => Op::Scan {
+                running: Running::from_name(name).expect("it is one of these"),
+                axis: axis(text)?,
+            },
             ("contract", [output, order, operands @ ..]) => Op::Contract {
                 operands: operands.iter().map(numbers).collect::<Result<_, _>>()?,
                 output: numbers(output)?,
@@ -381,11 +385,11 @@ impl<'a> Description<'a> {
                 subscripts: subscripts(texts)?,
             },
             ("gather", [indexed, texts @ ..]) => Op::Gather(positions(shape, indexed, texts)?),
-            ("scatter" | "scatter_add", [shape, indexed, texts @ ..]) => {
+            (_, [shape, indexed, texts @ ..]) if combine.is_some() => {
                 let shape = shape.split_terminator(',').map(size);
                 Op::Scatter {
                     positions: positions(shape.collect::<Result<_, _>>()?, indexed, texts)?,
-                    adds: name == "scatter_add",
+                    combine: combine.expect("it was just tested"),
                 }
             }
             ("uniform", [stream]) => Op::Uniform {

@@ -86,7 +86,7 @@ fn output_name(op: &str) -> &'static str {
     match op {
         "Cast" | "ComplexAbs" | "IsNan" | "Transpose" | "ZerosLike" => "y",
         "TruncateDiv" => "z",
-        "Cumsum" => "out",
+        "Cumprod" | "Cumsum" => "out",
         _ => (Function::from_graphdef_op(op).and_then(Function::graphdef_op))
             .map_or("output", |(_, output)| output),
     }

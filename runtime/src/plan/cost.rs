@@ -17,7 +17,7 @@ const CACHED_BYTES: usize = 1 << 20;
 
 /// One elementwise operation or reducer, by its name.
 pub(super) fn fused(operation: &str, points: f64, dtype: DType) -> f64 {
-    let is_slow = matches!(operation, "cumsum" | "uniform")
+    let is_slow = matches!(operation, "cumsum" | "cumprod" | "uniform")
         || (Function::ALL.iter()).any(|f| f.is_slow() && f.name() == operation);
     let passes = if is_slow { 4.0 } else { 1.0 };
     points * dtype.size().max(4) as f64 * passes / FUSED_BYTES_PER_NANOSECOND

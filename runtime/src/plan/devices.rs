@@ -6,7 +6,8 @@
 
 use std::sync::Arc;
 
-use eingraph_ir::{DType, Function, Number};
+use eingraph_ir::{Combine, DType, Function, Number, Running};
+use eingraph_kernels::Transfer;
 use foldhash::HashMap;
 
 use super::loops::{Iteration, Loop};
@@ -121,11 +122,28 @@ impl Devices {
                 .find(lacks)
                 .map(|dtype| dtype.to_string()))
             .or_else(|| {
-                let (Kind::Map(function), Some(dtype)) = (kind, inputs().next_back()) else {
-                    return None;
-                };
-                (!self.gpu.computes(*function, dtype))
-                    .then(|| format!("`{}` of {dtype}", function.name()))
+                let dtype = inputs().next_back()?;
+                match kind {
+                    Kind::Map(function) if !self.gpu.computes(*function, dtype) => {
+                        Some(format!("`{}` of {dtype}", function.name()))
+                    }
+                    // Its total has no room for an exponent.
+                    _ if term.is_float_product() && dtype == DType::C64 => {
+                        Some(format!("`prod` of {dtype}"))
+                    }
+                    Kind::Scan { running, .. } if *running != Running::Sum => {
+                        Some(format!("`{}`", running.name()))
+                    }
+                    Kind::Scatter(at)
+                        if !matches!(
+                            at.transfer,
+                            Transfer::Scatter(Combine::Replace | Combine::Add)
+                        ) =>
+                    {
+                        Some(format!("`{}`", at.transfer.name()))
+                    }
+                    _ => None,
+                }
             }),
         };
         match missing {

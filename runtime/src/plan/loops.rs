@@ -55,6 +55,27 @@ impl Loop {
         let all = || 0..self.axes.iter().map(|axis| axis.pieces()).product();
         self.share.clone().unwrap_or_else(all)
     }
+
+    /// The same loop over a block with these `extents`, which starts and ends where pieces do.
+    pub(super) fn over(&self, extents: &[usize]) -> Self {
+        let own = |(axis, &extent): (&LoopAxis, &usize)| {
+            let chunk = axis.chunk.min(extent);
+            LoopAxis { extent, chunk }
+        };
+        let axes: Vec<LoopAxis> = self.axes.iter().zip(extents).map(own).collect();
+        let shapes = chunks(&self.axes);
+        let body = |chunks: Vec<usize>| {
+            let known = shapes.iter().take_while(|&known| *known != chunks).count();
+            self.bodies[known].clone()
+        };
+        Self {
+            bodies: chunks(&axes).into_iter().map(body).collect(),
+            axes,
+            share: None,
+            inputs: self.inputs.clone(),
+            result: self.result.clone(),
+        }
+    }
 }
 
 impl LoopAxis {

@@ -8,7 +8,7 @@ use std::hash::{Hash, Hasher};
 use std::ops::Index;
 use std::sync::Arc;
 
-use eingraph_ir::{DType, Function, Number, Reducer, Values};
+use eingraph_ir::{DType, Function, Number, Reducer, Running, Values};
 use smallvec::SmallVec;
 
 use super::exchange::Exchange;
@@ -75,7 +75,9 @@ pub(super) enum Kind {
         reducer: Reducer,
         axes: Vec<usize>,
     },
-    CumSum {
+    Scan {
+        #[cfg_attr(feature = "mpi", serde(with = "super::wire"))]
+        running: Running,
         axis: usize,
     },
     /// A contraction, until the pairwise pass breaks it up.
@@ -200,6 +202,18 @@ impl Term {
             self.kind,
             Empty | Feed(_) | Carried | Constant(_) | View(_) | Reshape | Final
         )
+    }
+
+    /// Whether this is a product of floats. Its partial results could overflow where it does not,
+    /// so no pass cuts it along a reduced axis.
+    pub(super) fn is_float_product(&self) -> bool {
+        matches!(
+            self.kind,
+            Kind::Reduce {
+                reducer: Reducer::Prod,
+                ..
+            }
+        ) && !self.dtype.is_integer()
     }
 
     /// Whether computing this may end in an error.

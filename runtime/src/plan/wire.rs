@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use eingraph_ir::{DType, Function, Reducer, Values};
+use eingraph_ir::{Combine, DType, Function, Reducer, Running, Values};
 use eingraph_kernels::Transfer;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -26,7 +26,18 @@ impl Listed for Reducer {
 }
 
 impl Listed for Transfer {
-    const ALL: &[Self] = &[Self::Gather, Self::Scatter, Self::ScatterAdd];
+    const ALL: &[Self] = &{
+        let (mut all, mut position) = ([Self::Gather; Combine::ALL.len() + 1], 0);
+        while position < Combine::ALL.len() {
+            all[position] = Self::Scatter(Combine::ALL[position]);
+            position += 1;
+        }
+        all
+    };
+}
+
+impl Listed for Running {
+    const ALL: &[Self] = &Self::ALL;
 }
 
 pub(crate) fn serialize<T: Listed, S: Serializer>(value: &T, to: S) -> Result<S::Ok, S::Error> {

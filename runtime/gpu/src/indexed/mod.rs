@@ -10,7 +10,7 @@ mod sort;
 
 use std::sync::Arc;
 
-use eingraph_ir::DType;
+use eingraph_ir::{Combine, DType};
 use eingraph_kernels::{Indexing, Reach, Subscript, Transfer};
 
 use crate::axes::{Axis, arranged, merged, points};
@@ -40,6 +40,13 @@ pub(crate) fn plan(
         table,
         subscripts,
     } = indexing;
+    assert!(
+        matches!(
+            transfer,
+            Transfer::Gather | Transfer::Scatter(Combine::Replace | Combine::Add)
+        ),
+        "no shader for {transfer:?}"
+    );
     if shape.contains(&0) {
         return Ok(());
     }
@@ -100,7 +107,7 @@ pub(crate) fn plan(
     }
     let order = sort::plan(kernel, keys, points(&mover.entries))?;
     match transfer {
-        Transfer::ScatterAdd => mover.add_runs(kernel, order)?,
+        Transfer::Scatter(Combine::Add) => mover.add_runs(kernel, order)?,
         _ => mover.keep_last(kernel, order),
     }
     Ok(())
@@ -172,7 +179,7 @@ impl Mover<'_> {
             positions.reverse();
         }
         let mut value = shader.load(Slot::Input(0), dtype, &positions[0]);
-        if transfer == Transfer::ScatterAdd {
+        if transfer == Transfer::Scatter(Combine::Add) {
             value = shader.load(Slot::Output(0), dtype, &positions[1]) + " + " + &value;
         }
         shader.store(Slot::Output(0), dtype, &positions[1], &value);

@@ -42,7 +42,10 @@ pub(super) fn define(shader: &mut Shader, graph: &Graph<'_>, id: usize, cursors:
         // It has one term or none.
         Value::Reduce { reducer, operand } => match reducer.gives_position() {
             true => "i64()".into(),
-            false if graph.has_empty_rows => Rule::new(graph, id).identity(),
+            false if graph.has_empty_rows => {
+                let rule = Rule::new(graph, id);
+                rule.result(&rule.identity())
+            }
             false => format!("v{operand}"),
         },
     };
@@ -140,11 +143,22 @@ impl Rule {
         }
     }
 
+    /// Whether this is a product that keeps its exponent apart. One of `c64` has no room for that.
+    fn is_scaled(self) -> bool {
+        self.reducer == Reducer::Prod && matches!(self.dtype, DType::F32 | DType::F64 | DType::C32)
+    }
+
+    /// Whether a total is a `vec4u` already.
+    fn is_packed(self) -> bool {
+        self.reducer.gives_position() || self.is_scaled()
+    }
+
     pub fn identity(self) -> String {
         let dtype = self.dtype;
         let nowhere = |end| format!("vec4u(to_words_{dtype}({end}_{dtype}()).xy, vec2u(~0u))");
         match self.reducer {
             Reducer::Sum | Reducer::Any => cast("false", DType::Bool, dtype),
+            Reducer::Prod if self.is_scaled() => format!("scaled_{dtype}({}, 0)", one(dtype)),
             Reducer::Prod | Reducer::All => one(dtype),
             Reducer::Max => format!("lowest_{dtype}()"),
             Reducer::Min => format!("highest_{dtype}()"),
@@ -159,6 +173,7 @@ impl Rule {
         let high = if *is_wide { "" } else { ", 0u" };
         match self.reducer.gives_position() {
             true => format!("vec4u(to_words_{dtype}(v{operand}).xy, {at}{high})"),
+            false if self.is_scaled() => format!("scaled_{dtype}(v{operand}, 0)"),
             false => format!("v{operand}"),
         }
     }
@@ -166,6 +181,7 @@ impl Rule {
     pub fn merge(self, a: &str, b: &str) -> String {
         let name = match self.reducer {
             Reducer::Sum => "add",
+            Reducer::Prod if self.is_scaled() => "product",
             Reducer::Prod => "mul",
             Reducer::Max => "maximum",
             Reducer::Min => "minimum",
@@ -177,14 +193,14 @@ impl Rule {
     }
 
     pub fn pack(self, total: &str) -> String {
-        match self.reducer.gives_position() {
+        match self.is_packed() {
             true => total.into(),
             false => format!("to_words_{}({total})", self.dtype),
         }
     }
 
     pub fn unpack(self, words: &str) -> String {
-        match self.reducer.gives_position() {
+        match self.is_packed() {
             true => words.into(),
             false => format!("from_words_{}({words})", self.dtype),
         }
@@ -193,6 +209,7 @@ impl Rule {
     pub fn result(self, total: &str) -> String {
         match self.reducer.gives_position() {
             true => format!("wide_to_i64({total}.zw)"),
+            false if self.is_scaled() => format!("unscaled_{}({total})", self.dtype),
             false => total.into(),
         }
     }

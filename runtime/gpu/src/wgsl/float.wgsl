@@ -29,6 +29,8 @@ fn abs_$T(a: $T) -> $T { return bitcast<$T>(size_$T(a)); }
 fn add_$T(a: $T, b: $T) -> $T { return hide_$T(a + b); }
 fn sub_$T(a: $T, b: $T) -> $T { return hide_$T(a - hide_$T(b)); }
 fn mul_$T(a: $T, b: $T) -> $T { return hide_$T(a * b); }
+fn scale_$T(a: $T, b: $T) -> $T { return mul_$T(a, b); }
+fn largest_$T(a: $T) -> $T { return abs_$T(a); }
 fn complex_$T(a: $T, b: $T) -> vec2<$T> { return vec2(a, b); }
 
 // A GPU may multiply by the inverse, and flush that to zero.

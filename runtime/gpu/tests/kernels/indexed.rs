@@ -1,21 +1,23 @@
 //! Gathers and scatters, with collisions and with indices out of bounds.
 
 use eingraph_gpu::{Limits, Spec};
-use eingraph_ir::DType;
+use eingraph_ir::{Combine, DType};
 use eingraph_kernels::{Access, Indexing, Reach, Subscript, Transfer};
 use fastrand::Rng;
 
 use crate::support::{Array, check, dense, gpu, held, layout, numbers, on_gpu, pick, tight};
+
+const REPLACE: Transfer = Transfer::Scatter(Combine::Replace);
+const ADD: Transfer = Transfer::Scatter(Combine::Add);
 
 #[test]
 fn random_transfers_agree_with_the_cpu() {
     let mut faults = 0;
     for seed in 0..150 {
         let rng = &mut Rng::with_seed(seed);
-        let transfer =
-            [Transfer::Gather, Transfer::Scatter, Transfer::ScatterAdd][seed as usize % 3];
+        let transfer = [Transfer::Gather, REPLACE, ADD][seed as usize % 3];
         let dtype = match transfer {
-            Transfer::ScatterAdd => pick(rng, &numbers()),
+            ADD => pick(rng, &numbers()),
             _ => pick(rng, &held(&DType::ALL)),
         };
         let shape = Vec::from_iter((0..rng.usize(..=3)).map(|_| pick(rng, &[1, 2, 3, 9, 23])));
@@ -92,7 +94,7 @@ fn runs_of_any_length_are_scattered() {
         let bin = |_| i64::from(rng.u32(..).leading_zeros()).min(bins as i64 - 1);
         let index = Array::of_indices((0..len).map(bin));
         let inputs = [Array::from_fn(dtype, 2 * len, || rng.i32(..).into()), index];
-        for transfer in [Transfer::Scatter, Transfer::ScatterAdd] {
+        for transfer in [REPLACE, ADD] {
             let (spec, table) = (
                 Spec::Indexed(&indexing, transfer),
                 Array::small(rng, dtype, 2 * bins),
@@ -108,10 +110,7 @@ fn adding_floats_gives_the_same_bits_each_time() {
     let indexing = rows(dtype, len, 5, 3);
     let index = Array::of_indices((0..len).map(|_| rng.i64(0..5)));
     let inputs = [Array::from_fn(dtype, 3 * len, || rng.f64()), index];
-    let (spec, table) = (
-        Spec::Indexed(&indexing, Transfer::ScatterAdd),
-        [Array::zeros(dtype, 15)],
-    );
+    let (spec, table) = (Spec::Indexed(&indexing, ADD), [Array::zeros(dtype, 15)]);
     let [first, second] = [0, 1].map(|_| on_gpu(spec, gpu().limits(), &inputs, &table).unwrap());
     assert_eq!(first[0].bytes(), second[0].bytes());
     check(spec, gpu().limits(), &inputs, &table, 1e-5);
@@ -128,7 +127,7 @@ fn points_may_outnumber_the_elements_of_a_buffer() {
         binding_bytes: 8000,
         ..gpu().limits()
     };
-    for transfer in [Transfer::Scatter, Transfer::ScatterAdd] {
+    for transfer in [REPLACE, ADD] {
         let table = [Array::small(rng, dtype, 280)];
         assert!(check(
             Spec::Indexed(&indexing, transfer),

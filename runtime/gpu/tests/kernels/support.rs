@@ -3,7 +3,7 @@
 #![allow(unsafe_code)]
 
 use eingraph_gpu::{Fault, Gpu, Kernel, Limits, Operand, Spec, element_bytes};
-use eingraph_ir::DType;
+use eingraph_ir::{DType, Running};
 use eingraph_kernels::{
     Access, Contraction, Indexed, Input, Level, Output, Reach, RegionKernel, Scan, Threads,
 };
@@ -190,11 +190,11 @@ pub fn on_cpu(spec: Spec<'_>, inputs: &[Array], outputs: &[Array]) -> Outcome {
             from,
             to,
         } => {
-            let kernel = Scan::new(dtype, shape, axis, from, to, level);
+            let kernel = Scan::new(Running::Sum, dtype, shape, axis, from, to, level);
             kernel.run(inputs[0], outputs.remove(0), threads);
         }
         Spec::Indexed(indexing, transfer) => {
-            let mut workspace = Array::zeros(DType::I64, indexing.workspace());
+            let mut workspace = Array::zeros(DType::I64, indexing.workspace(transfer));
             let (to, workspace) = (outputs.remove(0), workspace.output());
             Indexed::new(indexing, transfer)
                 .run(inputs[0], &inputs[1..], to, workspace, threads)

@@ -3,7 +3,7 @@
 use super::{Builder, Built, NodeId};
 use crate::error::RuleError;
 use crate::extent::Extent;
-use crate::op::{Op, Positions, Subscript};
+use crate::op::{Combine, Op, Positions, Subscript};
 use crate::types::{Type, count};
 
 impl Builder<'_> {
@@ -15,17 +15,32 @@ impl Builder<'_> {
         self.apply(Op::Gather(positions), &[&[x], indices].concat())
     }
 
-    /// `x` with `update` written or added at the positions.
+    /// `x` with `update` combined into it at the positions.
     pub fn scatter(
         &mut self,
         x: NodeId,
         positions: Positions,
         indices: &[NodeId],
-        update: NodeId,
-        adds: bool,
+        mut update: NodeId,
+        mut combine: Combine,
     ) -> Built {
+        // Where no position repeats, these are elementwise: every device has that, and it fuses.
+        if let Some(function) = combine.function().filter(|_| combine != Combine::Add) {
+            let (operands, conditions) = self.inspect(&[&[x, update], indices].concat());
+            let whole = Op::Scatter {
+                positions: positions.clone(),
+                combine,
+            };
+            whole.infer(&operands, conditions)?;
+            let shapes = Vec::from_iter(operands[2..].iter().map(|index| index.ty.shape.clone()));
+            if !positions.may_repeat(&shapes) {
+                let old = self.gather(x, positions.clone(), indices)?;
+                update = self.map(function, &[old, update])?;
+                combine = Combine::Replace;
+            }
+        }
         self.apply(
-            Op::Scatter { positions, adds },
+            Op::Scatter { positions, combine },
             &[&[x, update], indices].concat(),
         )
     }
@@ -133,7 +148,7 @@ impl Builder<'_> {
             subscripts,
             indexed: Vec::new(),
         };
-        self.scatter(border, positions, &[], x, false)
+        self.scatter(border, positions, &[], x, Combine::Replace)
     }
 
     /// The positions of `x` with `axis` read at `subscript`, and `extents` in its place.

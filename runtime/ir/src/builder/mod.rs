@@ -9,8 +9,10 @@ mod indexing;
 mod layout;
 mod random;
 mod reduce;
+mod scatter_step;
 
 pub use reduce::{Along, Reduction};
+pub use scatter_step::scatter_step;
 
 use crate::condition::Conditions;
 use crate::element::{DType, Elem};

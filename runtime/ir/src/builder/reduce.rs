@@ -7,7 +7,7 @@ use crate::extent::Extent;
 use crate::function::Function;
 use crate::infer::{accept, check_axis};
 use crate::op::Op;
-use crate::reducer::Reducer;
+use crate::reducer::{Reducer, Running};
 use crate::sort::sort_by;
 use crate::values::Number;
 
@@ -117,16 +117,20 @@ impl Builder<'_> {
     pub fn along(&mut self, along: Along, x: NodeId, axes: &[usize]) -> Built {
         let axes = self.checked_axes(along.name(), along.takes(), x, axes)?;
         if along == Along::CumSum {
-            return axes
-                .into_iter()
-                .try_fold(x, |sum, axis| self.apply(Op::CumSum { axis }, &[sum]));
+            let running = Running::Sum;
+            let scan = |sums, axis| self.apply(Op::Scan { running, axis }, &[sums]);
+            return axes.into_iter().try_fold(x, scan);
         }
-        let peak = self.peak(x, &axes)?;
-        let shifted = self.map(Function::Sub, &[x, peak])?;
         if along == Along::LogSoftmax {
+            // A gradient follows this peak, though it cancels. The greatest element then gets minus
+            // the sum of the others' shares, where its own would be a difference of near-equals.
+            let peak = self.reduce_keeping(Reducer::Max, x, &axes)?;
+            let shifted = self.map(Function::Sub, &[x, peak])?;
             let log_sum = self.log_sum_exp(shifted, &axes)?;
             return self.map(Function::Sub, &[shifted, log_sum]);
         }
+        let peak = self.peak(x, &axes)?;
+        let shifted = self.map(Function::Sub, &[x, peak])?;
         let weights = self.map(Function::Exp, &[shifted])?;
         let total = self.reduce_keeping(Reducer::Sum, weights, &axes)?;
         self.map(Function::Div, &[weights, total])
@@ -138,10 +142,19 @@ impl Builder<'_> {
         self.apply(Op::StopGradient, &[peak])
     }
 
+    /// Takes `shifted` whose greatest is 0, or is not finite. Weights of 1 are counted apart, since
+    /// in one sum they would round away all that is small beside them.
     fn log_sum_exp(&mut self, shifted: NodeId, axes: &[usize]) -> Built {
+        let one = self.scalar(Number::Int(1), self.ty(shifted).elem.clone())?;
         let weights = self.map(Function::Exp, &[shifted])?;
-        let total = self.reduce_keeping(Reducer::Sum, weights, axes)?;
-        self.map(Function::Log, &[total])
+        let whole = self.map(Function::Floor, &[weights])?;
+        let ones = self.map(Function::Minimum, &[whole, one])?;
+        let fractions = self.map(Function::Sub, &[weights, ones])?;
+        let ties = self.reduce_keeping(Reducer::Sum, ones, axes)?;
+        let rest = self.reduce_keeping(Reducer::Sum, fractions, axes)?;
+        let further = self.map(Function::Sub, &[ties, one])?;
+        let excess = self.map(Function::Add, &[further, rest])?;
+        self.map(Function::Log1p, &[excess])
     }
 
     /// Reduces sorted `axes` to extent 1.

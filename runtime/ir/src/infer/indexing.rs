@@ -6,7 +6,7 @@ use crate::condition::Conditions;
 use crate::element::Bound;
 use crate::error::{Operand, RuleError};
 use crate::extent::Extent;
-use crate::op::Positions;
+use crate::op::{Combine, Positions};
 use crate::types::{Type, count, list};
 
 pub(super) fn gather(
@@ -20,13 +20,13 @@ pub(super) fn gather(
 
 pub(super) fn scatter(
     positions: &Positions,
-    adds: bool,
+    combine: Combine,
     [x, update]: [Operand<'_>; 2],
     indices: &[Operand<'_>],
     conditions: &mut Conditions,
 ) -> Result<Type, RuleError> {
-    if adds {
-        accept("+=", Bound::Number.members(), x)?;
+    if let Some(function) = combine.function() {
+        accept(combine.operator(), function.takes(), x)?;
     }
     if update.ty.elem != x.ty.elem {
         let (to, from) = (&x.ty.elem, &update.ty.elem);

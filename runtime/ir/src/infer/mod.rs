@@ -62,8 +62,8 @@ impl Op {
             },
             (Self::Cast(to), &[x]) => Type::new(elements::cast(x, to)?, x.ty.shape.clone()),
             (Self::Reduce { reducer, axes }, &[x]) => reduce(*reducer, axes, x)?,
-            (Self::CumSum { axis }, &[x]) => {
-                elements::accept("cumsum", Bound::Number.members(), x)?;
+            (Self::Scan { running, axis }, &[x]) => {
+                elements::accept(running.name(), Bound::Number.members(), x)?;
                 check_axis(*axis, x)?;
                 x.ty.clone()
             }
@@ -86,8 +86,8 @@ impl Op {
             (Self::Gather(positions), [x, indices @ ..]) => {
                 indexing::gather(positions, *x, indices, conditions)?
             }
-            (Self::Scatter { positions, adds }, [x, update, indices @ ..]) => {
-                indexing::scatter(positions, *adds, [*x, *update], indices, conditions)?
+            (Self::Scatter { positions, combine }, [x, update, indices @ ..]) => {
+                indexing::scatter(positions, *combine, [*x, *update], indices, conditions)?
             }
             (Self::Uniform { ty, .. }, &[seed]) => {
                 check_random("uniform", ty, seed)?;

@@ -1,17 +1,21 @@
 //! The closed set of primitives. Everything that a user writes lowers to these.
 
 mod body;
+mod combine;
 mod node;
+mod positions;
 
 pub use body::Body;
+pub use combine::Combine;
 pub use node::{Node, NodeId};
+pub use positions::{Positions, Subscript};
 
 use std::sync::Arc;
 
 use crate::element::Elem;
 use crate::extent::{Extent, Symbol};
 use crate::function::Function;
-use crate::reducer::Reducer;
+use crate::reducer::{Reducer, Running};
 use crate::types::Type;
 use crate::values::{Number, Values};
 
@@ -48,8 +52,9 @@ pub enum Op {
         reducer: Reducer,
         axes: Vec<usize>,
     },
-    /// The running sum along an axis.
-    CumSum {
+    /// At each position along an axis, the reduction of the elements up to and including it.
+    Scan {
+        running: Running,
         axis: usize,
     },
     /// The product of the operands, summed over each label that `output` lacks.
@@ -72,11 +77,10 @@ pub enum Op {
     Gather(Positions),
     /// The first operand with the second written at positions that the others help to give.
     ///
-    /// The second broadcasts to the positions' shape. Where a position repeats, `adds` sums all
-    /// the values, and otherwise the last in C order stays.
+    /// The second broadcasts to the positions' shape.
     Scatter {
         positions: Positions,
-        adds: bool,
+        combine: Combine,
     },
     /// Floats from 0 up to 1 that depend on nothing but the operand, an `i64[]`, and the stream.
     Uniform {
@@ -115,50 +119,6 @@ pub enum Op {
     Group,
 }
 
-/// The position `offset + Σ step · index[axis]`, in terms of a view's own indices.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Subscript {
-    pub offset: Extent,
-    /// `(axis, step)` pairs. A step that is not a known number must not be negative.
-    pub steps: Vec<(usize, Extent)>,
-}
-
-/// A position in a tensor for each point of `shape`.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Positions {
-    pub shape: Vec<Extent>,
-    /// One for each axis of the tensor.
-    pub subscripts: Vec<Subscript>,
-    /// The axes, in increasing order, along which an operand's value is added to the subscript.
-    /// These operands come last, broadcast to `shape`, and are checked by each run.
-    pub indexed: Vec<usize>,
-}
-
-impl Subscript {
-    /// The view's index along `axis`.
-    pub fn axis(axis: usize) -> Self {
-        Self {
-            offset: Extent::ZERO,
-            steps: vec![(axis, Extent::ONE)],
-        }
-    }
-
-    pub fn fixed(position: Extent) -> Self {
-        Self {
-            offset: position,
-            steps: Vec::new(),
-        }
-    }
-
-    /// The axis, if this is no more than the view's index along it.
-    pub fn as_axis(&self) -> Option<usize> {
-        match &self.steps[..] {
-            [(axis, step)] if step.is_one() && self.offset == Extent::ZERO => Some(*axis),
-            _ => None,
-        }
-    }
-}
-
 impl Op {
     /// A word for the op, used for node names and in listings.
     pub fn name(&self) -> &'static str {
@@ -170,12 +130,11 @@ impl Op {
             Self::Map(function) => function.name(),
             Self::Cast(_) => "cast",
             Self::Reduce { reducer, .. } => reducer.name(),
-            Self::CumSum { .. } => "cumsum",
+            Self::Scan { running, .. } => running.name(),
             Self::Contract { .. } => "contract",
             Self::View { .. } => "view",
             Self::Gather(_) => "gather",
-            Self::Scatter { adds: false, .. } => "scatter",
-            Self::Scatter { adds: true, .. } => "scatter_add",
+            Self::Scatter { combine, .. } => combine.name(),
             Self::Uniform { .. } => "uniform",
             Self::StopGradient => "stop_gradient",
             Self::Loop { .. } => "loop",
@@ -235,7 +194,7 @@ impl Op {
             | Self::StopGradient
             | Self::Map(_)
             | Self::Reduce { .. }
-            | Self::CumSum { .. }
+            | Self::Scan { .. }
             | Self::Contract { .. }
             | Self::Concat { .. }
             | Self::Read

@@ -12,9 +12,9 @@ use crate::element::{Bound, DType, Elem, Param};
 use crate::extent::{Atom, Extent, Symbol, SymbolKind};
 use crate::function::Function;
 use crate::op::Body;
+use crate::op::{Combine, Op, Positions, Subscript};
 use crate::op::{Node, NodeId};
-use crate::op::{Op, Positions, Subscript};
-use crate::reducer::Reducer;
+use crate::reducer::{Reducer, Running};
 use crate::types::Type;
 use crate::values::{Number, Values};
 
@@ -85,6 +85,8 @@ converted! {
     Bound as usize: |&x| x as usize, |n| Bound::ALL.get(n).copied();
     Function as usize: |&x| x as usize, |n| Function::ALL.get(n).copied();
     Reducer as usize: |&x| x as usize, |n| Reducer::ALL.get(n).copied();
+    Running as usize: |&x| x as usize, |n| Running::ALL.get(n).copied();
+    Combine as usize: |&x| x as usize, |n| Combine::ALL.get(n).copied();
     Arc<Body> as (Vec<(Arc<str>, Node)>, Vec<NodeId>): |body| (body.nodes().to_vec(), body.results().to_vec()), |(nodes, results)| Body::new(nodes, results).ok().map(Arc::new);
     Extent as Vec<(i64, Vec<Atom>)>: terms, |terms| Some(polynomial(terms));
 }
@@ -242,7 +244,7 @@ enums! {
         5 Map(function),
         6 Cast(elem),
         7 Reduce { reducer, axes },
-        8 CumSum { axis },
+        8 Scan { running, axis },
         9 Contract { operands, output, order },
         10 View { shape, subscripts },
         11 Reshape(shape),
@@ -254,7 +256,7 @@ enums! {
         17 IsSet,
         18 Group,
         19 Gather(positions),
-        20 Scatter { positions, adds },
+        20 Scatter { positions, combine },
         21 Uniform { ty, stream },
         22 StopGradient,
         23 Loop { body, count, result },
@@ -293,6 +295,8 @@ mod tests {
         check_round_trip(Bound::ALL.to_vec());
         check_round_trip(Function::ALL.to_vec());
         check_round_trip(Reducer::ALL.to_vec());
+        check_round_trip(Running::ALL.to_vec());
+        check_round_trip(Combine::ALL.to_vec());
     }
 
     #[test]

@@ -3,8 +3,8 @@
 //! Planning simplifies the loop nest (`axes`), picks a driver by a rough count of cycles (`path`)
 //! and builds its tables. `blocked` packs and multiplies tiles as BLIS does, `direct` multiplies
 //! small patches in place, and `streamed` serves the shapes with nothing to reuse. `split` wraps any
-//! of them when the sum is long and the result small, and `prepack` packs an operand once for many
-//! runs. The arithmetic itself is in `simd`.
+//! of them when the sum is long and the result small, `staged` when it is very long and the result
+//! large, and `prepack` packs an operand once for many runs. The arithmetic itself is in `simd`.
 
 mod axes;
 mod blocked;
@@ -18,6 +18,7 @@ mod path;
 mod prepack;
 mod simd;
 mod split;
+mod staged;
 mod streamed;
 mod tiling;
 
@@ -30,6 +31,7 @@ pub use prepack::PackedLayout;
 use prepack::Prepacker;
 use simd::Kernels;
 use split::Split;
+use staged::Staged;
 
 /// One index of a contraction `c = Σ a · b`, with its stride in each operand.
 ///
@@ -78,6 +80,7 @@ enum Plan {
     Unaddressable,
     Whole(Path),
     Split(Box<Split>),
+    Staged(Box<Staged>),
 }
 
 #[allow(unsafe_code)]
@@ -94,10 +97,7 @@ impl Contraction {
         if let Some(nest) = nest {
             let choice = Choice::new(&nest, dtype, level);
             contraction.cycles = choice.cycles;
-            contraction.plan = match Split::new(&nest, &choice, dtype, level) {
-                Some(split) => Plan::Split(Box::new(split)),
-                None => Plan::Whole(choice.build(&nest)),
-            };
+            contraction.plan = Plan::new(&nest, &choice, dtype, level);
         }
         contraction
     }
@@ -120,7 +120,9 @@ impl Contraction {
         let (mut contraction, nest) = Self::unplanned(dtype, axes, offsets, level);
         let (nest, operand) = (nest?, if side == Side::A { A } else { B });
         let unpacked = Choice::new(&nest, dtype, level);
-        if Split::parts(&nest, &unpacked, dtype).is_some() {
+        if Split::parts(&nest, &unpacked, dtype).is_some()
+            || Staged::is_needed(&nest, &unpacked, dtype)
+        {
             return None;
         }
         let start = std::mem::take(&mut contraction.start[operand]);
@@ -248,12 +250,35 @@ impl Contraction {
         let at = origins + self.start;
         // SAFETY: the plan lands only on positions within the reaches, which were just checked.
         // Its kernels are those of the level, which this CPU has.
+        unsafe { self.plan.run(at, threads) }
+    }
+}
+
+#[allow(unsafe_code)]
+impl Plan {
+    fn new(nest: &Nest, choice: &Choice, dtype: DType, level: Level) -> Self {
+        if Staged::is_needed(nest, choice, dtype) {
+            return Self::Staged(Box::new(Staged::new(nest, choice, dtype, level)));
+        }
+        match Split::new(nest, choice, dtype, level) {
+            Some(split) => Self::Split(Box::new(split)),
+            None => Self::Whole(choice.build(nest)),
+        }
+    }
+
+    /// # Safety
+    ///
+    /// The planned offsets from `at` must land on elements of the operands.
+    #[inline]
+    unsafe fn run(&self, at: Pointers, threads: &Threads) {
+        // SAFETY: the caller vouches for the operands.
         unsafe {
-            match &self.plan {
-                Plan::Nothing => {}
-                Plan::Unaddressable => panic!("no buffer can hold {:?}", self.reaches),
-                Plan::Whole(path) => path.run(at, threads),
-                Plan::Split(split) => split.run(at, threads),
+            match self {
+                Self::Nothing => {}
+                Self::Unaddressable => panic!("no buffer can hold the operands"),
+                Self::Whole(path) => path.run(at, threads),
+                Self::Split(split) => split.run(at, threads),
+                Self::Staged(staged) => staged.run(at, threads),
             }
         }
     }

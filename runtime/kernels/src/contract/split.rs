@@ -22,19 +22,25 @@ const MAX_BYTES: f64 = (2 << 20) as f64;
 /// The fewest cycles in a part: enough to hide starting a task.
 const MIN_CYCLES: f64 = 30_000.0;
 
-/// The most blocks of a single-precision sum that a part adds one after another. If all are equal
-/// they round the same way, and this many can then lose 2e-6 of their total.
-const MAX_BLOCKS: f64 = 128.0;
+/// The most blocks of a sum of floats that a part adds one after another. If all are equal
+/// they round the same way, and this many can then lose 2e-6 of their total in `f32`.
+pub(super) const MAX_BLOCKS: f64 = 128.0;
 
 #[derive(Debug)]
 pub(super) struct Split {
     /// The parts of equal length and perhaps a shorter one, each with its offsets.
     parts: Vec<(Offsets, Path)>,
-    kernels: &'static Kernels,
-    /// The axes of the result. A partial result is dense, and takes the place of `a`.
-    result: Vec<Axis>,
-    part_bytes: usize,
+    partial: Partial,
     bytes: usize,
+}
+
+/// The layout of a partial result, which is dense.
+#[derive(Debug)]
+pub(super) struct Partial {
+    kernels: &'static Kernels,
+    /// The axes of the result, with the partial result in the place of `a`.
+    axes: Vec<Axis>,
+    pub bytes: usize,
 }
 
 impl Split {
@@ -45,10 +51,10 @@ impl Split {
             let long_enough = (volume(&nest.summed) / shortest).min(whole.cycles / MIN_CYCLES);
             long_enough.min(MAX_PARTS)
         });
-        let for_accuracy = match dtype {
+        let for_accuracy = match dtype.is_integer() {
             // Twice as many, since the count is rounded down to a power of two.
-            DType::F32 | DType::C32 => 2.0 * (whole.blocks_of_sum(nest) - 1.0) / MAX_BLOCKS,
-            _ => 1.0,
+            false => 2.0 * (whole.blocks_of_sum(nest) - 1.0) / MAX_BLOCKS,
+            true => 1.0,
         };
         let parts = for_threads.max(for_accuracy).min(MAX_BYTES / result_bytes);
         let parts = 1 << (parts as usize).checked_ilog2()?;
@@ -58,16 +64,9 @@ impl Split {
 
     pub fn new(nest: &Nest, whole: &Choice, dtype: DType, level: Level) -> Option<Self> {
         let wanted = Self::parts(nest, whole, dtype)?;
-        let (mut kept, mut summed, mut gathered) =
-            (nest.kept.clone(), nest.summed.clone(), Vec::new());
-        let mut bytes = nest.size;
-        for axis in &mut kept {
-            let strides = [bytes as isize, 0, axis.strides[C]];
-            gathered.push(Axis { strides, ..*axis });
-            axis.strides[C] = bytes as isize;
-            bytes *= axis.extent;
-        }
-        let part_bytes = bytes;
+        let (mut kept, mut summed) = (nest.kept.clone(), nest.summed.clone());
+        let partial = Partial::new(&mut kept, Kernels::new(dtype, level));
+        let (part_bytes, mut bytes) = (partial.bytes, partial.bytes);
         let plan = |kept: &[Axis], summed: &[Axis]| {
             let long = |axes: &[Axis]| {
                 axes.iter()
@@ -121,9 +120,7 @@ impl Split {
         parts.push(([0; 3], plan(&kept, &summed)));
         Some(Self {
             parts,
-            kernels: Kernels::new(dtype, level),
-            result: Nest::folded(gathered, Vec::new(), nest.size).kept,
-            part_bytes,
+            partial,
             bytes,
         })
     }
@@ -134,7 +131,8 @@ impl Split {
     pub unsafe fn run(&self, at: Pointers, threads: &Threads) {
         let Kernels {
             size, deposit_run, ..
-        } = *self.kernels;
+        } = *self.partial.kernels;
+        let part_bytes = self.partial.bytes;
         // SAFETY: the parts fill the scratch unless they are stopped, and then it is not read. The
         // caller vouches for the rest.
         with_scratch(self.bytes, |partial| unsafe {
@@ -144,35 +142,69 @@ impl Split {
             if threads.stopped() {
                 return;
             }
-            let mut left = self.bytes / self.part_bytes;
+            let mut left = self.bytes / part_bytes;
             while left > 1 {
-                let added = left / 2 * self.part_bytes;
+                let added = left / 2 * part_bytes;
                 left = left.div_ceil(2);
                 deposit_run(
-                    partial.add(left * self.part_bytes),
+                    partial.add(left * part_bytes),
                     added / size,
                     partial,
                     size as isize,
                     true,
                 );
             }
-            self.copy_out(&self.result, Pointers { a: partial, ..at });
+            self.partial.deposit(partial, at.c, false);
         });
+    }
+}
+
+impl Partial {
+    /// Changes the axes of a result so that they lead into the partial result instead.
+    pub fn new(kept: &mut [Axis], kernels: &'static Kernels) -> Self {
+        let (mut axes, mut bytes) = (Vec::new(), kernels.size);
+        for axis in kept {
+            let strides = [bytes as isize, 0, axis.strides[C]];
+            axes.push(Axis { strides, ..*axis });
+            axis.strides[C] = bytes as isize;
+            bytes *= axis.extent;
+        }
+        let axes = Nest::folded(axes, Vec::new(), kernels.size).kept;
+        Self {
+            kernels,
+            axes,
+            bytes,
+        }
+    }
+
+    /// Copies or `adds` a partial result to the result.
+    ///
+    /// # Safety
+    ///
+    /// `from` must hold one, and the planned offsets from `to` must land on the result's elements.
+    pub unsafe fn deposit(&self, from: *const u8, to: *mut u8, adds: bool) {
+        let at = Pointers {
+            a: from,
+            b: from,
+            c: to,
+        };
+        // SAFETY: the caller's promise.
+        unsafe { self.deposit_along(&self.axes, at, adds) }
     }
 
     /// # Safety
     ///
     /// `axes` must lead from `at.a` to summed elements, and from `at.c` to those of the result.
-    unsafe fn copy_out(&self, axes: &[Axis], at: Pointers) {
+    unsafe fn deposit_along(&self, axes: &[Axis], at: Pointers, adds: bool) {
         let deposit_run = self.kernels.deposit_run;
         // SAFETY: the offsets are those of the summed partial result and of the result.
         unsafe {
             match axes {
-                [] => deposit_run(at.a, 1, at.c, 0, false),
-                [axis] => deposit_run(at.a, axis.extent, at.c, axis.strides[C], false),
+                [] => deposit_run(at.a, 1, at.c, 0, adds),
+                [axis] => deposit_run(at.a, axis.extent, at.c, axis.strides[C], adds),
                 [inner @ .., outer] => {
                     for index in 0..outer.extent {
-                        self.copy_out(inner, at + advance([0; 3], outer.strides, index));
+                        self.deposit_along(inner, at + advance([0; 3], outer.strides, index), adds);
                     }
                 }
             }

@@ -6,14 +6,16 @@
 #![allow(unsafe_code)]
 
 mod movers;
+mod sums;
 #[forbid(unsafe_code)]
 mod walk;
 
 use std::cmp::Reverse;
 
-use eingraph_ir::{DType, sort_by_key};
+use eingraph_ir::{Combine, DType, sort_by_key};
 
-use self::movers::{Mover, mover};
+use self::movers::{Arrays, Mover, mover};
+use self::sums::{LongSum, sweep, zeroed};
 use self::walk::{Axis, Offsets, Walk, step};
 use crate::operand::Shared;
 use crate::region::is_one_to_one;
@@ -33,9 +35,16 @@ const INDEXED_STRIDE: usize = 16;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Transfer {
     Gather,
-    /// Of points that share a position, the last in C order stays.
-    Scatter,
-    ScatterAdd,
+    Scatter(Combine),
+}
+
+impl Transfer {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Gather => "gather",
+            Self::Scatter(combine) => combine.name(),
+        }
+    }
 }
 
 /// A position in a table for each point of `shape`.
@@ -99,11 +108,20 @@ pub struct Indexed {
     /// An axis whose points never share a position, and the most tasks to cut it into.
     split: (usize, usize),
     mover: Mover,
+    long_sum: Option<Box<LongSum>>,
 }
 
 impl Indexing {
     /// How many `i64` of workspace a run needs.
-    pub fn workspace(&self) -> usize {
+    pub fn workspace(&self, transfer: Transfer) -> usize {
+        match LongSum::is_needed(self, transfer) {
+            true => Indexed::new(self, transfer).workspace(),
+            false => self.offsets(),
+        }
+    }
+
+    /// The points at which the indices may differ.
+    fn offsets(&self) -> usize {
         let varying = (0..self.shape.len()).filter(|&axis| self.varies(axis));
         varying.map(|axis| self.shape[axis]).product()
     }
@@ -125,16 +143,18 @@ impl Indexing {
             .collect()
     }
 
-    /// Whether points that differ along `axis` always differ in position.
-    fn separates(&self, axis: usize) -> bool {
-        self.subscripts
-            .iter()
-            .any(|Subscript { affine, index, .. }| {
-                let mut steps = self.layout(affine);
-                steps.retain(|&(_, step)| step != 0);
-                let is_fixed = |index: &Access| index.strides.iter().all(|&stride| stride == 0);
-                affine.strides[axis] != 0 && index.iter().all(is_fixed) && is_one_to_one(&steps)
-            })
+    /// Whether points that differ along `axis` may share a position.
+    fn collides(&self, axis: usize) -> bool {
+        self.shape[axis] > 1
+            && !self
+                .subscripts
+                .iter()
+                .any(|Subscript { affine, index, .. }| {
+                    let mut steps = self.layout(affine);
+                    steps.retain(|&(_, step)| step != 0);
+                    let is_fixed = |index: &Access| index.strides.iter().all(|&stride| stride == 0);
+                    affine.strides[axis] != 0 && index.iter().all(is_fixed) && is_one_to_one(&steps)
+                })
     }
 }
 
@@ -142,7 +162,7 @@ impl Indexed {
     /// # Panics
     ///
     /// If the shape is empty, a subscript without an index leaves its axis, what is written lets
-    /// two elements share a position, or `bool` is to be added.
+    /// two elements share a position, or a scatter does not take the element type.
     pub fn new(indexing: &Indexing, transfer: Transfer) -> Self {
         let Indexing {
             dtype,
@@ -187,12 +207,11 @@ impl Indexed {
             checks.extend(Check::new(indexing, subscript, stride, &axes));
         }
 
-        let is_apart = |axis: usize| transfer == Transfer::Gather || indexing.separates(axis);
         let mut order: Vec<usize> = (0..axes.len()).filter(|&axis| shape[axis] > 1).collect();
         let colliding: Vec<usize> = order
             .iter()
             .copied()
-            .filter(|&axis| !is_apart(axis))
+            .filter(|&axis| transfer != Transfer::Gather && indexing.collides(axis))
             .collect();
         sort_by_key(&mut order, |&axis| {
             let [dense, table, offsets] = axes[axis].strides.map(isize::unsigned_abs);
@@ -207,36 +226,45 @@ impl Indexed {
         {
             std::mem::swap(outer, inner);
         }
-        if transfer == Transfer::Scatter {
+        if transfer != Transfer::Scatter(Combine::Add) {
             let places = order.iter_mut().filter(|axis| colliding.contains(axis));
             places
                 .zip(&colliding)
                 .for_each(|(place, &axis)| *place = axis);
         }
-        let (walk, split) = arrange(
+        let (walk, is_apart, split) = arrange(
             start,
             order
                 .iter()
                 .map(|axis| (axes[*axis], !colliding.contains(axis)))
                 .collect(),
         );
+        let reaches = [
+            Reach::new(dense.offset, layouts[0].clone()),
+            Reach::new(table.offset, layouts[1].clone()),
+        ];
+        let long_sum = LongSum::is_needed(indexing, transfer)
+            .then(|| Box::new(LongSum::new(indexing, &axes, reaches[1], &walk, &is_apart)));
         Self {
             dtype: *dtype,
             transfer,
-            reaches: [
-                Reach::new(dense.offset, layouts[0].clone()),
-                Reach::new(table.offset, layouts[1].clone()),
-            ],
+            reaches,
             offsets,
             checks,
             walk,
             split,
             mover: mover(*dtype, transfer),
+            long_sum,
         }
     }
 
+    fn workspace(&self) -> usize {
+        let spare = self.long_sum.as_ref().map_or(0, |sum| sum.workspace());
+        self.offsets.saturating_add(spare)
+    }
+
     /// Moves every element from `from` to `to`, unless `threads` have stopped. A scatter leaves
-    /// the rest of `to` as it is, and to add it reads `to`.
+    /// the rest of `to` as it is, and reads it unless it replaces.
     ///
     /// # Panics
     ///
@@ -251,14 +279,12 @@ impl Indexed {
         threads: &Threads,
     ) -> Result<(), OutOfBounds> {
         assert_eq!(indices.len(), self.checks.len());
-        let offsets = workspace
-            .checked(DType::I64, Reach::of_len(self.offsets))
-            .cast::<i64>();
-        // SAFETY: that many were just checked, and only this run has them. They are zeroed first.
-        let offsets = unsafe {
-            offsets.write_bytes(0, self.offsets);
-            std::slice::from_raw_parts_mut(offsets, self.offsets)
-        };
+        let len = self.workspace();
+        let workspace = workspace.checked(DType::I64, Reach::of_len(len));
+        // SAFETY: that many were just checked, and only this run has them.
+        let workspace = unsafe { std::slice::from_raw_parts_mut(workspace.cast(), len) };
+        let (offsets, spare) = workspace.split_at_mut(self.offsets);
+        let offsets = zeroed(offsets);
         for (index, (check, values)) in self.checks.iter().zip(indices).enumerate() {
             let fault = |(value, position)| OutOfBounds {
                 index,
@@ -273,7 +299,12 @@ impl Indexed {
             .checked(self.dtype, self.reaches[1 - written])
             .cast_mut(); 2];
         origins[written] = to.checked(self.dtype, self.reaches[written]);
-        let (origins, offsets, size) = (Shared(origins), &*offsets, self.dtype.size() as isize);
+        let long_sum = (self.long_sum.as_deref()).filter(|sum| sum.prepare(offsets, spare));
+        let (origins, offsets, spare) = (
+            Shared(origins),
+            &*offsets,
+            Shared(spare.as_mut_ptr().cast::<u8>()),
+        );
         let (split, most) = self.split;
         let tasks = if most > 1 {
             most.min(threads.count())
@@ -281,17 +312,27 @@ impl Indexed {
             1
         };
         threads.for_each(tasks, &|task| {
-            let piece = share(self.walk.extent(split), tasks, task);
-            self.walk
-                .planes(split, piece, &|| threads.stopped(), &mut |at, plane| {
-                    let [dense, table] = [0, 1].map(|side| {
-                        origins.get()[side].wrapping_offset(at[side].wrapping_mul(size))
-                    });
-                    // SAFETY: every position is inside its axis: `new` checked those without an index
-                    // and the first pass the others. So all lie in the reaches that were checked.
-                    // Tasks differ along an axis whose points never share what they write.
-                    unsafe { (self.mover)(dense, table, offsets.as_ptr().offset(at[2]), plane) };
-                });
+            let arrays = Arrays {
+                dense: origins.get()[0],
+                table: origins.get()[1],
+                errors: std::ptr::null_mut(),
+                offsets: offsets.as_ptr(),
+            };
+            let whole = self.walk.whole();
+            let extent = whole.extent(split);
+            let piece = share(extent, tasks, task);
+            let part = whole.narrow(split, piece.clone());
+            // SAFETY: every position is inside its axis: `new` checked those without an index and
+            // the first pass the others. So all lie in the reaches that were checked. Tasks differ
+            // along an axis whose points never share what they write.
+            unsafe {
+                match long_sum {
+                    Some(sum) => {
+                        sum.add(&part, (piece.start, extent), arrays, spare.get(), threads)
+                    }
+                    None => sweep(self.mover, &part, arrays, self.dtype.size(), threads),
+                }
+            }
         });
         Ok(())
     }
@@ -321,8 +362,8 @@ impl Indexed {
 }
 
 /// Joins the axes that step as one, and finds an axis to share out. Each comes with whether its
-/// points never share a position.
-fn arrange(start: Offsets, mut axes: Vec<(Axis, bool)>) -> (Walk, (usize, usize)) {
+/// points never share a position, and so does each of the walk's.
+fn arrange(start: Offsets, mut axes: Vec<(Axis, bool)>) -> (Walk, Vec<bool>, (usize, usize)) {
     axes.dedup_by(|(inner, is_apart), (outer, is_too)| {
         let joins =
             is_apart == is_too && outer.strides == step([0; 3], inner.strides, inner.extent);
@@ -349,10 +390,8 @@ fn arrange(start: Offsets, mut axes: Vec<(Axis, bool)>) -> (Walk, (usize, usize)
                 (points / TASK_ELEMENTS).min(axes[split].0.extent / least),
             )
         });
-    (
-        Walk::new(start, axes.into_iter().map(|(axis, _)| axis).collect()),
-        split.unwrap_or((0, 1)),
-    )
+    let (axes, is_apart) = axes.into_iter().unzip();
+    (Walk::new(start, axes), is_apart, split.unwrap_or((0, 1)))
 }
 
 impl Check {

@@ -2,43 +2,131 @@
 
 #![allow(unsafe_code)]
 
-use eingraph_ir::DType;
+use eingraph_ir::DType::{Bool, C32, C64, F32, F64, I32, I64};
+use eingraph_ir::{Combine, DType};
 use num_complex::{Complex32, Complex64};
 
 use super::Transfer;
-use super::walk::{Plane, step};
+use super::walk::{Offsets, Plane, step};
+use crate::math::complex;
 
-/// Moves a plane between the dense array and the table, with the offsets that it starts at.
-pub(super) type Mover = unsafe fn(*mut u8, *mut u8, *const i64, &Plane);
+/// Where a plane starts in each array.
+#[derive(Clone, Copy)]
+pub(super) struct Arrays {
+    pub dense: *mut u8,
+    pub table: *mut u8,
+    /// Laid out as the table is. Only a [`compensated`] sum has them.
+    pub errors: *mut u8,
+    pub offsets: *const i64,
+}
 
-pub(super) fn mover(dtype: DType, transfer: Transfer) -> Mover {
-    macro_rules! movers {
-        ($($transfer:ident $dtype:pat => $ty:ty, |$dense:ident, $table:ident| $move:expr;)*) => {
-            match (transfer, dtype) {$(
-                (Transfer::$transfer, $dtype) => |dense, table, offsets, plane| {
-                    // SAFETY: the caller of a `Mover` vouches for every position of the plane.
-                    unsafe { each::<$ty>(dense.cast(), table.cast(), offsets, plane, |$dense, $table| $move) }
-                },)*
-                (Transfer::ScatterAdd, DType::Bool) => panic!("a scatter adds numbers"),
-            }
-        };
+impl Arrays {
+    /// The same arrays of elements of `size` bytes, from the offsets `at`.
+    pub fn moved(self, at: Offsets, size: usize) -> Self {
+        let bytes = |side: usize| at[side].wrapping_mul(size as isize);
+        Self {
+            dense: self.dense.wrapping_offset(bytes(0)),
+            table: self.table.wrapping_offset(bytes(1)),
+            errors: self.errors.wrapping_offset(bytes(1)),
+            offsets: self.offsets.wrapping_offset(at[2]),
+        }
     }
-    use DType::{Bool, C32, C64, F32, F64, I32, I64};
-    movers! {
-        Gather Bool => u8, |dense, table| *dense = *table;
-        Gather F32 | I32 => u32, |dense, table| *dense = *table;
-        Gather F64 | I64 | C32 => [u32; 2], |dense, table| *dense = *table;
-        Gather C64 => [u64; 2], |dense, table| *dense = *table;
-        Scatter Bool => u8, |dense, table| *table = *dense;
-        Scatter F32 | I32 => u32, |dense, table| *table = *dense;
-        Scatter F64 | I64 | C32 => [u32; 2], |dense, table| *table = *dense;
-        Scatter C64 => [u64; 2], |dense, table| *table = *dense;
-        ScatterAdd F32 => f32, |dense, table| *table += *dense;
-        ScatterAdd F64 => f64, |dense, table| *table += *dense;
-        ScatterAdd I32 => i32, |dense, table| *table = (*table).wrapping_add(*dense);
-        ScatterAdd I64 => i64, |dense, table| *table = (*table).wrapping_add(*dense);
-        ScatterAdd C32 => Complex32, |dense, table| *table += *dense;
-        ScatterAdd C64 => Complex64, |dense, table| *table += *dense;
+}
+
+/// Moves a plane between the dense array and the table.
+pub(super) type Mover = unsafe fn(&Arrays, &Plane);
+
+/// A match on `$key` that gives a mover, from rows of a pattern, an element type and a statement.
+macro_rules! movers {
+    ($key:expr, $arrays:ident, |$dense:ident, $table:ident| $($case:pat => $ty:ty, $move:expr;)*) => {
+        match $key {
+            $($case => |$arrays, plane| {
+                // SAFETY: the caller of a `Mover` vouches for every position of the plane.
+                unsafe { each::<$ty>($arrays, plane, |$dense, $table| $move) }
+            },)*
+            other => panic!("no kernel for {other:?}"),
+        }
+    };
+}
+
+/// An integer divisor of zero gives 0, as in a region. It is for the caller to report.
+pub(super) fn mover(dtype: DType, transfer: Transfer) -> Mover {
+    use Combine::{Add, And, Div, Mul, Or, Rem, Replace};
+    use Transfer::{Gather, Scatter};
+    movers! { (transfer, dtype), arrays, |dense, table|
+        (Gather, Bool) => u8, *dense = *table;
+        (Gather, F32 | I32) => u32, *dense = *table;
+        (Gather, F64 | I64 | C32) => [u32; 2], *dense = *table;
+        (Gather, C64) => [u64; 2], *dense = *table;
+        (Scatter(Replace), Bool) => u8, *table = *dense;
+        (Scatter(Replace), F32 | I32) => u32, *table = *dense;
+        (Scatter(Replace), F64 | I64 | C32) => [u32; 2], *table = *dense;
+        (Scatter(Replace), C64) => [u64; 2], *table = *dense;
+        (Scatter(Add), F32) => f32, *table += *dense;
+        (Scatter(Add), F64) => f64, *table += *dense;
+        (Scatter(Add), I32) => i32, *table = (*table).wrapping_add(*dense);
+        (Scatter(Add), I64) => i64, *table = (*table).wrapping_add(*dense);
+        (Scatter(Add), C32) => Complex32, *table += *dense;
+        (Scatter(Add), C64) => Complex64, *table += *dense;
+        (Scatter(Mul), F32) => f32, *table *= *dense;
+        (Scatter(Mul), F64) => f64, *table *= *dense;
+        (Scatter(Mul), I32) => i32, *table = (*table).wrapping_mul(*dense);
+        (Scatter(Mul), I64) => i64, *table = (*table).wrapping_mul(*dense);
+        (Scatter(Mul), C32) => Complex32, *table *= *dense;
+        (Scatter(Mul), C64) => Complex64, *table *= *dense;
+        (Scatter(Div), F32) => f32, *table /= *dense;
+        (Scatter(Div), F64) => f64, *table /= *dense;
+        (Scatter(Div), I32) => i32, *table = if *dense == 0 { 0 } else { (*table).wrapping_div(*dense) };
+        (Scatter(Div), I64) => i64, *table = if *dense == 0 { 0 } else { (*table).wrapping_div(*dense) };
+        (Scatter(Div), C32) => Complex32, *table = complex::widened_pair(complex::div, *table, *dense);
+        (Scatter(Div), C64) => Complex64, *table = complex::widened_pair(complex::div, *table, *dense);
+        (Scatter(Rem), F32) => f32, *table %= *dense;
+        (Scatter(Rem), F64) => f64, *table %= *dense;
+        (Scatter(Rem), I32) => i32, *table = (*table).checked_rem(*dense).unwrap_or(0);
+        (Scatter(Rem), I64) => i64, *table = (*table).checked_rem(*dense).unwrap_or(0);
+        (Scatter(And), Bool) => u8, *table &= *dense;
+        (Scatter(Or), Bool) => u8, *table |= *dense;
+    }
+}
+
+/// Adds floats to the table by Kahan's method, with a running error for each position.
+pub(super) fn compensated(dtype: DType) -> Mover {
+    macro_rules! add {
+        ($arrays:ident, $dense:ident, $table:ident, $parts:literal x $float:ty) => {{
+            let distance = $table.addr().wrapping_sub($arrays.table.addr());
+            let errors = $arrays
+                .errors
+                .wrapping_add(distance)
+                .cast::<[$float; $parts]>();
+            for part in 0..$parts {
+                let (old, term) = ((*$table)[part], (*$dense)[part] - (*errors)[part]);
+                let new = old + term;
+                let error = (new - old) - term;
+                (*$table)[part] = new;
+                // An infinity would otherwise make the next term NaN.
+                (*errors)[part] = if error.abs() < <$float>::INFINITY {
+                    error
+                } else {
+                    0.0
+                };
+            }
+        }};
+    }
+    movers! { dtype, arrays, |dense, table|
+        F32 => [f32; 1], add!(arrays, dense, table, 1 x f32);
+        F64 => [f64; 1], add!(arrays, dense, table, 1 x f64);
+        C32 => [f32; 2], add!(arrays, dense, table, 2 x f32);
+        C64 => [f64; 2], add!(arrays, dense, table, 2 x f64);
+    }
+}
+
+/// Gathers floats, and leaves -0 in their place, which adds nothing to any number.
+pub(super) fn taker(dtype: DType) -> Mover {
+    movers! { dtype, arrays, |dense, table|
+        F32 => f32, *dense = table.replace(-0.0);
+        F64 => f64, *dense = table.replace(-0.0);
+        C32 => [f32; 2], *dense = table.replace([-0.0; 2]);
+        C64 => [f64; 2], *dense = table.replace([-0.0; 2]);
     }
 }
 
@@ -48,13 +136,12 @@ pub(super) fn mover(dtype: DType, transfer: Transfer) -> Mover {
 ///
 /// The plane's offsets must be readable.
 #[inline(always)]
-unsafe fn each<T>(
-    dense: *mut T,
-    table: *mut T,
-    offsets: *const i64,
-    &[rows, row]: &Plane,
-    visit: impl Fn(*mut T, *mut T),
-) {
+unsafe fn each<T>(arrays: &Arrays, &[rows, row]: &Plane, visit: impl Fn(*mut T, *mut T)) {
+    let (dense, table, offsets) = (
+        arrays.dense.cast::<T>(),
+        arrays.table.cast::<T>(),
+        arrays.offsets,
+    );
     let pair = |at: [isize; 3]| {
         // SAFETY: the caller's promise.
         let offset = unsafe { offsets.offset(at[2]).read() } as isize;

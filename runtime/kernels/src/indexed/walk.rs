@@ -45,27 +45,59 @@ impl Walk {
         Self { start, axes }
     }
 
-    pub fn extent(&self, axis: usize) -> usize {
-        self.axes[axis].extent
+    pub fn whole(&self) -> Part<'_> {
+        Part {
+            walk: self,
+            start: self.start,
+            narrowed: None,
+        }
     }
 
     /// Shows `visit` where each run of the innermost axis starts, and that axis.
     pub fn rows(&self, visit: &mut dyn FnMut(Offsets, Axis)) {
-        self.planes(0, 0..self.extent(0), &|| false, &mut |at, &[rows, row]| {
+        self.whole().planes(&|| false, &mut |at, &[rows, row]| {
             (0..rows.extent).for_each(|n| visit(step(at, rows.strides, n), row));
         });
     }
+}
 
-    /// Shows `visit` the points whose index along `axis` is in `piece`, until it is `stopped`.
-    pub fn planes(
-        &self,
-        axis: usize,
-        piece: Range<usize>,
-        stopped: &dyn Fn() -> bool,
-        visit: &mut dyn FnMut(Offsets, &Plane),
-    ) {
-        let (start, mut unpolled) = (step(self.start, self.axes[axis].strides, piece.start), 0);
-        self.descend(0, start, (axis, piece.len()), &mut |at, &[rows, row]| {
+/// The points of a walk that lie in a range along each axis.
+#[derive(Clone, Copy)]
+pub(super) struct Part<'a> {
+    walk: &'a Walk,
+    start: Offsets,
+    /// The part that this was cut from, the axis along which, and its extent there.
+    narrowed: Option<(&'a Self, usize, usize)>,
+}
+
+impl Part<'_> {
+    /// The points whose index along `axis` is in `range`.
+    pub fn narrow(&self, axis: usize, range: Range<usize>) -> Part<'_> {
+        Part {
+            walk: self.walk,
+            start: step(self.start, self.walk.axes[axis].strides, range.start),
+            narrowed: Some((self, axis, range.len())),
+        }
+    }
+
+    pub fn extent(&self, axis: usize) -> usize {
+        match self.narrowed {
+            None => self.walk.axes[axis].extent,
+            Some((_, own, extent)) if own == axis => extent,
+            Some((outer, ..)) => outer.extent(axis),
+        }
+    }
+
+    pub fn points(&self) -> usize {
+        (0..self.walk.axes.len())
+            .map(|axis| self.extent(axis))
+            .product()
+    }
+
+    /// Shows `visit` the points, until it is `stopped`.
+    pub fn planes(&self, stopped: &dyn Fn() -> bool, visit: &mut dyn FnMut(Offsets, &Plane)) {
+        let mut unpolled = 0;
+        self.descend(0, self.start, &mut |at, &[rows, row]| {
             let band = (POLLED_ELEMENTS / row.extent).max(1);
             (0..rows.extent).step_by(band).all(|first| {
                 let extent = band.min(rows.extent - first);
@@ -82,26 +114,22 @@ impl Walk {
         });
     }
 
-    /// Goes on while `visit` gives `true`. `short` is an axis and the extent to take it for.
+    /// Goes on while `visit` gives `true`.
     fn descend(
         &self,
         depth: usize,
         at: Offsets,
-        short: (usize, usize),
         visit: &mut dyn FnMut(Offsets, &Plane) -> bool,
     ) -> bool {
         let [axis, next] = [depth, depth + 1].map(|depth| Axis {
-            extent: if depth == short.0 {
-                short.1
-            } else {
-                self.extent(depth)
-            },
-            ..self.axes[depth]
+            extent: self.extent(depth),
+            ..self.walk.axes[depth]
         });
-        match depth + 2 == self.axes.len() {
+        match depth + 2 == self.walk.axes.len() {
             true => visit(at, &[axis, next]),
-            false => (0..axis.extent)
-                .all(|n| self.descend(depth + 1, step(at, axis.strides, n), short, visit)),
+            false => {
+                (0..axis.extent).all(|n| self.descend(depth + 1, step(at, axis.strides, n), visit))
+            }
         }
     }
 }

@@ -9,6 +9,7 @@ pub(crate) mod gamma;
 mod group;
 mod lanes;
 pub(crate) mod real;
+pub(crate) mod scaled;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 

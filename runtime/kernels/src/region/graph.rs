@@ -39,7 +39,10 @@ pub(super) enum Op {
     Map(Function),
     Cast,
     /// A reducer that gives a position is a search, with a result of type [`tile::LOCATED`].
+    /// A product of floats gives what only an [`Op::Unscale`] can read.
     Reduce(Reducer, Term),
+    /// A product of floats as an element.
+    Unscale,
     /// A reduction of a term of two loads, along an axis that the graph no longer has.
     Outer(Reducer, Term),
 }
@@ -64,6 +67,19 @@ impl Node {
 
     pub fn is_float(&self) -> bool {
         matches!(self.dtype, DType::F32 | DType::F64)
+    }
+
+    /// Whether this is a product that keeps its exponent apart.
+    pub fn is_scaled(&self) -> bool {
+        matches!(self.op, Op::Reduce(Reducer::Prod, _)) && !self.dtype.is_integer()
+    }
+
+    /// The bytes that one value takes.
+    pub fn size(&self) -> usize {
+        match self.is_scaled() {
+            true => tile::scaled_size(self.dtype),
+            false => self.dtype.size(),
+        }
     }
 
     pub fn is_store(&self) -> bool {

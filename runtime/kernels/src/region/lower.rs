@@ -284,7 +284,13 @@ impl Lowering<'_> {
             Reducer::ArgMax => self.position_of(Reducer::Max, operand),
             Reducer::ArgMin => self.position_of(Reducer::Min, operand),
             _ if self.empty_rows => self.number(dtype, identity(reducer, dtype)),
-            _ if has_axis => self.push(Op::Reduce(reducer, Term::Plain), dtype, &[operand]),
+            _ if has_axis => {
+                let total = self.push(Op::Reduce(reducer, Term::Plain), dtype, &[operand]);
+                match self.nodes[total].is_scaled() {
+                    true => self.push(Op::Unscale, dtype, &[total]),
+                    false => total,
+                }
+            }
             _ => operand,
         }
     }

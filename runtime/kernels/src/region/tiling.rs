@@ -3,6 +3,8 @@
 //! A tile spans two axes. Vectors run along its columns, so that is the axis on which the fewest
 //! elements must be gathered. Nothing here depends on the thread count.
 
+use eingraph_ir::Reducer;
+
 use super::graph::{Graph, Node, Op};
 use crate::tile::{LANES, LINE, OUTER_ROWS};
 
@@ -284,7 +286,14 @@ impl<'a> Survey<'a> {
             (in_l1, 1)
         };
         let least_rows = least_rows.min(height);
-        let width = even_share(width, (points / least_rows).clamp(4 * LANES, MOST_POINTS));
+        let is_complex_sum =
+            |node: &Node| matches!(node.op, Op::Reduce(Reducer::Sum, _)) && node.dtype.is_complex();
+        // Vectors of complex numbers have fewer lanes to share the terms.
+        let most_columns = match sums_columns && self.graph.nodes.iter().any(is_complex_sum) {
+            true => MOST_POINTS / 4,
+            false => MOST_POINTS,
+        };
+        let width = even_share(width, (points / least_rows).clamp(4 * LANES, most_columns));
         let most_rows = if sums_rows {
             MOST_SUMMED_ROWS
         } else {

@@ -35,7 +35,7 @@ pub(crate) enum Direction {
     DownWithColumn,
 }
 
-/// The kernel of a reducer that gives an element.
+/// The kernel of a reducer that gives an element, other than a [`product`](super::product) of floats.
 pub(crate) fn fold(
     reducer: Reducer,
     term: Term,
@@ -64,9 +64,7 @@ pub(crate) fn fold(
             for_types!(dtype complexes arrays!(Sum));
         }
         Reducer::Prod => {
-            for_types!(dtype [I32 i32, I64 i64, C32 Complex32, C64 Complex64]
-                directed::<rules::Prod, [T; 1], Baseline>(direction)
-            );
+            for_types!(dtype integers directed::<rules::Prod, [T; 1], Baseline>(direction));
         }
         Reducer::Max | Reducer::Any => {
             for_types!(dtype [I32 i32, I64 i64, Bool u8] arrays!(Max));
@@ -85,7 +83,6 @@ fn of_floats<L: Lanes, I: Isa>(reducer: Reducer, term: Term, direction: Directio
         (Reducer::Sum, Term::Product) => directed::<rules::Dot, L, I>,
         (Reducer::Sum, Term::SquaredDifference) => directed::<rules::Distance, L, I>,
         (Reducer::Sum, Term::AbsoluteDifference) => directed::<rules::Manhattan, L, I>,
-        (Reducer::Prod, Term::Plain) => directed::<rules::Prod, L, I>,
         (Reducer::Max, Term::Plain) => directed::<rules::Max, L, I>,
         (Reducer::Max, Term::Sum) => directed::<rules::MaxPlus, L, I>,
         (Reducer::Min, Term::Plain) => directed::<rules::Min, L, I>,

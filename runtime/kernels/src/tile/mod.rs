@@ -17,6 +17,7 @@ mod locate;
 mod map;
 mod memory;
 mod outer;
+mod product;
 #[forbid(unsafe_code)]
 mod rules;
 #[forbid(unsafe_code)]
@@ -33,6 +34,7 @@ pub(crate) use links::Action;
 pub(crate) use locate::{LOCATED, locate, merge_located};
 pub(crate) use memory::{LINE, fence, stream};
 pub(crate) use outer::{OUTER_ROWS, outer};
+pub(crate) use product::{merge_products, product, scaled_size, unscale};
 pub(crate) use rules::{Term, fuses};
 
 use eingraph_ir::DType;

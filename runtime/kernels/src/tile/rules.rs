@@ -72,7 +72,6 @@ macro_rules! float_rules {
 
 float_rules! {
     Sum: 0.0, add;
-    Prod: 1.0, mul;
     Max: f64::NEG_INFINITY, maximum;
     Min: f64::INFINITY, minimum;
     Dot: 0.0, add, |total, a, b| a.mul_add(b, total);
@@ -106,12 +105,13 @@ macro_rules! array_rules {
     };
 }
 
+pub(super) struct Prod;
+
 // A `bool` is a `u8` that is 0 or 1.
 array_rules! {
     Sum for i32, i64: { T::default(), T::wrapping_add }
     Sum for Complex32, Complex64: { T::ZERO, <T as std::ops::Add>::add }
     Prod for i32, i64: { T::from(true), T::wrapping_mul }
-    Prod for Complex32, Complex64: { T::ONE, <T as std::ops::Mul>::mul }
     Max for i32, i64, u8: { T::MIN, T::max }
     Min for i32, i64: { T::MAX, T::min }
     Min for u8: { T::from(true), T::min }

@@ -271,3 +271,41 @@ fn a_level_that_the_cpu_lacks_is_planned_but_never_run() {
     let case = Case::dense("ik,kj->ij", &[40, 40, 40]);
     case.run(&case.inputs::<f32>(|| 1.0), level, &THREADS[0]);
 }
+
+/// Windows of one vector give the operands their size in little memory.
+#[test]
+fn a_very_long_sum_with_a_large_result_is_taken_in_stages() {
+    use eingraph_kernels::{Input, Output};
+    const TERMS: usize = 20_011;
+    let columns = 1_100_003 / memcheck::step();
+    let axis = |extent, summed, [a, b, c]: [isize; 3]| ContractAxis {
+        extent,
+        summed,
+        a,
+        b,
+        c,
+    };
+    let axes = [
+        axis(TERMS, true, [1, 1, 0]),
+        axis(columns, false, [0, 1, 1]),
+    ];
+    let (a, b) = (
+        vec![2.0_f32; TERMS],
+        Vec::from_iter((0..columns + TERMS).map(|n| (n % 13) as f32)),
+    );
+    let mut c = vec![f32::NAN; columns];
+    let contraction = Contraction::new(DType::F32, &axes, [0; 3], Level::best());
+    assert!(memcheck::step() > 1 || format!("{contraction:?}").contains("Staged"));
+    contraction.run(
+        Input::from_slice(&a),
+        Input::from_slice(&b),
+        Output::from_slice(&mut c),
+        &THREADS[1],
+    );
+    let sums = Vec::from_iter((0..13).map(|start| 2.0 * b[start..][..TERMS].iter().sum::<f32>()));
+    assert!(
+        c.iter()
+            .enumerate()
+            .all(|(column, &sum)| sum == sums[column % 13])
+    );
+}

@@ -3,7 +3,7 @@
 //! TensorFlow's ops read and write rows. So the last axes that are taken whole become the row, and
 //! the others are merged into one, along which each position is a single number.
 
-use eingraph_ir::{DType, Extent, Function, Number, Positions, Subscript};
+use eingraph_ir::{Combine, DType, Extent, Function, Number, Positions, Subscript};
 
 use super::writer::{Value, Writer};
 use crate::graphdef::proto::Attr;
@@ -21,23 +21,53 @@ impl Writer<'_> {
         [x, update]: [&Value; 2],
         positions: &Positions,
         indices: &[Value],
-        adds: bool,
+        combine: Combine,
     ) -> Value {
+        if let Combine::And | Combine::Or = combine {
+            return self.scatter_truths([x, update], positions, indices, combine == Combine::Or);
+        }
         // TensorFlow refuses to write a row that is empty.
         let filled = x.shape.iter().rev().take_while(|x| x.known() > Some(0));
         let whole = whole_axes(x, positions, indices).min(filled.count());
         let (table, rows) = self.rows(x, positions, indices, whole);
         let count = self.volume(&rows.shape);
-        let rows = self.reshape(&rows, &[count.clone(), Extent::ONE]);
         let update = self.broadcast(update, &positions.shape);
-        let update = self.reshape(&update, &[&[count], &table.shape[1..]].concat());
-        let op = match adds {
-            true => "TensorScatterAdd",
-            false => "TensorScatterUpdate",
+        let update = self.reshape(&update, &[&[count.clone()], &table.shape[1..]].concat());
+        let op = match combine.function() {
+            None => "TensorScatterUpdate",
+            Some(Function::Add) => "TensorScatterAdd",
+            // TensorFlow has these for variables only, or not at all.
+            Some(function) => {
+                let rows = self.reshape(&rows, &[count]);
+                let written = self.scatter_in_turn(function, [table, update, rows]);
+                return self.reshape(&written, &x.shape);
+            }
         };
+        let rows = self.reshape(&rows, &[count, Extent::ONE]);
         let written = self.typed(op, &[&table, &rows, &update], x.dtype, &table.shape);
         self.set_type("Tindices", DType::I64);
         self.reshape(&written, &x.shape)
+    }
+
+    /// Counts the truths that are `decisive` at each position: `true` for "or", `false` for "and".
+    fn scatter_truths(
+        &mut self,
+        operands: [&Value; 2],
+        positions: &Positions,
+        indices: &[Value],
+        decisive: bool,
+    ) -> Value {
+        let [x, update] = operands.map(|x| match decisive {
+            true => self.cast(x, DType::I64),
+            false => {
+                let opposite = self.function(Function::Not, std::slice::from_ref(x));
+                self.cast(&opposite, DType::I64)
+            }
+        });
+        let counts = self.scatter([&x, &update], positions, indices, Combine::Add);
+        let test = if decisive { Function::Ne } else { Function::Eq };
+        let zero = self.extent(&Extent::ZERO);
+        self.function(test, &[counts, zero])
     }
 
     /// `x` with all but its last `whole` axes merged, and the row of that at each position.

@@ -7,7 +7,7 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use eingraph_ir::{Body, DType, Extent, Function, NodeId, Nodes, Op, Symbol};
+use eingraph_ir::{Body, DType, Extent, Function, NodeId, Nodes, Op, Symbol, Type, scatter_step};
 
 use super::writer::{Value, Writer};
 use super::{Source, file_name};
@@ -173,10 +173,11 @@ impl Writer<'_> {
         let (source, id) = (self.source, self.entry.id);
         let (first, _) = source.loops.firsts[&id];
         let mut name = format!("{}/.while", file_name(source.entry(first)));
+        let functions = source.functions(id, body);
         if self.is_copying() {
-            name = self.write_while(body, count, operands).name.clone();
+            name = self.write_while(functions, count, operands).name.clone();
         } else if first == id {
-            (self.write_while(body, count, operands).name).clone_from(&name);
+            (self.write_while(functions, count, operands).name).clone_from(&name);
         }
         Value {
             name: format!("{name}:{}", result + 1),
@@ -184,8 +185,26 @@ impl Writer<'_> {
         }
     }
 
-    fn write_while(&mut self, body: &Body, count: &Extent, operands: &[Value]) -> &mut NodeDef {
-        let functions = self.source.functions(self.entry.id, body);
+    /// A table after a loop has applied each of the values to its row. The operands are those of
+    /// [`scatter_step`].
+    pub(super) fn scatter_in_turn(&mut self, function: Function, operands: [Value; 3]) -> Value {
+        let [table, _, rows] = &operands;
+        let (ty, count) = (Type::new(table.dtype, table.shape.clone()), &rows.shape[0]);
+        let body = scatter_step(function, &ty, count).expect("the scatter has been checked");
+        let functions = self.source.write(&body, self.entry.id);
+        let name = format!("{}:1", self.write_while(functions, count, &operands).name);
+        Value {
+            name,
+            ..table.clone()
+        }
+    }
+
+    fn write_while(
+        &mut self,
+        functions: Functions,
+        count: &Extent,
+        operands: &[Value],
+    ) -> &mut NodeDef {
         let mut values = [&[self.extent(&Extent::ZERO)], operands].concat();
         values.push(self.extent(count));
         for symbol in functions.dimensions {

@@ -18,7 +18,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use eingraph_ir::{NodeId, Op, Values};
+use eingraph_ir::{NodeId, Op, Running, Values};
 use prost::Message;
 
 use self::extents::Neighbours;
@@ -313,9 +313,13 @@ impl Writer<'_> {
             Op::Map(function) => self.function(*function, operands),
             Op::Cast(_) => self.cast(&operands[0], dtype),
             Op::Reduce { reducer, axes } => self.reduce(*reducer, &operands[0], axes),
-            Op::CumSum { axis } => {
+            Op::Scan { running, axis } => {
+                let op = match running {
+                    Running::Sum => "Cumsum",
+                    Running::Prod => "Cumprod",
+                };
                 let axis = self.axis(*axis);
-                self.typed("Cumsum", &[&operands[0], &axis], dtype, shape)
+                self.typed(op, &[&operands[0], &axis], dtype, shape)
             }
             Op::Contract {
                 operands: labels,
@@ -334,11 +338,11 @@ impl Writer<'_> {
             Op::Ensure(_) => self.ensure(&operands[0], shape),
             Op::StopGradient => self.typed("StopGradient", &[&operands[0]], dtype, shape),
             Op::Gather(positions) => self.gather(&operands[0], positions, &operands[1..]),
-            Op::Scatter { positions, adds } => self.scatter(
+            Op::Scatter { positions, combine } => self.scatter(
                 [&operands[0], &operands[1]],
                 positions,
                 &operands[2..],
-                *adds,
+                *combine,
             ),
             Op::Uniform { stream, .. } => self.uniform(&operands[0], *stream),
             Op::Loop {

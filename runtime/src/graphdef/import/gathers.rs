@@ -1,6 +1,8 @@
 //! TensorFlow's ops that read or write at positions from a tensor of indices.
 
-use eingraph_ir::{Extent, Function, NodeId, Positions, RuleError, Subscript, Type, resolve_axis};
+use eingraph_ir::{
+    Combine, Extent, Function, NodeId, Positions, RuleError, Subscript, Type, resolve_axis,
+};
 
 use super::call::{Built, Call, Rule};
 use super::layout::new_axis;
@@ -18,7 +20,7 @@ pub(super) fn rule(op: &str) -> Option<Rule> {
             let (update, shape) = (call.x(1)?, call.extents(2)?);
             let zeros = call.zeros_for(update, shape)?;
             let places = tuples(call, zeros, 0)?;
-            call.scatter(zeros, places, update, true)
+            call.scatter(zeros, places, update, Combine::Add)
         },
         "TensorScatterUpdate" | "TensorScatterAdd" | "TensorScatterSub" => |call| {
             let x = call.x(0)?;
@@ -93,10 +95,10 @@ impl Call<'_, '_, '_> {
         x: NodeId,
         (positions, indices): Places,
         update: NodeId,
-        adds: bool,
+        combine: Combine,
     ) -> Built {
         let update = self.broadcast_to(update, &positions.shape)?;
-        self.build(|builder| builder.scatter(x, positions, &indices, update, adds))
+        self.build(|builder| builder.scatter(x, positions, &indices, update, combine))
     }
 
     /// Zeros to write `update` into.
@@ -162,7 +164,12 @@ fn written(call: &mut Call<'_, '_, '_>, x: NodeId) -> Built {
     if op.ends_with("Sub") {
         update = call.map(Function::Neg, &[update])?;
     }
-    call.scatter(x, places, update, !op.ends_with("Update"))
+    let combine = if op.ends_with("Update") {
+        Combine::Replace
+    } else {
+        Combine::Add
+    };
+    call.scatter(x, places, update, combine)
 }
 
 /// A slice with a negative segment is left out: it adds zeros to the first.
@@ -182,7 +189,7 @@ fn segment_sum(call: &mut Call<'_, '_, '_>) -> Built {
     })?;
     let segments = call.formula_of([segments], |[segment]| segment.max(0.0))?;
     let places = rows(call, zeros, segments)?;
-    call.scatter(zeros, places, x, true)
+    call.scatter(zeros, places, x, Combine::Add)
 }
 
 /// An index that is out of bounds is no error, and hits nothing.

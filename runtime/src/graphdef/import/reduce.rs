@@ -1,7 +1,8 @@
 //! TensorFlow's reductions, running sums, softmaxes and losses.
 
 use eingraph_ir::{
-    Along, DType, Extent, Function, NodeId, Number, Op, Reducer, Reduction, resolve_axis,
+    Along, Combine, DType, Extent, Function, NodeId, Op, Reducer, Reduction, Running, Type,
+    resolve_axis,
 };
 
 use super::call::{Built, Call, Rule};
@@ -40,8 +41,8 @@ pub(super) fn rule(op: &str) -> Option<Rule> {
         },
         "ArgMax" => |call| position(call, Reducer::ArgMax, f64::NEG_INFINITY),
         "ArgMin" => |call| position(call, Reducer::ArgMin, f64::INFINITY),
-        "Cumsum" => cumsum,
-        "Cumprod" => cumprod,
+        "Cumsum" => |call| scan(call, Running::Sum),
+        "Cumprod" => |call| scan(call, Running::Prod),
         "Softmax" => |call| along_last(call, Along::Softmax),
         "LogSoftmax" => |call| along_last(call, Along::LogSoftmax),
         "SoftmaxCrossEntropyWithLogits" => cross_entropy,
@@ -110,7 +111,7 @@ fn position(call: &mut Call<'_, '_, '_>, reducer: Reducer, worst: f64) -> Built 
     )
 }
 
-fn cumsum(call: &mut Call<'_, '_, '_>) -> Built {
+fn scan(call: &mut Call<'_, '_, '_>, running: Running) -> Built {
     let mut x = call.x(0)?;
     let axis = call.axis(1, x)?;
     let reversed = Vec::from_iter(call.def.or_default::<bool>("reverse")?.then_some(axis));
@@ -119,33 +120,13 @@ fn cumsum(call: &mut Call<'_, '_, '_>) -> Built {
         let extent = call.shape(x)[axis].clone();
         let mut widths = vec![(Extent::ZERO, Extent::ZERO); call.rank(x)];
         widths[axis].0 = Extent::ONE;
-        let shifted = call.pad(x, &widths, None)?;
+        let ty = Type::new(call.dtype(x), Vec::new());
+        let identity = call.build(|builder| builder.fill(running == Running::Prod, &ty))?;
+        let shifted = call.pad(x, &widths, Some(identity))?;
         x = call.slice_along(shifted, axis, Span::forward(Extent::ZERO, extent))?;
     }
-    let sums = call.apply(Op::CumSum { axis }, &[x])?;
-    call.reverse(sums, &reversed)
-}
-
-/// No primitive keeps a running product, so each position multiplies all those that it has passed.
-fn cumprod(call: &mut Call<'_, '_, '_>) -> Built {
-    let x = call.x(0)?;
-    let axis = call.axis(1, x)?;
-    let positions = call.iota(call.shape(x)[axis].clone(), DType::I64)?;
-    let after = call.rank(x) - axis;
-    let mut pair = [
-        call.insert_axes(positions, &Vec::from_iter(1..after))?,
-        call.insert_axes(positions, &Vec::from_iter(1..=after))?,
-    ];
-    if call.def.or_default("reverse")? {
-        pair.reverse();
-    }
-    let is_passed = match call.def.or_default("exclusive")? {
-        true => call.map(Function::Lt, &pair)?,
-        false => call.map(Function::Le, &pair)?,
-    };
-    let x = call.insert_axes(x, &[axis])?;
-    let factors = call.formula_of([is_passed, x], |[is_passed, x]| is_passed.pick(x, 1.0))?;
-    call.reduce(Reducer::Prod, factors, &[axis + 1])
+    let totals = call.apply(Op::Scan { running, axis }, &[x])?;
+    call.reverse(totals, &reversed)
 }
 
 fn along_last(call: &mut Call<'_, '_, '_>, along: Along) -> Built {
@@ -160,6 +141,12 @@ fn cross_entropy(call: &mut Call<'_, '_, '_>) -> Built {
     let terms = call.formula_of([labels, logs], |[labels, logs]| labels * -logs)?;
     let loss = call.reduce(Reducer::Sum, terms, &[1])?;
     let gradient = call.formula_of([labels, logs], |[labels, logs]| logs.exp() - labels)?;
+    // Near a probability of 1, that difference cancels.
+    let less_one = call.map(Function::Expm1, &[logs])?;
+    let gradient = call.formula_of(
+        [labels, less_one, gradient],
+        |[labels, less_one, gradient]| less_one.lt(-0.5).pick(gradient, less_one + (1.0 - labels)),
+    )?;
     call.outputs(vec![loss, gradient])
 }
 
@@ -170,9 +157,9 @@ fn sparse_cross_entropy(call: &mut Call<'_, '_, '_>) -> Built {
     call.check_per_axis(2, logs)?;
     let places = call.along(logs, labels, 1, 1)?;
     let picked = call.gather(logs, places.clone())?;
-    let (loss, elem) = (call.map(Function::Neg, &[picked])?, call.dtype(logs).into());
-    let minus_one = call.build(|builder| builder.scalar(Number::Int(-1), elem))?;
+    let loss = call.map(Function::Neg, &[picked])?;
+    let less_one = call.map(Function::Expm1, &[picked])?;
     let probabilities = call.map(Function::Exp, &[logs])?;
-    let gradient = call.scatter(probabilities, places, minus_one, true)?;
+    let gradient = call.scatter(probabilities, places, less_one, Combine::Replace)?;
     call.outputs(vec![loss, gradient])
 }

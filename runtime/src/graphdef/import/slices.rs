@@ -1,6 +1,6 @@
 //! TensorFlow's ops that take parts of a tensor: slices and splits.
 
-use eingraph_ir::{Extent, NodeId, Positions, RuleError, Subscript, resolve_axis};
+use eingraph_ir::{Combine, Extent, NodeId, Positions, RuleError, Subscript, resolve_axis};
 
 use super::call::{Built, Call, MAX_ITEMS, Rule};
 
@@ -238,7 +238,7 @@ fn strided_slice_gradient(call: &mut Call<'_, '_, '_>) -> Built {
     eingraph_ir::check_shape(&shape)?;
     let positions = positions(strided_spans(call, &shape)?);
     let zeros = call.zeros_for(x, shape)?;
-    call.scatter(zeros, (positions, Vec::new()), x, false)
+    call.scatter(zeros, (positions, Vec::new()), x, Combine::Replace)
 }
 
 fn slice(call: &mut Call<'_, '_, '_>) -> Built {

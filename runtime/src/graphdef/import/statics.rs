@@ -89,13 +89,16 @@ impl Statics {
             (Op::Gather(positions), [x, rest @ ..]) => indices()
                 .map(|index| Some(x.elements[x.place(positions, rest, &index)?].clone()))
                 .collect(),
-            (Op::Scatter { positions, adds }, [x, update, rest @ ..]) => {
+            (Op::Scatter { positions, combine }, [x, update, rest @ ..]) => {
                 let (mut elements, shape) = (x.elements.to_vec(), small_shape(&positions.shape)?);
                 for position in 0..shape.iter().product() {
                     let index = unravel(position, &shape);
                     let old = &mut elements[x.place(positions, rest, &index)?];
                     let new = update.stretched(&index);
-                    *old = if *adds { &*old + new } else { new.clone() };
+                    *old = match combine.function() {
+                        Some(function) => apply(function, &[&*old, new], dtype)?,
+                        None => new.clone(),
+                    };
                     self.spent += 1 + shape.len();
                 }
                 Some(elements.into())

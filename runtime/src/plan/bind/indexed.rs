@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use eingraph_ir::{DType, Function, Number, Positions};
+use eingraph_ir::{Combine, DType, Function, Number, Positions};
 use eingraph_kernels::{Reach, Transfer};
 
 use super::Binder;
@@ -40,7 +40,7 @@ impl Binder<'_> {
         &self,
         program: &mut Program,
         positions: &Positions,
-        transfer: Transfer,
+        combine: Combine,
         inputs: &[TermId],
     ) -> Result<TermId> {
         let (table, points) = (inputs[0], self.extents(&positions.shape)?);
@@ -55,19 +55,24 @@ impl Binder<'_> {
             return Ok(table);
         }
         let (dtype, shape) = (program[table].dtype, program[table].shape.clone());
+        let transfer = Transfer::Scatter(combine);
         let (at, mut operands) = self.indexed(program, positions, transfer, &read, &points)?;
-        let mut update = program.broadcast(inputs[1], &points);
+        let mut update = inputs[1];
+        if dtype.is_integer() && matches!(combine, Combine::Div | Combine::Rem) {
+            update = checked_divisor(program, update);
+        }
+        update = program.broadcast(update, &points);
 
         // An overlay fuses with what makes the update, but copies the table if that is read too.
         let is_filler = program[program.base(table)].size() == 1;
-        let is_large = transfer == Transfer::Scatter && size(&points) > size(&shape) / 2;
+        let is_large = combine == Combine::Replace && size(&points) > size(&shape) / 2;
         let users = |axis: usize| at.map.0.iter().filter(move |affine| affine.uses(axis));
         let is_plain =
             |axis: usize| points[axis] == 1 || users(axis).map(|affine| affine.steps.len()).eq([1]);
         if at.indices.is_empty() && (is_filler || is_large) && (0..points.len()).all(is_plain) {
-            if transfer == Transfer::ScatterAdd {
+            if let Some(function) = combine.function() {
                 let before = program.view(table, &points, at.map.clone());
-                update = program.push(Kind::Map(Function::Add), &[before, update], dtype, &points);
+                update = program.push(Kind::Map(function), &[before, update], dtype, &points);
             }
             let copies = [program.copy(table), program.copy(update)];
             return Ok(program.push(Kind::Overlay(at.map), &copies, dtype, &shape));
@@ -136,6 +141,14 @@ impl Binder<'_> {
         }
         Ok((at, kept))
     }
+}
+
+/// `x + 0 / x`, which is `x` unless it fails the run as any integer division by zero does.
+fn checked_divisor(program: &mut Program, x: TermId) -> TermId {
+    let (dtype, shape) = (program[x].dtype, program[x].shape.clone());
+    let zero = program.fill(Number::Int(0), dtype, &shape);
+    let quotient = program.push(Kind::Map(Function::Div), &[zero, x], dtype, &shape);
+    program.push(Kind::Map(Function::Add), &[x, quotient], dtype, &shape)
 }
 
 /// The value of every element of an integer term, if it is plain to see.

@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use eingraph_ir::{Body, DType, Extent, Op};
+use eingraph_ir::{Body, DType, Extent, Function, Number, Op};
 
 use super::{Binder, Scope};
 use crate::error::Result;
@@ -126,6 +126,16 @@ impl Binder<'_> {
         outer.program.name = Arc::clone(self.name);
         outer.program.check_size(&shape)?;
         let operands = self.node.inputs.iter().map(|input| places[input.0]);
+        // A choice that an extent settles leaves the other side unread.
+        if let (Op::Map(Function::Select), &[test, then, otherwise]) =
+            (&self.node.op, &self.node.inputs[..])
+            && let Place::Outside(test) = places[test.0]
+            && let Some(truth) = settled(&outer.program, test)
+            && let chosen @ Place::Inside(id) = places[if truth { then.0 } else { otherwise.0 }]
+            && inner.scope.program[id].shape == shape
+        {
+            return Ok(chosen);
+        }
         let outside = operands.clone().map(|place| match place {
             Place::Outside(id) => Some(id),
             Place::Inside(_) => None,
@@ -192,6 +202,19 @@ impl Inner {
         };
         self.imported.insert(id, imported);
         imported
+    }
+}
+
+/// The truth of a term that is a whole number cast to `bool`.
+fn settled(program: &Program, test: TermId) -> Option<bool> {
+    let (Kind::Cast, &[number]) = (&program[test].kind, &program[test].inputs[..]) else {
+        return None;
+    };
+    match &program[number].kind {
+        Kind::Constant(one) if one.values.len() == 1 && one.values.dtype().is_integer() => {
+            Some(one.values.number(0)? != Number::Int(0))
+        }
+        _ => None,
     }
 }
 

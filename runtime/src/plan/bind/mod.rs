@@ -10,7 +10,6 @@ use std::sync::Arc;
 use eingraph_ir::{
     Body, DType, Extent, Node, Number, Op, Solution, Subscript, Values, check_shape, order_steps,
 };
-use eingraph_kernels::Transfer;
 use smallvec::SmallVec;
 
 use super::index_map::{Affine, IndexMap};
@@ -178,13 +177,8 @@ impl Binder<'_> {
         let (dtype, program) = (self.dtype(), &mut scope.program);
         let is_empty = |&input: &TermId| program[input].kind == Kind::Empty;
         let kind = match &self.node.op {
-            Op::Scatter { positions, adds } => {
-                let transfer = if *adds {
-                    Transfer::ScatterAdd
-                } else {
-                    Transfer::Scatter
-                };
-                return self.scatter(program, positions, transfer, inputs);
+            Op::Scatter { positions, combine } => {
+                return self.scatter(program, positions, *combine, inputs);
             }
             _ if shape.contains(&0) => return Ok(program.push(Kind::Empty, &[], dtype, shape)),
             Op::Input(_) | Op::Variable(_) | Op::Read | Op::Assign | Op::IsSet | Op::Group => {
@@ -211,7 +205,7 @@ impl Binder<'_> {
             Op::Cast(_) if program[inputs[0]].dtype == dtype => return Ok(inputs[0]),
             Op::Cast(_) => Kind::Cast,
             Op::Reduce { reducer, axes } => return Ok(program.reduce(*reducer, inputs[0], axes)),
-            Op::CumSum { axis } => Kind::CumSum { axis: *axis },
+            &Op::Scan { running, axis } => Kind::Scan { running, axis },
             Op::Contract { .. } if inputs.iter().any(is_empty) => {
                 return Ok(program.fill(Number::Int(0), dtype, shape));
             }

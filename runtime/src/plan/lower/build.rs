@@ -88,6 +88,7 @@ impl Kernels<'_> {
                 axis,
                 ref from,
                 ref to,
+                ..
             } => Spec::Scan {
                 dtype,
                 shape,
@@ -130,12 +131,13 @@ impl Kernels<'_> {
                 ))
             }
             Work::Scan {
+                running,
                 dtype,
                 shape,
                 axis,
                 from,
                 to,
-            } => Kernel::Scan(Scan::new(dtype, &shape, axis, &from, &to, level)),
+            } => Kernel::Scan(Scan::new(running, dtype, &shape, axis, &from, &to, level)),
             Work::Indexed(indexing, transfer, indices) => {
                 Kernel::Indexed(Box::new(Indexed::new(&indexing, transfer)), indices)
             }

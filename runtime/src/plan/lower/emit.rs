@@ -1,6 +1,6 @@
 //! Gives each stored term a place, and drafts the step that puts it there.
 
-use eingraph_ir::DType;
+use eingraph_ir::{DType, Running};
 use eingraph_kernels::{Access, Indexing, Reach, Subscript, Transfer, Uniform};
 use foldhash::HashMap;
 use smallvec::{SmallVec, smallvec};
@@ -80,7 +80,7 @@ pub(super) fn emit(
             Kind::Empty | Kind::Concat { .. } | Kind::Overlay(_) => emitter.placements[id].take(),
             Kind::View(map) => Some(emitter.input(term, 0).view(map, term.shape.len())),
             Kind::Reshape => Some(emitter.reshape(term)),
-            Kind::CumSum { axis } => Some(emitter.scan(id, *axis)),
+            Kind::Scan { running, axis } => Some(emitter.scan(id, *running, *axis)),
             Kind::Product { .. } => Some(emitter.product(id)),
             Kind::Gather(at) | Kind::Scatter(at) => Some(emitter.indexed(id, at)),
             Kind::Uniform { stream, first } => Some(emitter.uniform(id, *stream, *first)),
@@ -256,19 +256,20 @@ impl Emitter<'_> {
         Placement::contiguous(slot, &term.shape)
     }
 
-    fn scan(&mut self, id: TermId, axis: usize) -> Placement {
+    fn scan(&mut self, id: TermId, running: Running, axis: usize) -> Placement {
         let (term, output) = (&self.program[id], self.output(id, None));
         let identity = IndexMap::identity(&term.shape);
         let [from, to] = [self.input(term, 0), &output]
             .map(|placement| placement.view(&identity, term.shape.len()));
         let work = Work::Scan {
+            running,
             dtype: term.dtype,
             shape: term.shape.clone(),
             axis,
             from: from.access(),
             to: to.access(),
         };
-        let summary = Summary::fused(term, vec!["cumsum"], term.size() as f64);
+        let summary = Summary::fused(term, vec![running.name()], term.size() as f64);
         self.schedule
             .steps
             .push(Step::new(work, smallvec![from.slot], to.slot, summary));
@@ -317,14 +318,9 @@ impl Emitter<'_> {
         let inputs = (read..term.inputs.len()).map(|position| self.input(term, position).slot);
         let mut inputs: SmallVec<[Slot; 4]> = inputs.collect();
         if term.site.device == Device::Cpu {
-            inputs.push(self.temporary(DType::I64, indexing.workspace()));
+            inputs.push(self.temporary(DType::I64, indexing.workspace(at.transfer)));
         }
-        let name = match at.transfer {
-            Transfer::Gather => "gather",
-            Transfer::Scatter => "scatter",
-            Transfer::ScatterAdd => "scatter_add",
-        };
-        let summary = Summary::fused(term, vec![name], self.program.points(term));
+        let summary = Summary::fused(term, vec![at.transfer.name()], self.program.points(term));
         let work = Work::Indexed(Box::new(indexing), at.transfer, at.indices.clone());
         self.schedule
             .steps

@@ -154,9 +154,7 @@ pub(super) fn patch(schedule: &mut Schedule<Work>, boundary: &Boundary) {
             continue;
         };
         let scattered = later.iter().map(|&step| match &steps[step].kernel {
-            Work::Indexed(indexing, Transfer::Scatter | Transfer::ScatterAdd, _) => {
-                size(&indexing.shape) as f64
-            }
+            Work::Indexed(indexing, Transfer::Scatter(_), _) => size(&indexing.shape) as f64,
             _ => f64::INFINITY,
         });
         let (len, scattered) = (size(&results[result].1), scattered.sum::<f64>());

@@ -52,6 +52,7 @@ pub(super) enum Work {
     Region(Region, Faults),
     Product(Pairing),
     Scan {
+        running: eingraph_ir::Running,
         dtype: DType,
         shape: Shape,
         axis: usize,

@@ -179,12 +179,12 @@ impl Nest<'_> {
 
 /// Whether a step of this kind can be computed piece by piece.
 pub(super) fn may_be_cut(kind: &Kind) -> bool {
-    use Kind::{Cast, Copy, CumSum, Gather, Map, Product, Reduce, Reshape, View};
+    use Kind::{Cast, Copy, Gather, Map, Product, Reduce, Reshape, Scan, View};
     matches!(
         kind,
         Copy | Map(_)
             | Cast
-            | CumSum { .. }
+            | Scan { .. }
             | Reduce { .. }
             | Product { .. }
             | View(_)
@@ -243,7 +243,7 @@ fn input_axes(
     };
     let same = match &term.kind {
         Kind::Copy | Kind::Map(_) | Kind::Cast => Some(axis),
-        Kind::CumSum { axis: along } => Some(Some(axis).filter(|axis| axis != along)?),
+        Kind::Scan { axis: along, .. } => Some(Some(axis).filter(|axis| axis != along)?),
         Kind::Reduce { axes, .. } => {
             summed.or_else(|| (0..).filter(|axis| !axes.contains(axis)).nth(axis))
         }

@@ -2,6 +2,7 @@
 //!
 //! None moves work ahead of a target that it may be ordered after, and none drops a target.
 
+mod blocks;
 mod cut;
 mod fold;
 mod masks;
@@ -55,6 +56,7 @@ pub(super) fn products(
     options: &Options,
 ) -> Result<Program> {
     let mut program = pairwise::lower(program, cap, workers, options.effort)?;
+    blocks::nest(&mut program);
     program.map_bodies(&|body| products(body, cap, workers, options))?;
     if options.optimize {
         share::share(&mut program);
@@ -79,5 +81,6 @@ pub(super) fn refine(program: &Program, cap: Option<usize>, options: &Options) -
         program = masks::recompute(program);
         tile::tile(&mut program, cap);
     }
+    blocks::nest(&mut program);
     interrupt::check().map(|()| program)
 }

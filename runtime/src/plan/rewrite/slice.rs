@@ -2,7 +2,7 @@
 //! and its pieces go round the workers.
 //!
 //! The best order for the whole is seldom the best for a slice, so unless it is pinned the order is
-//! refined after each cut. The pieces of a summed index are added one after another. Both change
+//! refined after each cut. The pieces of a summed index are added up. Both change
 //! rounding.
 
 use crate::interrupt;

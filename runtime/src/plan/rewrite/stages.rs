@@ -1,7 +1,7 @@
 //! Under a cap, reduces a large product in two stages, so that the first can be tiled with it.
 //!
 //! Tiling cuts only sums along their own axes, so the `max` of a whole product would hold that
-//! product. The `max` of the rows' maxima does not. Only a `prod` changes its rounding.
+//! product. The `max` of the rows' maxima does not. No result changes.
 
 use eingraph_ir::Reducer;
 
@@ -25,7 +25,7 @@ pub(super) fn split(program: &Program, cap: usize) -> Program {
         };
         let from = &program[term.inputs[0]];
         let least_tile = product_bytes[term.inputs[0]] / term.size().max(1);
-        let is_stuck = *reducer != Reducer::Sum && least_tile > cap;
+        let is_stuck = *reducer != Reducer::Sum && !term.is_float_product() && least_tile > cap;
         let longest = (axes.iter().copied()).max_by_key(|&axis| from.shape[axis]);
         let Some(last) = longest.filter(|_| is_stuck && axes.len() > 1) else {
             return new.keep(term, inputs);

@@ -11,7 +11,7 @@ use crate::plan::block::Block;
 use crate::plan::exchange::{Exchange, Pattern};
 use crate::plan::index_map::IndexMap;
 use crate::plan::indexed::Indexed;
-use crate::plan::loops::{self, Iteration, Loop, LoopAxis};
+use crate::plan::loops::{Iteration, Loop};
 use crate::plan::spread::Mesh;
 use crate::plan::term::{Constant, Inputs, Kind, Program, Shape, Term, TermId, Unique, size};
 
@@ -379,24 +379,10 @@ impl Cutter<'_> {
 fn part_of(each: &Loop, block: &Block) -> Loop {
     let summed = each.result.iter().filter(|axis| axis.is_none()).count();
     let mut later = block.0.len() - summed - usize::from(summed > 0)..;
-    let own = |(axis, result): (&LoopAxis, &Option<usize>)| {
-        let extent = block.0[result.or_else(|| later.next()).expect("it has no end")].len();
-        let chunk = axis.chunk.min(extent);
-        LoopAxis { extent, chunk }
+    let extent = |result: &Option<usize>| {
+        block.0[result.or_else(|| later.next()).expect("it has no end")].len()
     };
-    let axes: Vec<LoopAxis> = each.axes.iter().zip(&each.result).map(own).collect();
-    let shapes = loops::chunks(&each.axes);
-    let body = |chunks: Vec<usize>| {
-        let known = shapes.iter().take_while(|&known| *known != chunks).count();
-        each.bodies[known].clone()
-    };
-    let mut part = Loop {
-        bodies: loops::chunks(&axes).into_iter().map(body).collect(),
-        axes,
-        share: None,
-        inputs: each.inputs.clone(),
-        result: each.result.clone(),
-    };
+    let mut part = each.over(&Vec::from_iter(each.result.iter().map(extent)));
     if let Some(turns) = block.0.last().filter(|_| summed > 0) {
         let [own, all] = [&part, each].map(|each| each.pieces().len() as u128);
         let [start, end] = [turns.start, turns.end].map(|turn| (turn as u128 * own / all) as usize);

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use eingraph_ir::{DType, Reducer};
+use eingraph_ir::{Combine, DType, Reducer};
 use eingraph_kernels::Transfer;
 
 use super::views;
@@ -74,6 +74,9 @@ impl Task {
                     false => kept.next().expect("it has no end"),
                 };
                 let own: Vec<usize> = shape(0).iter().enumerate().map(own).collect();
+                if term.is_float_product() {
+                    task.space[task.rank..].iter_mut().for_each(Span::fuse);
+                }
                 task.read(program, term.inputs[0], own.into_iter().map(along));
             }
             Kind::Product { operands, output } => {
@@ -110,7 +113,7 @@ impl Task {
             }
             Kind::Overlay(map) => task.write(program, term, map, &|_| false, false),
             Kind::Scatter(at) => {
-                let adds = at.transfer == Transfer::ScatterAdd;
+                let adds = at.transfer == Transfer::Scatter(Combine::Add);
                 task.write(program, term, &at.map, &|axis| at.is_indexed(axis), adds)
             }
             Kind::Loop(Unique(each)) => task.repeat(program, term, each),
@@ -122,7 +125,7 @@ impl Task {
             }
             Kind::Feed(_) | Kind::Final => {}
             kind => {
-                if let Kind::CumSum { axis } = kind {
+                if let Kind::Scan { axis, .. } = kind {
                     task.space[*axis].fuse();
                 }
                 (term.inputs.iter()).for_each(|&input| task.read_alike(program, input));
@@ -310,7 +313,7 @@ fn nanoseconds(program: &Program, term: &Term) -> f64 {
             .sum(),
         Kind::Iterate(Unique(steps)) => time_alone(&steps.body) * steps.count as f64,
         Kind::Map(function) => fused(function.name()),
-        Kind::CumSum { .. } => fused("cumsum"),
+        Kind::Scan { running, .. } => fused(running.name()),
         _ => fused("copy"),
     }
 }

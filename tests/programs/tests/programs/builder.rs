@@ -299,11 +299,20 @@ impl Builder<'_> {
             "" => flat.scatter(&places, 0, value),
             "+" => flat.scatter_add(&places, 0, value),
             "-" => flat.scatter_add(&places, 0, (-value)?),
-            _ => flat.scatter(
-                &places,
-                0,
-                function(operator, &flat.gather(&places, 0)?, value)?,
-            ),
+            // The builder has no such scatter, so a loop applies one value at a time.
+            _ => {
+                let count =
+                    (places.shape().iter()).fold(Extent::from(1), |size, extent| size * extent);
+                let values = value.broadcast_to(places.shape())?.reshape([&count])?;
+                let places = places.reshape([&count])?;
+                let last = self.graph.repeat(count, &[flat], |n, carried| {
+                    let at = places.gather(n, 0)?;
+                    let new =
+                        function(operator, &carried[0].gather(&at, 0)?, values.gather(n, 0)?)?;
+                    Ok(vec![carried[0].scatter(&at, 0, new)?])
+                });
+                Ok(last?.remove(0))
+            }
         };
         written?.reshape(x.shape())
     }

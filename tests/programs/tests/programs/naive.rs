@@ -355,8 +355,7 @@ impl Evaluator<'_> {
             let combined = |old| number::apply(operator, x.kind, &[old, value.at(point)]).unwrap();
             array[&at] = match operator {
                 "" => value.at(point),
-                "+" | "-" => combined(array[&at]),
-                _ => combined(x.array[&at]),
+                _ => combined(array[&at]),
             };
             Ok(array[&at])
         })?;

@@ -168,6 +168,7 @@ impl Compiler<'_> {
                 let from = self.graph.nodes[node.operands[0]].dtype;
                 self.map(id, tile::cast(from, node.dtype, self.level))
             }
+            Op::Unscale => self.map(id, tile::unscale(node.dtype)),
             Op::Reduce(reducer, term) => match self.schedule.pass_of(segment) {
                 Some(pass) => {
                     segment += 1;
@@ -214,16 +215,16 @@ impl Compiler<'_> {
         is_dense || place.strides == Strides::SPILLED
     }
 
-    /// The layout in scratch of a value of this shape, and its size in bytes.
-    fn packed(&self, shape: Shape, dtype: DType) -> (Strides, usize) {
-        let mut row_bytes = dtype.size() * if shape.cols { self.tiling.cols.len } else { 1 };
+    /// The layout in scratch of a value of this shape with elements of `size` bytes, and its own size.
+    fn packed(&self, shape: Shape, size: usize) -> (Strides, usize) {
+        let mut row_bytes = size * if shape.cols { self.tiling.cols.len } else { 1 };
         if shape == WHOLE && !self.whole_rows && row_bytes.is_multiple_of(2 * LINE) {
             // An odd number of lines spreads a column over all the cache's sets.
             row_bytes += LINE;
         }
         let strides = Strides {
             row: if shape.rows { row_bytes as isize } else { 0 },
-            col: if shape.cols { dtype.size() as isize } else { 0 },
+            col: if shape.cols { size as isize } else { 0 },
         };
         (
             strides,
@@ -232,7 +233,11 @@ impl Compiler<'_> {
     }
 
     fn register(&mut self, shape: Shape, dtype: DType) -> Place {
-        let (strides, bytes) = self.packed(shape, dtype);
+        self.sized_register(shape, dtype, dtype.size())
+    }
+
+    fn sized_register(&mut self, shape: Shape, dtype: DType, size: usize) -> Place {
+        let (strides, bytes) = self.packed(shape, size);
         Place {
             base: REGISTER,
             offset: self.registers.create(bytes),
@@ -258,7 +263,8 @@ impl Compiler<'_> {
                 return output;
             }
         }
-        self.register(shape, self.graph.nodes[id].dtype)
+        let node = &self.graph.nodes[id];
+        self.sized_register(shape, node.dtype, node.size())
     }
 
     fn streaming_kernel(&self, store: usize) -> Option<Kernel> {

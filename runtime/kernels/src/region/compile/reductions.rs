@@ -6,7 +6,7 @@ use super::super::place::{Place, Shape};
 use super::super::program::{SCRATCH, Span, Total};
 use super::super::registers::{ALIGN, REGISTER};
 use super::Compiler;
-use crate::tile::{self, Direction, LINE, Term};
+use crate::tile::{self, Direction, Kernel, LINE, Term};
 
 impl Compiler<'_> {
     /// Reduces one tile of the operands of node `id` into `to`.
@@ -51,7 +51,12 @@ impl Compiler<'_> {
             }
         }
 
-        let vector = |place: Place| place.with_strides(0, place.size());
+        let vector = |place: Place| place.with_strides(0, node.size() as isize);
+        let level = self.level;
+        let first_kernel = |direction| match node.is_scaled() {
+            true => tile::product(node.dtype, direction, level),
+            false => tile::fold(reducer, term, node.dtype, direction, level),
+        };
         if reducer.gives_position() {
             let kernel = tile::locate(reducer, places[0].dtype, direction, self.level);
             let start = self.streams.place(id, self.tiling);
@@ -60,31 +65,43 @@ impl Compiler<'_> {
         }
         if !(across && down) {
             places.insert(0, vector(to));
-            let kernel = tile::fold(reducer, term, node.dtype, direction, self.level);
-            self.push(id, kernel, spans, &places);
+            self.push(id, first_kernel(direction), spans, &places);
             return to;
         }
         // Both sides are reduced, the longer one first.
         let rows = self.tiling.cols.len > self.tiling.rows.len;
-        let line = vector(self.register(Shape { rows, cols: !rows }, node.dtype));
+        let line =
+            vector(self.sized_register(Shape { rows, cols: !rows }, node.dtype, node.size()));
         let first = if rows {
             Direction::Across
         } else {
             Direction::Down
         };
         places.insert(0, line);
-        let kernel = tile::fold(reducer, term, node.dtype, first, self.level);
-        self.push(id, kernel, spans, &places);
-        let kernel = tile::fold(reducer, Term::Plain, node.dtype, direction, self.level);
+        self.push(id, first_kernel(first), spans, &places);
+        let kernel = self.merge(id, reducer, direction);
         let len = spans[usize::from(!rows)];
         self.push(id, kernel, [Span::One, len], &[vector(to), line]);
         to
     }
 
+    /// The kernel that reduces partial results of node `id`.
+    fn merge(&self, id: usize, reducer: Reducer, direction: Direction) -> Kernel {
+        let node = &self.graph.nodes[id];
+        if reducer.gives_position() {
+            tile::merge_located(reducer)
+        } else if node.is_scaled() {
+            tile::merge_products(node.dtype, direction)
+        } else {
+            tile::fold(reducer, Term::Plain, node.dtype, direction, self.level)
+        }
+    }
+
     /// Reduces node `id` over all the tiles of a pass.
     pub(super) fn total(&mut self, id: usize, reducer: Reducer, term: Term, pass: usize) -> Place {
         let (dtype, shape) = (self.graph.nodes[id].dtype, self.shape(id));
-        let (strides, bytes) = self.packed(shape, dtype);
+        let element_bytes = self.graph.nodes[id].size();
+        let (strides, bytes) = self.packed(shape, element_bytes);
         let slot_bytes = bytes.next_multiple_of(ALIGN);
         let slots = self
             .registers
@@ -96,15 +113,12 @@ impl Compiler<'_> {
             dtype,
         };
         self.fold(id, reducer, term, slot(Total::PARTIAL));
-        let merge = match reducer.gives_position() {
-            true => tile::merge_located(reducer),
-            false => tile::fold(reducer, Term::Plain, dtype, Direction::Down, self.level),
-        };
+        let merge = self.merge(id, reducer, Direction::Down);
         let len = self.orient(shape, &[]).0[1];
         self.totals[pass].push(Total {
             merge,
             len,
-            element_bytes: dtype.size(),
+            element_bytes,
             slot_bytes,
             slots,
             shared: self.partial_bytes,

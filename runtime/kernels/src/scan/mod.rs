@@ -1,16 +1,20 @@
-//! Inclusive running sums along one axis.
+//! Inclusive running sums and products along one axis.
 //!
-//! Single-precision sums are carried in double precision, so a long one does not drift. Long lines
-//! are cut into pieces by their shape alone: one sweep totals the pieces, and a second scans each
-//! from the sum of those before it.
+//! Each total is carried in a wider type, so a long sum does not drift and a product does not
+//! overflow on the way. Long lines are cut into pieces by their shape alone: one sweep totals the
+//! pieces, and a second scans each from the total of those before it.
 
 #![allow(unsafe_code)]
 
+#[forbid(unsafe_code)]
+mod totals;
+
 use std::ops::Range;
 
-use eingraph_ir::DType;
-use num_complex::{Complex, Complex32, Complex64};
+use eingraph_ir::{DType, Running};
+use num_complex::{Complex32, Complex64};
 
+use self::totals::{Product, Rule, Sum};
 use crate::operand::Shared;
 use crate::region::is_one_to_one;
 use crate::scratch::with_scratch;
@@ -18,7 +22,7 @@ use crate::threads::share;
 use crate::{Access, Input, Level, Output, Reach, Threads};
 
 /// Lines that are summed side by side when they lie closer together than their own elements.
-/// Their totals fill at most half of a 32 KiB L1 cache.
+/// Their totals fill at most half of a 32 KiB L1 cache, if they are real.
 const STRIP: usize = 1024;
 /// The least elements in a task: some tens of microseconds, several times the cost of a wake-up.
 const TASK_ELEMENTS: usize = 32 << 10;
@@ -27,9 +31,9 @@ const MOST_TASKS: usize = 64;
 /// The elements between two looks at the stop: under a millisecond.
 const POLLED_ELEMENTS: usize = 256 * STRIP;
 /// The size of the widest total.
-const TOTAL_BYTES: usize = size_of::<Complex64>();
+const TOTAL_BYTES: usize = size_of::<<Sum as Rule<Complex64>>::Total>();
 
-/// A planned running sum along one axis.
+/// A planned running sum or product along one axis.
 #[derive(Debug)]
 pub struct Scan {
     dtype: DType,
@@ -65,12 +69,13 @@ struct Task<'a> {
 }
 
 impl Scan {
-    /// Plans the sums along `axis` of the elements at `from`, to be written at `to`.
+    /// Plans the totals along `axis` of the elements at `from`, to be written at `to`.
     ///
     /// # Panics
     ///
     /// If `dtype` is `bool`, or if `to` lets two elements share a position.
     pub fn new(
+        running: Running,
         dtype: DType,
         extents: &[usize],
         axis: usize,
@@ -119,19 +124,25 @@ impl Scan {
             strips: if elements == 0 { 0 } else { strips },
             tasks: if elements == 0 { 0 } else { tasks.min(strips) },
             pieces,
-            kernel: match dtype {
-                DType::F32 => scan::<f32>,
-                DType::F64 => scan::<f64>,
-                DType::I32 => scan::<i32>,
-                DType::I64 => scan::<i64>,
-                DType::C32 => scan::<Complex32>,
-                DType::C64 => scan::<Complex64>,
-                DType::Bool => panic!("a running sum takes numbers"),
+            kernel: match (running, dtype) {
+                (_, DType::Bool) => panic!("a scan takes numbers"),
+                (Running::Sum, DType::F32) => scan::<f32, Sum>,
+                (Running::Sum, DType::F64) => scan::<f64, Sum>,
+                (Running::Sum, DType::I32) => scan::<i32, Sum>,
+                (Running::Sum, DType::I64) => scan::<i64, Sum>,
+                (Running::Sum, DType::C32) => scan::<Complex32, Sum>,
+                (Running::Sum, DType::C64) => scan::<Complex64, Sum>,
+                (Running::Prod, DType::F32) => scan::<f32, Product>,
+                (Running::Prod, DType::F64) => scan::<f64, Product>,
+                (Running::Prod, DType::I32) => scan::<i32, Product>,
+                (Running::Prod, DType::I64) => scan::<i64, Product>,
+                (Running::Prod, DType::C32) => scan::<Complex32, Product>,
+                (Running::Prod, DType::C64) => scan::<Complex64, Product>,
             },
         }
     }
 
-    /// Writes every sum, unless `threads` have [`stopped`](Threads::stopped).
+    /// Writes every total, unless `threads` have [`stopped`](Threads::stopped).
     ///
     /// # Panics
     ///
@@ -220,83 +231,40 @@ fn take_across(along: Axis, outer: &mut Vec<Axis>) -> Axis {
     across
 }
 
-/// An element type, and the type in which its sums are carried.
-trait Summand: Copy {
-    type Total: Copy;
-    /// The identity of addition, which for floats is -0.
-    const ZERO: Self::Total;
-
-    fn add(a: Self::Total, b: Self::Total) -> Self::Total;
-    fn widen(self) -> Self::Total;
-    fn narrow(total: Self::Total) -> Self;
-}
-
-macro_rules! summands {
-    ($($ty:ty: $total:ty, $zero:expr, $add:path, |$x:ident| $convert:expr;)*) => {$(
-        impl Summand for $ty {
-            type Total = $total;
-            const ZERO: $total = $zero;
-
-            fn add(a: $total, b: $total) -> $total {
-                $add(a, b)
-            }
-
-            fn widen(self) -> $total {
-                let $x = self;
-                $convert
-            }
-
-            fn narrow($x: $total) -> Self {
-                $convert
-            }
-        }
-    )*};
-}
-
-summands! {
-    f32: f64, -0.0, std::ops::Add::add, |x| x as _;
-    f64: f64, -0.0, std::ops::Add::add, |x| x;
-    i32: i32, 0, i32::wrapping_add, |x| x;
-    i64: i64, 0, i64::wrapping_add, |x| x;
-    Complex32: Complex64, Complex::new(-0.0, -0.0), std::ops::Add::add,
-        |x| Complex::new(x.re as _, x.im as _);
-    Complex64: Complex64, Complex::new(-0.0, -0.0), std::ops::Add::add, |x| x;
-}
-
 /// # Safety
 ///
 /// The task's operands must hold `T` and cover the scan's reaches. If it writes, the totals of all
 /// earlier pieces must be there.
-unsafe fn scan<T: Summand>(scan: &Scan, task: &Task<'_>) {
+unsafe fn scan<T: Copy, R: Rule<T>>(scan: &Scan, task: &Task<'_>) {
     let (input, output) = (
         task.input.cast::<T>(),
         task.output.map(<*mut u8>::cast::<T>),
     );
     let steps = share(scan.along.extent, scan.pieces, task.piece);
     let (along, across) = (scan.along, scan.across);
-    let take = |total: &mut T::Total, at: [isize; 2]| {
+    let take = |total: &mut R::Total, at: [isize; 2]| {
         // SAFETY: `at` is the position of an element of this task in each operand.
         unsafe {
-            *total = T::add(*total, input.offset(at[0]).read().widen());
+            *total = R::merge(*total, R::widen(input.offset(at[0]).read()));
             if let Some(output) = output {
-                output.offset(at[1]).write(T::narrow(*total));
+                output.offset(at[1]).write(R::narrow(*total));
             }
         }
     };
-    let mut room = [std::mem::MaybeUninit::<T::Total>::uninit(); STRIP];
+    let mut room = [std::mem::MaybeUninit::<R::Total>::uninit(); STRIP];
     for strip in task.strips.clone() {
         let (start, lines) = scan.locate(strip);
         let shared = |piece: usize, line: usize| {
-            (task.totals.cast::<T::Total>()).wrapping_add(piece * lines + line)
+            (task.totals.cast::<R::Total>()).wrapping_add(piece * lines + line)
         };
         let earlier = if output.is_some() { task.piece } else { 0 };
         for (line, total) in room[..lines].iter_mut().enumerate() {
             // SAFETY: the caller promises the earlier pieces' totals.
             let earlier = (0..earlier).map(|piece| unsafe { shared(piece, line).read() });
-            total.write(earlier.fold(T::ZERO, T::add));
+            total.write(earlier.fold(R::IDENTITY, R::merge));
         }
         // SAFETY: the loop above wrote each of these.
-        let totals: &mut [T::Total] =
+        let totals: &mut [R::Total] =
             unsafe { std::slice::from_raw_parts_mut(room.as_mut_ptr().cast(), lines) };
 
         let stretch = POLLED_ELEMENTS / lines;
