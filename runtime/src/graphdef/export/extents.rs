@@ -150,6 +150,27 @@ impl<'a> Writer<'a> {
     /// Searches what the entry is computed from, then what its consumers are, then the inputs.
     fn locate(&self, extent: &Extent) -> Shown<'a> {
         let (source, own) = (self.source, self.entry.id);
+        // To take a dimension out of a product is to divide by another, which may be 0.
+        let is_linear = |shown: &Extent| shown.terms().iter().all(|(_, atoms)| atoms.len() <= 1);
+        let found = self.search(extent, &|shown| shown == extent || is_linear(shown));
+        found
+            .or_else(|_| self.search(extent, &|_| true))
+            .unwrap_or_else(|mut shown| {
+                let inputs = source.neighbours.inputs.iter();
+                let inputs =
+                    inputs.filter(|(_, (id, _))| *id < own || source.entry(*id).control.is_empty());
+                (shown.0).extend(inputs.map(|(extent, place)| (extent, *place)));
+                shown
+            })
+    }
+
+    /// The nearest axes that it `takes`. If they do not give the extent, they are the error.
+    fn search(
+        &self,
+        extent: &Extent,
+        takes: &dyn Fn(&Extent) -> bool,
+    ) -> Result<Shown<'a>, Shown<'a>> {
+        let (source, own) = (self.source, self.entry.id);
         let (mut shown, mut seen) = (Shown::default(), HashSet::new());
         let mut consumers = VecDeque::from([own]);
         while let Some(consumer) = consumers.pop_front().filter(|_| seen.len() < REACH) {
@@ -167,18 +188,14 @@ impl<'a> Writer<'a> {
                 let is_harmless = id < own && (consumer == own || !source.neighbours.assigns[id.0]);
                 let is_free = matches!(entry.node.op, Op::Input(_)) && entry.control.is_empty();
                 if (is_harmless || is_free)
-                    && shown.add(places(entry))
+                    && shown.add(places(entry).filter(|(extent, _)| takes(extent)))
                     && !shown.express(extent).mentions(SymbolKind::Dimension)
                 {
-                    return shown;
+                    return Ok(shown);
                 }
             }
         }
-        let inputs = source.neighbours.inputs.iter();
-        let inputs =
-            inputs.filter(|(_, (id, _))| *id < own || source.entry(*id).control.is_empty());
-        (shown.0).extend(inputs.map(|(extent, place)| (extent, *place)));
-        shown
+        Err(shown)
     }
 
     fn polynomial(&mut self, extent: &Extent, shown: &Shown<'_>) -> Value {
