@@ -65,6 +65,7 @@ fn rounding_a_quotient_is_exact() {
     check!([] () -> i64[4] { [floor(-7 / 2), ceil(7 / 2), trunc(-7 / 2), round(7 / 2)] } == array![-4, 4, -3, 4]);
     check!([] () -> i64[] { floor(9007199254740995 / 3) } == 3_002_399_751_580_331);
     check!([] () -> bool[2, 3] { let same[i: 2, j: 3] = floor(i / 2) == floor(j / 2); same } == array![[true, true, false], [true, true, false]]);
+    check!([N] (x: f64[N] = &[1.0; 3]) -> f64[] { let big = floor(N * N * N / 2 + 1 / 3); x[0] * big } == 13.0);
     // In floats, 29 / 100 * 100 is below 29.
     let all = Array1::from_iter(0..100);
     check!([] () -> i64[100] { let y[i: 100] = floor(i / 100 * 100); y } == all);
@@ -79,6 +80,7 @@ fn whole_numbers_are_neither_rounded_nor_wrapped_on_their_way_to_a_float() {
     check!([] (x: f32[] = 1.0) -> f32[] { x * (END - START) } == 3.0);
     check!([] (x: f32[] = 1.0) -> f32[] { let end = END; let span = end - START; x * span } == 3.0);
     check!([] (x: f32[] = 1.0) -> f32[] { x * (16777217 - 16777216) + 9007199254740993 % 2 } == 2.0);
+    check!([] (x: f64[] = 1.0) -> f64[] { x * (5 * 9007199254740993) } == 45_035_996_273_704_965_i64 as f64);
 
     graph! {
         fn powers(x: f64[], N: usize) -> (f64[], f64[], f64[], f64[]) {

@@ -83,13 +83,12 @@ impl Recipes<'_> {
         if working != dtype {
             return of(Version::As(working)).cast(dtype);
         }
-        // Large terms may cancel, which only integers get right, or overflow, which only floats do.
-        let may_cancel =
-            matches!(row.function(), Some(Function::Add | Function::Sub)) && facts.may_be_negative;
+        // Only integers get a large number exactly, and only floats get one past their range.
         if dtype == DType::F64
             && facts.kind == Kind::Whole
             && !(facts.is_small() || facts.may_lose)
-            && (may_cancel || is_named(row))
+            && (is_named(row) || !only_moves(row))
+            && self.working_type(id, DType::I64) == DType::I64
         {
             let size = Recipe::Map(Function::Abs, vec![of(Version::Estimate)]);
             let fits = Recipe::Map(Function::Lt, vec![size, Recipe::F64(WITHIN_I64)]);
