@@ -163,3 +163,27 @@ fn what_is_small_beside_the_greatest_is_not_rounded_away() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_logsumexp_less_one_of_its_elements_keeps_the_logarithm() -> eingraph::Result<()> {
+    eingraph::graph! {
+        fn spellings<N, K>(a: f32[N, K], ids: i64[N]) -> (f32[3, N], f32[N]) {
+            let direct[n] = logsumexp[k](a[n, k]) - a[n, ids[n]];
+            let total[n] = logsumexp[k](a[n, k]);
+            let logs[n, k] = a[n, k] - total[n];
+            let (picked, first) = (total, transpose(a));
+            let by_logs[n] = -logs[n, ids[n]];
+            let by_position[n] = picked[n] - first[0, n];
+            ([direct, by_logs, by_position], total - picked)
+        }
+    }
+    let logits = [[1e8; 3], [20.0, 0.0, f32::NEG_INFINITY]];
+    let (entropies, nothing) = spellings::run(&logits, &[1, 0])?;
+    for row in entropies.rows() {
+        let errors =
+            [row[0] / 3_f32.ln(), row[1] / 2.061_153_6e-9].map(|ratio| (ratio - 1.0).abs());
+        assert!(errors.iter().all(|&error| error < 1e-6), "{entropies}");
+    }
+    assert_eq!(nothing.to_vec(), [0.0; 2]);
+    Ok(())
+}

@@ -5,6 +5,7 @@
 mod blocks;
 mod cut;
 mod fold;
+mod logsumexp;
 mod masks;
 mod merge;
 mod pairwise;
@@ -31,6 +32,7 @@ pub(super) fn order(
 ) -> Result<Program> {
     if options.optimize {
         share::share(&mut program);
+        program = logsumexp::subtract_first(program);
     }
     program.map_bodies(&|body| order(body.clone(), options, ruled_out))?;
     let readers = program.readers();
