@@ -37,7 +37,7 @@ graph! {
 
 #[test]
 fn a_scatter_counts_past_the_last_whole_float() -> Result<()> {
-    assert_eq!(counts::run(&repeated(&1, MANY))?.to_vec(), [0.0, 4e7]);
+    assert_eq!(counts::run(repeated(&1, MANY))?.to_vec(), [0.0, 4e7]);
     Ok(())
 }
 
@@ -45,14 +45,14 @@ fn a_scatter_counts_past_the_last_whole_float() -> Result<()> {
 fn scatters_into_small_tables_and_large() -> Result<()> {
     let ids = Array1::from_elem(1_000_000, 1);
     for len in [2, 1_000_001] {
-        let sums = added::run(&repeated(&0.0_f32, len), &ids, &repeated(&0.1, ids.len()))?;
+        let sums = added::run(repeated(&0.0_f32, len), &ids, repeated(&0.1, ids.len()))?;
         check(&format!("scatter into {len}"), [&sums[1]], 1e6 * TENTH);
-        let sums = added::run(&repeated(&0.0_f64, len), &ids, &repeated(&0.1, ids.len()))?;
+        let sums = added::run(repeated(&0.0_f64, len), &ids, repeated(&0.1, ids.len()))?;
         assert!((sums[1] / 1e5 - 1.0).abs() < 2e-14, "{}", sums[1]);
         let sums = added::run(
-            &repeated(&c32::ZERO, len),
+            repeated(&c32::ZERO, len),
             &ids,
-            &repeated(&c32::new(0.1, -0.1), ids.len()),
+            repeated(&c32::new(0.1, -0.1), ids.len()),
         )?;
         check(
             &format!("complex scatter into {len}"),
@@ -69,7 +69,7 @@ fn a_long_scatter_keeps_infinities_and_signs_of_zero() -> Result<()> {
     let mut w = ids.mapv(|id| [-0.0, 1.0, 1.0, f32::MAX][id as usize]);
     (w[1], w[2], w[3998]) = (f32::INFINITY, f32::INFINITY, f32::NEG_INFINITY);
     for len in [5, 5000] {
-        let sums = added::run(&repeated(&-0.0, len), &ids, &w)?.to_vec();
+        let sums = added::run(repeated(&-0.0, len), &ids, &w)?.to_vec();
         assert_eq!(format!("{:?}", &sums[..5]), "[-0.0, inf, NaN, inf, -0.0]");
     }
     Ok(())
@@ -80,12 +80,12 @@ fn gradients_of_gathers() -> Result<()> {
     for count in [1_000_000, MANY] {
         check(
             "gradient of a gather",
-            [&of_mean::run(&[1.0, 2.0], &repeated(&1, count))?[1]],
+            [&of_mean::run(&[1.0, 2.0], repeated(&1, count))?[1]],
             1.0,
         );
     }
     for rows in [2, 200_000] {
-        let slopes = of_rows::run(&repeated(&1.0, [rows, 10]), &Array1::from_elem(100_000, 1))?;
+        let slopes = of_rows::run(repeated(&1.0, [rows, 10]), &Array1::from_elem(100_000, 1))?;
         check("gradient of a gather of rows", slopes.row(1), 0.1);
     }
     Ok(())
@@ -97,11 +97,11 @@ fn gradients_of_windows_and_broadcasts() -> Result<()> {
         fn of_windows<N, I, K>(x: f32[N], w: f32[I, K]) -> f32[N] { grad(sum[i, k](w[i, k] * x[i + k]), x) }
         fn of_broadcast<N>(x: f32[], w: f32[N]) -> f32[] { grad(sum[n]((x + 1) * w[n] + x), x) }
     }
-    let slopes = of_windows::run(&repeated(&1.0, 9999), &repeated(&0.1, [5000, 5000]))?;
+    let slopes = of_windows::run(repeated(&1.0, 9999), repeated(&0.1, [5000, 5000]))?;
     check("gradient of windows", [&slopes[4999]], 5000.0 * TENTH);
     check(
         "gradient of a broadcast",
-        [&of_broadcast::run(1.0, &repeated(&0.1, MANY))?],
+        [&of_broadcast::run(1.0, repeated(&0.1, MANY))?],
         4e7 * (TENTH + 1.0),
     );
     Ok(())
@@ -122,14 +122,14 @@ fn complex_sums_and_running_sums_of_doubles() -> Result<()> {
             &[total.re, total.im],
             z.len() as f64 * TENTH,
         );
-        let dot = dot::prepare(&config)?.run(&z, &repeated(&c32::ONE, [z.len(), 2]))?[0];
+        let dot = dot::prepare(&config)?.run(&z, repeated(&c32::ONE, [z.len(), 2]))?[0];
         check(
             &format!("complex product, {how}"),
             &[dot.re, dot.im],
             z.len() as f64 * TENTH,
         );
     }
-    assert_eq!(last::run(&repeated(&0.1, 1_000_000))?, 1e5);
+    assert_eq!(last::run(repeated(&0.1, 1_000_000))?, 1e5);
     Ok(())
 }
 
@@ -151,12 +151,8 @@ fn slices_and_tiles_under_a_memory_limit() -> Result<()> {
         Config::default().memory_limit(1500),
         (rows * columns) as f64 * TENTH,
     );
-    check("tiles", [&tiled::prepare(&config)?.run(&x, &w)?], exact);
-    check(
-        "slices",
-        [&sliced::prepare(&config)?.run(&x, &w, &u)?],
-        exact,
-    );
+    check("tiles", [&tiled::prepare(&config)?.run(x, w)?], exact);
+    check("slices", [&sliced::prepare(&config)?.run(x, w, u)?], exact);
     Ok(())
 }
 
@@ -167,8 +163,8 @@ fn products_with_large_results() -> Result<()> {
         fn product<M, K, N>(a: f32[M, K], b: f32[K, N]) -> f32[M, N] { a @ b }
     }
     let found = product::run(
-        &repeated(&0.1, [370, 140_003]),
-        &repeated(&1.0, [140_003, 370]),
+        repeated(&0.1, [370, 140_003]),
+        repeated(&1.0, [140_003, 370]),
     )?;
     check("a product with a large result", &found, 140_003.0 * TENTH);
     // Beside the first term, no block of the others counts by itself.
@@ -191,9 +187,8 @@ fn gradients_over_the_steps_of_a_loop() -> Result<()> {
         }
     }
     let steps = 20_000;
-    let run = |x: ArrayView1<'_, f32>| {
-        slopes::run(&[1.0, 2.0], &[1.0, 2.0, 3.0], &x, &repeated(&1, steps))
-    };
+    let run =
+        |x: ArrayView1<'_, f32>| slopes::run(&[1.0, 2.0], &[1.0, 2.0, 3.0], x, repeated(&1, steps));
     let (whole, gathered) = run(repeated(&0.1, steps))?;
     check(
         "gradient over a loop",

@@ -81,7 +81,7 @@ impl Total {
 fn two_sum(total: Value<'_>, term: Value<'_>) -> [NodeId; 2] {
     let sum = total + term;
     let error = term - (sum - total);
-    [sum.id, error.only((error - error).equals(0.0)).id]
+    [sum.id, error.only(error.finite()).id]
 }
 
 /// The places that `sum` adds to `start` at, if it does nothing else and they are no windows,

@@ -154,7 +154,7 @@ fn power_of_two(exponent: Value<'_>) -> Value<'_> {
 impl<'a> Value<'a> {
     /// The product with `other`, but 0 where this is 0 and `other` is not finite.
     pub(super) fn times_overflowed(self, other: Self) -> Self {
-        let has_overflowed = (other - other).with(Function::Ne, other.number(0.0));
+        let has_overflowed = other.finite().map(Function::Not);
         self * other.unless(self.equals(0.0).with(Function::And, has_overflowed), 0.0)
     }
 

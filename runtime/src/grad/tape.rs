@@ -246,6 +246,11 @@ impl Value<'_> {
         self.with(Function::Eq, self.number(number))
     }
 
+    /// Whether every part is finite.
+    pub(super) fn finite(self) -> Self {
+        self.with(Function::Sub, self).equals(0.0)
+    }
+
     pub(super) fn select(self, then: Self, otherwise: Self) -> Self {
         let operands = [self.id, then.id, otherwise.id];
         self.then(self.tape.apply(Op::Map(Function::Select), &operands))

@@ -32,7 +32,10 @@ impl Writer<'_> {
         let (table, rows) = self.rows(x, positions, indices, whole);
         let count = self.volume(&rows.shape);
         let update = self.broadcast(update, &positions.shape);
-        let update = self.reshape(&update, &[&[count.clone()], &table.shape[1..]].concat());
+        let update = self.reshape(
+            &update,
+            &[std::slice::from_ref(&count), &table.shape[1..]].concat(),
+        );
         let op = match combine.function() {
             None => "TensorScatterUpdate",
             Some(Function::Add) => "TensorScatterAdd",
