@@ -17,6 +17,8 @@ use super::rows::{Copies, constant};
 use super::{Column, Replay};
 use crate::error::Result;
 
+type Rule<'r> = dyn Fn(&mut Builder<'_>, &[NodeId]) -> Result<NodeId, RuleError> + 'r;
+
 #[derive(Default)]
 pub(super) struct Versions {
     /// The recipes of each untyped row that is read, each after those of the same row that it reads.
@@ -161,7 +163,7 @@ impl<'a> Replay<'a> {
         copies: &Copies<'_>,
         op: &str,
         operands: &[Column],
-        rule: &dyn Fn(&mut Builder<'_>, &[NodeId]) -> Result<NodeId, RuleError>,
+        rule: &Rule<'_>,
     ) -> Result<Column> {
         let node = |copy: usize| {
             let operands: Vec<_> = operands.iter().map(|x| x[copy % x.len()]).collect();
