@@ -3,9 +3,11 @@
 #[cfg(unix)]
 mod atomic;
 mod checkpoint;
+mod help;
 mod npy;
 mod npz;
 mod records;
+mod saving_back;
 mod shards;
 mod strict;
 

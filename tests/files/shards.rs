@@ -15,7 +15,7 @@ graph! {
 }
 
 /// Writes `i64` scalars that count from `first`.
-fn write_shard(path: &Path, keys: &str, first: i64, metadata: &Value) {
+pub fn write_shard(path: &Path, keys: &str, first: i64, metadata: &Value) {
     let (mut header, mut data) = (json!({"__metadata__": metadata}), Vec::new());
     for (key, value) in keys.split(' ').zip(first..) {
         let offsets = [data.len(), data.len() + 8];
@@ -71,6 +71,37 @@ fn a_sharded_load_is_strict_and_cannot_be_saved_over() -> Result<()> {
     let shard = path.with_file_name("one");
     assert_refused(session.save(&shard), &shard, "would destroy `b`");
     check_loads(&path, "a b c");
+    Ok(())
+}
+
+#[test]
+fn a_shard_keeps_exactly_its_keys() -> Result<()> {
+    let ((_directory, path), session) = (sharded(INDEX), holding(&scalars("a b c", 100)));
+    let (shard, index) = (path.with_file_name("one"), path.with_file_name("map.json"));
+    fs::copy(&path, &index).unwrap();
+    session.load(&index)?;
+    for _ in 0..2 {
+        assert_refused(session.save(&shard), &shard, "must hold exactly `a`, `b`");
+        assert_refused(session.save_only(&shard, "a"), &shard, "would destroy `b`");
+        assert_refused(session.save(&index), &index, "names the index");
+        session.save_only(&shard, ["a", "b"])?;
+    }
+    check_loads(&path, "a b c");
+    Ok(())
+}
+
+#[test]
+fn the_other_names_of_an_ignored_key_are_not_left_over() -> Result<()> {
+    let (_directory, path) = scratch();
+    write_shard(&path, "w b", 1, &json!({"monitor": "b"}));
+    let file = Checkpoint::open(&path)?;
+    for keys in ["w", "w monitor"] {
+        let session = holding(&scalars(keys, 100));
+        session.load(file.clone().ignore(["b"]))?;
+        assert_holds(&session, &scalars(keys, 1));
+    }
+    let refusal = holding(&scalars("w", 100)).load(file.ignore(["monitor"]));
+    assert!(refusal.unwrap_err().to_string().contains("takes its `b`"));
     Ok(())
 }
 

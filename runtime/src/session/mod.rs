@@ -55,7 +55,7 @@ pub struct Session {
     graph: Graph,
     open: RwLock<Option<Arc<Open>>>,
     #[cfg(feature = "safetensors")]
-    unread_keys: std::sync::Mutex<variables::UnreadKeys>,
+    files: std::sync::Mutex<crate::files::History>,
 }
 
 impl Session {
@@ -103,7 +103,7 @@ impl Session {
             state: open.state.fork(),
         });
         #[cfg(feature = "safetensors")]
-        fork.unread_keys().clone_from(&self.unread_keys());
+        fork.files().clone_from(&self.files());
         Ok(fork)
     }
 
@@ -201,7 +201,7 @@ impl Session {
             graph: open.graph.clone(),
             open: RwLock::new(Some(Arc::new(open))),
             #[cfg(feature = "safetensors")]
-            unread_keys: Default::default(),
+            files: Default::default(),
         }
     }
 

@@ -12,10 +12,6 @@ use crate::prune::Request;
 #[cfg(feature = "safetensors")]
 use crate::value::Value;
 
-/// For each file whose last load took only a part, the other keys, which a save must not destroy.
-#[cfg(feature = "safetensors")]
-pub(crate) type UnreadKeys = std::collections::HashMap<std::path::PathBuf, Vec<String>>;
-
 impl Session {
     /// A copy of a variable's value. Several variables, given as for a fetch, come from one state.
     ///
@@ -78,9 +74,9 @@ impl Session {
     }
 
     #[cfg(feature = "safetensors")]
-    pub(crate) fn unread_keys(&self) -> std::sync::MutexGuard<'_, UnreadKeys> {
-        let keys = self.unread_keys.lock();
-        keys.unwrap_or_else(std::sync::PoisonError::into_inner)
+    pub(crate) fn files(&self) -> std::sync::MutexGuard<'_, crate::files::History> {
+        let files = self.files.lock();
+        files.unwrap_or_else(std::sync::PoisonError::into_inner)
     }
 
     /// Zeros for a variable of this graph, if its home is not the master alone.

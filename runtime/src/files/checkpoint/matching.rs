@@ -1,14 +1,14 @@
 //! Pairing the keys that a load wants with those of a checkpoint. Every misfit goes into one error,
 //! with the calls that would allow it, before any element is read.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::io::{self, Read};
-use std::path::PathBuf;
 
-use eingraph_ir::{list, sort_by};
+use eingraph_ir::list;
 
+use super::help::help;
 use super::shard::Shard;
-use super::{Checkpoint, Location, pattern};
+use super::{Checkpoint, Key, Location};
 use crate::array::AnyArray;
 use crate::element::DType;
 use crate::error::{Error, Mismatch, Result, quoted};
@@ -17,11 +17,23 @@ use crate::files::malformed;
 
 pub(super) struct Matching<'a> {
     checkpoint: &'a Checkpoint,
-    /// Whether what is loaded into has values of its own, as `partial` needs.
-    has_values: bool,
-    taken: HashSet<&'a Location>,
-    missing: Vec<String>,
+    wanted: Wanted<'a>,
     pub(super) mismatched: Vec<Mismatch>,
+}
+
+/// What a load asks of a checkpoint.
+#[derive(Default)]
+pub(super) struct Wanted<'a> {
+    /// [`Matching::find`] adds each.
+    pub(super) keys: Vec<String>,
+    /// Whether what is loaded into has values of its own, as `partial` needs.
+    pub(super) has_values: bool,
+    /// Whether the file gives the length of an array, so that under a prefix other keys are wanted.
+    pub(super) follows_file: bool,
+    /// The name of the record of variables that is loaded into.
+    pub(super) record: Option<String>,
+    /// Which other keys may be left.
+    pub(super) is_passed_over: Option<&'a dyn Fn(&str) -> bool>,
 }
 
 /// An array that fits.
@@ -33,20 +45,49 @@ pub(super) struct Found<'a> {
     pub(super) dtype: DType,
 }
 
-impl<'a> Matching<'a> {
-    pub(super) fn for_variables(checkpoint: &'a Checkpoint) -> Self {
-        Self {
-            has_values: true,
-            ..Self::for_arrays(checkpoint)
-        }
+impl Wanted<'_> {
+    pub(super) fn is_any_in(&self, checkpoint: &Checkpoint) -> bool {
+        self.keys
+            .iter()
+            .any(|key| checkpoint.keys.contains_key(key))
     }
 
-    pub(super) fn for_arrays(checkpoint: &'a Checkpoint) -> Self {
+    pub(super) fn missing(&self, checkpoint: &Checkpoint) -> Vec<String> {
+        let is_missing = |key: &&String| !checkpoint.keys.contains_key(*key);
+        self.keys.iter().filter(is_missing).cloned().collect()
+    }
+
+    fn taken<'c>(&self, checkpoint: &'c Checkpoint) -> HashSet<&'c Location> {
+        let found = self.keys.iter().filter_map(|key| checkpoint.keys.get(key));
+        found.map(|key| &key.location).collect()
+    }
+
+    /// The checkpoint's keys that are accounted for, and those that are left over. Any one name of a
+    /// tied weight counts for all.
+    pub(super) fn partition<'c>(&self, checkpoint: &'c Checkpoint) -> (Vec<&'c str>, Vec<String>) {
+        let mut allowed = self.taken(checkpoint);
+        allowed.extend(&checkpoint.ignored);
+        for (name, Key { location, .. }) in &checkpoint.keys {
+            if !allowed.contains(location) && self.is_passed_over.is_some_and(|is| is(name)) {
+                allowed.insert(location);
+            }
+        }
+        let (mut kept, mut unused) = (Vec::new(), Vec::new());
+        for (name, key) in &checkpoint.keys {
+            match allowed.contains(&key.location) {
+                true => kept.push(name.as_str()),
+                false => unused.push(name.clone()),
+            }
+        }
+        (kept, unused)
+    }
+}
+
+impl<'a> Matching<'a> {
+    pub(super) fn new(checkpoint: &'a Checkpoint, wanted: Wanted<'a>) -> Self {
         Self {
             checkpoint,
-            has_values: false,
-            taken: HashSet::new(),
-            missing: Vec::new(),
+            wanted,
             mismatched: Vec::new(),
         }
     }
@@ -59,11 +100,10 @@ impl<'a> Matching<'a> {
         dtype: DType,
         shape: &[Option<usize>],
     ) -> Result<Option<Found<'a>>> {
-        let Some(location) = self.checkpoint.keys.get(key) else {
-            self.missing.push(key.into());
+        self.wanted.keys.push(key.into());
+        let Some(Key { location, .. }) = self.checkpoint.keys.get(key) else {
             return Ok(None);
         };
-        self.taken.insert(location);
         let shard = &self.checkpoint.shards[location.shard];
         let fits = |stored: &Stored| {
             let mut extents = shape.iter().zip(&stored.shape);
@@ -92,17 +132,16 @@ impl<'a> Matching<'a> {
         Ok(None)
     }
 
-    /// For each file, the keys that it stores and nothing has taken.
-    pub(super) fn unread(&self) -> Vec<(PathBuf, Vec<String>)> {
+    /// For each shard, the keys that it stores and nothing has taken.
+    pub(super) fn unread(&self) -> Vec<BTreeSet<String>> {
+        let taken = self.wanted.taken(self.checkpoint);
         let unread = |(position, shard): (usize, &Shard)| {
             let locations = shard.keys().into_iter().map(|key| Location {
                 shard: position,
                 key,
             });
-            let left = locations.filter(|location| !self.taken.contains(location));
-            let mut keys: Vec<_> = left.map(|location| location.key).collect();
-            sort_by(&mut keys, &Ord::cmp);
-            (shard.identity.clone(), keys)
+            let left = locations.filter(|location| !taken.contains(location));
+            left.map(|location| location.key).collect()
         };
         self.checkpoint
             .shards
@@ -112,10 +151,13 @@ impl<'a> Matching<'a> {
             .collect()
     }
 
-    /// Fails unless everything fits, and each key has been taken or `is_passed_over`. Any one name
-    /// of a tied weight counts for all.
-    pub(super) fn finish(mut self, is_passed_over: &dyn Fn(&str) -> bool) -> Result<()> {
-        let checkpoint = self.checkpoint;
+    /// Fails unless everything fits, and nothing is left over but what is allowed.
+    pub(super) fn finish(self) -> Result<()> {
+        let Self {
+            checkpoint,
+            wanted,
+            mismatched,
+        } = self;
         if let Some((prefix, parts)) = &checkpoint.wrong_prefix {
             let mut reason = format!("it has no key under `{prefix}`");
             if !parts.is_empty() {
@@ -123,53 +165,28 @@ impl<'a> Matching<'a> {
             }
             return Err(Error::reading(&checkpoint.path, &malformed(reason)));
         }
-        for (key, location) in &checkpoint.keys {
-            if !self.taken.contains(location) && is_passed_over(key) {
-                self.taken.insert(location);
-            }
-        }
-        let (mut kept, mut unused) = (Vec::new(), Vec::new());
-        for (key, location) in &checkpoint.keys {
-            match self.taken.contains(location) {
-                true => kept.push(key.as_str()),
-                false => unused.push(key.clone()),
-            }
-        }
-        let may_miss = checkpoint.is_partial && self.has_values;
-        if unused.is_empty() && self.mismatched.is_empty() && (may_miss || self.missing.is_empty())
-        {
+        let is_empty = || {
+            checkpoint
+                .shards
+                .iter()
+                .all(|shard| shard.keys().is_empty())
+        };
+        let may_miss = checkpoint.is_partial && wanted.has_values;
+        let missing = match may_miss && (wanted.is_any_in(checkpoint) || is_empty()) {
+            true => Vec::new(),
+            false => wanted.missing(checkpoint),
+        };
+        let (_, unused) = wanted.partition(checkpoint);
+        if unused.is_empty() && mismatched.is_empty() && missing.is_empty() {
             return Ok(());
         }
-        let help = self.help(&kept, &unused);
         Err(Error::WrongCheckpoint {
             path: checkpoint.path.clone(),
-            missing: if may_miss { Vec::new() } else { self.missing },
-            mismatched: self.mismatched,
+            missing,
+            mismatched,
             unused,
-            help,
+            help: help(checkpoint, &wanted),
         })
-    }
-
-    fn help(&self, kept: &[&str], unused: &[String]) -> Option<String> {
-        let so_far = format!("Checkpoint::open(path)?{}", self.checkpoint.calls);
-        if let Some(prefix) =
-            pattern::likely_prefix(&self.missing, unused).filter(|_| kept.is_empty())
-        {
-            return Some(format!(
-                "to read the keys under `{prefix}`, load from `{so_far}.under({prefix:?})`"
-            ));
-        }
-        let (mut calls, mut aims) = (String::new(), Vec::new());
-        if !unused.is_empty() {
-            calls += &format!(".ignore({:?})", pattern::covering(unused, kept));
-            aims.push("to leave those keys out");
-        }
-        if !self.missing.is_empty() && self.has_values && !self.checkpoint.is_partial {
-            calls += ".partial()";
-            aims.push("to let variables without a key stay as they are");
-        }
-        let aims = aims.join(", and ");
-        (!calls.is_empty()).then(|| format!("{aims}, load from `{so_far}{calls}`"))
     }
 }
 

@@ -3,6 +3,8 @@
 //! A load is strict. It compares every key and type with what is wanted before it reads an element,
 //! and only the methods of [`Checkpoint`] let anything be left over.
 
+mod help;
+mod history;
 mod index;
 mod matching;
 mod pattern;
@@ -11,12 +13,13 @@ mod safetensors;
 mod shard;
 mod variables;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub(crate) use self::history::History;
 pub use self::record::{read_record, write_record};
 use self::shard::{Opened, Shard};
 use crate::error::{Error, Result};
@@ -51,14 +54,25 @@ use crate::error::{Error, Result};
 #[derive(Clone)]
 pub struct Checkpoint {
     path: PathBuf,
+    /// The path without links, if it is an index.
+    index: Option<PathBuf>,
     shards: Arc<[Shard]>,
     /// The keys that a load sees. Tied weights share a location.
-    keys: BTreeMap<String, Location>,
+    keys: BTreeMap<String, Key>,
+    /// The arrays whose stored keys are ignored. Their other names are never left over.
+    ignored: HashSet<Location>,
     is_partial: bool,
     /// A prefix that no key had, and the first parts of the keys that there were.
     wrong_prefix: Option<(String, Vec<String>)>,
     /// The calls that followed `open`, as Rust spells them.
     calls: String,
+}
+
+#[derive(Clone)]
+struct Key {
+    location: Location,
+    /// Whether only the metadata has it, as another name of a stored key.
+    is_alias: bool,
 }
 
 /// Where an array is stored.
@@ -84,35 +98,43 @@ impl Checkpoint {
     }
 
     fn read_headers(path: &Path) -> io::Result<Self> {
-        let (shards, mut ties) = match Shard::open(path)? {
-            Opened::Shard(shard) => (vec![*shard], Vec::new()),
-            Opened::Index(file) => index::read(path, file)?,
+        let (index, (shards, mut ties)) = match Shard::open(path)? {
+            Opened::Shard(shard) => (None, (vec![*shard], Vec::new())),
+            Opened::Index(file) => (path.canonicalize().ok(), index::read(path, file)?),
         };
         let mut keys = BTreeMap::new();
         for (position, shard) in shards.iter().enumerate() {
-            let location = |key: String| {
-                (
-                    key.clone(),
-                    Location {
-                        shard: position,
-                        key,
+            for key in shard.keys() {
+                let location = Location {
+                    shard: position,
+                    key: key.clone(),
+                };
+                keys.insert(
+                    key,
+                    Key {
+                        location,
+                        is_alias: false,
                     },
-                )
-            };
-            keys.extend(shard.keys().into_iter().map(location));
+                );
+            }
             ties.extend(shard.metadata());
         }
         // Of tied weights, `save_model` stores one, and maps the other keys to it in the metadata.
         let tied: Vec<_> = (ties.into_iter())
-            .filter_map(|(key, stored)| Some((key, keys.get(&stored)?.clone())))
+            .filter_map(|(key, stored)| Some((key, keys.get(&stored)?.location.clone())))
             .collect();
         for (key, location) in tied {
-            keys.entry(key).or_insert(location);
+            keys.entry(key).or_insert(Key {
+                location,
+                is_alias: true,
+            });
         }
         Ok(Self {
             path: path.into(),
+            index,
             shards: shards.into(),
             keys,
+            ignored: HashSet::new(),
             is_partial: false,
             wrong_prefix: None,
             calls: String::new(),
@@ -129,8 +151,8 @@ impl Checkpoint {
             return self;
         }
         let all = std::mem::take(&mut self.keys);
-        let inside = all.iter().filter_map(|(key, location)| {
-            Some((pattern::strip(key, prefix)?.to_owned(), location.clone()))
+        let inside = all.iter().filter_map(|(name, key)| {
+            Some((pattern::strip(name, prefix)?.to_owned(), key.clone()))
         });
         self.keys = inside.collect();
         if self.keys.is_empty() && self.wrong_prefix.is_none() {
@@ -150,15 +172,33 @@ impl Checkpoint {
             .into_iter()
             .map(|p| p.as_ref().to_owned())
             .collect();
-        self.keys
-            .retain(|key, _| !patterns.iter().any(|p| pattern::covers(p, key)));
         self.calls += &format!(".ignore({patterns:?})");
+        self.without(&|key| patterns.iter().any(|p| pattern::covers(p, key)))
+    }
+
+    /// Leaves out these very keys, and none under them: `w`, but not `w.scale`.
+    #[must_use]
+    pub fn ignore_exact(mut self, keys: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        let keys: Vec<_> = keys.into_iter().map(|k| k.as_ref().to_owned()).collect();
+        self.calls += &format!(".ignore_exact({keys:?})");
+        let keys: HashSet<_> = keys.into_iter().collect();
+        self.without(&|key| keys.contains(key))
+    }
+
+    fn without(mut self, is_ignored: &dyn Fn(&str) -> bool) -> Self {
+        self.keys.retain(|name, key| {
+            let is_ignored = is_ignored(name);
+            if is_ignored && !key.is_alias {
+                self.ignored.insert(key.location.clone());
+            }
+            !is_ignored
+        });
         self
     }
 
     /// Lets variables have no key. They keep their values, or their initialisers.
     ///
-    /// A key that no variable takes is still an error.
+    /// A key that no variable takes is still an error, and so is a load that takes no key.
     #[must_use]
     pub fn partial(mut self) -> Self {
         if !self.is_partial {

@@ -5,7 +5,8 @@ use std::path::Path;
 
 use ndarray::{Array, Array0, Dimension};
 
-use super::matching::Matching;
+use super::history::Ties;
+use super::matching::{Matching, Wanted};
 use super::{Checkpoint, IntoCheckpoint, shard};
 use crate::array::{AnyArray, ArrayIn};
 use crate::element::{DType, Element};
@@ -65,7 +66,9 @@ fn write_leaves(path: &Path, declared: Declared, leaves: &Leaves<ArrayIn<'_>>) -
         let reason = format!("the record does not fit its declaration:{lines}");
         return Err(Error::writing(path, &malformed(reason)));
     }
-    shard::write(path, &items, &|nth, out| encode(&leaves.items[nth], out))
+    shard::write(path, &items, &Ties::new(), &|nth, out| {
+        encode(&leaves.items[nth], out)
+    })
 }
 
 /// Reads a record of owned arrays from a checkpoint, in which each leaf's path is its key. It needs
@@ -92,6 +95,8 @@ pub fn read_record<R: Record + Make<Reader>>(from: impl IntoCheckpoint) -> Resul
 pub struct Reader {
     checkpoint: Checkpoint,
     outline: Outline,
+    /// Whether the file gave the length of an array.
+    follows_file: bool,
     /// How many lengths of the outline have been given out.
     lengths_taken: usize,
     path: record::Path,
@@ -103,11 +108,14 @@ pub struct Reader {
 
 impl Reader {
     fn new(checkpoint: Checkpoint, declared: Declared) -> Self {
+        let mut follows_file = false;
         let mut length = |path: &str, stated: Option<usize>| {
+            follows_file |= stated.is_none();
             stated.unwrap_or_else(|| checkpoint.length_of(path))
         };
         Self {
             outline: Outline::new(declared, &mut length),
+            follows_file,
             checkpoint,
             lengths_taken: 0,
             path: record::Path::default(),
@@ -117,7 +125,11 @@ impl Reader {
     }
 
     fn read(&mut self) -> Result<()> {
-        let (mut matching, mut found) = (Matching::for_arrays(&self.checkpoint), Vec::new());
+        let wanted = Wanted {
+            follows_file: self.follows_file,
+            ..Wanted::default()
+        };
+        let (mut matching, mut found) = (Matching::new(&self.checkpoint, wanted), Vec::new());
         let mut leaves = self.outline.leaves.iter_mut();
         for (key, dtype, rank) in &self.wanted {
             let leaf = leaves.next();
@@ -129,7 +141,7 @@ impl Reader {
             found.extend(array);
         }
         matching.mismatched.extend(self.outline.misfits());
-        matching.finish(&|_| false)?;
+        matching.finish()?;
         let arrays = found.iter().map(|array| array.read());
         self.arrays = arrays.collect::<Result<Vec<_>>>()?.into_iter();
         self.lengths_taken = 0;

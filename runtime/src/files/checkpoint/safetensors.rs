@@ -15,6 +15,7 @@ use ::safetensors::tensor::{Metadata, TensorInfo};
 use eingraph_ir::sort_by_key;
 use serde_json::{Map, json};
 
+use super::history::Ties;
 use crate::element::DType;
 use crate::error::{Error, Result};
 use crate::files::encoding::{Encoding, Item, Length, Stored, WriteElements, fill};
@@ -49,7 +50,12 @@ const DTYPES: [(Dtype, Encoding); 14] = [
     (Dtype::C64, Encoding::C32),
 ];
 
-pub(super) fn write(path: &Path, items: &[Item], elements: &WriteElements<'_>) -> Result<()> {
+pub(super) fn write(
+    path: &Path,
+    items: &[Item],
+    ties: &Ties,
+    elements: &WriteElements<'_>,
+) -> Result<()> {
     // With the widest elements first, each array is aligned for readers that map the file.
     let mut order: Vec<usize> = (0..items.len()).collect();
     sort_by_key(&mut order, |&nth| {
@@ -58,7 +64,7 @@ pub(super) fn write(path: &Path, items: &[Item], elements: &WriteElements<'_>) -
             &items[nth].key,
         )
     });
-    let header = header(order.iter().map(|&nth| &items[nth]));
+    let header = header(order.iter().map(|&nth| &items[nth]), ties);
     let header = header.map_err(|error| Error::writing(path, &error))?;
     write_atomically(path, |out| {
         out.write_all(&(header.len() as u64).to_le_bytes())?;
@@ -67,7 +73,7 @@ pub(super) fn write(path: &Path, items: &[Item], elements: &WriteElements<'_>) -
     })
 }
 
-fn header<'a>(items: impl Iterator<Item = &'a Item>) -> io::Result<Vec<u8>> {
+fn header<'a>(items: impl Iterator<Item = &'a Item>, ties: &Ties) -> io::Result<Vec<u8>> {
     let (mut entries, mut complex, mut end) = (Map::new(), Vec::new(), 0);
     for Item { key, dtype, shape } in items {
         let (mut encoding, mut shape) = (Encoding::of(*dtype), shape.clone());
@@ -88,7 +94,8 @@ fn header<'a>(items: impl Iterator<Item = &'a Item>) -> io::Result<Vec<u8>> {
             return Err(malformed(format!("two tensors have the key `{key}`")));
         }
     }
-    let mut metadata = json!({ VERSION_KEY: VERSION.to_string() });
+    let mut metadata = json!(ties);
+    metadata[VERSION_KEY] = VERSION.to_string().into();
     if !complex.is_empty() {
         metadata[C64_KEY] = json!(complex).to_string().into();
     }

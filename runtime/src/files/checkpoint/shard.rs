@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::path::{Path, PathBuf};
 
+use super::history::{Stamp, Ties, stamp};
 use super::safetensors::{self, Safetensors};
 use crate::element::DType;
 use crate::error::{Error, Result};
@@ -15,10 +16,14 @@ use crate::files::npz::{self, Npz};
 #[cfg(not(feature = "npy"))]
 const NEEDS_NPY: &str = "a .npz file needs eingraph's feature `npy`";
 
+pub(super) const IS_INDEX: &str =
+    "that names the index of a sharded checkpoint, and a save writes one `.safetensors` file";
+
 pub(super) struct Shard {
     path: PathBuf,
     /// The path without links, as it was on opening.
     pub(super) identity: PathBuf,
+    pub(super) stamp: Stamp,
     format: Format,
 }
 
@@ -43,6 +48,7 @@ impl Shard {
         }
         let (mut file, mut first) = (File::open(path)?, Vec::new());
         (&mut file).take(32).read_to_end(&mut first)?;
+        let stamp = stamp(&file.metadata()?);
         let format = match safetensors::header_length(&first) {
             Some(len) => Format::Safetensors(Safetensors::new(file, len)?),
             #[cfg(feature = "npy")]
@@ -67,16 +73,9 @@ impl Shard {
         Ok(Opened::Shard(Box::new(Self {
             path: path.into(),
             identity: path.canonicalize().unwrap_or_else(|_| path.into()),
+            stamp,
             format,
         })))
-    }
-
-    /// The keys that a file stores, or none if it is no shard.
-    pub(super) fn keys_at(path: &Path) -> Vec<String> {
-        match Self::open(path) {
-            Ok(Opened::Shard(shard)) => shard.keys(),
-            _ => Vec::new(),
-        }
     }
 
     pub(super) fn keys(&self) -> Vec<String> {
@@ -140,7 +139,12 @@ impl Shard {
 }
 
 /// Writes a checkpoint in the format that its path names, which by default is safetensors.
-pub(super) fn write(path: &Path, items: &[Item], elements: &WriteElements<'_>) -> Result<()> {
+pub(super) fn write(
+    path: &Path,
+    items: &[Item],
+    ties: &Ties,
+    elements: &WriteElements<'_>,
+) -> Result<()> {
     let refused = |reason: &str| Err(Error::writing(path, &malformed(reason)));
     if has_extension(path, "npz") {
         #[cfg(feature = "npy")]
@@ -149,11 +153,9 @@ pub(super) fn write(path: &Path, items: &[Item], elements: &WriteElements<'_>) -
         return refused(NEEDS_NPY);
     }
     if has_extension(path, "json") && has_extension(&path.with_extension(""), "index") {
-        return refused(
-            "that names the index of a sharded checkpoint, and a save writes one `.safetensors` file",
-        );
+        return refused(IS_INDEX);
     }
-    safetensors::write(path, items, elements)
+    safetensors::write(path, items, ties, elements)
 }
 
 fn has_extension(path: &Path, wanted: &str) -> bool {

@@ -1,20 +1,17 @@
 //! A session's variables in a checkpoint, under their names or their paths in a record.
 
-use std::collections::HashSet;
 use std::io::{self, Write};
 use std::path::Path;
 use std::sync::Arc;
 
 use eingraph_ir::sort_by_key;
 
-use super::matching::{Found, Matching};
-use super::shard::{self, Shard};
-use super::{Checkpoint, IntoCheckpoint};
+use super::matching::{Found, Matching, Wanted};
+use super::{Checkpoint, IntoCheckpoint, shard};
 use crate::array::{AnyArray, AnyFeed, with_array};
 use crate::element::DType;
-use crate::error::{Error, Result, quoted};
+use crate::error::{Error, Result};
 use crate::files::encoding::{Item, Stored, encode};
-use crate::files::malformed;
 use crate::graph::{Entry, Operations};
 use crate::plan::Block;
 use crate::record::{Handles, Leaves, Record};
@@ -53,7 +50,8 @@ impl Session {
     /// # Errors
     ///
     /// If the session is closed, a variable has no value, or the file cannot be written. Also if this
-    /// session loaded only a part of that same file, and the save would destroy the rest.
+    /// session loaded that same file, and the save would drop one of its keys, replace a value that was
+    /// never read, or change the keys of a shard.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         self.save_only(path, self.graph().variables())
     }
@@ -112,7 +110,11 @@ impl Session {
             let graph = self.graph().read();
             graph.named(key).is_some_and(|entry| entry.is_variable())
         };
-        load(self, &from.open()?, &keys, variables, &is_variable)
+        let wanted = Wanted {
+            is_passed_over: Some(&is_variable),
+            ..Wanted::default()
+        };
+        load(self, &from.open()?, &keys, variables, wanted)
     }
 
     /// [`load`](Self::load) for one record of variables, with each leaf's path in the record as its
@@ -128,7 +130,14 @@ impl Session {
     ) -> Result<()> {
         let keys = Leaves::with_paths().handles(record).keys;
         let variables = self.variables("load", record)?;
-        load(self, &from.open()?, &keys, variables, &|_| false)
+        let name = |(key, variable): (&String, &Arc<Entry>)| {
+            Some(variable.name.strip_suffix(key)?.strip_suffix('.')?.into())
+        };
+        let wanted = Wanted {
+            record: keys.iter().zip(&variables).find_map(name),
+            ..Wanted::default()
+        };
+        load(self, &from.open()?, &keys, variables, wanted)
     }
 }
 
@@ -146,7 +155,8 @@ fn named(mut variables: Vec<Arc<Entry>>) -> (Vec<String>, Vec<Arc<Entry>>) {
 }
 
 fn save(session: &Session, path: &Path, keys: &[String], variables: &[Arc<Entry>]) -> Result<()> {
-    check_overwrite(session, path, keys)?;
+    let ties = session.files().check_save(path, keys);
+    let ties = ties.map_err(|error| Error::writing(path, &error))?;
     let values = session.values(variables)?;
     // What the GPU or other workers hold passes through here a slab at a time.
     let stream = |nth: usize, out: &mut dyn Write| {
@@ -165,61 +175,34 @@ fn save(session: &Session, path: &Path, keys: &[String], variables: &[Arc<Entry>
         shape: variable.fixed_shape(),
     };
     let items: Vec<Item> = keys.iter().zip(variables).map(item).collect();
-    shard::write(path, &items, &stream)
+    shard::write(path, &items, &ties, &stream)?;
+    session.files().note_save(path, ties);
+    Ok(())
 }
 
-/// Refuses to replace a file with `keys`, if it has others that the session's last load left unread.
-fn check_overwrite(session: &Session, path: &Path, keys: &[String]) -> Result<()> {
-    let file = path.canonicalize().ok();
-    let Some(mut lost) = file.and_then(|file| session.unread_keys().get(&file).cloned()) else {
-        return Ok(());
-    };
-    // The file may have been replaced since.
-    let held = Shard::keys_at(path);
-    let mut only_there: HashSet<_> = held.iter().collect();
-    for key in keys {
-        only_there.remove(key);
-    }
-    lost.retain(|key| only_there.contains(key));
-    if lost.is_empty() {
-        return Ok(());
-    }
-    let reason = format!(
-        "this session loaded only a part of it, and the save would destroy {}\nhelp: save to another path, or remove the file first",
-        quoted(&lost)
-    );
-    Err(Error::writing(path, &malformed(reason)))
-}
-
-/// `is_passed_over` says which other keys may be left.
 fn load(
     session: &Session,
     checkpoint: &Checkpoint,
     keys: &[String],
     variables: Vec<Arc<Entry>>,
-    is_passed_over: &dyn Fn(&str) -> bool,
+    mut wanted: Wanted<'_>,
 ) -> Result<()> {
-    let (mut matching, mut found) = (Matching::for_variables(checkpoint), Vec::new());
+    wanted.has_values = true;
+    let (mut matching, mut found) = (Matching::new(checkpoint, wanted), Vec::new());
     for (key, variable) in keys.iter().zip(variables) {
         let shape: Vec<_> = variable.fixed_shape().into_iter().map(Some).collect();
         let array = matching.find(key, DType::from_ir(variable.dtype()), &shape)?;
         found.extend(array.map(|array| (array, variable)));
     }
     let unread = matching.unread();
-    matching.finish(is_passed_over)?;
+    matching.finish()?;
     sort_by_key(&mut found, |(array, _)| array.position());
     let read = found.into_iter().map(|(array, variable)| {
         let value = read_value(session, &array, &variable)?;
         Ok((variable, value))
     });
     session.store(read.collect::<Result<_>>()?)?;
-    let mut files = session.unread_keys();
-    for (file, keys) in unread {
-        match keys.is_empty() {
-            true => files.remove(&file),
-            false => files.insert(file, keys),
-        };
-    }
+    session.files().note_load(checkpoint, unread);
     Ok(())
 }
 
