@@ -74,6 +74,36 @@ fn rounding_a_quotient_is_exact() {
 }
 
 #[test]
+fn a_fraction_stays_exact_through_what_picks_or_wraps_it() {
+    let all = Array1::from_iter(0..49);
+    check!([] () -> i64[49] { let y[i: 49] = floor_divide(i / 49, 1 / 49); y } == all);
+    check!([] () -> i64[49] { let y[i: 49] = floor((i / 49 - 3) % 1 * 49); y } == all);
+    check!([] () -> i64[49] { let y[i: 49] = floor(clamp(abs(-i / 49), 0, 1) * 49); y } == all);
+    check!([] () -> i64[49] { let y[i: 49] = floor((if i > 0 { concat([arange(49) / 49, [1]], 0)[i + 0] } else { 0 }) * 49); y } == all);
+    check!([] () -> i64[49] { let y[i: 49] = ceil(pow(i / 10, 2) * 100); y } == &all * &all);
+    check!([] () -> f64[49] { let y[i: 49] = i / 49 * 49 % 1; y } == Array1::from_elem(49, 0.0));
+}
+
+#[test]
+fn a_zero_divisor_beside_floats_is_no_error() {
+    const X: &[f32; 4] = &[1.0, 2.0, 3.0, 4.0];
+    check!([N] (x: f32[N] = X) -> f32[N] { let y[i] = if i > 0 { x[i] * floor(N / i) } else { 0 }; y } == array![0.0, 8.0, 6.0, 4.0]);
+    check!([N] (x: f32[N] = X) -> f32[N] { let r[i: N] = N % i; let y[i] = if i > 0 { x[i] * r[i] } else { 0 }; y } == array![0.0, 0.0, 0.0, 4.0]);
+}
+
+#[test]
+fn whole_numbers_past_i64_compare_rightly_and_leave_remainders_in_range() {
+    const SEED: u64 = u64::MAX;
+    check!([] () -> bool[3] { [pow(10, 19) > 1, pow(2, 64) == 0, pow(3, 39) + 1 > pow(3, 39)] } == array![true, false, true]);
+    check!([] () -> bool[] { all[i: 9](i * 6364136223846793005 % 3 >= 0) } == true);
+    check!([] (x: f64[] = 1.0) -> f64[] { x * (SEED + 1) } == 2_f64.powi(64));
+    graph! {
+        fn digit(x: f64[]) -> f64[] { x * (SEED % 10) }
+    }
+    assert_fails(digit::run(1.0), "is not a value of i64");
+}
+
+#[test]
 fn whole_numbers_are_neither_rounded_nor_wrapped_on_their_way_to_a_float() {
     const START: i64 = 1_700_000_000_000_000_000;
     const END: i64 = START + 3;
@@ -160,6 +190,8 @@ fn a_let_without_a_type_is_still_a_node() {
             let (count, scale) = (N + 1, 0.5);
             pub let y = x * count * scale;
             pub let half = floor(N / 2);
+            let third = N / 3;
+            pub let twice = x[third[]] * third;
         }
     }
     let graph = Graph::new();
@@ -168,4 +200,8 @@ fn a_let_without_a_type_is_still_a_node() {
     assert_eq!(found.unwrap(), (array![2.0, 2.0, 2.0], 1_i64));
     let fed = feeds![model.x => &[1.0], "count" => 10_i64, "scale" => 3.0_f64];
     assert_eq!(session.run(&model.y, fed).unwrap(), array![30.0]);
+    assert_fails(
+        session.run(&model.twice, feeds![model.x => &[1.0], "third" => 2.0]),
+        "no node called `third`",
+    );
 }

@@ -48,6 +48,31 @@ fn another_name_for_a_value_is_that_value() {
 }
 
 #[test]
+fn what_is_assigned_later_leaves_a_gradient_alone() {
+    graph! {
+        struct Net { layers: [f64[]; 2], unused: f64[] }
+        fn cases(x: f64[], mut net: Net) -> f64[4] {
+            let mut v = x;
+            let slope = grad(v * x, v);
+            let mut v = slope;
+            v *= 2;
+            let (loss, unused) = (net.layers[0] * net.layers[1], net.unused);
+            let none = grad(loss, unused);
+            net.layers[0] -= grad(loss, net.layers[0]);
+            let mut layers = net.layers;
+            let loss = layers[0] * layers[1];
+            for k in 0..2 { layers[k] -= grad(loss, layers[k]); }
+            [v, none, layers[0], layers[1]]
+        }
+    }
+    let net = Net {
+        layers: vec![2.0, 3.0],
+        unused: 1.0,
+    };
+    assert_eq!(cases::run(3.0, &net).unwrap(), array![12.0, 0.0, -4.0, 4.0]);
+}
+
+#[test]
 fn another_name_for_a_variable_keeps_the_value_that_it_read() {
     graph! {
         graph Doubling {

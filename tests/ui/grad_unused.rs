@@ -20,6 +20,15 @@ eingraph::graph! {
         grad(a[0], w)
     }
 
+    fn both(x: f32[], w: f32[]) -> (f32[], f32[]) { (2 * x, 2 * w) }
+
+    fn parts(x: f32[], w: f32[], mut net: Net) -> (f32[], f32[3]) {
+        let (of_x, _) = both(x, w);
+        let loss = net.weight @ net.bias;
+        net.weight *= 2;
+        (grad(of_x, w), grad(loss, net.weight))
+    }
+
     graph Initialised {
         var first: f32[] = 1;
         var second = 2 * first;

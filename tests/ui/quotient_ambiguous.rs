@@ -24,6 +24,20 @@ eingraph::graph! {
         step as f32
     }
 
+    fn scattered(ids: i64[2]) -> f32[2] {
+        let mut t = [4, 4];
+        t[ids[n]] /= 8;
+        t as f32
+    }
+
+    fn at_half<N>(mut x: f32[N]) -> f32[N] {
+        let half = N / 2;
+        x[half] = 0;
+        x
+    }
+
+    fn chained(x: i64[]) -> f64[] { x / 2 / 3 }
+
     graph Outputs<N> {
         input x: f32[N];
         var share = 1 / 3;

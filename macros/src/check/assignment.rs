@@ -95,7 +95,10 @@ impl<'a> Checker<'a, '_> {
         };
         local.value.as_ref().map_err(|reported| *reported)?;
         let help = match local.kind {
-            Kind::Mutable => return Ok(()),
+            Kind::Mutable => {
+                self.note_copy(local.name);
+                return Ok(());
+            }
             Kind::Let => format!("declare it with `let mut {name}`"),
             Kind::Parameter => format!("declare it as `mut {name}`"),
             Kind::Variable if matches!(target.kind, ExprKind::Name(_)) => {
@@ -285,12 +288,16 @@ impl<'a> Checker<'a, '_> {
             })?
         } else {
             let update = self.aligned(&update, &indices)?;
-            self.build_at(
+            let node = self.build_at(
                 located,
                 Some(&update),
                 target.place,
                 |builder, positions, x| builder.scatter(x[0], positions, &x[2..], x[1], combine),
-            )?
+            )?;
+            if combine == Combine::Div {
+                self.note_division(node, &[tensor.clone().called(target), update]);
+            }
+            node
         };
         Ok(Value { node, ..tensor })
     }

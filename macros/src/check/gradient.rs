@@ -4,12 +4,19 @@ use eingraph_ir::table::Step;
 use eingraph_ir::{NodeId, Op, check_gradient};
 
 use super::Checker;
-use super::reach::{Gradient, origin};
+use super::locals::Local;
+use super::reach::{Gradient, origins};
 use super::tree::{Tree, Wants};
 use super::value::Want;
-use crate::ast::{Expr, ExprKind, Let, Pattern, Statement};
+use crate::ast::{Expr, ExprKind, Let, Name, Pattern};
 use crate::errors::{Result, all};
 use crate::print::brief;
+
+/// A `let` that only renames a value.
+pub(super) struct Renaming {
+    rows: Vec<NodeId>,
+    whole: Vec<NodeId>,
+}
 
 impl<'a> Checker<'a, '_> {
     /// The gradient for `targets`, or for each of a tuple of them.
@@ -33,10 +40,11 @@ impl<'a> Checker<'a, '_> {
             let whole = self
                 .locals
                 .get(&name.text)
-                .and_then(|local| local.value.as_ref().ok());
+                .map(|local| self.whole_of(local));
             self.links.gradients.push(Gradient {
                 loss: (loss.node, loss.label.clone()),
-                columns: whole.unwrap_or(target).columns.clone(),
+                columns: target.columns.clone(),
+                whole: whole.unwrap_or_default(),
                 label: target.label.clone(),
                 place: target.place,
             });
@@ -72,7 +80,7 @@ impl<'a> Checker<'a, '_> {
     }
 
     /// Notes that `tree`, the value of the name at `position` in `binding`, is one with what it
-    /// renames, if it does no more than that. A name that is ever assigned is a copy.
+    /// renames, if it does no more than that.
     pub(super) fn note_renaming(&mut self, binding: &Let, position: usize, tree: &Tree) {
         let (name, source) = match (&binding.pattern, &binding.value.kind) {
             (Pattern::Name(name), _) => (name, &binding.value),
@@ -81,18 +89,15 @@ impl<'a> Checker<'a, '_> {
             }
             _ => return,
         };
-        let is_value = source
-            .root()
-            .is_some_and(|root| self.locals.has(&root.text));
-        let is_assigned = |statement: &&Statement| {
-            matches!(statement, Statement::Assignment(assignment)
-                if assignment.targets().iter().filter_map(Expr::root).any(|own| own.text == name.text))
-        };
-        if !(is_value && self.is_whole(source))
-            || (binding.mutable[position] && self.item.statements().iter().any(is_assigned))
-        {
+        let root = source.root().and_then(|root| self.locals.get(&root.text));
+        let Some(root) = root.filter(|_| self.is_whole(source)) else {
             return;
-        }
+        };
+        let renaming = Renaming {
+            rows: tree.columns.clone(),
+            whole: self.whole_of(root),
+        };
+        self.renamings.insert(name, renaming);
         for &id in &tree.columns {
             let row = &self.store.rows[id.0];
             let keeps_type = |&x: &NodeId| self.store.ty(x).elem == self.store.ty(id).elem;
@@ -102,16 +107,39 @@ impl<'a> Checker<'a, '_> {
         }
     }
 
+    /// Notes that a `let mut` is assigned, and so has been a copy from the start.
+    pub(super) fn note_copy(&mut self, name: &Name) {
+        let renaming = self.renamings.remove(&std::ptr::from_ref(name));
+        for row in renaming.into_iter().flat_map(|renaming| renaming.rows) {
+            self.store.rows[row.0].renames = false;
+        }
+    }
+
+    /// The columns of a name, or of the record that it renames a part of.
+    fn whole_of(&self, local: &Local<'_>) -> Vec<NodeId> {
+        match self.renamings.get(&std::ptr::from_ref(local.name)) {
+            Some(renaming) => renaming.whole.clone(),
+            None => local
+                .value
+                .iter()
+                .flat_map(|tree| tree.columns.clone())
+                .collect(),
+        }
+    }
+
     /// Gives a row nodes of its own, or the rows whose nodes it only renames or rearranges.
     fn mark(&mut self, target: NodeId) {
         let mut pending = vec![target];
         while let Some(id) = pending.pop() {
             let row = &mut self.store.rows[id.0];
-            if !std::mem::replace(&mut row.is_target, true)
-                && (row.renames || matches!(row.step, Step::Pick(_) | Step::Put(_)))
-            {
-                pending.extend(&row.inputs);
-            }
+            let sources = match row.step {
+                _ if std::mem::replace(&mut row.is_target, true) => continue,
+                Step::Pick(_) | Step::Put(_) => &row.inputs[..],
+                Step::Carried if !row.each.is_empty() => &row.inputs[1..],
+                _ if row.renames => &row.inputs,
+                _ => continue,
+            };
+            pending.extend(sources);
         }
     }
 
@@ -151,7 +179,7 @@ impl<'a> Checker<'a, '_> {
             );
             gradient.inputs[1..]
                 .iter()
-                .map(|&target| origin(rows, target))
+                .flat_map(|&target| origins(rows, &[target]))
                 .any(|target| target.0 < head.0 && earlier[target.0])
         })
     }

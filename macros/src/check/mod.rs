@@ -230,6 +230,7 @@ struct Checker<'a, 'b> {
     /// The rows of those that are not `mut`, which take the type around each use.
     adaptable: HashMap<NodeId, Needs>,
     divisions: HashMap<NodeId, rounding::Division>,
+    renamings: HashMap<*const Name, gradient::Renaming>,
     /// The rows whose element type is the default that a `let mut` got, with its name.
     undecided: HashMap<NodeId, &'a Name>,
     /// Whether the extent being checked may use the variables of loops.
@@ -263,6 +264,7 @@ impl<'a, 'b> Checker<'a, 'b> {
             defaulted: HashMap::new(),
             adaptable: HashMap::new(),
             divisions: HashMap::new(),
+            renamings: HashMap::new(),
             in_branch: false,
             scope: Scope::default(),
         }

@@ -16,8 +16,9 @@ use crate::errors::{Errors, Place};
 #[derive(Clone)]
 pub(super) struct Gradient {
     pub loss: (NodeId, Rc<str>),
-    /// The columns of the whole name, since a record may have leaves that are not used.
     pub columns: Vec<NodeId>,
+    /// Those of the whole name, since a record may have leaves that are not used.
+    pub whole: Vec<NodeId>,
     pub label: Rc<str>,
     pub place: Place,
 }
@@ -31,9 +32,14 @@ pub(super) struct Assign {
     pub place: Place,
 }
 
+/// For each column of a `fn`'s results, the rows that it comes from. The first are the parameters.
+type Sources = Vec<Rc<HashSet<NodeId>>>;
+
+/// The results of a `fn` are told apart up to this many columns, as each takes a search.
+const MAX_COLUMNS: usize = 16;
+
 /// Takes each unit after those that it calls.
 pub(super) fn check<'u>(units: impl Iterator<Item = &'u Unit<'u>>, errors: &mut Errors) {
-    // For each `fn`, the rows that its results come from. The first rows are its parameters.
     let mut used = HashMap::new();
     for unit in units {
         let reach = Reach::new(unit, &used);
@@ -44,18 +50,28 @@ pub(super) fn check<'u>(units: impl Iterator<Item = &'u Unit<'u>>, errors: &mut 
         for assign in &unit.links.assigns {
             check_assign(assign, &needed, errors);
         }
-        used.entry(&*unit.table.name)
-            .or_insert_with(HashSet::new)
-            .extend(needed);
+        // Of two items with one name, `#[cfg]` may choose either.
+        let name = &*unit.table.name;
+        let own = (!used.contains_key(name)).then(|| reach.sources(needed));
+        used.insert(name, own.unwrap_or_default());
     }
 }
 
-/// The row that holds the value which `row` renames or picks from.
-pub(super) fn origin(rows: &[Row], mut row: NodeId) -> NodeId {
-    while rows[row.0].renames || matches!(rows[row.0].step, Step::Pick(_)) {
-        row = rows[row.0].inputs[0];
+/// The rows that hold the values which `columns` rename or rearrange.
+pub(super) fn origins(rows: &[Row], columns: &[NodeId]) -> Vec<NodeId> {
+    let (mut origins, mut pending) = (Vec::new(), columns.to_vec());
+    let mut seen = HashSet::new();
+    while let Some(id) = pending.pop() {
+        match &rows[id.0] {
+            _ if !seen.insert(id) => {}
+            row if row.renames || matches!(row.step, Step::Pick(_) | Step::Put(_)) => {
+                pending.extend(&row.inputs)
+            }
+            row if row.carries_entries(rows) => pending.push(row.inputs[1]),
+            _ => origins.push(id),
+        }
     }
-    row
+    origins
 }
 
 fn check_assign(assign: &Assign, needed: &HashSet<NodeId>, errors: &mut Errors) {
@@ -86,7 +102,7 @@ fn check_assign(assign: &Assign, needed: &HashSet<NodeId>, errors: &mut Errors) 
 struct Reach<'u> {
     unit: &'u Unit<'u>,
     rows: &'u [Row],
-    used: &'u HashMap<&'u str, HashSet<NodeId>>,
+    used: &'u HashMap<&'u str, Sources>,
     /// The innermost `after` around each row, and around each scope, by its position among the scopes.
     around_row: Vec<Option<usize>>,
     around_scope: Vec<Option<usize>>,
@@ -95,7 +111,7 @@ struct Reach<'u> {
 }
 
 impl<'u> Reach<'u> {
-    fn new(unit: &'u Unit<'u>, used: &'u HashMap<&'u str, HashSet<NodeId>>) -> Self {
+    fn new(unit: &'u Unit<'u>, used: &'u HashMap<&'u str, Sources>) -> Self {
         let rows = &unit.table.rows[..];
         let (mut around_row, mut around_scope) = (vec![None; rows.len()], Vec::new());
         for (position, scope) in unit.table.scopes.iter().enumerate() {
@@ -124,11 +140,11 @@ impl<'u> Reach<'u> {
 
     fn check_gradient(&self, gradient: &Gradient, errors: &mut Errors) {
         let (loss, label) = (&gradient.loss.1, &gradient.label);
-        let origins: Vec<_> = gradient
-            .columns
-            .iter()
-            .map(|&row| origin(self.rows, row))
-            .collect();
+        let is_newer = |row: &NodeId| *row > gradient.loss.0;
+        let origins = match origins(self.rows, &gradient.columns) {
+            own if own.iter().all(is_newer) => own,
+            _ => origins(self.rows, &gradient.whole),
+        };
         let first = origins
             .iter()
             .map(|row| self.earliest[row.0])
@@ -142,6 +158,32 @@ impl<'u> Reach<'u> {
             );
             errors.report(gradient.place, message);
         }
+    }
+
+    /// Takes the rows that any output comes from.
+    fn sources(&self, all: HashSet<NodeId>) -> Sources {
+        let (outputs, all) = (&self.unit.table.outputs, Rc::new(all));
+        let sources = |&output: &NodeId| match outputs.len() {
+            2..=MAX_COLUMNS => Rc::new(self.from(vec![output], 0)),
+            _ => Rc::clone(&all),
+        };
+        outputs.iter().map(sources).collect()
+    }
+
+    /// The inputs of a call or a gradient that its result at `position` may come from.
+    fn under_result(&self, step: NodeId, position: usize) -> impl Iterator<Item = NodeId> {
+        let row = &self.rows[step.0];
+        let used = match row.step {
+            Step::Call { slot, .. } => match &self.unit.links.calls[slot] {
+                Callee::Inside(name, _) => {
+                    self.used.get(&*name.text).and_then(|all| all.get(position))
+                }
+                Callee::Outside(_) => None,
+            },
+            _ => None,
+        };
+        let is_used = move |n: &usize| used.is_none_or(|used| used.contains(&NodeId(*n)));
+        (0..row.inputs.len()).filter(is_used).map(|n| row.inputs[n])
     }
 
     /// The rows from `first` on that the `pending` ones use or wait for, and those themselves.
@@ -167,13 +209,8 @@ impl<'u> Reach<'u> {
                     let head = self.rows[row.inputs[0].0].inputs[0];
                     pending.push(NodeId(head.0 + 1 + position));
                 }
-                Step::Call { slot, .. } => {
-                    let used = match &self.unit.links.calls[*slot] {
-                        Callee::Inside(name, _) => self.used.get(&*name.text),
-                        Callee::Outside(_) => None,
-                    };
-                    let is_used = |n: &usize| used.is_none_or(|used| used.contains(&NodeId(*n)));
-                    pending.extend((0..row.inputs.len()).filter(is_used).map(|n| row.inputs[n]));
+                Step::Result { position, .. } => {
+                    pending.extend(self.under_result(row.inputs[0], *position))
                 }
                 _ => pending.extend(&row.inputs),
             }

@@ -8,7 +8,7 @@ use std::fmt::Display;
 use std::rc::Rc;
 
 use eingraph_ir::table::Step;
-use eingraph_ir::{Bound, DType, Elem, Function, NodeId, Op, atom};
+use eingraph_ir::{Bound, DType, Elem, NodeId, Op, atom};
 
 use super::value::Value;
 use super::{Ambiguity, Checker};
@@ -60,8 +60,10 @@ impl<'a> Checker<'a, '_> {
         found
     }
 
+    /// The first to be computed.
     fn division_among(&self, rows: &[NodeId]) -> Option<&Division> {
-        rows.iter().find_map(|row| self.divisions.get(row))
+        let quotients = rows.iter().filter(|row| self.divisions.contains_key(row));
+        self.divisions.get(quotients.min()?)
     }
 
     /// Refuses `value`, which is or compares a quotient of whole numbers, unless rustc finds a const
@@ -141,9 +143,7 @@ impl<'a> Checker<'a, '_> {
             if let Some(name) = name_of(&id).filter(|_| self.store.ty(id).elem == DType::I64.into())
             {
                 let own = self.arithmetic_under(id, &|x| rows[x.0].is_open());
-                let quotient = own
-                    .into_iter()
-                    .find(|x| rows[x.0].function() == Some(Function::Div));
+                let quotient = own.into_iter().find(|x| self.divisions.contains_key(x));
                 divided.extend(quotient.map(|quotient| (name, quotient)));
             }
         }

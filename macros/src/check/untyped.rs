@@ -181,7 +181,7 @@ impl<'a> Checker<'a, '_> {
     /// a `let` of whole numbers is `i64`.
     pub(super) fn guessed(&mut self, exprs: &'a [Expr], results: &[Type]) -> Result<Vec<Value>> {
         let typed = all(exprs.iter().map(|expr| match self.needs(expr) {
-            Some(needs) if needs.may_be_whole() && self.reads_a_let(expr) => self
+            Some(Needs::Integer | Needs::Quotient) if self.reads_a_let(expr) => self
                 .whole(expr, &Needs::want(Some(Needs::Integer)))
                 .map(Some),
             Some(_) => Ok(None),

@@ -117,7 +117,7 @@ impl<'a> Checker<'a, '_> {
         })
     }
 
-    /// Refuses each window that goes down from position 0, where one element is all that it could cover.
+    /// Refuses each window that goes down from position 0 or below, where it could cover one element at most.
     pub(super) fn refuse_backwards(&mut self) {
         for position in 0..self.scope.limits.len() {
             let (
@@ -133,8 +133,11 @@ impl<'a> Checker<'a, '_> {
                 let is_single = found.is_some() && scope.known(*binder).is_none_or(Extent::is_one);
                 is_negative(step) && !is_single
             };
-            let starts_at_zero =
-                window.terms.is_empty() && window.offset == Extent::ZERO && !extent.is_one();
+            let starts_at_zero = window.terms.is_empty()
+                && window
+                    .offset
+                    .known()
+                    .is_some_and(|offset| offset < 0 || (offset == 0 && !extent.is_one()));
             let Some(&(binder, ref step)) = window
                 .steps
                 .iter()
@@ -144,19 +147,26 @@ impl<'a> Checker<'a, '_> {
                 continue;
             };
             let (name, written) = (scope.bindings[binder].name, brief(window.expr));
-            // In `x[i - k]` it is `k` that must start high enough, and in `x[-i]` the whole axis.
-            let start = match scope.known(binder).filter(|_| window.steps.len() > 1) {
-                Some(count) => step * &(Extent::ONE - count.clone()),
-                None => extent - &Extent::ONE,
+            let mut upward = window.steps.iter().filter(|(own, _)| *own != binder);
+            let is_solved = |(own, step): &(usize, Extent)| {
+                !is_negative(step) && scope.bindings[*own].extents.is_none()
             };
-            let shifted = match written.strip_prefix('-') {
-                Some(rest) => format!("{start} - {rest}"),
-                None => format!("{written} + {start}"),
+            let higher = match scope.known(binder) {
+                _ if window.steps.len() == 1 && (Extent::ZERO - step.clone()).is_one() => {
+                    format!("start from the end: `{} - {name}`", extent - &Extent::ONE)
+                }
+                // In `x[i - k]`, `i` can then take the positions that are left.
+                Some(count) if window.steps.len() > 1 && upward.all(is_solved) => {
+                    let start = step * &(Extent::ONE - count.clone()) - window.offset.clone();
+                    format!("start higher: `{written} + {start}`")
+                }
+                _ => "add an offset that keeps every position inside the axis".to_owned(),
             };
             let message = format!(
-                "`{written}` runs backwards from 0, and subscripts don't count from the end\n\
-                 help: to stay in bounds, start higher: `{shifted}`\n\
-                 help: to wrap round, write `{} % {}`, and state the extent of `{name}` unless a bare subscript gives it",
+                "`{written}` runs backwards from {}, and subscripts don't count from the end\n\
+                 help: {higher}\n\
+                 help: or wrap round with `{} % {}`, and state the extent of each index that has no bare subscript",
+                window.offset,
                 atom(&written),
                 atom(&extent.to_string()),
             );
@@ -193,7 +203,14 @@ impl<'a> Checker<'a, '_> {
             })
         });
         let extent = least.and_then(|least| match least.extent() {
-            extent if Extent::ZERO.at_most(&extent) == Some(false) => {
+            // An axis of a known extent may well have an empty tail.
+            extent
+                if Extent::ZERO.at_most(&extent) == Some(false)
+                    || (extent == Extent::ZERO
+                        && reaches
+                            .iter()
+                            .all(|(_, limit)| limit.extent.known().is_none())) =>
+            {
                 let limit = reaches
                     .iter()
                     .find(|(reach, _)| reach.extent() == extent)

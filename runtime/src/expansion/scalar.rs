@@ -9,6 +9,7 @@ use crate::element::{Element, Field, Number, c32, c64};
 pub struct Scalar {
     pub(super) re: ir::Number,
     pub(super) im: Option<ir::Number>,
+    pub(super) is_whole: bool,
 }
 
 /// A type of const whose values can be elements of type `T`.
@@ -41,7 +42,7 @@ macro_rules! values {
 
             fn scalar(self) -> Scalar {
                 let $value = self;
-                Scalar { re: $re, im: $im }
+                Scalar { re: $re, im: $im, is_whole: <Self as ValueOf<$elem>>::IS_WHOLE }
             }
         }
     )*};

@@ -129,6 +129,19 @@ pub enum Step {
     Fold(Function),
 }
 
+impl Row {
+    /// Whether it is an array that a loop among `rows` carries and unrolls. Its entries then stay the
+    /// values that they were, until each is assigned.
+    pub fn carries_entries(&self, rows: &[Row]) -> bool {
+        self.step == Step::Carried
+            && !self.each.is_empty()
+            && matches!(
+                rows[self.inputs[0].0].step,
+                Step::Loop { unrolls: true, .. }
+            )
+    }
+}
+
 impl Table {
     pub fn encode(&self) -> Vec<u8> {
         let mut bytes = Vec::new();

@@ -124,7 +124,11 @@ impl<'a> Replay<'a> {
         self.nodes.truncate(head);
         self.nodes.push(vec![counter]);
         for column in carried {
-            let column = self.own(&self.copies(self.nodes.len())?, column)?;
+            let copies = self.copies(self.nodes.len())?;
+            let column = match copies.row.carries_entries(&self.table.rows) {
+                true => column,
+                false => self.own(&copies, column)?,
+            };
             self.nodes.push(column);
         }
         self.rows_until(end)?;

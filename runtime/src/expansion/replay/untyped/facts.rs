@@ -7,7 +7,7 @@ use eingraph_ir::{DType, Extent, Function, Number, Op, Reducer};
 use crate::expansion::scalar::Scalar;
 
 /// What an index or a dimension is taken to stay below. A larger one is still exact by itself.
-const EXTENT: f64 = (1_u64 << 31) as f64;
+const EXTENT: f64 = (1_u64 << 30) as f64;
 
 /// Every whole number up to this is an `f64`.
 const EXACT_IN_F64: f64 = (1_u64 << 53) as f64;
@@ -37,6 +37,10 @@ pub(super) struct Facts {
     pub(super) may_be_negative: bool,
     /// Whether an overflow on the way may leave its `i64` wrong even where the number would fit.
     pub(super) may_lose: bool,
+    /// Whether it is one known number, and not 0.
+    is_nonzero: bool,
+    /// Whether a whole number on the way may be divided by 0, which fails in integers alone.
+    pub(super) may_fail: bool,
     /// Whether it has a numerator and a denominator to be computed apart.
     pub(super) splits: bool,
     /// Whether a function on the way may have a complex value for its real argument.
@@ -55,6 +59,7 @@ impl Facts {
             size: value.abs(),
             denominator: 1.0,
             may_be_negative: value < 0.0,
+            is_nonzero: value != 0.0,
             ..Self::default()
         }
     }
@@ -62,15 +67,29 @@ impl Facts {
     pub(super) fn of_extent(extent: &Extent) -> Self {
         Self {
             may_be_negative: Extent::ZERO.at_most(extent) != Some(true),
+            is_nonzero: extent.known().is_some_and(|known| known != 0),
             ..Self::of_number(Number::Int(extent.known().unwrap_or(EXTENT as i64)))
         }
     }
 
     pub(super) fn of_const(value: Scalar) -> Self {
         let real = Self::of_number(value.re);
-        Self {
-            kind: value.im.map_or(real.kind, |_| Kind::Complex),
-            ..real
+        match value {
+            Scalar { im: Some(_), .. } => Self {
+                kind: Kind::Complex,
+                ..real
+            },
+            // One past `i64` has been rounded, and is refused where it must be exact.
+            Scalar {
+                is_whole: true,
+                re: Number::Float(_),
+                ..
+            } => Self {
+                kind: Kind::Whole,
+                may_lose: true,
+                ..real
+            },
+            _ => real,
         }
     }
 
@@ -78,6 +97,7 @@ impl Facts {
     pub(super) fn of_range(end: &Extent) -> Self {
         Self {
             may_be_negative: false,
+            is_nonzero: false,
             ..Self::of_extent(end)
         }
     }
@@ -90,15 +110,27 @@ impl Facts {
             denominator: a.denominator.max(b.denominator),
             may_be_negative: a.may_be_negative || b.may_be_negative,
             may_lose: a.may_lose || b.may_lose,
+            is_nonzero: false,
+            may_fail: a.may_fail || b.may_fail,
             splits: false,
             may_be_complex: a.may_be_complex || b.may_be_complex,
         };
-        (all.into_iter()).fold(Self::of_number(Number::Int(0)), join)
+        let none = Self::of_number(Number::Int(0));
+        all.into_iter().reduce(join).unwrap_or(none)
+    }
+
+    /// The same for numbers that are computed from `operands`.
+    fn among(operands: &[Self]) -> Self {
+        Self {
+            is_nonzero: false,
+            splits: false,
+            ..Self::join(operands.iter().copied())
+        }
     }
 
     /// The facts of a row that computes with `operands`.
     pub(super) fn of_row(row: &Row, operands: &[Self]) -> Self {
-        let joined = Self::join(operands.iter().copied());
+        let joined = Self::among(operands);
         let sum = |terms: f64, axes: usize| Self {
             size: terms * EXTENT.powi(axes as i32),
             ..joined
@@ -108,7 +140,10 @@ impl Facts {
             Step::Apply(Op::View { .. } | Op::Gather(_) | Op::Reshape(_) | Op::Ensure(_)) => {
                 return operands[0];
             }
-            Step::Apply(Op::Concat { .. } | Op::Scatter { .. } | Op::StopGradient) => joined,
+            Step::Apply(Op::Concat { .. } | Op::Scatter { .. } | Op::StopGradient) => Self {
+                splits: true,
+                ..joined
+            },
             Step::Apply(Op::Reduce {
                 reducer: Reducer::Sum,
                 axes,
@@ -140,7 +175,7 @@ impl Facts {
 
     fn of_function(function: Function, operands: &[Self]) -> Self {
         use Function::*;
-        let joined = Self::join(operands.iter().copied());
+        let joined = Self::among(operands);
         let (a, b) = (operands[0], operands[operands.len() - 1]);
         let fraction = |size, denominator| Self {
             size,
@@ -156,7 +191,11 @@ impl Facts {
             ..joined
         };
         match function {
-            Select => joined,
+            Select => fraction(joined.size, joined.denominator),
+            Maximum | Minimum => Self {
+                splits: true,
+                ..other
+            },
             Neg => Self {
                 may_be_negative: true,
                 ..a
@@ -171,12 +210,12 @@ impl Facts {
             Mul => fraction(a.size * b.size, a.denominator * b.denominator),
             Div => Self {
                 kind: at_least(Kind::Fraction),
+                may_fail: joined.may_fail || !b.is_nonzero,
                 ..fraction(a.size * b.denominator, a.denominator * b.size)
             },
             Pow if b.kind == Kind::Whole && !b.may_be_negative => Self {
-                size: a.size.max(1.0).powf(b.size),
                 may_lose: a.may_lose || !b.fits(),
-                ..joined
+                ..fraction(a.size.max(1.0).powf(b.size), a.denominator.powf(b.size))
             },
             Pow => Self {
                 kind: at_least(Kind::Fraction),
@@ -186,20 +225,25 @@ impl Facts {
                 ..joined
             },
             Rem | Remainder => Self {
-                size: b.size,
+                size: b.size * a.denominator,
+                denominator: a.denominator * b.denominator,
+                splits: true,
                 may_be_negative: b.may_be_negative,
+                may_fail: joined.may_fail || !b.is_nonzero,
                 may_lose: false,
                 ..other
             },
             Floor | FloorDivide | Round if joined.kind <= Kind::Fraction => Self {
                 kind: Kind::Whole,
-                size: a.size * b.denominator + 1.0,
+                size: a.size * operands.get(1).map_or(1.0, |b| b.denominator) + 1.0,
                 denominator: 1.0,
+                may_fail: joined.may_fail || (function == FloorDivide && !b.is_nonzero),
                 ..other
             },
             Abs | Re | Im => Self {
                 kind: joined.kind.min(Kind::Real),
                 may_be_negative: function != Abs,
+                splits: function == Abs,
                 may_be_complex: false,
                 ..other
             },
@@ -232,7 +276,7 @@ impl Facts {
 
     /// Whether it is surely exact as an `f64`, if it is whole.
     pub(super) fn is_small(self) -> bool {
-        !self.may_lose && self.size <= EXACT_IN_F64
+        !self.may_lose && self.size < EXACT_IN_F64
     }
 
     pub(super) fn may_pass_i32(self) -> bool {

@@ -59,7 +59,9 @@ impl<'a> Replay<'a> {
             );
             if !row.is_open() {
                 pending.push(typed(&id));
-            } else if is_named(row) && (pending.is_empty() || own.kind == Kind::Whole) {
+            } else if is_named(row)
+                && (pending.is_empty() || (own.kind == Kind::Whole && !own.may_fail))
+            {
                 pending.push(Version::As(own.own_type()));
             }
             let mut chosen: Vec<(Version, Recipe)> = Vec::new();
@@ -92,7 +94,19 @@ impl<'a> Replay<'a> {
         let typed = Version::As(self.dtype_of(position));
         let own = [DType::I64, DType::F64, DType::C64].map(Version::As);
         let is_chosen = |version: &Version| chosen.iter().any(|(known, _)| known == version);
-        let named = [typed].into_iter().chain(own).find(is_chosen);
+        // A feed of one version would not reach the readers of another, so then none has the name.
+        let stands_alone = |(version, recipe): &&(Version, Recipe)| {
+            let mut sources = Vec::new();
+            recipe.sources(&mut sources);
+            *version != Version::Estimate && sources.iter().all(|&(x, _)| x != id)
+        };
+        let is_one =
+            chosen.iter().filter(stands_alone).count() <= 1 || self.table.outputs.contains(&id);
+        let named = [typed]
+            .into_iter()
+            .chain(own)
+            .find(is_chosen)
+            .filter(|_| is_one || !copies.row.is_open());
         for (version, recipe) in &chosen {
             let column = match Some(*version) == named {
                 true => self.follow(recipe, copies)?,

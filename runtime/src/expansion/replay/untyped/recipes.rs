@@ -1,7 +1,7 @@
 //! How an untyped row is computed for a reader that wants it in a given element type.
 //!
-//! Arithmetic is done in `i64` where an integer is needed or a remainder is taken, and otherwise in
-//! `f64`, which is exact for most whole numbers and does not wrap. The result is converted once. A
+//! Arithmetic is done in `i64` where an integer is needed, and otherwise in `f64`, which is exact for
+//! most whole numbers and does not wrap; larger ones take both. The result is converted once. A
 //! row that only picks or moves numbers is computed in the reader's type, which comes to the same.
 
 use eingraph_ir::table::{Row, Step};
@@ -52,6 +52,12 @@ impl Recipe {
         Self::Cast(to, self.into())
     }
 
+    /// Whether the estimate of a whole number shows it to be an `i64`.
+    fn is_within_i64(self) -> Self {
+        let size = Self::Map(Function::Abs, vec![self]);
+        Self::Map(Function::Lt, vec![size, Self::F64(WITHIN_I64)])
+    }
+
     fn times(self, other: Self) -> Self {
         match (self, other) {
             (Self::F64(1.0), only) | (only, Self::F64(1.0)) => only,
@@ -76,7 +82,7 @@ impl Recipes<'_> {
             Version::Numerator | Version::Denominator => return self.part(id, version),
         };
         if row.converts() {
-            return self.own(id, self.converted_from(id));
+            return self.conversion(id);
         }
         let working = self.working_type(id, dtype);
         let of = |version| Recipe::Of(id, version);
@@ -90,24 +96,53 @@ impl Recipes<'_> {
             && (is_named(row) || !only_moves(row))
             && self.working_type(id, DType::I64) == DType::I64
         {
-            let size = Recipe::Map(Function::Abs, vec![of(Version::Estimate)]);
-            let fits = Recipe::Map(Function::Lt, vec![size, Recipe::F64(WITHIN_I64)]);
+            let fits = of(Version::Estimate).is_within_i64();
             let exact = of(Version::As(DType::I64)).cast(dtype);
             return Recipe::Map(Function::Select, vec![fits, exact, of(Version::Estimate)]);
         }
+        // A remainder jumps, so its operands must not be rounded first.
+        if dtype == DType::F64 && facts.splits && takes_remainder(row) {
+            return Recipe::Map(Function::Div, self.parts(id).into());
+        }
         self.own(id, dtype)
+    }
+
+    /// A cast, a comparison or an `argmax`.
+    fn conversion(&self, id: NodeId) -> Recipe {
+        let operands = Facts::join(self.operands(id).map(|x| self.facts[x.0]));
+        let exact = self.own(id, self.converted_from(id));
+        if self.rows[id.0].function().is_none() || operands.kind != Kind::Whole || operands.fits() {
+            return exact;
+        }
+        let fit = self
+            .operands(id)
+            .map(|x| self.read(x, DType::F64).is_within_i64());
+        let choice = [
+            Recipe::Map(Function::And, fit.collect()),
+            exact,
+            self.own(id, DType::F64),
+        ];
+        Recipe::Map(Function::Select, choice.into())
     }
 
     /// The type that a row is computed in, for a reader that wants `wanted`.
     fn working_type(&self, id: NodeId, wanted: DType) -> DType {
         let (row, facts) = (&self.rows[id.0], self.facts[id.0]);
         let operands = Facts::join(self.operands(id).map(|x| self.facts[x.0]));
+        let is_exact_in_f64 = |x: NodeId| self.facts[x.0].is_small();
+        // Beside floats a zero divisor is no error, so `f64` divides there unless that would round.
+        let in_integers = |operands: &[NodeId]| {
+            wanted.is_integer() || !facts.may_fail || !operands.iter().copied().all(is_exact_in_f64)
+        };
         let needs_integers = row.function().is_some_and(|function| {
             !function.takes().contains(&DType::F64)
-                || (function.divides() && facts.kind == Kind::Whole)
+                || (function.divides()
+                    && operands.kind == Kind::Whole
+                    && facts.kind == Kind::Whole
+                    && in_integers(&row.inputs))
         });
         match () {
-            () if self.floored_quotient(id).is_some() => DType::I64,
+            () if self.floored_quotient(id).is_some_and(in_integers) => DType::I64,
             () if row.rounds() && operands.kind != Kind::Whole => operands.own_type(),
             () if needs_integers => DType::I64,
             // Every reader of a `let` goes by its node, so that a feed or a gradient reaches them all.
@@ -115,7 +150,13 @@ impl Recipes<'_> {
             // A literal that does not fit is refused, where a cast would wrap it.
             () if wanted == DType::I32 && row.inputs.is_empty() && facts.may_pass_i32() => wanted,
             () if wanted.is_integer() => DType::I64,
-            () if facts.kind == Kind::Whole && facts.is_small() && is_named(row) => DType::I64,
+            () if facts.kind == Kind::Whole
+                && facts.is_small()
+                && !facts.may_fail
+                && is_named(row) =>
+            {
+                DType::I64
+            }
             () if facts.kind == Kind::Complex => DType::C64,
             () if wanted.is_complex() && facts.may_be_complex && !row.is_target => DType::C64,
             () => DType::F64,
@@ -139,7 +180,13 @@ impl Recipes<'_> {
     fn own(&self, id: NodeId, dtype: DType) -> Recipe {
         let row = &self.rows[id.0];
         let whole = |x| self.read(x, DType::I64);
-        if let Some(parts) = self.floored_quotient(id) {
+        if row.function() == Some(Function::FloorDivide)
+            && self.operands(id).any(|x| self.facts[x.0].splits)
+        {
+            let [[a, b], [c, d]] = [0, 1].map(|side| self.parts(row.inputs[side]));
+            return Recipe::Map(Function::FloorDivide, vec![a.times(d), b.times(c)]);
+        }
+        if let Some(parts) = self.floored_quotient(id).filter(|_| dtype == DType::I64) {
             return Recipe::Map(
                 Function::FloorDivide,
                 parts.iter().copied().map(whole).collect(),
@@ -158,7 +205,9 @@ impl Recipes<'_> {
             _ => self.read(x, dtype),
         };
         let operands = self.operands(id).map(operand).collect();
-        let has_sign = self.operands(id).any(|x| self.facts[x.0].may_be_negative);
+        let has_sign = self
+            .operands(id)
+            .any(|x| self.facts[x.0].may_be_negative || !self.facts[x.0].fits());
         match row.function() {
             Some(Function::Rem) if has_sign => Recipe::Map(Function::Remainder, operands),
             _ => Recipe::Own(dtype, operands),
@@ -176,28 +225,42 @@ impl Recipes<'_> {
 
     /// The numerator or the denominator of a fraction that splits.
     fn part(&self, id: NodeId, version: Version) -> Recipe {
+        use Function::{
+            Abs, Add, Div, Ge, Le, Maximum, Minimum, Mul, Neg, Pow, Rem, Remainder, Select, Sub,
+        };
         let (row, side) = (
             &self.rows[id.0],
             usize::from(version == Version::Denominator),
         );
-        let first = row.inputs[0];
-        let [a, b] = self.parts(first);
+        let (map, operands) = (Recipe::Map, Vec::from_iter(self.operands(id)));
+        let (first, last) = (operands[0], operands[operands.len() - 1]);
+        let ([a, b], [c, d]) = (self.parts(first), self.parts(last));
+        let value = |x| self.read(x, DType::F64);
         let parts = match row.function() {
-            None => [a, b].map(|part| {
-                let part = Recipe::Broadcast([part, self.read(first, DType::F64)].into());
-                Recipe::Own(DType::F64, vec![part])
-            }),
-            Some(Function::Neg) => [Recipe::Map(Function::Neg, vec![a]), b],
-            Some(function) => {
-                let [c, d] = self.parts(row.inputs[1]);
-                match function {
-                    Function::Mul => [a.times(c), b.times(d)],
-                    Function::Div => [a.times(d), b.times(c)],
-                    _ => [
-                        Recipe::Map(function, vec![a.times(d.clone()), c.times(b.clone())]),
-                        b.times(d),
-                    ],
-                }
+            Some(Neg) => [map(Neg, vec![a]), b],
+            Some(Abs) => [a, b].map(|part| map(Abs, vec![part])),
+            Some(Mul) => [a.times(c), b.times(d)],
+            Some(Div) => [a.times(d), b.times(c)],
+            Some(Pow) => [a, b].map(|part| map(Pow, vec![part, value(last)])),
+            Some(function @ (Add | Sub | Rem | Remainder)) => {
+                let function = if function == Rem { Remainder } else { function };
+                [
+                    map(function, vec![a.times(d.clone()), c.times(b.clone())]),
+                    b.times(d),
+                ]
+            }
+            Some(function @ (Maximum | Minimum)) => {
+                let test = map(
+                    if function == Maximum { Ge } else { Le },
+                    vec![value(first), value(last)],
+                );
+                [[a, c], [b, d]].map(|[own, other]| map(Select, vec![test.clone(), own, other]))
+            }
+            // The row moves each part as it would the fraction.
+            _ => {
+                let moved =
+                    |&x: &NodeId| Recipe::Broadcast([self.parts(x)[side].clone(), value(x)].into());
+                return Recipe::Own(DType::F64, operands.iter().map(moved).collect());
             }
         };
         parts[side].clone()
@@ -222,6 +285,10 @@ impl Recipes<'_> {
         let row = &self.rows[id.0];
         row.inputs[row.numbers()].iter().copied()
     }
+}
+
+fn takes_remainder(row: &Row) -> bool {
+    matches!(row.function(), Some(Function::Rem | Function::Remainder))
 }
 
 /// Whether it is a `let` that is still without a type.
