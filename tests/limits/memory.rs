@@ -137,3 +137,17 @@ fn variables_that_fit_only_one_by_one_are_refused() {
         Ok(())
     });
 }
+
+#[test]
+fn a_variable_counts_before_it_is_initialised() {
+    confined(|| {
+        let graph = Graph::new();
+        let a = graph.variable("a", &graph.ones(eingraph::DType::F32, [1 << 24])?)?;
+        let update = a.assign((&a + 1)?)?.slice(0, 0, 1, 1)?;
+        let first_run =
+            |bytes| Session::with_config(&graph, &machine(bytes)).run(&update, feeds![]);
+        assert_eq!(refusing_limit(first_run(120 << 20)), 120 << 20);
+        assert_eq!(first_run(200 << 20)?.into_array::<f32>()?[0], 2.0);
+        Ok(())
+    });
+}

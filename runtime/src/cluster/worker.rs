@@ -83,6 +83,7 @@ impl Worker {
             machine: Machine {
                 memory: settings.machine_memory,
                 workers: self.share.ranks,
+                unset: 0,
             },
             optimize: settings.optimize,
             is_strict: settings.is_strict,

@@ -29,6 +29,8 @@ pub(crate) struct Machine {
     pub(crate) memory: Option<usize>,
     /// The workers that share it.
     pub(crate) workers: usize,
+    /// The bytes of the variables that the run must initialise first, which are not resident yet.
+    pub(crate) unset: usize,
 }
 
 impl Machine {
@@ -115,7 +117,10 @@ fn within_machine<T>(
     // A feed may be a mapped file, or the same array as another, and then takes less than its size.
     let needed = |allocated: usize, draft: &Schedule<Work>| match draft.given_bytes() {
         given if allocated.saturating_add(given) <= memory => allocated.saturating_add(given),
-        given => allocated.saturating_add(given.min(resident_memory())),
+        given => {
+            let held = resident_memory().saturating_add(options.machine.unset);
+            allocated.saturating_add(given.min(held))
+        }
     };
     let is_possible = |draft: &Schedule<Work>| needed(draft.host_bytes(), draft) <= memory;
     let is_hopeless =

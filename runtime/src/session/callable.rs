@@ -63,6 +63,7 @@ impl Engine {
                         .machine_memory
                         .or(cluster.and_then(Cluster::imagined_memory)),
                     workers: cluster.map_or(1, Cluster::workers_here),
+                    unset: 0,
                 },
                 optimize: !config.is_plain,
                 is_strict: config.is_strict,
@@ -200,12 +201,14 @@ impl Plans {
         })
     }
 
-    /// The plan for the layouts of these arrays, followed by the variables in C order.
+    /// The plan for the layouts of these arrays, followed by the variables in C order. `unset`
+    /// gives the bytes of those that have no value yet.
     pub(super) fn schedule(
         &self,
         feeds: &[ArrayIn<'_>],
         destinations: &[ArrayOut<'_>],
         homes: Option<&Homes>,
+        unset: &dyn Fn() -> usize,
         engine: &Engine,
     ) -> Result<Cow<'_, Arc<Schedule>>> {
         let is_wanted = |(forms, known): &(Vec<Form>, Homes)| {
@@ -226,6 +229,7 @@ impl Plans {
                 feeds,
                 destinations,
                 homes.unwrap_or(&Homes::default()),
+                unset(),
                 engine,
             )
         })
@@ -236,6 +240,7 @@ impl Plans {
         feeds: &[ArrayIn<'_>],
         destinations: &[ArrayOut<'_>],
         homes: &Homes,
+        unset: usize,
         engine: &Engine,
     ) -> Result<((Vec<Form>, Homes), Schedule)> {
         let pruned = &self.pruned;
@@ -265,6 +270,7 @@ impl Plans {
             strides,
         }));
         let mut options = engine.options;
+        options.machine.unset = unset;
         for node in &pruned.nodes {
             options.gpu = options.gpu.or(engine.gpu_for(&node.entry)?);
         }
@@ -338,7 +344,7 @@ impl Callable {
     /// Gives one result for each fetch, from one array for each feed.
     #[inline]
     pub(crate) fn run(&self, feeds: &[ArrayIn<'_>]) -> Result<Results> {
-        let schedule = self.plans.schedule(feeds, &[], None, &self.engine)?;
+        let schedule = self.plans.schedule(feeds, &[], None, &|| 0, &self.engine)?;
         // SAFETY: the schedule is the one for these layouts, and has no variables.
         unsafe { schedule.run(feeds, &mut [], &self.engine.context()) }
     }
@@ -352,13 +358,13 @@ impl Callable {
         assert_eq!(destinations.len(), self.plans.pruned.fetches.len());
         let schedule = self
             .plans
-            .schedule(feeds, destinations, None, &self.engine)?;
+            .schedule(feeds, destinations, None, &|| 0, &self.engine)?;
         // SAFETY: the schedule is the one for these layouts, and has no variables.
         unsafe { schedule.run(feeds, destinations, &self.engine.context()) }.map(drop)
     }
 
     pub(crate) fn plan(&self, feeds: &[ArrayIn<'_>]) -> Result<Plan> {
-        let schedule = self.plans.schedule(feeds, &[], None, &self.engine)?;
+        let schedule = self.plans.schedule(feeds, &[], None, &|| 0, &self.engine)?;
         Ok(Plan(schedule.into_owned()))
     }
 }

@@ -38,6 +38,10 @@ const RUNS_PER_MOVE: f64 = 16.0;
 /// A variable's next value, and how it came about.
 type Next = (NodeId, Arc<Value>, Change);
 
+fn bytes_of(variable: &Entry) -> usize {
+    (variable.fixed_shape().into_iter()).fold(variable.dtype().size(), usize::saturating_mul)
+}
+
 impl Open {
     #[inline]
     pub(super) fn schedule<'p>(
@@ -45,10 +49,20 @@ impl Open {
         plans: &'p Plans,
         feeds: &[ArrayIn<'_>],
     ) -> Result<Cow<'p, Arc<Schedule>>> {
-        match self.engine.team.is_alone() {
-            true => plans.schedule(feeds, &[], None, &self.engine),
-            false => plans.schedule(feeds, &[], Some(&self.homes(&plans.pruned)), &self.engine),
+        let (pruned, engine) = (&plans.pruned, &self.engine);
+        match engine.team.is_alone() {
+            true => plans.schedule(feeds, &[], None, &|| self.unset_bytes(pruned), engine),
+            false => plans.schedule(feeds, &[], Some(&self.homes(pruned)), &|| 0, engine),
         }
+    }
+
+    /// The bytes of the variables that a run reads, and that have no value yet.
+    fn unset_bytes(&self, pruned: &Pruned) -> usize {
+        let values = self.state.values();
+        let unset = (pruned.variables.iter()).filter(|variable| !values.contains_key(&variable.id));
+        unset
+            .map(|variable| bytes_of(variable))
+            .fold(0, usize::saturating_add)
     }
 
     /// A small variable is taken to be at home wherever it is, so that a run's bits do not depend
@@ -259,8 +273,7 @@ impl Open {
                 ..Request::default()
             };
             let plans = Plans::new(&self.graph, &request)?;
-            let len: usize = variable.fixed_shape().iter().product();
-            bytes = bytes.saturating_add(len.saturating_mul(variable.dtype().size()));
+            bytes = bytes.saturating_add(bytes_of(&variable));
             unvisited.extend(plans.pruned.variables.iter().cloned());
             pending.insert(variable.id, Some(plans));
         }
