@@ -122,3 +122,64 @@ fn remainders() {
     let (t, w) = (array![9.7, 1.0, -5.2], array![2.6, 1.5, 0.8, 5.0, 0.11]);
     at([t, w]).check(scattered!(reduced, f64, [0, 2, 0, 0, 0]));
 }
+
+graph! {
+    fn of_products<T: Float, M, N>(t: T[M], ids: i64[N], w: T[N]) -> (T[M], T[N]) {
+        let y: T[M] = multiplied(t, ids, w);
+        let loss = sum[m](y[m]);
+        (grad(loss, t), grad(loss, w))
+    }
+    fn of_quotients<T: Float, M, N>(t: T[M], ids: i64[N], w: T[N]) -> (T[M], T[N]) {
+        let y: T[M] = divided(t, ids, w);
+        let loss = sum[m](y[m]);
+        (grad(loss, t), grad(loss, w))
+    }
+}
+
+#[test]
+fn a_share_is_right_where_the_whole_product_is_out_of_range() -> Result<()> {
+    let (t, w) = (array![1e-20_f32, 1e-22], array![1e-30_f32, 1e-22]);
+    assert_eq!(of_products::run(&t, &[0, 1], &w)?, (w, t));
+    let (t, w) = (array![1e-200, -1e300], array![1e-300, 3e100]);
+    assert_eq!(of_products::run(&t, &[0, 1], &w)?, (w, t));
+
+    let (ones, inf) = ([1.0_f32; 2], f32::INFINITY);
+    let w = array![1e-30, 1e-30, 1e30, 1e30];
+    assert_eq!(of_products::run(&ones, &[0, 0, 1, 1], &w)?.1, w);
+    assert_eq!(
+        of_products::run(&ones, &[0, 1], &[inf, 2.0])?.1,
+        array![1.0, 1.0]
+    );
+    assert_eq!(
+        of_products::run(&ones, &[0; 3], &[3.0, -inf, 2.0])?.1,
+        array![-inf, 6.0, -inf]
+    );
+
+    let power = |exponent| 2_f64.powi(exponent);
+    let w = [-900, -900, 1000].map(power);
+    let found = of_products::run(&[power(800)], &[0; 3], &w)?;
+    assert_eq!(
+        found,
+        (
+            array![power(-800)],
+            array![power(900), power(900), power(-1000)]
+        )
+    );
+    let found = of_quotients::run(&[power(300)], &[0; 3], &w)?;
+    let slopes = array![-f64::INFINITY, -f64::INFINITY, -power(100)];
+    assert_eq!(found, (array![power(800)], slopes));
+    Ok(())
+}
+
+#[test]
+fn thousands_of_factors_at_one_position_keep_their_shares() -> Result<()> {
+    // Split by whole powers, their mantissas would have a product of 4 to the 2,000th.
+    let w = arr1(&[1.6_f64, 1.6, 0.390625].repeat(2000));
+    let (of_table, of_values) = of_products::run(&[1.0], &Array1::zeros(w.len()), &w)?;
+    let products = of_values * w;
+    assert!(
+        (products.iter().chain(&of_table)).all(|x| (x - 1.0).abs() < 1e-11),
+        "{products}"
+    );
+    Ok(())
+}

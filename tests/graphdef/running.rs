@@ -56,6 +56,20 @@ fn a_long_running_product_stays_in_range_in_every_piece() -> Result<()> {
     Ok(())
 }
 
+#[test]
+fn a_running_product_has_its_slopes_where_it_is_out_of_range() -> Result<()> {
+    let (graph, x, y) = along_first_axis("Cumprod", &[2, -1])?;
+    let slopes = y.slice(0, 1, 1, 1)?.sum(&[0, 1])?.grad(&x)?;
+    let (first, second) = ([1e-20, 1e30, f32::INFINITY], [1e-30, 1e20, 2.0]);
+    let found = value(
+        &graph,
+        &slopes,
+        ndarray::arr2(&[first, second]).view().into_dyn(),
+    )?;
+    assert_eq!(found, ndarray::arr2(&[second, first]).into_dyn());
+    Ok(())
+}
+
 /// The derivative of the sum of a running product by the distinct elements `by`.
 fn derivative(x: &[f32], by: &[usize]) -> f32 {
     let ends = (0..x.len()).filter(|end| by.iter().all(|by| by <= end));

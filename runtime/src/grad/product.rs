@@ -19,8 +19,8 @@ const HALVINGS: usize = 12;
 /// The halvings between two scalings. Each such run adds at most 7 to an adjoint's exponent.
 const UNSCALED_HALVINGS: usize = 3;
 
-/// How many zeros of one product a rule that divides by the factors takes out first. With more, it
-/// is right up to derivatives of this order.
+/// How many zeros or infinities of one product a rule that divides by the factors takes out first.
+/// With more zeros, it is right up to derivatives of this order.
 pub(super) const ZEROS: usize = 4;
 
 /// One step toward the product.
@@ -110,56 +110,76 @@ pub(super) fn share<'a>(tape: &'a Tape<'a>, x: NodeId, axes: &[usize], grad: Nod
             }
         };
     }
-    // Past this the result is 0 or infinite anyway, and a factor that was would make NaN of a 0.
-    let most = own.number(if own.dtype() == DType::F32 {
-        126.0
-    } else {
-        1022.0
-    });
-    let powers = powers.cast(own.dtype()) + of_grad - own;
-    let powers = powers
-        .with(Function::Minimum, most)
-        .with(Function::Maximum, -most);
-    Ok(share.twice(power_of_two(powers)).id)
+    Ok(share
+        .times_power_of_four(powers.cast(own.dtype()) + of_grad - own)
+        .id)
 }
 
 /// The share of `x` in `out`, its running product along `axis`.
 ///
-/// An element's is the sum of the later results over that element. A zero's comes from the running
-/// product with 1 in its place.
+/// An element's is the sum of the later results over that element. That of a zero or an infinity
+/// comes from the running product with 1 in its place. All of it is in double precision, whose
+/// range holds the product of any two numbers of single precision.
 pub(super) fn running(tape: &Tape<'_>, axis: usize, x: NodeId, out: NodeId, grad: NodeId) -> Built {
-    let (shape, grad) = (tape.shape(x), tape.value(grad));
+    let (shape, grad) = (tape.shape(x), tape.value(grad).widened());
     let scan = |running, x: Value<'_>| tape.apply(Op::Scan { running, axis }, &[x.id]);
     let later = |products: NodeId| -> Built<Value<'_>> {
         let terms = grad.times_overflowed(tape.value(products).conj());
         Ok(tape.value(reduce::cumsum(tape, axis, &shape, terms.id)?))
     };
-    let x = tape.value(x);
-    let is_zero = x.equals(0.0);
-    let mut share = later(out)? / x.unless(is_zero, 1.0).conj();
-    let counts = tape.value(scan(Running::Sum, is_zero.cast(DType::I64))?);
+    let (dtype, x) = (tape.dtype(x), tape.value(x).widened());
+    let out = match x.dtype() == dtype {
+        true => out,
+        false => scan(Running::Prod, x)?,
+    };
+    let is_apart = x.cannot_divide();
+    let mut share = later(out)? / x.unless(is_apart, 1.0).conj();
+    let counts = tape.value(scan(Running::Sum, is_apart.cast(DType::I64))?);
     for count in 1..=ZEROS {
         let count =
             tape.build(|builder| builder.scalar(Number::Int(count as i64), DType::I64.into()))?;
-        let is_this = is_zero.with(Function::And, counts.with(Function::Eq, tape.value(count)));
+        let is_this = is_apart.with(Function::And, counts.with(Function::Eq, tape.value(count)));
         share = is_this.select(later(scan(Running::Prod, x.unless(is_this, 1.0))?)?, share);
     }
-    Ok(share.id)
+    Ok(share.cast(dtype).id)
 }
 
-fn power_of_two(exponent: Value<'_>) -> Value<'_> {
+pub(super) fn power_of_two(exponent: Value<'_>) -> Value<'_> {
     exponent.number(2.0).with(Function::Pow, exponent)
 }
 
 impl<'a> Value<'a> {
     /// The product with `other`, but 0 where this is 0 and `other` is not finite.
-    pub(super) fn times_overflowed(self, other: Self) -> Self {
+    fn times_overflowed(self, other: Self) -> Self {
         let has_overflowed = other.finite().map(Function::Not);
         self * other.unless(self.equals(0.0).with(Function::And, has_overflowed), 0.0)
     }
 
+    /// Whether a product loses its other factors to this one, which is 0 or not finite.
+    pub(super) fn cannot_divide(self) -> Self {
+        (self.equals(0.0)).with(Function::Or, self.finite().map(Function::Not))
+    }
+
+    /// In double precision.
+    pub(super) fn widened(self) -> Self {
+        self.cast(match self.dtype().is_complex() {
+            true => DType::C64,
+            false => DType::F64,
+        })
+    }
+
+    pub(super) fn times_power_of_four(self, exponent: Self) -> Self {
+        // Past this the result is 0 or infinite anyway, and a factor that was would make NaN of a 0.
+        let most = exponent.number(match exponent.dtype() {
+            DType::F32 => 126.0,
+            _ => 1022.0,
+        });
+        let exponent = (exponent.with(Function::Minimum, most)).with(Function::Maximum, -most);
+        self.twice(power_of_two(exponent))
+    }
+
     /// The logarithm of the size to base 4, as a constant, or 0 where that is not finite.
-    fn log4(self, tape: &'a Tape<'a>) -> Built<Self> {
+    pub(super) fn log4(self, tape: &'a Tape<'a>) -> Built<Self> {
         let size = tape
             .value(tape.apply(Op::StopGradient, &[self.id])?)
             .map(Function::Abs);
@@ -170,12 +190,12 @@ impl<'a> Value<'a> {
         ))
     }
 
-    fn nearest_whole(self) -> Self {
+    pub(super) fn nearest_whole(self) -> Self {
         (self + self.number(0.5)).map(Function::Floor)
     }
 
     /// Multiplies twice by a real `factor`, whose square may be out of range.
-    fn twice(self, factor: Self) -> Self {
+    pub(super) fn twice(self, factor: Self) -> Self {
         if !self.dtype().is_complex() {
             return self * factor * factor;
         }

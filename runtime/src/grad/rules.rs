@@ -69,7 +69,7 @@ pub(super) fn share(
                 values: grad,
             }));
         }
-        Op::Scatter { .. } => scatter::share(tape, out, node, operand, grad)?,
+        Op::Scatter { .. } => scatter::share(tape, node, operand, grad)?,
         Op::Reshape(shape) => layout::reshape(tape, shape, x, grad)?,
     };
     Ok(Some(Share::Whole(whole)))

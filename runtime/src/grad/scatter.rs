@@ -7,17 +7,18 @@ use eingraph_ir::{
 };
 
 use super::Built;
-use super::product::ZEROS;
+use super::product::{ZEROS, power_of_two};
 use super::tape::{Tape, Value};
 
-/// The share of the tensor, which is operand 0, or of the values. `grad` is the adjoint of `out`.
-pub(super) fn share(
-    tape: &Tape<'_>,
-    out: NodeId,
-    node: &Node,
-    operand: usize,
-    grad: NodeId,
-) -> Built {
+/// So many mantissas between ½ and 2 have a product well within the range of an `f64`.
+const FEW_FACTORS: f64 = 256.0;
+
+/// More factors have exponents that are multiples of this, so that their mantissas are nearly 1 and
+/// the exponents still add exactly.
+const FINE_EXPONENT: f64 = 1.0 / (1 << 22) as f64;
+
+/// The share of the tensor, which is operand 0, or of the values. `grad` is the adjoint of `node`.
+pub(super) fn share(tape: &Tape<'_>, node: &Node, operand: usize, grad: NodeId) -> Built {
     let Op::Scatter { positions, combine } = &node.op else {
         unreachable!("the caller has matched a scatter");
     };
@@ -31,14 +32,15 @@ pub(super) fn share(
         indices,
         target,
     };
-    let [table, values, out] = [node.inputs[0], node.inputs[1], out].map(|id| tape.value(id));
+    let [table, values] = [node.inputs[0], node.inputs[1]].map(|id| tape.value(id));
     let grad = tape.value(tape.broadcast(grad, target)?);
     if operand == 0 {
         let update = match combine {
             Combine::Replace => grad.number(0.0),
-            _ => values.conj(),
+            Combine::Mul => scatter.flattened(grad, values.conj(), products)?,
+            _ => scatter.flattened(grad, values.conj(), quotients)?,
         };
-        return Ok(scatter.write(grad, update, *combine)?.id);
+        return Ok(scatter.write(grad, update)?.id);
     }
     let mut share = scatter.read(grad)?;
     match combine {
@@ -48,7 +50,7 @@ pub(super) fn share(
         }
         Combine::Replace | Combine::Add => {}
         Combine::Mul => share = share * scatter.flattened(table, values, other_factors)?.conj(),
-        Combine::Div => share = -(share * scatter.read(out)?.conj() / values.conj()),
+        Combine::Div => share = share * scatter.flattened(table, values, divisor_slopes)?.conj(),
         Combine::Rem => share = share * scatter.flattened(table, values, negated_quotients)?,
         Combine::And | Combine::Or => unreachable!("no gradient flows to `bool`"),
     }
@@ -82,15 +84,22 @@ impl<'a> Scatter<'a> {
         Ok(self.tape.value(read?))
     }
 
-    fn write(self, x: Value<'_>, update: Value<'_>, combine: Combine) -> Built<Value<'a>> {
+    fn write(self, x: Value<'_>, update: Value<'_>) -> Built<Value<'a>> {
         let Self {
             tape,
             positions,
             indices,
             ..
         } = self;
-        let written = tape
-            .build(|builder| builder.scatter(x.id, positions.clone(), indices, update.id, combine));
+        let written = tape.build(|builder| {
+            builder.scatter(
+                x.id,
+                positions.clone(),
+                indices,
+                update.id,
+                Combine::Replace,
+            )
+        });
         Ok(tape.value(written?))
     }
 
@@ -188,13 +197,80 @@ impl<'a> Flat<'a> {
             .build(|builder| builder.scatter(x, self.positions(), &[at.id], update.id, combine));
         self.read(written?, self.slots)
     }
+
+    /// For each point, the sum of `terms` over the points with its slot.
+    fn totals(&self, terms: Value<'_>) -> Built<Value<'a>> {
+        let zeros = (self.tape).broadcast(terms.number(0.0).id, std::slice::from_ref(&self.len))?;
+        self.after(zeros, self.slots, terms, Combine::Add)
+    }
+
+    /// The same scatter of mantissas in double precision, whose products stay in range.
+    fn split(&self) -> Built<(Self, Exponents<'a>)> {
+        let (tape, table, values) = (self.tape, self.table.widened(), self.values.widened());
+        let (of_table, logs) = (table.log4(tape)?.nearest_whole(), values.log4(tape)?);
+        let (counts, fine) = (self.totals(logs.number(1.0))?, logs.number(FINE_EXPONENT));
+        let unit = fine.unless(counts.with(Function::Le, counts.number(FEW_FACTORS)), 1.0);
+        let own = (logs / unit).nearest_whole() * unit;
+        let mantissas = Self {
+            len: self.len.clone(),
+            table: table.twice(power_of_two(-of_table)),
+            values: values.twice(power_of_two(-own)),
+            ..*self
+        };
+        let exponents = Exponents {
+            table: of_table,
+            own,
+            all: self.totals(own)?,
+        };
+        Ok((mantissas, exponents))
+    }
+
+    /// Undoes a [`split`](Self::split).
+    fn join(&self, mantissa: Value<'_>, exponent: Value<'_>) -> Built {
+        Ok(mantissa
+            .times_power_of_four(exponent)
+            .cast(self.table.dtype())
+            .id)
+    }
+
+    /// For each point, what the scatter leaves at its position.
+    fn result(&self, combine: Combine) -> Built<Value<'a>> {
+        self.after(self.table.id, self.slots, self.values, combine)
+    }
+}
+
+/// For each point the constant powers of 4 in its element, its value and all values at its position.
+struct Exponents<'a> {
+    table: Value<'a>,
+    own: Value<'a>,
+    all: Value<'a>,
+}
+
+/// For each value, the element times all values at its position.
+fn products(flat: &Flat<'_>) -> Built {
+    let (mantissas, powers) = flat.split()?;
+    flat.join(mantissas.result(Combine::Mul)?, powers.table + powers.all)
+}
+
+/// For each value, the element over all values at its position.
+fn quotients(flat: &Flat<'_>) -> Built {
+    let (mantissas, powers) = flat.split()?;
+    flat.join(mantissas.result(Combine::Div)?, powers.table - powers.all)
+}
+
+/// For each value, the derivative by it of its element of [`quotients`].
+fn divisor_slopes(flat: &Flat<'_>) -> Built {
+    let (mantissas, powers) = flat.split()?;
+    let slopes = -(mantissas.result(Combine::Div)? / mantissas.values);
+    flat.join(slopes, powers.table - powers.all - powers.own)
 }
 
 /// For each value, the product of the element and the other values at its position.
 ///
-/// That is the whole product over the value, once the last [`ZEROS`] zeros at each position have
-/// been taken out of it. Those come back as factors for every value but themselves.
-fn other_factors(flat: &Flat<'_>) -> Built {
+/// That is the whole product over the value, once the last [`ZEROS`] values at each position that
+/// are zero or not finite have been taken out of it. Those come back for every value but themselves.
+fn other_factors(whole: &Flat<'_>) -> Built {
+    let (flat, powers) = whole.split()?;
     let Flat {
         tape,
         numbers,
@@ -202,7 +278,7 @@ fn other_factors(flat: &Flat<'_>) -> Built {
         table,
         values,
         ..
-    } = *flat;
+    } = flat;
     // One more slot takes what is to be ignored, and one more value, 1, stands for no zero.
     let (elem, extent) = (DType::I64.into(), flat.len.clone());
     let nowhere = tape.value(tape.apply(Op::Size { elem, extent }, &[])?);
@@ -211,7 +287,7 @@ fn other_factors(flat: &Flat<'_>) -> Built {
     let padded =
         tape.build(|builder| builder.pad(values.id, &[(Extent::ZERO, Extent::ONE)], Some(one.id)))?;
 
-    let (mut is_left, mut rest, mut zeros) = (values.equals(0.0), values, one);
+    let (mut is_left, mut rest, mut zeros) = (values.cannot_divide(), values, one);
     for _ in 0..ZEROS {
         let last = flat.after(
             blank,
@@ -224,13 +300,13 @@ fn other_factors(flat: &Flat<'_>) -> Built {
         rest = rest.unless(is_last, 1.0);
         is_left = is_left.with(Function::And, is_last.map(Function::Not));
     }
-    let others = flat.after(table.id, slots, rest, Combine::Mul)? / rest.unless(is_left, 1.0);
-    let is_zero = flat
-        .after(table.id, slots, values, Combine::Mul)?
-        .equals(0.0);
-    Ok(is_zero
-        .select(zeros.times_overflowed(others), zeros * others)
-        .id)
+    // The element comes last, so that the share of a value that is alone at its position is exact.
+    let ones = tape.broadcast(one.id, std::slice::from_ref(&flat.len))?;
+    let others = flat.after(ones, slots, rest, Combine::Mul)? / rest.unless(is_left, 1.0);
+    whole.join(
+        table * zeros * others,
+        powers.table + powers.all - powers.own,
+    )
 }
 
 /// For each divisor, minus the whole number of times that it was taken from what it met.
