@@ -1,4 +1,5 @@
-//! What an operation does not choose gets a gradient of zero, even beside NaN or an infinity.
+//! What an operation does not choose gets a gradient of zero, even beside NaN or an infinity,
+//! and derivatives hold at the ends of the range.
 
 use eingraph::{Result, graph};
 use ndarray::array;
@@ -77,6 +78,45 @@ fn softmax_has_a_gradient_at_its_extremes() -> Result<()> {
                 (&found - &expected).iter().all(|gap| gap.abs() < 1e-12),
                 "{how}:\n{found}"
             );
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn lengths_and_angles_have_their_derivatives_at_the_ends_of_the_range() -> Result<()> {
+    graph! {
+        fn of_length<T: Float>(x: T[], y: T[]) -> T[3] {
+            let slope = grad(hypot(x, y), x);
+            let curvature = grad(slope, x);
+            [slope, curvature, grad(curvature, x)]
+        }
+        fn of_angle<T: Float>(x: T[], y: T[]) -> T[2] {
+            let slope = grad(atan2(x, y), x);
+            [slope, grad(slope, x)]
+        }
+        fn of_size(x: f32[], y: f32[]) -> f32[] { grad(abs(complex(x, y)), x) }
+        fn of_inverses(x: f64[]) -> f64[2] { [grad(grad(atan(x), x), x), grad(grad(asinh(x), x), x)] }
+    }
+    assert_eq!(of_angle::run(0.0, 1e-20_f32)?, array![1.0 / 1e-20, 0.0]);
+    assert_eq!(of_angle::run(0.0, 1e-200)?, array![1.0 / 1e-200, 0.0]);
+    assert_eq!(of_angle::run(1.0, -INF)?, array![0.0, 0.0]);
+    assert_eq!(
+        of_length::run(0.0, 1e-20_f32)?,
+        array![0.0, 1.0 / 1e-20, 0.0]
+    );
+    assert_eq!(of_length::run(1e-22_f32, 0.0)?, array![1.0, 0.0, 0.0]);
+    assert_eq!(of_length::run(-INF, 1.0)?, array![-1.0, 0.0, 0.0]);
+    assert_eq!(of_inverses::run(INF)?, array![0.0, 0.0]);
+    let (inf, diagonal) = (f32::INFINITY, 0.5_f32.sqrt());
+    for [x, y, slope] in [
+        [3e38, 3e38, diagonal],
+        [inf, 1.0, 1.0],
+        [1.0, inf, 0.0],
+        [0.0; 3],
+    ] {
+        for found in [of_length::run(x, y)?[0], of_size::run(x, y)?] {
+            assert!((found - slope).abs() <= 2e-7 * slope, "{found} at {x}, {y}");
         }
     }
     Ok(())

@@ -88,12 +88,37 @@ impl<'t> Partial<'_, 't> {
     }
 
     fn magnitude(self) -> Share {
-        let Self { x, out, grad, .. } = self;
+        let Self { x, grad, .. } = self;
         self.share(if x.dtype().is_complex() {
-            grad.cast(x.dtype()) * (x / out.unless(out.equals(0.0), 1.0).cast(x.dtype()))
+            let [re, im] = self.unit_vector(x.map(Re), x.map(Im))?;
+            (grad * re).with(Complex, grad * im)
         } else {
             (x.with(Lt, x.number(0.0))).select(-grad, grad.unless(x.equals(0.0), 0.0))
         })
+    }
+
+    fn hypotenuse(self) -> Share {
+        self.share(self.grad * self.unit_vector(self.x, self.y)?[0])
+    }
+
+    /// `x` and `y` over the greater of their sizes, and that size, which is a constant. The squares
+    /// of the quotients are in range, and a derivative divides by the size only after it has summed.
+    fn scaled(self, x: Value<'t>, y: Value<'t>) -> Built<[Value<'t>; 3]> {
+        let size = x.map(Abs).with(Maximum, y.map(Abs));
+        let size = self
+            .tape
+            .value(self.tape.apply(Op::StopGradient, &[size.id])?);
+        let divisor = size.unless(size.equals(0.0), 1.0);
+        let over_size =
+            |x: Value<'t>| (x.map(Abs).equals(f64::INFINITY)).select(x.map(Sign), x / divisor);
+        Ok([over_size(x), over_size(y), size])
+    }
+
+    /// The direction of `(x, y)`, or zeros at the origin.
+    fn unit_vector(self, x: Value<'t>, y: Value<'t>) -> Built<[Value<'t>; 2]> {
+        let [u, v, size] = self.scaled(x, y)?;
+        let length = (u * u + v * v).unless(size.equals(0.0), 1.0).map(Sqrt);
+        Ok([u / length, v / length])
     }
 
     /// Only a step at right angles to a complex number turns it.
@@ -117,7 +142,7 @@ impl<'t> Partial<'_, 't> {
         if x.dtype().is_complex() {
             return self.share(grad.times_atanh_slope(x.times_i()));
         }
-        let root = x.root_of_square_plus_one();
+        let root = x.with(Hypot, x.number(1.0));
         self.share(grad / root / root)
     }
 
@@ -125,14 +150,14 @@ impl<'t> Partial<'_, 't> {
         let Self { x, grad, .. } = self;
         self.share(match x.dtype().is_complex() {
             true => grad.times_asin_slope(x.times_i()),
-            false => grad / x.root_of_square_plus_one(),
+            false => grad / x.with(Hypot, x.number(1.0)),
         })
     }
 
     fn angle(self) -> Share {
         let Self { x, y, grad, .. } = self;
-        let radius = x.with(Hypot, y);
-        let share = grad * (y / radius / radius);
+        let [u, v, size] = self.scaled(x, y)?;
+        let share = grad * (v / (u * u + v * v) / size);
         self.share(if self.operand == 0 { share } else { -share })
     }
 
@@ -249,13 +274,6 @@ impl Value<'_> {
 
     fn times_i(self) -> Self {
         (-self.map(Im)).with(Complex, self.map(Re))
-    }
-
-    /// `sqrt(x² + 1)` of a real number. Infinities avoid `hypot`, whose slope there is NaN.
-    fn root_of_square_plus_one(self) -> Self {
-        let is_infinite = self.map(Abs).equals(f64::INFINITY);
-        let root = self.unless(is_infinite, 0.0).with(Hypot, self.number(1.0));
-        root.unless(is_infinite, f64::INFINITY)
     }
 
     /// `1 - x²` of a real number. It cancels near ±1, and the slope of its factored form near 0.

@@ -125,8 +125,7 @@ macro_rules! with_functions {
             /// The angle from -π to π of the point that has this as its second coordinate.
             Atan2: method atan2(x), FLOAT => Same, Slow, ["Atan2" "z"], angle;
             /// `sqrt(self² + other²)`, without overflow or underflow on the way.
-            Hypot: method hypot(other), FLOAT => Same, Slow, [],
-                { grad * (x / out.unless(out.equals(0.0), 1.0)) };
+            Hypot: method hypot(other), FLOAT => Same, Slow, [], hypotenuse;
             /// `log(exp(self) + exp(other))`, without overflow or underflow on the way.
             LogAddExp: method logaddexp(other), FLOAT => Same, Slow, [], weight;
             /// The absolute value of this, with the sign bit of `sign`.
