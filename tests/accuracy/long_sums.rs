@@ -224,3 +224,16 @@ fn the_gradient_of_a_value_with_thousands_of_uses() -> Result<()> {
     );
     Ok(())
 }
+
+#[test]
+fn a_record_of_thousands_of_leaves_is_summed_pairwise() -> Result<()> {
+    graph! {
+        fn total(x: f32[]) -> f32[] {
+            let leaves: [f32[]; 4000] = [x; 4000];
+            sum(leaves)
+        }
+    }
+    let error = f64::from(total::run(0.1)?) / (4000.0 * TENTH) - 1.0;
+    assert!(error.abs() < 1e-6, "{error}");
+    Ok(())
+}

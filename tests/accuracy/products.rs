@@ -216,3 +216,21 @@ fn a_product_of_a_matrix_product_is_cut_only_along_the_axes_that_it_keeps() -> R
     );
     Ok(())
 }
+
+#[test]
+fn a_product_of_a_record_stays_in_range_between_its_leaves() -> Result<()> {
+    graph! {
+        struct Parts<M, N> { a: f32[M], b: f32[1, N] }
+        fn whole<M, N>(a: f32[M], b: f32[1, N]) -> (f32[], f32[M]) {
+            let product = prod(Parts { a, b });
+            (product, grad(product, a))
+        }
+    }
+    let counting = Array1::range(1.0, 64.0, 1.0).insert_axis(Axis(0));
+    assert_eq!(whole::run(&[0.0], &counting)?.0, 0.0);
+    let [tiny, small, large, huge] = [-100, 30, 60, 100].map(|exponent| 2_f32.powi(exponent));
+    let found = whole::run(&[tiny, small], &[[huge, large]])?;
+    assert_eq!(found, (small * large, arr1(&[f32::INFINITY, large])));
+    assert_eq!(whole::run(&Array1::zeros(0), &[[2.0, 3.0]])?.0, 6.0);
+    Ok(())
+}

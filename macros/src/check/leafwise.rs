@@ -187,10 +187,13 @@ impl<'a> Checker<'a, '_> {
                     );
                     return self.errors.fail(record.place, message);
                 }
-                let axes: Vec<_> = (0..ty.rank()).collect();
+                // A leaf's own product may be out of range where the record's is not.
+                let rank = if function == Function::Mul { 0 } else { ty.rank() };
+                let axes: Vec<_> = (0..rank).collect();
                 parts.push(self.build(&[&leaf], leaf.place, |b, x| b.reduce(reduction, x[0], &axes))?);
             }
-            let ty = self.store.ty(parts[0]).clone();
+            let mut ty = self.store.ty(parts[0]).clone();
+            ty.shape.clear();
             Ok(Value::of(expr, self.store.add_each(Step::Fold(function), parts, ty, Vec::new())))
         });
         Some(total)

@@ -125,7 +125,8 @@ pub enum Step {
     Put(Extent),
     /// An array of the inputs.
     Stack,
-    /// All the copies of all the inputs, combined by a function of two.
+    /// All the copies of all the inputs, combined by a function of two. They are scalars, but for
+    /// `Mul`, which takes every element of each.
     Fold(Function),
 }
 

@@ -3,7 +3,7 @@
 use eingraph_ir::limits::check_entries;
 use eingraph_ir::table::{POSITION, Row, Step};
 use eingraph_ir::{
-    Builder, Conditions, DType, Elem, Extent, Function, NodeId, Op, RuleError, Symbol,
+    Builder, Conditions, DType, Elem, Extent, Function, NodeId, Op, Reducer, RuleError, Symbol,
 };
 
 use super::{Column, Replay, Scalar};
@@ -182,19 +182,38 @@ impl<'a> Replay<'a> {
                 Ok(all)
             }
             Step::Stack => Ok(self.flat(&row.inputs)),
-            Step::Fold(function) => {
-                let mut parts = self.flat(&row.inputs).into_iter();
-                let first = parts.next().ok_or_else(|| {
-                    Error::invalid(format!("`{owner}` reduces a record that has no tensors"))
-                })?;
-                let combine = |all, part| {
-                    self.build(copies.name(0, function.name()), |b| {
-                        b.map(*function, &[all, part])
-                    })
-                };
-                Ok(vec![parts.try_fold(first, combine)?])
-            }
+            Step::Fold(function) => Ok(vec![self.fold(&copies, *function)?]),
         }
+    }
+
+    /// A product is that of one vector, which keeps its exponent apart. The rest combine in a
+    /// balanced tree, so that a sum is pairwise.
+    fn fold(&self, copies: &Copies<'_>, function: Function) -> Result<NodeId> {
+        let mut parts = self.flat(&copies.row.inputs);
+        if parts.is_empty() {
+            let message = format!("`{}` reduces a record that has no tensors", copies.owner);
+            return Err(Error::invalid(message));
+        }
+        if function == Function::Mul {
+            for part in &mut parts {
+                *part = self.build(copies.name(0, "reshape"), |b| {
+                    b.reshape(*part, vec![Extent::product(&b.ty(*part).shape)])
+                })?;
+            }
+            let all = self.build(copies.name(0, "concat"), |b| b.concat(&parts, 0))?;
+            let (reducer, axes) = (Reducer::Prod, vec![0]);
+            return self.build(copies.name(0, reducer.name()), |b| {
+                b.apply(Op::Reduce { reducer, axes }, &[all])
+            });
+        }
+        while parts.len() > 1 {
+            let combine = |pair: &[NodeId]| match pair {
+                [odd] => Ok(*odd),
+                _ => self.build(copies.name(0, function.name()), |b| b.map(function, pair)),
+            };
+            parts = parts.chunks(2).map(combine).collect::<Result<_>>()?;
+        }
+        Ok(parts[0])
     }
 
     /// Passes on the nodes of a row, having noted where their values come from if it renames.
