@@ -167,14 +167,21 @@ fn what_is_small_beside_the_greatest_is_not_rounded_away() -> Result<()> {
 #[test]
 fn a_logsumexp_less_one_of_its_elements_keeps_the_logarithm() -> eingraph::Result<()> {
     eingraph::graph! {
-        fn spellings<N, K>(a: f32[N, K], ids: i64[N]) -> (f32[3, N], f32[N]) {
+        fn spellings<N, K>(a: f32[N, K], ids: i64[N]) -> (f32[7, N], f32[N]) {
             let direct[n] = logsumexp[k](a[n, k]) - a[n, ids[n]];
             let total[n] = logsumexp[k](a[n, k]);
             let logs[n, k] = a[n, k] - total[n];
             let (picked, first) = (total, transpose(a));
             let by_logs[n] = -logs[n, ids[n]];
             let by_position[n] = picked[n] - first[0, n];
-            ([direct, by_logs, by_position], total - picked)
+            let negated[n] = -a[n, ids[n]] + logsumexp[k](a[n, k]);
+            let reversed[n, k] = -total[n] + a[n, k];
+            let by_reversed[n] = -reversed[n, ids[n]];
+            let (doubled, halved) = (a * 2, a / 2);
+            let cooled[n] = logsumexp[k](doubled[n, k] / 2) - doubled[n, ids[n]] / 2;
+            let heated[n] = logsumexp[k](2 * halved[n, k]) - 2 * halved[n, ids[n]];
+            let all = [direct, by_logs, by_position, negated, by_reversed, cooled, heated];
+            (all, abs(total - picked) + abs(-total + picked))
         }
     }
     let logits = [[1e8; 3], [20.0, 0.0, f32::NEG_INFINITY]];

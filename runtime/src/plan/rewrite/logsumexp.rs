@@ -7,6 +7,9 @@ use eingraph_ir::{Function, Reducer};
 
 use crate::plan::term::{Kind, Program, Term, TermId};
 
+/// How many operations, such as a division by a temperature, may follow the choice of the element.
+const DEPTH: usize = 4;
+
 pub(super) fn subtract_first(program: Program) -> Program {
     let is_difference = |term: &Term| difference(&program, term).is_some();
     if !program.terms.iter().any(is_difference) {
@@ -17,14 +20,12 @@ pub(super) fn subtract_first(program: Program) -> Program {
         let Some(side) = difference(&program, term) else {
             return new.keep(term, inputs);
         };
-        let (whole, element) = (new[inputs[side]].clone(), inputs[1 - side]);
-        let [logarithm, peak] = [0, 1].map(|part| {
-            let part = new[new.base(inputs[side])].inputs[part];
-            match whole.kind {
-                Kind::View(_) => new.keep(&whole, &[part]),
-                _ => part,
-            }
-        });
+        let inputs = match negated(&program, term) {
+            Some(negated) => [inputs[1 - negated], operand(new, inputs[negated], 0)],
+            None => [inputs[0], inputs[1]],
+        };
+        let element = inputs[1 - side];
+        let [logarithm, peak] = [0, 1].map(|part| operand(new, inputs[side], part));
         let mut map =
             |function, x: [TermId; 2]| new.push(Kind::Map(function), &x, term.dtype, &term.shape);
         let (operands, function) = match side {
@@ -36,19 +37,59 @@ pub(super) fn subtract_first(program: Program) -> Program {
     })
 }
 
-/// The side that the `logsumexp` is on, if `term` is such a difference.
-fn difference(program: &Program, term: &Term) -> Option<usize> {
-    if term.kind != Kind::Map(Function::Sub) {
-        return None;
+/// An operand of an elementwise term. If `id` is a view of that term, it is viewed in the same way.
+fn operand(program: &mut Program, id: TermId, position: usize) -> TermId {
+    let (whole, operand) = (
+        program[id].clone(),
+        program[program.base(id)].inputs[position],
+    );
+    match whole.kind {
+        Kind::View(_) => program.keep(&whole, &[operand]),
+        _ => operand,
     }
+}
+
+/// Which of its operands is a negation, if `term` is a difference that is written as a sum.
+fn negated(program: &Program, term: &Term) -> Option<usize> {
+    let is_negation =
+        |&n: &usize| program[program.base(term.inputs[n])].kind == Kind::Map(Function::Neg);
+    (term.kind == Kind::Map(Function::Add)).then(|| (0..2).find(is_negation))?
+}
+
+/// 0 if `term` is a `logsumexp` less one of its elements, and 1 if it is the reverse.
+fn difference(program: &Program, term: &Term) -> Option<usize> {
+    let inputs = &term.inputs;
+    let sides = match negated(program, term) {
+        Some(negated) => [
+            inputs[1 - negated],
+            program[program.base(inputs[negated])].inputs[0],
+        ],
+        None if term.kind == Kind::Map(Function::Sub) => [inputs[0], inputs[1]],
+        None => return None,
+    };
     (0..2).find(|&side| {
-        let element = program.base(term.inputs[1 - side]);
-        let table = match program[element].kind {
-            Kind::Gather(_) => program.base(program[element].inputs[0]),
-            _ => element,
-        };
-        reduced(program, term.inputs[side]).is_some_and(|x| x == table || x == element)
+        reduced(program, sides[side])
+            .is_some_and(|x| is_taken_from(program, sides[1 - side], x, DEPTH))
     })
+}
+
+/// Whether `part` holds elements of `whole`, or applies the same operations to elements of its operands.
+fn is_taken_from(program: &Program, part: TermId, whole: TermId, depth: usize) -> bool {
+    let (part, whole) = (program.base(part), program.base(whole));
+    if part == whole {
+        return true;
+    }
+    let (ours, theirs) = (&program[part].inputs, &program[whole].inputs);
+    let is_alike = match (&program[part].kind, &program[whole].kind) {
+        (Kind::Gather(_), _) => return program.base(ours[0]) == whole,
+        (Kind::Map(first), Kind::Map(second)) => first == second,
+        (Kind::Cast, Kind::Cast) | (Kind::Network(_), Kind::Network(_)) => {
+            ours.len() == theirs.len()
+        }
+        _ => false,
+    };
+    let follows = |(&part, &whole)| is_taken_from(program, part, whole, depth - 1);
+    is_alike && depth > 0 && ours.iter().zip(theirs).all(follows)
 }
 
 /// What `id` is a `logsumexp` of, as the builder spells one.
