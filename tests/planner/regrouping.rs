@@ -46,6 +46,7 @@ graph! {
     fn by_a_call(a: f32[N, N], b: f32[N, N], v: f32[N]) -> f32[N] { product(a, b) @ v }
     fn transposed(a: f32[N, N], b: f32[N, N], v: f32[N]) -> f32[N] { transpose(a @ b) @ v }
     fn scaled(a: f32[N, N], b: f32[N, N], v: f32[N]) -> f32[N] { (0.5 * (a @ b)) @ v }
+    fn divided(a: f32[N, N], b: f32[N, N], v: f32[N]) -> f32[N] { let ab = a @ b / 2; ab @ v }
     fn by_a_sum(a: f32[N, N], b: f32[N, N], v: f32[N]) -> f32[N] {
         let terms = (a @ b) * v;
         let y[i] = sum[k](terms[i, k]);
@@ -109,7 +110,7 @@ fn has_note(plan: &Plan) -> bool {
 fn a_grouping_that_is_written_stays_and_a_far_cheaper_one_is_noted() {
     let [a, b, v] = [random(1, &[N, N]), random(2, &[N, N]), random(3, &[N])];
     let plans = spellings!(
-        in_parentheses, indexed_in_parentheses, by_lets, by_a_call, transposed, scaled, by_a_sum => (&a, &b, &v)
+        in_parentheses, indexed_in_parentheses, by_lets, by_a_call, transposed, scaled, divided, by_a_sum => (&a, &b, &v)
     );
     assert_all(&plans, |plan| {
         plan.flops() >= MATRIX_MATRIX && has_note(plan)

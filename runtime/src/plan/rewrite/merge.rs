@@ -287,7 +287,7 @@ impl Gatherer<'_> {
         }
         match &term.kind {
             Kind::Network(network) if !network.is_pinned => self.open(id, network, &factor.labels),
-            Kind::Map(Function::Mul) if term.dtype != DType::Bool => {
+            Kind::Map(function) if self.multiplies(*function, term) => {
                 self.written.add_elementwise(term);
                 for &input in &term.inputs {
                     self.push(input, factor.labels.clone(), true);
@@ -297,6 +297,18 @@ impl Gatherer<'_> {
         }
         self.taken.push(id);
         true
+    }
+
+    /// A division by a scalar costs what a multiplication does, so it counts as one for a note.
+    fn multiplies(&self, function: Function, term: &Term) -> bool {
+        match function {
+            Function::Mul => term.dtype != DType::Bool,
+            Function::Div if self.reach == Reach::All => {
+                !term.dtype.is_integer()
+                    && self.program[self.program.base(term.inputs[1])].size() == 1
+            }
+            _ => false,
+        }
     }
 
     /// Adds the operands of network `id`, whose result has `labels`.
