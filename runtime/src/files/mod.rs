@@ -17,8 +17,6 @@ use std::path::Path;
 
 use atomic::write_atomically;
 #[cfg(feature = "safetensors")]
-pub(crate) use checkpoint::History;
-#[cfg(feature = "safetensors")]
 pub use checkpoint::{Checkpoint, IntoCheckpoint, read_record, write_record};
 #[cfg(feature = "npy")]
 pub use npy::{read_npy, write_npy};

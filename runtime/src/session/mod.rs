@@ -5,6 +5,8 @@ mod callable;
 mod dimensions;
 mod feeds;
 mod fetch;
+#[cfg(feature = "safetensors")]
+pub(crate) mod history;
 mod leaves;
 mod open;
 mod state;
@@ -55,7 +57,7 @@ pub struct Session {
     graph: Graph,
     open: RwLock<Option<Arc<Open>>>,
     #[cfg(feature = "safetensors")]
-    files: std::sync::Mutex<crate::files::History>,
+    files: std::sync::Mutex<history::History>,
 }
 
 impl Session {

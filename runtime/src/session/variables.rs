@@ -74,7 +74,7 @@ impl Session {
     }
 
     #[cfg(feature = "safetensors")]
-    pub(crate) fn files(&self) -> std::sync::MutexGuard<'_, crate::files::History> {
+    pub(crate) fn files(&self) -> std::sync::MutexGuard<'_, super::history::History> {
         let files = self.files.lock();
         files.unwrap_or_else(std::sync::PoisonError::into_inner)
     }

@@ -1,37 +1,16 @@
-//! What a session knows of the files that it has loaded, so that saving one back loses nothing.
+//! Notes a session's loads and saves, so that saving a file back loses nothing.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap};
 use std::fs;
 use std::io;
-use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::path::Path;
 
 use super::Checkpoint;
 use super::shard::{IS_INDEX, Opened, Shard};
 use crate::error::quoted;
 use crate::files::malformed;
-
-/// Tells a file from one that has replaced it.
-pub(super) type Stamp = (u64, Option<SystemTime>);
-
-/// For each other name of a tied weight, the key that stores it.
-pub(super) type Ties = BTreeMap<String, String>;
-
-/// The files that a session has loaded or saved, by their paths without links.
-#[derive(Clone, Default)]
-pub(crate) struct History(HashMap<PathBuf, Known>);
-
-#[derive(Clone, Default)]
-struct Known {
-    stamp: Stamp,
-    /// The stored keys that a save must keep. A file of the session's own values has none.
-    keys: BTreeSet<String>,
-    /// Those whose values the session has neither read nor written.
-    unread: BTreeSet<String>,
-    ties: Ties,
-    /// Whether it is an index, or a shard that one lists.
-    is_sharded: bool,
-}
+use crate::session::history::{History, Known};
+pub(super) use crate::session::history::{Stamp, Ties};
 
 pub(super) fn stamp(metadata: &fs::Metadata) -> Stamp {
     (metadata.len(), metadata.modified().ok())

@@ -19,7 +19,6 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub(crate) use self::history::History;
 pub use self::record::{read_record, write_record};
 use self::shard::{Opened, Shard};
 use crate::error::{Error, Result};

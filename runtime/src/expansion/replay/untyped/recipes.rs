@@ -53,7 +53,7 @@ impl Recipe {
     }
 
     /// Whether the estimate of a whole number shows it to be an `i64`.
-    fn is_within_i64(self) -> Self {
+    fn within_i64(self) -> Self {
         let size = Self::Map(Function::Abs, vec![self]);
         Self::Map(Function::Lt, vec![size, Self::F64(WITHIN_I64)])
     }
@@ -96,7 +96,7 @@ impl Recipes<'_> {
             && (is_named(row) || !only_moves(row))
             && self.working_type(id, DType::I64) == DType::I64
         {
-            let fits = of(Version::Estimate).is_within_i64();
+            let fits = of(Version::Estimate).within_i64();
             let exact = of(Version::As(DType::I64)).cast(dtype);
             return Recipe::Map(Function::Select, vec![fits, exact, of(Version::Estimate)]);
         }
@@ -116,7 +116,7 @@ impl Recipes<'_> {
         }
         let fit = self
             .operands(id)
-            .map(|x| self.read(x, DType::F64).is_within_i64());
+            .map(|x| self.read(x, DType::F64).within_i64());
         let choice = [
             Recipe::Map(Function::And, fit.collect()),
             exact,
