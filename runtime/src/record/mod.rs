@@ -55,7 +55,9 @@ pub trait Record {
     type Untyped;
 
     #[doc(hidden)]
-    fn declared() -> Declared;
+    fn declared() -> Declared
+    where
+        Self: Sized;
 }
 
 /// What a `struct` item declares, as the macro writes it.
