@@ -23,6 +23,17 @@ pub(super) trait Codec: Sized {
 
     /// Takes a value from the front of `bytes`.
     fn read(bytes: &mut &[u8]) -> Option<Self>;
+
+    fn to_bytes(&self) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        self.write(&mut bytes);
+        bytes
+    }
+
+    /// The value that takes all of `bytes`.
+    fn from_bytes(mut bytes: &[u8]) -> Option<Self> {
+        Self::read(&mut bytes).filter(|_| bytes.is_empty())
+    }
 }
 
 /// Seven bits a byte, low bits first; the high bit says that more follow.

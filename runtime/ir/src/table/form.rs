@@ -38,14 +38,12 @@ pub struct Declaration {
 
 impl Declaration {
     pub fn encode(&self) -> Vec<u8> {
-        let mut bytes = Vec::new();
-        self.write(&mut bytes);
-        bytes
+        self.to_bytes()
     }
 
     /// What [`encode`](Self::encode) wrote, in this version of the crate.
-    pub fn decode(mut bytes: &[u8]) -> Option<Self> {
-        Self::read(&mut bytes).filter(|_| bytes.is_empty())
+    pub fn decode(bytes: &[u8]) -> Option<Self> {
+        Self::from_bytes(bytes)
     }
 }
 
