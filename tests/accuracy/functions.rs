@@ -9,31 +9,10 @@ use crate::recorded::{Report, cases, dtype};
 /// The builder's spelling of a function.
 pub fn function(name: &str, operands: &[AnyTensor]) -> Result<AnyTensor> {
     let (x, y) = (&operands[0], &operands[operands.len() - 1]);
-    macro_rules! methods {
-        ($operands:tt $($method:ident)*) => {$(
-            if name == stringify!($method) {
-                return x.$method $operands;
-            }
-        )*};
-    }
-    methods!(() abs conj re im sqrt exp expm1 log log1p log2 log10 square reciprocal);
-    methods!(() sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh);
-    methods!(() erf erfc lgamma digamma sigmoid softplus relu floor ceil trunc round sign);
-    methods!(() isnan isinf isfinite signbit bitwise_invert);
-    methods!((y) pow complex maximum minimum floor_divide remainder atan2 hypot logaddexp);
-    methods!((y) copysign nextafter polygamma logical_xor);
-    methods!((y) bitwise_and bitwise_or bitwise_xor bitwise_left_shift bitwise_right_shift);
-    methods!((y) equal not_equal less less_equal greater greater_equal);
     match name {
-        "neg" => -x,
-        "add" => x + y,
-        "sub" => x - y,
-        "mul" => x * y,
-        "div" => x / y,
-        "rem" => x % y,
         "clamp" => x.clamp(&operands[1], y),
         "select" => x.select(&operands[1], y),
-        _ => panic!("no function `{name}`"),
+        _ => crate::by_name::function(name, x, y),
     }
 }
 

@@ -1,6 +1,8 @@
 //! What `docs/accuracy.md` promises: long sums, products, softmax at its extremes, and NumPy's NaN,
 //! infinities and signed zeros, whatever the planner does.
 
+#[path = "../common/by_name.rs"]
+mod by_name;
 #[path = "../common/columns.rs"]
 mod columns;
 mod exact;

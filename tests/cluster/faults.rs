@@ -149,6 +149,21 @@ fn a_timeout_stops_every_worker() {
     });
 }
 
+#[track_caller]
+fn assert_past_limit_on_rank_1(error: &Error) {
+    assert!(
+        matches!(
+            error,
+            Error::OutOfMemory {
+                limit: Some(_),
+                worker: Some(1),
+                ..
+            }
+        ),
+        "{error}"
+    );
+}
+
 #[test]
 fn a_worker_that_lacks_memory_says_so() {
     on(&BOTH_WAYS, |cluster| {
@@ -166,17 +181,7 @@ fn a_worker_that_lacks_memory_says_so() {
         let error = session
             .run((&running(1 << 20)?, &update), feeds![])
             .unwrap_err();
-        assert!(
-            matches!(
-                error,
-                Error::OutOfMemory {
-                    limit: Some(_),
-                    worker: Some(1),
-                    ..
-                }
-            ),
-            "{error}"
-        );
+        assert_past_limit_on_rank_1(&error);
         assert!(
             error.to_string().starts_with("on rank 1: the run needs"),
             "{error}"
@@ -188,17 +193,7 @@ fn a_worker_that_lacks_memory_says_so() {
         let error = session
             .run((&running(1 << 55)?, &update), feeds![])
             .unwrap_err();
-        assert!(
-            matches!(
-                error,
-                Error::OutOfMemory {
-                    limit: Some(_),
-                    worker: Some(1),
-                    ..
-                }
-            ),
-            "{error}"
-        );
+        assert_past_limit_on_rank_1(&error);
         assert_eq!(session.run(&update, feeds![])?, counts);
         Ok(())
     });
@@ -225,17 +220,7 @@ fn without_a_limit_each_worker_keeps_to_its_machine() {
         assert!(session.plan(&sliced, feeds!["x" => 0.0])?.peak_bytes() < 8 << 20);
         assert_eq!(session.run(&sliced, feeds!["x" => 0.0])?, 40_f64.powi(6));
         let error = session.run(&whole, feeds![]).unwrap_err();
-        assert!(
-            matches!(
-                error,
-                Error::OutOfMemory {
-                    limit: Some(_),
-                    worker: Some(1),
-                    ..
-                }
-            ),
-            "{error}"
-        );
+        assert_past_limit_on_rank_1(&error);
         Ok(())
     });
 }

@@ -3,9 +3,10 @@
 //! Index notation becomes slices, windows, gathers and broadcasts. Nothing is checked here, so
 //! whatever is refused is refused by the builder.
 
-use eingraph::{AnyTensor, DType, Extent, Graph, Operand, Result};
+use eingraph::{AnyTensor, DType, Extent, Graph, Result};
 use ndarray::ArrayD;
 
+use crate::by_name::function;
 use crate::generator::block::{DIMENSIONS, name};
 use crate::generator::program::{
     Axes, Expr, Id, IndexId, Kind, Program, Size, Source, Statement, Subscript, Value,
@@ -84,41 +85,6 @@ fn replace(x: &AnyTensor, axis: usize, extents: &[Extent]) -> Result<AnyTensor> 
     let mut shape = x.shape();
     shape.splice(axis..=axis, extents.iter().cloned());
     x.reshape(shape)
-}
-
-fn function(name: &str, x: &AnyTensor, y: impl Operand) -> Result<AnyTensor> {
-    macro_rules! methods {
-        ($operands:tt $($method:ident)*) => {$(
-            if name == stringify!($method) {
-                return x.$method $operands;
-            }
-        )*};
-    }
-    methods!(() abs conj re im sqrt exp expm1 log log1p log2 log10 square reciprocal);
-    methods!(() sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh);
-    methods!(() erf erfc lgamma digamma sigmoid softplus relu floor ceil trunc round sign);
-    methods!(() isnan isinf isfinite signbit bitwise_invert);
-    methods!((y) pow complex maximum minimum floor_divide remainder atan2 hypot logaddexp);
-    methods!((y) copysign logical_xor);
-    methods!((y) bitwise_and bitwise_or bitwise_xor bitwise_left_shift bitwise_right_shift);
-    match name {
-        "+" => x + y,
-        "-" => x - y,
-        "*" => x * y,
-        "/" => x / y,
-        "%" => x % y,
-        "&" => x & y,
-        "|" => x | y,
-        "==" => x.equal(y),
-        "!=" => x.not_equal(y),
-        "<" => x.less(y),
-        "<=" => x.less_equal(y),
-        ">" => x.greater(y),
-        ">=" => x.greater_equal(y),
-        "neg" => -x,
-        "!" => !x,
-        _ => unreachable!("no function `{name}`"),
-    }
 }
 
 fn reducer(name: &str, x: &AnyTensor, axes: &[isize]) -> Result<AnyTensor> {

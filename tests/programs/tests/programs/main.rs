@@ -7,6 +7,8 @@
 mod agreement;
 mod arrays;
 mod builder;
+#[path = "../../../common/by_name.rs"]
+mod by_name;
 mod compiled;
 mod coverage;
 #[path = "../../generator/mod.rs"]
