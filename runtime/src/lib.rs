@@ -46,6 +46,7 @@
 #![warn(missing_docs)]
 
 mod array;
+mod autodiff;
 mod builder;
 mod cluster;
 mod config;
@@ -56,7 +57,6 @@ mod extent;
 #[cfg(any(feature = "npy", feature = "safetensors"))]
 mod files;
 mod gpu;
-mod grad;
 mod graph;
 #[cfg(feature = "graphdef")]
 mod graphdef;

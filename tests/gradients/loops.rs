@@ -149,10 +149,10 @@ fn the_graph_does_not_grow_with_the_count() -> Result<()> {
         let last = recurrence(&x)?;
         let loss = total(&(&last[0] * &last[1])?)?;
         loss.grad(&x[0])?;
-        // Two results, one stack, and the adjoints of two carried and two captured values.
-        assert_eq!(loops(&graph), 7);
+        // The loop itself, one that stacks what it carries, and one that goes back.
+        assert_eq!(loops(&graph), 3);
         loss.grads(&x)?;
-        assert_eq!(loops(&graph), 7);
+        assert_eq!(loops(&graph), 3);
         Ok(graph.version())
     };
     assert_eq!(nodes(10)?, nodes(1_000_000)?);

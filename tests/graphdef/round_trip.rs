@@ -51,6 +51,10 @@ kinds! {
     Assign => ["assign"],
     IsSet => ["is_set"],
     Group => ["group"],
+    Result => ["result"],
+    Call => [],
+    Branch => [],
+    Extern => [],
 }
 
 #[test]

@@ -62,7 +62,7 @@ fn the_graph_does_not_grow_with_the_count() {
     assert_eq!(settle::run(&[0.0, 6.0], 2).unwrap(), array![1.5, 3.0]);
     assert_eq!(settle::run(&[0.0, 6.0], 10_000).unwrap(), array![2.0, 2.0]);
     let prepared = settle::prepare(&Config::default()).unwrap();
-    assert!(prepared.graph().version() <= 4, "{}", prepared.graph());
+    assert!(prepared.graph().version() <= 5, "{}", prepared.graph());
 }
 
 #[test]

@@ -131,14 +131,15 @@ fn the_gradient_of_a_large_network_is_as_large_as_the_network() {
 }
 
 #[test]
-fn a_loop_that_carries_too_much_is_refused() {
+fn a_loop_takes_room_in_step_with_what_it_carries() {
     confined(|| {
         let graph = Graph::new();
         let (session, one) = (Session::new(&graph), graph.constant(1.0)?);
-        let carrying = |values: usize| graph.repeat(3, &vec![&one; values], |_, x| Ok(x.to_vec()));
-        let most = if is_full() { 8192 } else { 512 };
-        assert_eq!(value(&session, &carrying(most)?[most - 1])?, 1.0);
-        assert_fails(carrying(8193), "67108864, and here that is 8193 times 8193");
+        let values = if is_full() { 20_000 } else { 512 };
+        let last = graph.repeat(3, &vec![&one; values], |_, x| Ok(x.to_vec()))?;
+        assert_eq!(value(&session, &last[values - 1])?, 1.0);
+        let edges: usize = graph.operations().iter().map(|op| op.inputs().len()).sum();
+        assert_eq!(edges, 2 * values);
         Ok(())
     });
 }

@@ -25,7 +25,7 @@ mod types;
 mod values;
 
 pub use axes::Axes;
-pub use builder::{Along, Builder, Nodes, Reduction, scatter_step};
+pub use builder::{Along, BodyNodes, Builder, Nodes, Reduction, scatter_step};
 pub use condition::{Condition, Conditions, Relation};
 pub use element::{Bound, DType, Elem, Param};
 pub use error::{Operand, RuleError};
@@ -33,9 +33,11 @@ pub use extent::{Atom, Extent, Symbol, SymbolKind};
 pub use function::{Composite, Function};
 pub use infer::{
     LabelUse, broadcast, check_carried, check_gradient, check_output, check_random, check_shape,
-    order_steps, resolve_axes, resolve_axis,
+    check_test, order_steps, resolve_axes, resolve_axis,
 };
-pub use op::{Body, Combine, Node, NodeId, Op, Positions, Subscript};
+pub use op::{
+    Body, Callee, Combine, Derivative, Extern, Node, NodeId, Op, Positions, Subscript, Trips,
+};
 pub use reducer::{Reducer, Running};
 pub use signature::{Instance, Signature};
 pub use solve::{Solution, solve, unsolvable};

@@ -13,10 +13,6 @@ pub const MAX_HANDLE_RANK: usize = 12;
 /// The operands of one node.
 pub const MAX_OPERANDS: usize = 1 << 17;
 
-/// The values that a loop carries times all those that it takes, since each of its results is a
-/// node that lists every operand.
-pub const MAX_LOOP_EDGES: usize = 1 << 26;
-
 /// The nodes of a graph, by their [`weight`](crate::Node::weight). This many take some gigabytes.
 pub const MAX_NODES: usize = 1 << 22;
 
@@ -87,10 +83,11 @@ pub fn check_entries(entries: usize, owner: &str) -> Result<(), RuleError> {
     })
 }
 
-pub(crate) fn check_loop_edges(carried: usize, operands: usize) -> Result<(), RuleError> {
-    at_most(carried.saturating_mul(operands), MAX_LOOP_EDGES, &|| {
+/// Refuses calls, loops and branches that nest too deep in a graph.
+pub fn check_body_depth(depth: usize) -> Result<(), RuleError> {
+    at_most(depth, MAX_CALL_DEPTH, &|| {
         format!(
-            "the tensors that a loop carries, times all that it takes, may be {MAX_LOOP_EDGES}, and here that is {carried} times {operands}"
+            "calls, loops and branches may nest {MAX_CALL_DEPTH} deep, and these are nested {depth} deep"
         )
     })
 }

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use crate::element::Elem;
-use crate::extent::Extent;
+use crate::element::{Bound, Elem};
+use crate::extent::{Extent, Symbol};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Type {
@@ -21,6 +21,17 @@ impl Type {
 
     pub fn rank(&self) -> usize {
         self.shape.len()
+    }
+
+    /// Whether it holds floats or complex numbers, and so has derivatives.
+    pub fn is_continuous(&self) -> bool {
+        self.elem.is_in(Bound::Field.members())
+    }
+
+    /// The type with symbols replaced by `value` and element parameters by `elems`.
+    pub fn substitute(&self, value: &dyn Fn(&Symbol) -> Option<Extent>, elems: &[Elem]) -> Self {
+        let shape = self.shape.iter().map(|extent| extent.substitute(value));
+        Self::new(self.elem.substitute(elems), shape.collect())
     }
 }
 

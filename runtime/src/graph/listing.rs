@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use eingraph_ir::{NodeId, Op, Positions, Subscript, Values, list};
+use eingraph_ir::{Body, NodeId, Op, Positions, Subscript, Trips, Values, list};
 
 use super::{Entry, Graph};
 
@@ -71,6 +71,7 @@ fn application(entry: &Entry, entries: &[Arc<Entry>]) -> String {
 
 /// What an op's name and type leave unsaid.
 pub(crate) fn detail(op: &Op) -> Option<String> {
+    let size = |body: &Body| body.nodes().len() - body.inputs();
     match op {
         Op::Constant { values, .. } => listed(values),
         Op::Size { extent, .. } => Some(extent.to_string()),
@@ -82,16 +83,16 @@ pub(crate) fn detail(op: &Op) -> Option<String> {
         Op::View { subscripts, .. } => Some(format!("[{}]", list(subscripts.iter().map(position)))),
         Op::Gather(positions) | Op::Scatter { positions, .. } => Some(indexed(positions)),
         Op::Uniform { stream, .. } => Some(format!("stream {stream}")),
-        Op::Loop {
-            body,
-            count,
-            result,
-        } => {
-            let nodes = body.nodes().len() - body.inputs();
-            Some(format!(
-                "value {result} after {count} steps of {nodes} nodes"
-            ))
+        Op::Call(callee) => Some(format!("{} of {} nodes", callee.name, size(&callee.body))),
+        Op::Loop { body, trips } => Some(match trips {
+            Trips::Count(count) => format!("{count} steps of {} nodes", size(body)),
+            Trips::While => format!("steps of {} nodes", size(body)),
+        }),
+        Op::Branch { then, otherwise } => {
+            Some(format!("{} or {} nodes", size(then), size(otherwise)))
         }
+        Op::Extern(external) => Some(external.name.to_string()),
+        Op::Result { position, .. } => Some(position.to_string()),
         Op::Input(_)
         | Op::StopGradient
         | Op::Literal { .. }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use eingraph_ir::limits::check_loop_depth;
-use eingraph_ir::{self as ir, Body, Node, NodeId, Op, Type, count};
+use eingraph_ir::{self as ir, Body, Node, NodeId, Op, Trips, Type, count};
 
 use super::{AnyTensor, Entry, Graph, Store};
 use crate::error::{Error, Result};
@@ -63,17 +63,10 @@ impl Graph {
         let (body, captured) =
             self.tentatively(|| self.in_step(|| self.trace(counter, initial, step)))?;
         operands.extend(captured);
-        let body = Arc::new(body);
+        let (body, trips) = (Arc::new(body), Trips::Count(count));
         let results = self.extend(|draft| {
-            let result = |result: usize| {
-                let op = Op::Loop {
-                    body: Arc::clone(&body),
-                    count: count.clone(),
-                    result,
-                };
-                draft.builder().apply(op, &operands).map_err(Error::rule)
-            };
-            (0..initial.len()).map(result).collect::<Result<Vec<_>>>()
+            let op = Op::Loop { body, trips };
+            (draft.builder().apply_all(op, &operands)).map_err(Error::rule)
         })?;
         Ok(results.into_iter().map(|id| self.handle(id)).collect())
     }
@@ -119,6 +112,14 @@ fn extract(store: &Store, start: usize, next: &[NodeId]) -> Result<(Body, Vec<No
     if let Some(entry) = rest.iter().find(has_no_place) {
         return Err(Error::invalid(format!(
             "a loop cannot hold `{}`, which is an input or has a control dependency\nhelp: make it outside the loop",
+            entry.name
+        )));
+    }
+    let has_state = |op: &Op| matches!(op, Op::Variable(_) | Op::Group) || op.names_variable();
+    if let Some(entry) = rest.iter().find(|entry| has_state(&entry.node.op)) {
+        return Err(Error::invalid(format!(
+            "a loop cannot hold the {} `{}`\nhelp: carry the value, and move this out of the loop",
+            entry.node.op.name(),
             entry.name
         )));
     }

@@ -66,7 +66,8 @@ impl Operation {
         self.0.entry().place
     }
 
-    /// Its value, which a [group](Graph::group) lacks.
+    /// Its value. A [group](Graph::group) has none, and nor has a call, a loop or a branch: each of
+    /// its results is a node of the kind `"result"`.
     pub fn output(&self) -> Option<AnyTensor> {
         self.0.entry().has_value().then(|| self.0.clone())
     }

@@ -89,7 +89,7 @@ impl Entry {
     }
 
     pub(crate) fn has_value(&self) -> bool {
-        !matches!(self.node.op, Op::Group)
+        self.node.op.has_value()
     }
 }
 
@@ -179,9 +179,7 @@ impl Store {
             _ => self.names.claim(wanted),
         };
         self.check(&node, &name)?;
-        let last = self.entries.last();
-        let weights =
-            last.map_or(0, |last| last.weights) + node.weight(last.map(|last| &last.node));
+        let weights = self.weight() + node.weight();
         check_nodes(weights, &name).map_err(Error::rule)?;
 
         let id = NodeId(self.entries.len());
@@ -236,9 +234,12 @@ impl Store {
     fn check(&self, node: &Node, name: &str) -> Result<()> {
         let inputs = || node.inputs.iter().map(|&input| self.entry(input));
         let first = inputs().next();
-        let message = if let Some(group) = inputs().find(|input| !input.has_value()) {
-            format!("`{}` has no value for `{name}` to use", group.name)
-        } else if let Some(other) = first.filter(|x| node.op.names_variable() && !x.is_variable()) {
+        for input in inputs() {
+            (node.op.check_use(name, &input.node.op, &input.name)).map_err(Error::rule)?;
+        }
+        let message = if let Some(other) =
+            first.filter(|x| node.op.names_variable() && !x.is_variable())
+        {
             let op = node.op.name();
             format!("`{op}` needs a variable, and `{}` is not one", other.name)
         } else if !matches!(node.op, Op::Variable(_)) {

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use eingraph_ir::{
     Atom, Body, Combine, Condition, Extent, Function, Node, Op, Positions, Reducer, Relation,
-    RuleError, Running, Subscript, Symbol, Type,
+    RuleError, Running, Subscript, Symbol, Trips, Type,
 };
 
 use super::proto::{Attr, NodeDef};
@@ -155,7 +155,14 @@ impl Describer {
                 head.into_iter().chain(subscripts).collect()
             }
             Op::Uniform { stream, .. } => vec![stream.to_string()],
-            Op::Loop { count, result, .. } => vec![self.extent(count), result.to_string()],
+            Op::Loop {
+                trips: Trips::Count(count),
+                ..
+            } => vec![self.extent(count)],
+            Op::Loop { .. } | Op::Call(_) | Op::Branch { .. } | Op::Extern(_) => {
+                todo!("their descriptions")
+            }
+            Op::Result { position, .. } => vec![position.to_string()],
             Op::Input(_)
             | Op::Constant { .. }
             | Op::Literal { .. }
@@ -192,7 +199,7 @@ impl Describer {
     }
 }
 
-/// The dimensions of each body so far, which all the results of its loop mention.
+/// The dimensions of each body so far.
 #[derive(Default)]
 struct Mentions(HashMap<*const Body, BTreeSet<Symbol>>);
 
@@ -205,9 +212,11 @@ impl Mentions {
             None
         };
         match &node.op {
-            Op::Loop { body, count, .. } => {
+            Op::Loop { body, trips } => {
                 found.replace(self.in_body(body));
-                count.substitute(&note);
+                if let Trips::Count(count) = trips {
+                    count.substitute(&note);
+                }
             }
             op => drop(op.substitute(&note, &[])),
         }
@@ -245,7 +254,7 @@ pub(super) struct Description<'a> {
     pub(super) inputs: Vec<&'a str>,
     /// The nodes whose values an import has built into it.
     pub(super) built_in: Vec<&'a str>,
-    /// For a loop's result, the function that describes its body.
+    /// For a loop, the function that describes its body.
     pub(super) body: Option<&'a str>,
     pub(super) dimensions: Vec<Dimension<'a>>,
 }
@@ -312,6 +321,15 @@ impl<'a> Description<'a> {
         match conditions.len() <= MAX_CONDITIONS {
             true => Ok(conditions),
             false => Err(malformed(CONDITIONS)),
+        }
+    }
+
+    /// The first form has no node for a loop itself. Each result is a `loop` with its position.
+    pub(super) fn result_of_loop(&self) -> Result<Option<usize>, RuleError> {
+        let arguments: Vec<&str> = self.def.or_default(ARGUMENTS)?;
+        match (self.def.get(OP)?, &arguments[..]) {
+            ("loop", [_, position]) => position.parse().map(Some).map_err(|_| malformed(ARGUMENTS)),
+            _ => Ok(None),
         }
     }
 
@@ -396,10 +414,13 @@ impl<'a> Description<'a> {
                 ty: ty.clone(),
                 stream: stream.parse().map_err(|_| malformed(ARGUMENTS))?,
             },
-            ("loop", [count, result]) => Op::Loop {
+            ("loop", [count] | [count, _]) => Op::Loop {
                 body: body.ok_or_else(|| malformed(BODY))?,
-                count: size(count)?,
-                result: axis(result)?,
+                trips: Trips::Count(size(count)?),
+            },
+            ("result", [position]) => Op::Result {
+                position: axis(position)?,
+                ty: ty.clone(),
             },
             ("stop_gradient", []) => Op::StopGradient,
             ("reshape", []) => Op::Reshape(shape),

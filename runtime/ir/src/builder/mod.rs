@@ -14,6 +14,8 @@ mod scatter_step;
 pub use reduce::{Along, Reduction};
 pub use scatter_step::scatter_step;
 
+use std::sync::Arc;
+
 use crate::condition::Conditions;
 use crate::element::{DType, Elem};
 use crate::error::{Operand, RuleError};
@@ -33,6 +35,24 @@ pub trait Nodes {
     /// Whether literals stay as they are written, and are not yet rounded to their element type.
     fn keeps_literals(&self) -> bool {
         false
+    }
+}
+
+/// The nodes of a [`Body`](crate::Body) that is written from nothing. Each is named for its op.
+#[derive(Debug, Default)]
+pub struct BodyNodes(pub Vec<(Arc<str>, Node)>);
+
+impl Nodes for BodyNodes {
+    fn operand(&self, id: NodeId) -> Operand<'_> {
+        let (name, node) = &self.0[id.0];
+        Operand { name, ty: &node.ty }
+    }
+
+    fn push(&mut self, node: Node) -> NodeId {
+        let id = self.0.len();
+        self.0
+            .push((format!("{}_{id}", node.op.name()).into(), node));
+        NodeId(id)
     }
 }
 
@@ -100,6 +120,17 @@ impl<'a> Builder<'a> {
             ty,
             conditions,
         }))
+    }
+
+    /// Checks and adds a primitive that has [results](Op::results), and gives a node for each.
+    pub fn apply_all(&mut self, op: Op, inputs: &[NodeId]) -> Result<Vec<NodeId>, RuleError> {
+        let node = self.apply(op.clone(), inputs)?;
+        let results = op.results().expect("the op has results").enumerate();
+        let result = |(position, ty): (usize, &Type)| {
+            let ty = ty.clone();
+            self.apply(Op::Result { position, ty }, &[node])
+        };
+        results.map(result).collect()
     }
 
     pub fn scalar(&mut self, number: Number, elem: Elem) -> Built {

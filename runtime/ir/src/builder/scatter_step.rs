@@ -2,14 +2,12 @@
 //!
 //! This is for a format that lacks the scatter, and for a gradient that needs the values in between.
 
-use std::sync::Arc;
-
-use super::{Builder, Nodes};
+use super::{BodyNodes, Builder};
 use crate::element::DType;
-use crate::error::{Operand, RuleError};
+use crate::error::RuleError;
 use crate::extent::Extent;
 use crate::function::Function;
-use crate::op::{Body, Combine, Node, NodeId, Op, Positions};
+use crate::op::{Body, Combine, Op, Positions};
 use crate::types::Type;
 
 /// The body that does `table[rows[n]] = function(table[rows[n]], values[n])` at step `n`.
@@ -17,7 +15,7 @@ use crate::types::Type;
 /// It carries the `table`, and then the `count` values, each of which it replaces by the row that
 /// the value met. Its last input is `rows`, an `i64[count]`.
 pub fn scatter_step(function: Function, table: &Type, count: &Extent) -> Result<Body, RuleError> {
-    let (row, mut nodes) = (&table.shape[1..], Named(Vec::new()));
+    let (row, mut nodes) = (&table.shape[1..], BodyNodes::default());
     let count = vec![count.clone()];
     let mut builder = Builder::new(&mut nodes);
     let mut input = |ty: Type| builder.apply(Op::Input(ty), &[]);
@@ -34,20 +32,4 @@ pub fn scatter_step(function: Function, table: &Type, count: &Extent) -> Result<
         |x, at, update| builder.scatter(x, Positions::row(row), &[at], update, Combine::Replace);
     let results = vec![write(whole, position, new)?, write(values, counter, old)?];
     Body::new(nodes.0, results)
-}
-
-struct Named(Vec<(Arc<str>, Node)>);
-
-impl Nodes for Named {
-    fn operand(&self, id: NodeId) -> Operand<'_> {
-        let (name, node) = &self.0[id.0];
-        Operand { name, ty: &node.ty }
-    }
-
-    fn push(&mut self, node: Node) -> NodeId {
-        let id = self.0.len();
-        self.0
-            .push((format!("{}_{id}", node.op.name()).into(), node));
-        NodeId(id)
-    }
 }

@@ -4,24 +4,24 @@
 //! anything read from a file.
 
 mod contract;
+mod control;
 mod elements;
 mod indexing;
 mod layout;
-mod loops;
 mod state;
 
 pub(crate) use contract::label_extents;
 pub use contract::{LabelUse, check_output, order_steps};
+pub use control::{check_carried, check_test};
 pub use elements::broadcast;
 pub(crate) use elements::{accept, common};
-pub use loops::check_carried;
 
 use crate::condition::Conditions;
 use crate::element::{Bound, DType, Elem};
 use crate::error::{Operand, RuleError};
 use crate::extent::Extent;
 use crate::limits::{MAX_EXTENT_TERMS, MAX_RANK, check_operands};
-use crate::op::Op;
+use crate::op::{Op, Trips};
 use crate::reducer::Reducer;
 use crate::types::{Type, count, list};
 
@@ -33,6 +33,7 @@ impl Op {
         conditions: &mut Conditions,
     ) -> Result<Type, RuleError> {
         check_operands(operands.len())?;
+        let no_value = || Type::new(DType::Bool, Vec::new());
         let ty = match (self, operands) {
             (Self::Input(ty), []) => ty.clone(),
             (Self::Constant { shape, values }, []) => {
@@ -94,17 +95,26 @@ impl Op {
                 ty.clone()
             }
             (Self::StopGradient, &[x]) => x.ty.clone(),
-            (
-                Self::Loop {
-                    body,
-                    count,
-                    result,
-                },
-                _,
-            ) => {
-                check_arithmetic(count)?;
-                loops::result(body, *result, operands, conditions)?
+            (Self::Call(callee), _) => {
+                control::call(callee, operands, conditions)?;
+                no_value()
             }
+            (Self::Loop { body, trips }, _) => {
+                if let Trips::Count(count) = trips {
+                    check_arithmetic(count)?;
+                }
+                control::repeat(body, trips, operands, conditions)?;
+                no_value()
+            }
+            (Self::Branch { then, otherwise }, [test, operands @ ..]) => {
+                control::branch([then, otherwise], *test, operands, conditions)?;
+                no_value()
+            }
+            (Self::Extern(external), _) => {
+                control::external(external, operands, conditions)?;
+                no_value()
+            }
+            (Self::Result { ty, .. }, [_]) => ty.clone(),
             (Self::Reshape(shape), &[x]) => layout::reshape(shape, x, conditions)?,
             (Self::Concat { axis }, [_, ..]) => layout::concat(*axis, operands, conditions)?,
             (Self::Ensure(shape), &[x]) => layout::ensure(shape, x, conditions)?,
@@ -112,7 +122,8 @@ impl Op {
             (Self::Variable(ty), &[initial]) => state::initialise(ty, initial, conditions)?,
             (Self::Read, &[variable]) => variable.ty.clone(),
             (Self::Assign, &[variable, value]) => state::assign(variable, value, conditions)?,
-            (Self::IsSet, [_]) | (Self::Group, []) => Type::new(DType::Bool, Vec::new()),
+            (Self::IsSet, [_]) => Type::new(DType::Bool, Vec::new()),
+            (Self::Group, []) => no_value(),
             _ => {
                 let given = count(operands.len(), "operand", "operands");
                 return Err(RuleError::new(format!(

@@ -1,72 +1,69 @@
-//! The body of a loop: a small graph of its own, which sees the outside only through its inputs.
+//! The body of a call, a loop or a branch: a small graph of its own, which sees the outside only
+//! through its inputs.
 
 use std::sync::Arc;
 
 use super::{Node, NodeId, Op};
-use crate::element::{DType, Elem};
+use crate::element::Elem;
 use crate::error::RuleError;
 use crate::extent::{Extent, Symbol};
-use crate::limits::{check_loop_depth, check_loop_edges, check_nodes};
+use crate::limits::{check_body_depth, check_loop_depth, check_nodes};
 use crate::types::Type;
 
-/// Named nodes, whose ids are their positions here.
-///
-/// The inputs come first: the number of the step as an `i64[]`, one for each carried value, and
-/// those that stay the same at every step. No node has state.
-#[derive(Clone, Debug, PartialEq)]
+/// Named nodes, whose ids are their positions here. The inputs come first, and no node has state.
+#[derive(Clone, Debug)]
 pub struct Body {
     nodes: Vec<(Arc<str>, Node)>,
     results: Vec<NodeId>,
     inputs: usize,
     /// The sum of the nodes' weights.
     pub(super) weight: usize,
-    /// How deep loops nest here, this one included.
+    /// How deep bodies nest here, this one included.
     depth: usize,
+    /// How deep loops nest in it.
+    pub(crate) loop_depth: usize,
 }
 
 impl Body {
-    /// Takes nodes that a [`Builder`](crate::Builder) has checked, and the next value of each
-    /// that is carried.
+    /// Takes nodes that a [`Builder`](crate::Builder) has checked.
     pub fn new(nodes: Vec<(Arc<str>, Node)>, results: Vec<NodeId>) -> Result<Self, RuleError> {
         let is_input = |(_, node): &&(Arc<str>, Node)| matches!(node.op, Op::Input(_));
         let inputs = nodes.iter().take_while(is_input).count();
+        let (mut weight, mut depth, mut loop_depth) = (inputs, 0, 0);
         for (position, (name, node)) in nodes.iter().enumerate().skip(inputs) {
             let has_state = matches!(node.op, Op::Input(_) | Op::Variable(_) | Op::Group);
             if has_state || node.op.names_variable() {
-                let message = format!("a loop cannot hold the {} `{name}`", node.op.name());
-                return Err(
-                    RuleError::new(message).help("carry the value, and move this out of the loop")
-                );
+                let message = format!("a body cannot hold the {} `{name}`", node.op.name());
+                return Err(RuleError::new(message).help("pass the value in, and move this out"));
             }
-            if node.inputs.iter().any(|input| input.0 >= position) {
-                return Err(RuleError::new(format!(
-                    "`{name}` comes before its operands"
-                )));
+            for input in &node.inputs {
+                let Some((its_name, operand)) = nodes[..position].get(input.0) else {
+                    let message = format!("`{name}` comes before its operands");
+                    return Err(RuleError::new(message));
+                };
+                node.op.check_use(name, &operand.op, its_name)?;
             }
-        }
-        let counter = Type::new(DType::I64, Vec::new());
-        let is_known = |result: &NodeId| result.0 < nodes.len();
-        if inputs <= results.len() || nodes[0].1.ty != counter || !results.iter().all(is_known) {
-            return Err(RuleError::new(
-                "a loop needs a counter, and an input and a result for each value that it carries",
-            ));
-        }
-        check_loop_edges(results.len(), inputs - 1)?;
-        let (mut weight, mut depth, mut previous) = (0, 1, None);
-        for (name, node) in &nodes {
-            weight += node.weight(previous.replace(node));
+            weight += node.weight();
             check_nodes(weight, name)?;
-            if let Op::Loop { body, .. } = &node.op {
-                depth = depth.max(body.depth + 1);
+            let own_loop = usize::from(matches!(node.op, Op::Loop { .. }));
+            for body in node.op.bodies() {
+                depth = depth.max(body.depth);
+                loop_depth = loop_depth.max(body.loop_depth + own_loop);
             }
         }
-        check_loop_depth(depth)?;
+        let has_value = |id: &NodeId| nodes.get(id.0).is_some_and(|(_, x)| x.op.has_value());
+        if !results.iter().all(has_value) {
+            return Err(RuleError::new("a result of a body is none of its values"));
+        }
+        check_loop_depth(loop_depth)?;
+        check_body_depth(depth + 1)?;
         Ok(Self {
             nodes,
             results,
             inputs,
             weight,
-            depth,
+            depth: depth + 1,
+            loop_depth,
         })
     }
 
@@ -74,14 +71,17 @@ impl Body {
         &self.nodes
     }
 
-    /// The next value of each that is carried.
     pub fn results(&self) -> &[NodeId] {
         &self.results
     }
 
-    /// The number of inputs, the counter included.
+    /// The number of inputs.
     pub fn inputs(&self) -> usize {
         self.inputs
+    }
+
+    pub fn ty(&self, id: NodeId) -> &Type {
+        &self.nodes[id.0].1.ty
     }
 
     pub(crate) fn substitute(
@@ -92,14 +92,18 @@ impl Body {
         let mut body = self.clone();
         for (_, node) in &mut body.nodes {
             node.op = node.op.substitute(value, elems);
-            node.ty.elem = node.ty.elem.substitute(elems);
-            for extent in &mut node.ty.shape {
-                *extent = extent.substitute(value);
-            }
+            node.ty = node.ty.substitute(value, elems);
             for condition in &mut node.conditions {
                 *condition = condition.substitute(value);
             }
         }
         body
+    }
+}
+
+/// Calls share their bodies, so following each of them could take exponential time.
+impl PartialEq for Body {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self, other) || (self.results == other.results && self.nodes == other.nodes)
     }
 }

@@ -1,18 +1,24 @@
 //! The closed set of primitives. Everything that a user writes lowers to these.
+//!
+//! Most have one value. A call, a loop, a branch and an extern have any number of
+//! [results](Op::results) instead, and an [`Op::Result`] gives each of those a node.
 
 mod body;
 mod combine;
+mod control;
 mod node;
 mod positions;
 
 pub use body::Body;
 pub use combine::Combine;
+pub use control::{Callee, Derivative, Extern, Trips};
 pub use node::{Node, NodeId};
 pub use positions::{Positions, Subscript};
 
 use std::sync::Arc;
 
 use crate::element::Elem;
+use crate::error::RuleError;
 use crate::extent::{Extent, Symbol};
 use crate::function::Function;
 use crate::reducer::{Reducer, Running};
@@ -89,14 +95,29 @@ pub enum Op {
     },
     /// The operand itself, which a gradient takes for a constant.
     StopGradient,
-    /// One of the values that `body` carries, after `count` steps. A negative count is 0.
+    /// The results of a function's body on the operands.
+    Call(Arc<Callee>),
+    /// The values that `body` carries, after its last step.
     ///
-    /// The operands are the first values of those that are carried, and then the body's other
-    /// inputs. Nodes with the same body, count and operands are one loop, which runs once.
+    /// The body's inputs are the number of the step as an `i64[]`, the carried values, and those
+    /// that stay the same. The operands are all but the first of these. Its results are the next
+    /// values of those that are carried.
     Loop {
         body: Arc<Body>,
-        count: Extent,
-        result: usize,
+        trips: Trips,
+    },
+    /// The results of `then` if the first operand, a `bool[]`, is true, and else of `otherwise`.
+    /// Each takes all the other operands, and only one runs.
+    Branch {
+        then: Arc<Body>,
+        otherwise: Arc<Body>,
+    },
+    /// The results of a user's kernel on the operands.
+    Extern(Arc<Extern>),
+    /// One of the results of its operand.
+    Result {
+        position: usize,
+        ty: Type,
     },
     /// The same elements in C order, under another shape.
     Reshape(Vec<Extent>),
@@ -137,7 +158,18 @@ impl Op {
             Self::Scatter { combine, .. } => combine.name(),
             Self::Uniform { .. } => "uniform",
             Self::StopGradient => "stop_gradient",
-            Self::Loop { .. } => "loop",
+            Self::Call(_) => "call",
+            Self::Loop {
+                trips: Trips::Count(_),
+                ..
+            } => "loop",
+            Self::Loop {
+                trips: Trips::While,
+                ..
+            } => "while",
+            Self::Branch { .. } => "branch",
+            Self::Extern(_) => "extern",
+            Self::Result { .. } => "result",
             Self::Reshape(_) => "reshape",
             Self::Concat { .. } => "concat",
             Self::Ensure(_) => "ensure",
@@ -154,16 +186,75 @@ impl Op {
         matches!(self, Self::Read | Self::Assign | Self::IsSet)
     }
 
+    /// Whether other ops can take its node as an operand.
+    pub fn has_value(&self) -> bool {
+        *self != Self::Group && self.results().is_none()
+    }
+
+    /// The types of its results, if it has those in place of a value.
+    pub fn results(&self) -> Option<impl ExactSizeIterator<Item = &Type>> {
+        let count = match self {
+            Self::Call(callee) => callee.body.results().len(),
+            Self::Loop { body, .. } | Self::Branch { then: body, .. } => body.results().len(),
+            Self::Extern(external) => external.results.len(),
+            _ => return None,
+        };
+        Some((0..count).map(|position| self.result(position)))
+    }
+
+    fn result(&self, position: usize) -> &Type {
+        match self {
+            Self::Call(callee) => callee.body.ty(callee.body.results()[position]),
+            Self::Loop { body, .. } => body.ty(NodeId(position + 1)),
+            Self::Branch { then, .. } => then.ty(then.results()[position]),
+            Self::Extern(external) => &external.results[position],
+            _ => unreachable!("only these have results"),
+        }
+    }
+
+    /// Every body that it holds, a call's custom derivative included.
+    pub fn bodies(&self) -> impl Iterator<Item = &Arc<Body>> {
+        let bodies = match self {
+            Self::Call(callee) => match &callee.derivative {
+                Derivative::Custom(rule) => [Some(&callee.body), Some(rule)],
+                Derivative::OfBody | Derivative::Recompute => [Some(&callee.body), None],
+            },
+            Self::Loop { body, .. } => [Some(body), None],
+            Self::Branch { then, otherwise } => [Some(then), Some(otherwise)],
+            _ => [None, None],
+        };
+        bodies.into_iter().flatten()
+    }
+
+    /// Refuses an `operand` that lacks what this op takes from it. A shape rule sees only types, so
+    /// each store of nodes checks this.
+    pub fn check_use(&self, name: &str, operand: &Self, its_name: &str) -> Result<(), RuleError> {
+        let lacking = match self {
+            Self::Result { position, ty } => {
+                let exists = operand.results().is_some_and(|all| *position < all.len());
+                if exists && operand.result(*position) == ty {
+                    return Ok(());
+                }
+                format!("result {position} of type {ty}")
+            }
+            _ if operand.has_value() => return Ok(()),
+            _ => "value".into(),
+        };
+        let message = format!("`{its_name}` has no {lacking} for `{name}` to use");
+        Err(RuleError::new(message))
+    }
+
     /// The op with symbols replaced by `value` and element parameters by `elems`.
     pub fn substitute(&self, value: &dyn Fn(&Symbol) -> Option<Extent>, elems: &[Elem]) -> Self {
         let mut op = self.clone();
         let extent = |extent: &mut Extent| *extent = extent.substitute(value);
         let element = |elem: &mut Elem| *elem = elem.substitute(elems);
+        let inside = |body: &mut Arc<Body>| *body = Arc::new(body.substitute(value, elems));
         match &mut op {
-            Self::Input(ty) | Self::Variable(ty) | Self::Uniform { ty, .. } => {
-                element(&mut ty.elem);
-                ty.shape.iter_mut().for_each(extent);
-            }
+            Self::Input(ty)
+            | Self::Variable(ty)
+            | Self::Uniform { ty, .. }
+            | Self::Result { ty, .. } => *ty = ty.substitute(value, elems),
             Self::Literal { elem, .. } | Self::Cast(elem) => element(elem),
             Self::Size { elem, extent: size } | Self::Iota { elem, extent: size } => {
                 element(elem);
@@ -186,9 +277,25 @@ impl Op {
                 }
             }
             Self::Reshape(shape) | Self::Ensure(shape) => shape.iter_mut().for_each(extent),
-            Self::Loop { body, count, .. } => {
-                extent(count);
-                *body = Arc::new(body.substitute(value, elems));
+            Self::Call(callee) => {
+                let callee = Arc::make_mut(callee);
+                inside(&mut callee.body);
+                if let Derivative::Custom(rule) = &mut callee.derivative {
+                    inside(rule);
+                }
+            }
+            Self::Loop { body, trips } => {
+                inside(body);
+                if let Trips::Count(count) = trips {
+                    extent(count);
+                }
+            }
+            Self::Branch { then, otherwise } => [then, otherwise].into_iter().for_each(inside),
+            Self::Extern(external) => {
+                let external = Arc::make_mut(external);
+                for ty in external.parameters.iter_mut().chain(&mut external.results) {
+                    *ty = ty.substitute(value, elems);
+                }
             }
             Self::Constant { .. }
             | Self::StopGradient

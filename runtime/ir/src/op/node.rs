@@ -1,7 +1,5 @@
 //! An op with its operands and its checked type.
 
-use std::sync::Arc;
-
 use super::Op;
 use crate::condition::Condition;
 use crate::types::Type;
@@ -15,23 +13,19 @@ pub struct NodeId(pub usize);
 pub struct Node {
     pub op: Op,
     pub inputs: Vec<NodeId>,
+    /// It is `bool[]`, and means nothing, unless the op [has a value](Op::has_value).
     pub ty: Type,
     /// What must still be checked before the node runs.
     pub conditions: Vec<Condition>,
 }
 
 impl Node {
-    /// How many nodes it counts as. A loop counts with its body, which is planned anew for each
-    /// loop that has it, unless the `previous` node is a result of the same loop.
-    pub fn weight(&self, previous: Option<&Self>) -> usize {
-        let Op::Loop { body, count, .. } = &self.op else {
-            return 1;
-        };
-        let is_same_loop = previous.is_some_and(|previous| {
-            matches!(&previous.op, Op::Loop { body: its_body, count: its_count, .. }
-                if Arc::ptr_eq(its_body, body) && its_count == count)
-                && previous.inputs == self.inputs
-        });
-        if is_same_loop { 1 } else { 1 + body.weight }
+    /// How many nodes it counts as. A loop or a branch counts as its bodies, which are planned anew
+    /// for each node that has them. Calls share theirs.
+    pub fn weight(&self) -> usize {
+        match self.op {
+            Op::Call(_) => 1,
+            _ => (self.op.bodies().map(|body| body.weight).sum::<usize>()).max(1),
+        }
     }
 }

@@ -11,7 +11,6 @@ use crate::condition::{Condition, Relation};
 use crate::element::{Bound, DType, Elem, Param};
 use crate::extent::{Atom, Extent, Symbol, SymbolKind};
 use crate::function::Function;
-use crate::op::Body;
 use crate::op::{Combine, Op, Positions, Subscript};
 use crate::op::{Node, NodeId};
 use crate::reducer::{Reducer, Running};
@@ -98,7 +97,6 @@ converted! {
     Reducer as usize: |&x| x as usize, |n| Reducer::ALL.get(n).copied();
     Running as usize: |&x| x as usize, |n| Running::ALL.get(n).copied();
     Combine as usize: |&x| x as usize, |n| Combine::ALL.get(n).copied();
-    Arc<Body> as (Vec<(Arc<str>, Node)>, Vec<NodeId>): |body| (body.nodes().to_vec(), body.results().to_vec()), |(nodes, results)| Body::new(nodes, results).ok().map(Arc::new);
     Extent as Vec<(i64, Vec<Atom>)>: terms, |terms| Some(polynomial(terms));
 }
 
@@ -203,7 +201,10 @@ macro_rules! enums {
                         $($($part.write(out);)*)?
                         $($($field.write(out);)*)?
                     }
-                )*}
+                )*
+                    #[allow(unreachable_patterns)]
+                    _ => unreachable!("a table holds no op with a body"),
+                }
             }
 
             fn read(bytes: &mut &[u8]) -> Option<Self> {
@@ -270,7 +271,6 @@ enums! {
         20 Scatter { positions, combine },
         21 Uniform { ty, stream },
         22 StopGradient,
-        23 Loop { body, count, result },
     }
 }
 

@@ -7,8 +7,8 @@ use eingraph_ir::{
 };
 
 use super::{Column, Replay, Scalar};
+use crate::autodiff::{Target, gradients};
 use crate::error::{Error, Result};
-use crate::grad::{Target, gradients};
 
 /// The copies of a row.
 #[derive(Clone)]

@@ -17,8 +17,8 @@ use crate::graphdef::{function, tensor};
 
 /// The loops among some entries.
 pub(super) struct Loops {
-    /// For each result, the first of its loop, and the first node with its body.
-    firsts: HashMap<NodeId, (NodeId, NodeId)>,
+    /// For each loop, the first with its body.
+    firsts: HashMap<NodeId, NodeId>,
     /// By the first node with the body.
     written: RefCell<HashMap<NodeId, Functions>>,
 }
@@ -57,13 +57,13 @@ pub(super) fn argument(position: usize, dtype: DType, shape: &[Extent]) -> Value
 
 impl Loops {
     pub(super) fn new(entries: &[Arc<Entry>]) -> Self {
-        let (mut firsts, mut loops, mut bodies) = (HashMap::new(), HashMap::new(), HashMap::new());
+        let (mut firsts, mut bodies) = (HashMap::new(), HashMap::new());
         for entry in entries {
-            if let Op::Loop { body, count, .. } = &entry.node.op {
-                let of_loop = loops.entry((Arc::as_ptr(body), count, &entry.node.inputs));
-                let of_body = bodies.entry(Arc::as_ptr(body));
-                let pair = (*of_loop.or_insert(entry.id), *of_body.or_insert(entry.id));
-                firsts.insert(entry.id, pair);
+            if let Op::Loop { body, .. } = &entry.node.op {
+                firsts.insert(
+                    entry.id,
+                    *bodies.entry(Arc::as_ptr(body)).or_insert(entry.id),
+                );
             }
         }
         let written = RefCell::default();
@@ -72,7 +72,7 @@ impl Loops {
 }
 
 impl Source<'_> {
-    /// The function that describes the body, if the entry is a loop's result.
+    /// The function that describes the body, if the entry is a loop.
     pub(super) fn step(&self, entry: &Entry) -> Option<String> {
         match &entry.node.op {
             Op::Loop { body, .. } => Some(self.functions(entry.id, body).step),
@@ -80,8 +80,8 @@ impl Source<'_> {
         }
     }
 
-    fn functions(&self, result: NodeId, body: &Body) -> Functions {
-        let (_, first) = self.loops.firsts[&result];
+    fn functions(&self, id: NodeId, body: &Body) -> Functions {
+        let first = self.loops.firsts[&id];
         let mut written = self.loops.written.borrow_mut();
         let functions = written.entry(first);
         functions.or_insert_with(|| self.write(body, first)).clone()
@@ -162,26 +162,12 @@ fn entries(body: &Body) -> Vec<Arc<Entry>> {
 }
 
 impl Writer<'_> {
-    /// The results of one loop share the `StatelessWhile` that the first of them writes.
-    pub(super) fn repeat(
-        &mut self,
-        body: &Body,
-        count: &Extent,
-        result: usize,
-        operands: &[Value],
-    ) -> Value {
-        let (source, id) = (self.source, self.entry.id);
-        let (first, _) = source.loops.firsts[&id];
-        let mut name = format!("{}/.while", file_name(source.entry(first)));
-        let functions = source.functions(id, body);
-        if self.is_copying() {
-            name = self.write_while(functions, count, operands).name.clone();
-        } else if first == id {
-            (self.write_while(functions, count, operands).name).clone_from(&name);
-        }
+    /// The loop's first output is its counter.
+    pub(super) fn repeat(&mut self, body: &Body, count: &Extent, operands: &[Value]) -> Value {
+        let functions = self.source.functions(self.entry.id, body);
         Value {
-            name: format!("{name}:{}", result + 1),
-            ..source.value(id)
+            name: self.write_while(functions, count, operands).name.clone(),
+            ..self.source.value(self.entry.id)
         }
     }
 

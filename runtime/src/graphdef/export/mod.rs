@@ -18,7 +18,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use eingraph_ir::{NodeId, Op, Running, Values};
+use eingraph_ir::{NodeId, Op, Running, Trips, Values};
 use prost::Message;
 
 use self::extents::Neighbours;
@@ -347,9 +347,15 @@ impl Writer<'_> {
             Op::Uniform { stream, .. } => self.uniform(&operands[0], *stream),
             Op::Loop {
                 body,
-                count,
-                result,
-            } => self.repeat(body, count, *result, operands),
+                trips: Trips::Count(count),
+            } => self.repeat(body, count, operands),
+            Op::Loop { .. } | Op::Call(_) | Op::Branch { .. } | Op::Extern(_) => {
+                todo!("their export")
+            }
+            Op::Result { position, .. } => Value {
+                name: format!("{}:{}", operands[0].name, position + 1),
+                ..self.source.value(entry.id)
+            },
             Op::Variable(_) => self.variable(),
             Op::Read => self.read(),
             Op::Assign => self.assign(&operands[1]),

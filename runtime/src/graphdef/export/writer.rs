@@ -42,11 +42,6 @@ impl<'a> Writer<'a> {
         }
     }
 
-    /// Whether the entry is a part of the owner's initialiser.
-    pub(super) fn is_copying(&self) -> bool {
-        self.name != file_name(self.entry)
-    }
-
     /// Adds a helper that has no output, or several.
     pub(super) fn effect(&mut self, op: &'static str, input: Vec<String>) -> &mut NodeDef {
         let count = self.counts.entry(op).or_default();

@@ -1,20 +1,25 @@
 //! Rebuilding the body of one of our loops from the function whose nodes describe it.
 
 use std::collections::{BTreeMap, HashMap};
+use std::mem::take;
 use std::sync::Arc;
 
-use eingraph_ir::{Body, Builder, Node, NodeId, Nodes, Operand, RuleError};
+use eingraph_ir::{Body, BodyNodes, Builder, NodeId, Op, RuleError};
 
 use super::call::Built;
 use super::library::Library;
-use super::own::add_described;
+use super::own::{add_checked, add_described};
 use crate::graphdef::description::{Description, Dimensions};
 use crate::graphdef::function::{next, plain_edge};
 use crate::graphdef::proto::{Edge, NodeDef};
 
 /// The bodies that the nodes of one graph or body have so far, by the names of their functions.
 #[derive(Clone, Default)]
-pub(super) struct Bodies(HashMap<String, Arc<Body>>);
+pub(super) struct Bodies {
+    by_name: HashMap<String, Arc<Body>>,
+    /// The loops that results of the first form have added, by their operands and control inputs.
+    loops: HashMap<[Vec<NodeId>; 2], Vec<(Op, NodeId)>>,
+}
 
 /// What reading a body needs besides its name.
 #[derive(Clone, Copy)]
@@ -26,7 +31,7 @@ pub(super) struct Context<'a> {
 }
 
 impl Bodies {
-    /// The body of a node that is a loop's result. Nodes that name one function share it.
+    /// The body of a node that has one. Nodes that name one function share it.
     pub(super) fn of(
         &mut self,
         description: &Description<'_>,
@@ -35,17 +40,35 @@ impl Bodies {
         let Some(name) = description.body else {
             return Ok(None);
         };
-        if !self.0.contains_key(name) {
-            self.0.insert(name.into(), Arc::new(read(name, context)?));
+        if !self.by_name.contains_key(name) {
+            self.by_name
+                .insert(name.into(), Arc::new(read(name, context)?));
         }
-        Ok(self.0.get(name).cloned())
+        Ok(self.by_name.get(name).cloned())
+    }
+
+    /// The node for a loop that a result of the first form describes. Its results share one, which
+    /// the first of them has `add` make.
+    pub(super) fn shared_loop(
+        &mut self,
+        op: Op,
+        edges: [Vec<NodeId>; 2],
+        add: impl FnOnce(Op) -> Built,
+    ) -> Built {
+        let loops = self.loops.entry(edges).or_default();
+        if let Some(&(_, id)) = loops.iter().find(|(other, _)| *other == op) {
+            return Ok(id);
+        }
+        let id = add(op.clone())?;
+        loops.push((op, id));
+        Ok(id)
     }
 }
 
 /// The nodes of a body so far.
 #[derive(Default)]
 struct Steps<'a> {
-    nodes: Vec<(Arc<str>, Node)>,
+    nodes: BodyNodes,
     /// By their names in the file.
     ids: HashMap<&'a str, NodeId>,
     bodies: Bodies,
@@ -70,7 +93,7 @@ fn read(name: &str, context: Context<'_>) -> Built<Body> {
     let results = (0..).map_while(|result| function.ret.get(&next(result)));
     let results = results.map(|edge| steps.id(Edge::parse(&plain_edge(edge)).node));
     let results = results.collect::<Built<_>>()?;
-    Body::new(steps.nodes, results)
+    Body::new(steps.nodes.0, results)
 }
 
 fn in_body(def: &NodeDef, error: RuleError) -> RuleError {
@@ -91,27 +114,31 @@ impl<'a> Steps<'a> {
         dimensions: &Dimensions,
     ) -> Built<()> {
         let stated = description.ty(dimensions)?;
-        let op = description.op(&stated, dimensions, body)?;
+        let mut op = description.op(&stated, dimensions, body)?;
         let inputs = description.inputs.iter().map(|name| self.id(name));
-        let inputs: Vec<NodeId> = inputs.collect::<Built<_>>()?;
-        let conditions = description.conditions(dimensions)?;
-        let id = add_described(Builder::new(self), op, &inputs, &stated, conditions)?;
+        let mut inputs: Vec<NodeId> = inputs.collect::<Built<_>>()?;
+        let mut conditions = description.conditions(dimensions)?;
+        if let Some(position) = description.result_of_loop()? {
+            let (builder, conditions) = (Builder::new(&mut self.nodes), take(&mut conditions));
+            let add = |op| add_checked(builder, op, &inputs, conditions);
+            inputs = vec![
+                self.bodies
+                    .shared_loop(op, [inputs.clone(), Vec::new()], add)?,
+            ];
+            let ty = stated.clone();
+            op = Op::Result { position, ty };
+        }
+        let id = add_described(
+            Builder::new(&mut self.nodes),
+            op,
+            &inputs,
+            &stated,
+            conditions,
+        )?;
         // The file has the node's position before its name.
         let name = description.original_name.unwrap_or(&def.name);
-        self.nodes[id.0].0 = name.split_once('_').map_or(name, |(_, name)| name).into();
+        self.nodes.0[id.0].0 = name.split_once('_').map_or(name, |(_, name)| name).into();
         self.ids.insert(&def.name, id);
         Ok(())
-    }
-}
-
-impl Nodes for Steps<'_> {
-    fn operand(&self, id: NodeId) -> Operand<'_> {
-        let (name, node) = &self.nodes[id.0];
-        Operand { name, ty: &node.ty }
-    }
-
-    fn push(&mut self, node: Node) -> NodeId {
-        self.nodes.push((node.op.name().into(), node));
-        NodeId(self.nodes.len() - 1)
     }
 }

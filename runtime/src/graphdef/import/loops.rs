@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use eingraph_ir::{Body, DType, Extent, Function, NodeId, Op, RuleError, Type};
+use eingraph_ir::{Body, DType, Extent, Function, NodeId, Op, RuleError, Trips, Type};
 
 use super::Importer;
 use super::call::{Built, Call, Rule};
@@ -50,7 +50,7 @@ impl Inlined {
         let (mut nodes, mut places) = (Vec::new(), Vec::new());
         for entry in self.graph.entries() {
             places.push(NodeId(nodes.len()));
-            if entry.has_value() {
+            if entry.node.op != Op::Group {
                 let mut node = entry.node.clone();
                 node.inputs.iter_mut().for_each(|id| *id = places[id.0]);
                 nodes.push((Arc::clone(&entry.name), node));
@@ -103,18 +103,15 @@ fn counted_loop(call: &mut Call<'_, '_, '_>) -> Built {
             "its test must be `i < n`, with a start, a step and a limit that follow from constants and shapes",
         )
     })?;
-    let body = Arc::new(step.into_body()?);
+    let (body, trips) = (Arc::new(step.into_body()?), Trips::Count(count));
+    let results = call
+        .importer
+        .draft
+        .builder()
+        .apply_all(Op::Loop { body, trips }, &operands)?;
     let mut outputs = values;
-    for (result, position) in carried.into_iter().enumerate() {
-        let (body, count) = (Arc::clone(&body), count.clone());
-        outputs[position] = call.apply(
-            Op::Loop {
-                body,
-                count,
-                result,
-            },
-            &operands,
-        )?;
+    for (result, position) in results.into_iter().zip(carried) {
+        outputs[position] = result;
     }
     call.outputs(outputs)
 }

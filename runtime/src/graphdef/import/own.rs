@@ -1,6 +1,7 @@
 //! Rebuilding our own nodes from their descriptions, and remembering them for a later piece.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::mem::take;
 
 use eingraph_ir::{Builder, Condition, Extent, NodeId, Op, RuleError, Symbol, Type, solve};
 
@@ -165,8 +166,25 @@ impl<'a> Importer<'a, '_> {
         }
 
         let is_ordered = op == Op::Assign || operands.iter().chain(&control).any(|x| x.is_ordered);
+        let mut control: Vec<NodeId> = control.iter().map(|x| x.node).collect();
+        if let Some(position) = description.result_of_loop()? {
+            let (conditions, control) = (take(&mut conditions), take(&mut control));
+            let edges = [inputs.clone(), control.clone()];
+            let add = |op| {
+                let id = add_checked(self.draft.builder(), op, &inputs, conditions)?;
+                self.draft.wait_for(id, control);
+                if description.is_derived {
+                    self.draft.mark_derived(id);
+                }
+                Ok(id)
+            };
+            let bodies = self.copies.added.bodies.entry(own.prefix.into());
+            inputs = vec![bodies.or_default().shared_loop(op, edges, add)?];
+            let ty = stated.clone();
+            op = Op::Result { position, ty };
+        }
         let id = add_described(self.draft.builder(), op, &inputs, &stated, conditions)?;
-        self.draft.wait_for(id, control.iter().map(|x| x.node));
+        self.draft.wait_for(id, control);
         if description.is_derived {
             self.draft.mark_derived(id);
         }
@@ -223,12 +241,7 @@ pub(super) fn add_described(
     stated: &Type,
     conditions: Vec<Condition>,
 ) -> Built {
-    for condition in conditions {
-        match condition.left.known().and(condition.right.known()) {
-            Some(_) => builder.conditions.recheck(condition)?,
-            None => builder.conditions.defer(condition),
-        }
-    }
+    require(&mut builder, conditions)?;
     let id = builder.apply(op, inputs)?;
     match builder.ty(id) {
         found if found == stated => Ok(id),
@@ -236,4 +249,25 @@ pub(super) fn add_described(
             "the file states that it is {stated}, but it is {found}"
         ))),
     }
+}
+
+/// Puts a node that has no value through its rule.
+pub(super) fn add_checked(
+    mut builder: Builder<'_>,
+    op: Op,
+    inputs: &[NodeId],
+    conditions: Vec<Condition>,
+) -> Built {
+    require(&mut builder, conditions)?;
+    builder.apply(op, inputs)
+}
+
+fn require(builder: &mut Builder<'_>, conditions: Vec<Condition>) -> Built<()> {
+    for condition in conditions {
+        match condition.left.known().and(condition.right.known()) {
+            Some(_) => builder.conditions.recheck(condition)?,
+            None => builder.conditions.defer(condition),
+        }
+    }
+    Ok(())
 }

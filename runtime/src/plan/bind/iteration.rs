@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use eingraph_ir::{Body, DType, Extent, Function, Number, Op};
+use eingraph_ir::{Body, DType, Function, Number, Op, Trips};
 
 use super::{Binder, Scope};
 use crate::error::Result;
@@ -23,36 +23,21 @@ enum Place {
 }
 
 impl Binder<'_> {
+    /// The last value of each that is carried and wanted.
     pub(super) fn iterate(
         &self,
         outer: &mut Scope,
-        body: &Arc<Body>,
-        count: &Extent,
-        result: usize,
-        inputs: &[TermId],
-    ) -> Result<TermId> {
-        let Ok(count @ 1..) = usize::try_from(self.value(count)?) else {
-            return Ok(inputs[result]);
-        };
-        let key = (Arc::as_ptr(body), count, Inputs::from_slice(inputs));
-        if let Some(id) = outer.loops.get(&key).and_then(|results| results[result]) {
-            return Ok(id);
-        }
-        let results = self.steps(outer, body, count, inputs)?;
-        let id = results[result].expect("a node that is bound is wanted");
-        outer.loops.insert(key, results);
-        Ok(id)
-    }
-
-    /// The last value of each that is carried and wanted.
-    fn steps(
-        &self,
-        outer: &mut Scope,
-        body: &Arc<Body>,
-        count: usize,
+        body: &Body,
+        trips: &Trips,
         inputs: &[TermId],
     ) -> Result<Vec<Option<TermId>>> {
-        let is_live = live_nodes(body, &outer.wanted[&Arc::as_ptr(body)]);
+        let Trips::Count(count) = trips else {
+            todo!("the term of a while");
+        };
+        let Ok(count @ 1..) = usize::try_from(self.value(count)?) else {
+            return Ok(inputs.iter().copied().map(Some).collect());
+        };
+        let is_live = live_nodes(body, self.wanted);
         let has_elements =
             |&value: &usize| is_live[value + 1] && outer.program[inputs[value]].kind != Kind::Empty;
         let carried: Vec<usize> = (0..body.results().len()).filter(has_elements).collect();
@@ -75,15 +60,18 @@ impl Binder<'_> {
             inner.scope.program.name = Arc::clone(&body.nodes()[value + 1].0);
             places[value + 1] = Place::Inside(inner.feed(&outer.program, inputs[value]));
         }
-        let nodes = || body.nodes().iter().zip(&is_live).skip(body.inputs());
-        for ((_, node), _) in nodes().filter(|(_, is_live)| **is_live) {
-            outer.want(&node.op);
-            inner.scope.want(&node.op);
+        let mut wanted = vec![Vec::new(); body.nodes().len()];
+        for ((_, node), &is_live) in body.nodes().iter().zip(&is_live) {
+            if let (Op::Result { position, .. }, true) = (&node.op, is_live) {
+                wanted[node.inputs[0].0].push(*position);
+            }
         }
-        for ((name, node), &is_live) in nodes() {
+        let nodes = body.nodes().iter().zip(&is_live).zip(&wanted);
+        for (((name, node), &is_live), wanted) in nodes.skip(body.inputs()) {
             let binder = Binder {
                 name,
                 node,
+                wanted,
                 ..*self
             };
             let place = is_live.then(|| binder.place(outer, &mut inner, &places));
@@ -146,7 +134,7 @@ impl Binder<'_> {
                 .map(|&input| outer.program[outer.program.base(input)].size());
             let is_free = matches!(
                 self.node.op,
-                Op::View { .. } | Op::Ensure(_) | Op::Loop { .. }
+                Op::View { .. } | Op::Ensure(_) | Op::Loop { .. } | Op::Result { .. }
             ) || inputs.is_empty();
             if is_free || size(&shape) <= sizes.fold(MAX_EXPANSION, usize::max) {
                 return self

@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use eingraph_ir::{
-    Body, DType, Extent, Node, Number, Op, Solution, Subscript, Values, check_shape, order_steps,
+    DType, Extent, Node, Number, Op, Solution, Subscript, Values, check_shape, order_steps,
 };
 use smallvec::SmallVec;
 
@@ -28,17 +28,24 @@ pub(super) fn bind(
     (has_sites, device): (bool, Device),
 ) -> Result<Program> {
     let mut scope = Scope::default();
-    (pruned.nodes.iter()).for_each(|node| scope.want(&node.entry.node.op));
+    // For each node with results, the positions of those that are needed.
+    let mut wanted = vec![Vec::new(); pruned.nodes.len()];
+    for node in (pruned.nodes.iter()).filter(|node| node.source == Source::Computed) {
+        if let Op::Result { position, .. } = node.entry.node.op {
+            wanted[node.inputs[0]].push(position);
+        }
+    }
     scope.program.terms.reserve(2 * pruned.nodes.len());
     let mut ids: Vec<TermId> = Vec::with_capacity(pruned.nodes.len());
     // For each node, how many targets it waits for, and how many there are once it is done.
     let mut counts: Vec<(usize, usize)> = Vec::new();
-    for node in &pruned.nodes {
+    for (node, wanted) in pruned.nodes.iter().zip(&wanted) {
         interrupt::check()?;
         let (entry, program) = (&node.entry, &mut scope.program);
         let binder = Binder {
             name: &entry.name,
             node: &entry.node,
+            wanted,
             dimensions,
         };
         program.name = Arc::clone(&entry.name);
@@ -88,26 +95,24 @@ pub(super) fn bind(
 #[derive(Default)]
 struct Scope {
     program: Program,
-    /// Which results of each body some node gives.
-    wanted: HashMap<*const Body, Vec<usize>>,
-    /// The results of each loop so far, by its body, count and operands.
-    loops: HashMap<(*const Body, usize, Inputs), Vec<Option<TermId>>>,
+    /// For the term of each node with results, the terms of those that are wanted.
+    results: HashMap<TermId, Vec<Option<TermId>>>,
 }
 
 impl Scope {
-    fn want(&mut self, op: &Op) {
-        if let Op::Loop { body, result, .. } = op {
-            self.wanted
-                .entry(Arc::as_ptr(body))
-                .or_default()
-                .push(*result);
-        }
+    /// The term for a node with these results. It has no value, and is there only for its id.
+    fn hold(&mut self, results: Vec<Option<TermId>>) -> TermId {
+        let id = self.program.push(Kind::Empty, &[], DType::Bool, &[0]);
+        self.results.insert(id, results);
+        id
     }
 }
 
 struct Binder<'a> {
     name: &'a Arc<str>,
     node: &'a Node,
+    /// The positions of the node's results that are needed.
+    wanted: &'a [usize],
     dimensions: &'a Solution,
 }
 
@@ -239,11 +244,15 @@ impl Binder<'_> {
                 );
                 return Ok(program.reshape(all, shape));
             }
-            Op::Loop {
-                body,
-                count,
-                result,
-            } => return self.iterate(scope, body, count, *result, inputs),
+            Op::Loop { body, trips } => {
+                let results = self.iterate(scope, body, trips, inputs)?;
+                return Ok(scope.hold(results));
+            }
+            Op::Call(_) | Op::Branch { .. } | Op::Extern(_) => todo!("their terms"),
+            Op::Result { position, .. } => {
+                let result = scope.results[&inputs[0]][*position];
+                return Ok(result.expect("a node that is bound is wanted"));
+            }
             Op::Reshape(_) => return Ok(program.reshape(inputs[0], shape)),
             Op::Concat { axis } => {
                 let pieces: Vec<TermId> = inputs

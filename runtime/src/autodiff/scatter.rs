@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use eingraph_ir::{
-    Combine, DType, Extent, Function, Node, NodeId, Op, Positions, Subscript, Type, scatter_step,
+    Combine, DType, Extent, Function, Node, NodeId, Op, Positions, Subscript, Trips, Type,
+    scatter_step,
 };
 
 use super::Built;
@@ -320,10 +321,10 @@ fn negated_quotients(flat: &Flat<'_>) -> Built {
     } = *flat;
     let op = Op::Loop {
         body: Arc::new(scatter_step(Function::Rem, &tape.ty(table.id), &flat.len)?),
-        count: flat.len.clone(),
-        result: 1,
+        trips: Trips::Count(flat.len.clone()),
     };
-    let met = tape.value(tape.apply(op, &[table.id, values.id, slots.id])?);
+    let results = tape.build(|builder| builder.apply_all(op, &[table.id, values.id, slots.id]))?;
+    let met = tape.value(results[1]);
     let quotients = (met.with(Function::Rem, values) - met) / values;
     tape.apply(Op::StopGradient, &[quotients.id])
 }

@@ -6,14 +6,14 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use eingraph_ir::{Body, Combine, DType, Extent, Node, NodeId, Op, Positions, Type};
+use eingraph_ir::{Body, Combine, DType, Extent, Node, NodeId, Op, Positions, Trips, Type};
 
 use super::compensate::Total;
 use super::pass::{Pass, Share, Shares, add};
 use super::tape::Tape;
 use super::{Built, Named, rules};
 
-/// `seeds` has the number and the adjoint of each result that leads to the loss. The first is `id`.
+/// `seeds` has the number and the adjoint of each result of the loop `id` that leads to the loss.
 pub(super) fn shares(
     tape: &Tape<'_>,
     id: NodeId,
@@ -184,17 +184,9 @@ impl Forward<'_> {
         operands: &[NodeId],
         results: usize,
     ) -> Built<Vec<NodeId>> {
-        let body = Arc::new(body);
-        let result = |result| {
-            let (body, count) = (Arc::clone(&body), self.count.clone());
-            let op = Op::Loop {
-                body,
-                count,
-                result,
-            };
-            tape.apply(op, operands)
-        };
-        (0..results).map(result).collect()
+        let (body, trips) = (Arc::new(body), Trips::Count(self.count.clone()));
+        let all = tape.build(|builder| builder.apply_all(Op::Loop { body, trips }, operands))?;
+        Ok(all[..results].to_vec())
     }
 
     fn ty(&self, operand: usize) -> &Type {

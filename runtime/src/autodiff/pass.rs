@@ -5,10 +5,9 @@
 
 use std::collections::hash_map::Entry as Slot;
 use std::collections::{BinaryHeap, HashMap, HashSet};
-use std::sync::Arc;
 
 use eingraph_ir::{
-    Combine, Extent, Function, Node, NodeId, Number, Op, Positions, Reducer, sort_by,
+    Combine, Extent, Function, Node, NodeId, Number, Op, Positions, Reducer, Trips, sort_by,
 };
 
 use super::compensate::TERMS;
@@ -45,8 +44,6 @@ pub(super) struct Pass {
     uses: HashMap<NodeId, Vec<Use>>,
     /// Those of them whose operands have not been looked at.
     frontier: BinaryHeap<NodeId>,
-    /// The loop nodes that lead to a root, last first, by their operands.
-    loops: HashMap<Vec<NodeId>, Vec<NodeId>>,
     /// `None` is a zero that is known without a run.
     adjoints: HashMap<NodeId, Option<NodeId>>,
     /// The shares of the nodes whose rules give them all at once.
@@ -101,10 +98,6 @@ impl Pass {
                     _ => input,
                 };
                 self.reach(source).push(Use { user, operand });
-            }
-            if let Op::Loop { .. } = node.op {
-                let results = self.loops.entry(node.inputs.clone()).or_default();
-                results.push(user);
             }
         }
         self.uses.contains_key(&id)
@@ -181,7 +174,7 @@ impl Pass {
         if !self.joint.contains_key(&user) {
             let shares = match (&node.op, self.adjoints[&user]) {
                 (Op::Loop { .. }, _) => self.loop_shares(tape, user, node)?,
-                (_, None) => return Ok(None),
+                (Op::Result { .. }, _) | (_, None) => return Ok(None),
                 (Op::Concat { axis }, Some(grad)) => layout::concat(tape, node, *axis, grad)?,
                 (_, Some(grad)) => match contract::tree(tape, node, grad)? {
                     Some(shares) => shares,
@@ -219,25 +212,19 @@ impl Pass {
         }
     }
 
-    /// The first result of a loop gives the shares of them all, since it is the last to be met.
+    /// The shares of a loop's operands, from the adjoints of its results.
     fn loop_shares(&self, tape: &Tape<'_>, id: NodeId, node: &Node) -> Built<Shares> {
-        let Op::Loop { body, count, .. } = &node.op else {
-            unreachable!("the caller has matched a loop");
+        let Op::Loop {
+            body,
+            trips: Trips::Count(count),
+        } = &node.op
+        else {
+            todo!("the gradient of a while");
         };
         let mut seeds = Vec::new();
-        for &other in self.loops[&node.inputs].iter().rev() {
-            if let Op::Loop {
-                body: its_body,
-                count: its_count,
-                result,
-            } = &tape.node(other).op
-                && its_count == count
-                && (Arc::ptr_eq(its_body, body) || its_body == body)
-            {
-                if other < id {
-                    return Ok(Vec::new());
-                }
-                seeds.extend(self.adjoints[&other].map(|grad| (*result, grad)));
+        for Use { user, .. } in self.uses[&id].iter().rev() {
+            if let Op::Result { position, .. } = tape.node(*user).op {
+                seeds.extend(self.adjoints[user].map(|grad| (position, grad)));
             }
         }
         loops::shares(tape, id, body, count, &node.inputs, &seeds)

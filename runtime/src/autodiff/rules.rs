@@ -1,6 +1,6 @@
 //! What each primitive passes back to each of its operands.
 
-use eingraph_ir::{Bound, DType, Function, Node, NodeId, Op, Running, Type};
+use eingraph_ir::{DType, Function, Node, NodeId, Op, Running, Type};
 
 use super::pass::Share;
 use super::tape::Tape;
@@ -8,7 +8,6 @@ use super::{Built, contract, elementwise, layout, product, reduce, scatter};
 
 /// Whether a node passes anything back to an operand, which has the type `ty`.
 pub(super) fn flows(node: &Node, operand: usize, ty: &Type) -> bool {
-    let is_continuous = |ty: &Type| ty.elem.is_in(Bound::Field.members());
     let blocks = match node.op {
         Op::StopGradient | Op::Variable(_) => true,
         Op::Map(Function::Floor | Function::Round | Function::FloorDivide) => true,
@@ -16,9 +15,10 @@ pub(super) fn flows(node: &Node, operand: usize, ty: &Type) -> bool {
         Op::Map(Function::CopySign | Function::NextAfter) => operand == 1,
         Op::Map(Function::Polygamma) => operand == 0,
         Op::Assign => operand == 0,
+        Op::Result { .. } => return node.ty.is_continuous(),
         _ => false,
     };
-    !blocks && is_continuous(&node.ty) && is_continuous(ty)
+    !blocks && (node.ty.is_continuous() || node.op.results().is_some()) && ty.is_continuous()
 }
 
 /// The share of an operand that a gradient [`flows`] to. `grad` is the adjoint of the node `out`.
@@ -39,9 +39,11 @@ pub(super) fn share(
         | Op::Uniform { .. }
         | Op::StopGradient
         | Op::Variable(_)
+        | Op::Result { .. }
         | Op::IsSet
         | Op::Group => return Ok(None),
         Op::Concat { .. } | Op::Loop { .. } => unreachable!("these give all their shares at once"),
+        Op::Call(_) | Op::Branch { .. } | Op::Extern(_) => todo!("their gradients"),
 
         Op::Ensure(_) | Op::Read | Op::Assign => grad,
         Op::Map(function) => {

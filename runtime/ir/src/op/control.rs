@@ -1,0 +1,56 @@
+//! What the ops with several results hold besides a [`Body`].
+
+use std::any::Any;
+use std::sync::Arc;
+
+use super::Body;
+use crate::extent::Extent;
+use crate::types::Type;
+
+/// How often a loop runs its body.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Trips {
+    /// A negative count is 0.
+    Count(Extent),
+    /// For as long as the first value that it carries, a `bool[]`, is true. That may be never.
+    While,
+}
+
+/// A function for one set of argument types. All its calls share it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Callee {
+    pub name: Arc<str>,
+    pub body: Arc<Body>,
+    pub derivative: Derivative,
+}
+
+/// How a call is differentiated.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Derivative {
+    /// As if its body were written out.
+    OfBody,
+    /// Likewise, but reverse mode stores only the arguments, and computes the body again.
+    Recompute,
+    /// By a rule that takes the arguments, the results, and a cotangent for each result that is a
+    /// float or complex. It gives a cotangent for each argument that is.
+    Custom(Arc<Body>),
+}
+
+/// A user's kernel for one set of argument types.
+#[derive(Clone, Debug)]
+pub struct Extern {
+    /// What a stored graph knows it by.
+    pub name: Arc<str>,
+    pub parameters: Vec<Type>,
+    pub results: Vec<Type>,
+    /// The code, whose type only the runtime knows.
+    pub kernel: Arc<dyn Any + Send + Sync>,
+}
+
+impl PartialEq for Extern {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.kernel, &other.kernel)
+            && self.parameters == other.parameters
+            && self.results == other.results
+    }
+}
