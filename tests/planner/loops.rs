@@ -212,7 +212,10 @@ fn a_refused_loop_leaves_the_graph_as_it_was() -> Result<()> {
     );
     assert!(refusal(&|_| Ok(vec![])).contains("carries 1 value, but its step gives 0"));
     assert!(refusal(&|x| Ok(vec![w.assign(x)?])).contains("a loop cannot hold the assign"));
-    assert!(refusal(&|_| Ok(vec![graph.input("y", DType::F32, [3])?])).contains("cannot hold `y`"));
+    assert!(
+        refusal(&|_| Ok(vec![graph.input("y", DType::F32, [3])?]))
+            .contains("cannot hold the input `y`")
+    );
 
     let mut leaked = None;
     graph.repeat(2, &[&x], |_, carried| {

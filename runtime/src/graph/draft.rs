@@ -114,6 +114,18 @@ impl<'a> Draft<'a> {
         })
     }
 
+    /// Gives a new node these earlier ones as control inputs, unless it is a variable.
+    pub(crate) fn wait_for(&mut self, id: NodeId, inputs: impl IntoIterator<Item = NodeId>) {
+        let drafted = self.position(id).map(|position| &mut self.new[position]);
+        if let Some(Drafted { node, control, .. }) = drafted
+            && !matches!(node.op, Op::Variable(_))
+        {
+            control.extend(inputs);
+            sort_by(control, &Ord::cmp);
+            control.dedup();
+        }
+    }
+
     pub(super) fn finish(self) -> Vec<Drafted> {
         self.new
     }
@@ -181,18 +193,6 @@ impl Draft<'_> {
 
     pub(crate) fn get(&self, id: NodeId) -> &Node {
         self.node(id).0
-    }
-
-    /// Gives a new node these earlier ones as control inputs, unless it is a variable.
-    pub(crate) fn wait_for(&mut self, id: NodeId, inputs: impl IntoIterator<Item = NodeId>) {
-        let drafted = self.position(id).map(|position| &mut self.new[position]);
-        if let Some(Drafted { node, control, .. }) = drafted
-            && !matches!(node.op, Op::Variable(_))
-        {
-            control.extend(inputs);
-            sort_by(control, &Ord::cmp);
-            control.dedup();
-        }
     }
 
     /// Records that a new node is right only while `values` are not fed.

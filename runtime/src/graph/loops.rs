@@ -1,15 +1,14 @@
-//! The builder's loops. A step is traced in the graph, and its nodes then move into a body.
+//! The builder's loops. A step is traced once, whatever their count.
 
-use std::collections::HashMap;
-use std::sync::Arc;
+use eingraph_ir::{self as ir, Op, Trips, Type, check_test, count};
 
-use eingraph_ir::limits::check_loop_depth;
-use eingraph_ir::{self as ir, Body, Node, NodeId, Op, Trips, Type, count};
-
-use super::{AnyTensor, Entry, Graph, Store};
+use super::body::{Captures, Owner};
+use super::{AnyTensor, Graph};
+use crate::element::DType;
 use crate::error::{Error, Result};
 use crate::extent::Extent;
 
+/// Takes the number of the step and the carried values, and gives the next.
 type Step<'a> = dyn FnMut(&AnyTensor, &[AnyTensor]) -> Result<Vec<AnyTensor>> + 'a;
 
 impl Graph {
@@ -43,134 +42,191 @@ impl Graph {
         initial: &[impl AsRef<AnyTensor>],
         step: impl FnOnce(&AnyTensor, &[AnyTensor]) -> Result<Vec<AnyTensor>>,
     ) -> Result<Vec<AnyTensor>> {
-        let initial: Vec<&AnyTensor> = initial.iter().map(AsRef::as_ref).collect();
-        let mut step = Some(step);
-        self.repeat_erased(count.into().0, "step", &initial, &mut |counter, carried| {
-            step.take().expect("a step is traced once")(counter, carried)
+        let (trips, mut step) = (Trips::Count(count.into().0), Some(step));
+        self.loop_erased(trips, "step", &tensors(initial), &mut |counter, carried| {
+            once(&mut step)(counter, carried)
         })
     }
 
-    /// The body of [`repeat`](Self::repeat), compiled once for all its callers.
-    pub(crate) fn repeat_erased(
+    /// The values that `step` has given from `initial` when `test` of them, a `bool[]`, is first
+    /// false. That may be before any step.
+    ///
+    /// `test` is called twice and `step` once, to trace them. Otherwise this is like
+    /// [`repeat`](Self::repeat). A [timeout](crate::RunOptions::timeout) ends an endless loop.
+    ///
+    /// ```
+    /// use eingraph::{DType, Graph, Session, feeds};
+    ///
+    /// let graph = Graph::new();
+    /// let a = graph.input("a", DType::F64, ())?;
+    /// let root = graph.while_loop(
+    ///     &[&a],
+    ///     |x| (x[0].pow(2)? - &a)?.abs()?.greater(1e-9),
+    ///     |x| Ok(vec![((&x[0] + (&a / &x[0])?)? / 2)?]),
+    /// )?;
+    /// let root = root[0].typed::<f64, ()>()?;
+    /// assert!((Session::new(&graph).run(&root, feeds![a => 9.0])? - 3.0).abs() < 1e-9);
+    /// # Ok::<(), eingraph::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// Those of `test`; if it gives no `bool[]`; and as for `repeat`.
+    pub fn while_loop(
         &self,
-        count: ir::Extent,
+        initial: &[impl AsRef<AnyTensor>],
+        mut test: impl FnMut(&[AnyTensor]) -> Result<AnyTensor>,
+        step: impl FnOnce(&[AnyTensor]) -> Result<Vec<AnyTensor>>,
+    ) -> Result<Vec<AnyTensor>> {
+        let (initial, mut step) = (tensors(initial), Some(step));
+        self.atomically(None, || {
+            let starts = test(&initial)?;
+            self.while_erased(&starts, "step", &initial, &mut |_, carried| {
+                let next = once(&mut step)(carried)?;
+                check_count(carried.len(), next.len())?;
+                Ok((test(&next)?, next))
+            })
+        })
+    }
+
+    /// Like [`repeat`](Self::repeat), with a step for each number from `start` up to but not
+    /// including `end`. These are `i64[]` tensors, such as the number of an outer loop's step.
+    ///
+    /// # Errors
+    ///
+    /// If either is of another type, and as for `repeat`.
+    pub fn for_loop(
+        &self,
+        start: &AnyTensor,
+        end: &AnyTensor,
+        initial: &[impl AsRef<AnyTensor>],
+        step: impl FnOnce(&AnyTensor, &[AnyTensor]) -> Result<Vec<AnyTensor>>,
+    ) -> Result<Vec<AnyTensor>> {
+        let is_number = |x: &&AnyTensor| x.dtype() == DType::I64 && x.rank() == 0;
+        if let Some(other) = [start, end].into_iter().find(|x| !is_number(x)) {
+            let typed = other.entry().operand().typed();
+            let message = format!("the ends of a range must be i64[], but {typed}");
+            return Err(Error::invalid(message));
+        }
+        let (initial, mut step) = (tensors(initial), Some(step));
+        self.atomically(None, || {
+            self.while_erased(
+                &start.less(end)?,
+                "step",
+                &initial,
+                &mut |counter, carried| {
+                    let number = (start + counter)?;
+                    let next = once(&mut step)(&number, carried)?;
+                    Ok(((number + 1)?.less(end)?, next))
+                },
+            )
+        })
+    }
+
+    /// Like [`repeat`](Self::repeat) with a `break`: `step` also gives a `bool[]`, and the first
+    /// step for which that is true is the last.
+    ///
+    /// # Errors
+    ///
+    /// If that is of another type, and as for `repeat`.
+    pub fn repeat_until(
+        &self,
+        count: impl Into<Extent>,
+        initial: &[impl AsRef<AnyTensor>],
+        step: impl FnOnce(&AnyTensor, &[AnyTensor]) -> Result<(Vec<AnyTensor>, AnyTensor)>,
+    ) -> Result<Vec<AnyTensor>> {
+        let (initial, mut step) = (tensors(initial), Some(step));
+        self.atomically(None, || {
+            let count = self.size(DType::I64, count)?;
+            self.while_erased(
+                &count.greater(0)?,
+                "step",
+                &initial,
+                &mut |counter, carried| {
+                    let (next, is_done) = once(&mut step)(counter, carried)?;
+                    check_test("repeat_until", is_done.entry().operand()).map_err(Error::rule)?;
+                    let has_more = (counter + 1)?.less(&count)?;
+                    Ok(((has_more & (!is_done)?)?, next))
+                },
+            )
+        })
+    }
+
+    /// A loop that `starts` or not, and whose step says whether it goes on, before the next values.
+    #[allow(
+        clippy::type_complexity,
+        reason = "it is a `Step` that also gives a test"
+    )]
+    pub(crate) fn while_erased(
+        &self,
+        starts: &AnyTensor,
         counter: &str,
-        initial: &[&AnyTensor],
+        initial: &[AnyTensor],
+        step: &mut dyn FnMut(&AnyTensor, &[AnyTensor]) -> Result<(AnyTensor, Vec<AnyTensor>)>,
+    ) -> Result<Vec<AnyTensor>> {
+        check_test("while", starts.entry().operand()).map_err(Error::rule)?;
+        let initial = [std::slice::from_ref(starts), initial].concat();
+        let mut last =
+            self.loop_erased(Trips::While, counter, &initial, &mut |counter, carried| {
+                let (goes_on, mut next) = step(counter, &carried[1..])?;
+                check_count(carried.len() - 1, next.len())?;
+                next.insert(0, goes_on);
+                Ok(next)
+            })?;
+        last.remove(0);
+        Ok(last)
+    }
+
+    /// Any loop, compiled once for all callers. `counter` names the number of the step.
+    pub(crate) fn loop_erased(
+        &self,
+        trips: Trips,
+        counter: &str,
+        initial: &[AnyTensor],
         step: &mut Step<'_>,
     ) -> Result<Vec<AnyTensor>> {
-        check_loop_depth(self.scope().steps + 1).map_err(Error::rule)?;
         let mut operands = self.ids(&initial)?;
-        let (body, captured) =
-            self.tentatively(|| self.in_step(|| self.trace(counter, initial, step)))?;
-        operands.extend(captured);
-        let (body, trips) = (Arc::new(body), Trips::Count(count));
+        let mut inputs = vec![(counter, Type::new(ir::DType::I64, Vec::new()))];
+        inputs.extend(initial.iter().map(|first| {
+            let name = first.name().rsplit('/').next();
+            let name = name.filter(|name| super::check_name(name).is_ok());
+            (name.unwrap_or("carried"), first.entry().node.ty.clone())
+        }));
+        let trace = self.trace(Owner::Loop, inputs, &mut |inputs| {
+            step(&inputs[0], &inputs[1..])
+        })?;
+        check_count(initial.len(), trace.results.len())?;
+        if initial.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut captures = Captures::default();
+        trace.capture(&mut captures);
+        operands.extend(&captures.ids);
+        let body = self.body(trace, &captures)?;
         let results = self.extend(|draft| {
             let op = Op::Loop { body, trips };
             (draft.builder().apply_all(op, &operands)).map_err(Error::rule)
         })?;
         Ok(results.into_iter().map(|id| self.handle(id)).collect())
     }
+}
 
-    /// The body of one step, and the older nodes that it uses.
-    fn trace(
-        &self,
-        counter: &str,
-        initial: &[&AnyTensor],
-        step: &mut Step<'_>,
-    ) -> Result<(Body, Vec<NodeId>)> {
-        let start = self.version();
-        let input = |name: &str, ty: Type| {
-            self.source(Some(name), |builder| builder.apply(Op::Input(ty), &[]))
-        };
-        let counter = input(counter, Type::new(ir::DType::I64, Vec::new()))?;
-        let carried = initial.iter().map(|first| {
-            let name = first
-                .name()
-                .rsplit('/')
-                .next()
-                .filter(|name| super::check_name(name).is_ok());
-            input(name.unwrap_or("carried"), first.entry().node.ty.clone())
-        });
-        let next = step(&counter, &carried.collect::<Result<Vec<_>>>()?)?;
-        if next.len() != initial.len() {
-            let carries = count(initial.len(), "value", "values");
-            return Err(Error::invalid(format!(
-                "the loop carries {carries}, but its step gives {}",
-                next.len()
-            )));
-        }
-        let next = self.ids(&next)?;
-        extract(&self.read(), start, &next)
+fn check_count(carried: usize, given: usize) -> Result<()> {
+    let carries = || count(carried, "value", "values");
+    match carried == given {
+        true => Ok(()),
+        false => Err(Error::invalid(format!(
+            "the loop carries {}, but its step gives {given}",
+            carries()
+        ))),
     }
 }
 
-/// The nodes from `start` on as a body. They begin with the counter and the carried values.
-fn extract(store: &Store, start: usize, next: &[NodeId]) -> Result<(Body, Vec<NodeId>)> {
-    let (own_inputs, rest) = store.entries()[start..].split_at(1 + next.len());
-    let has_no_place =
-        |entry: &&Arc<Entry>| !entry.control.is_empty() || matches!(entry.node.op, Op::Input(_));
-    if let Some(entry) = rest.iter().find(has_no_place) {
-        return Err(Error::invalid(format!(
-            "a loop cannot hold `{}`, which is an input or has a control dependency\nhelp: make it outside the loop",
-            entry.name
-        )));
-    }
-    let has_state = |op: &Op| matches!(op, Op::Variable(_) | Op::Group) || op.names_variable();
-    if let Some(entry) = rest.iter().find(|entry| has_state(&entry.node.op)) {
-        return Err(Error::invalid(format!(
-            "a loop cannot hold the {} `{}`\nhelp: carry the value, and move this out of the loop",
-            entry.node.op.name(),
-            entry.name
-        )));
-    }
-    let whole = own_inputs[0].place;
-    if let Some(entry) = rest.iter().rfind(|entry| entry.place != whole) {
-        return Err(Error::invalid(format!(
-            "a loop runs as a whole at one place, but it is `on({whole})` and its `{}` is `on({})`\n\
-             help: put the place around the loop, or unroll the loop: in the builder with a Rust `for`, and in a block with an `on` in its body",
-            entry.name, entry.place
-        )));
-    }
-    let (mut captured, mut places) = (Vec::new(), HashMap::new());
-    for &id in rest.iter().flat_map(|entry| &entry.node.inputs).chain(next) {
-        if id.0 < start && !places.contains_key(&id) {
-            places.insert(id, own_inputs.len() + captured.len());
-            captured.push(id);
-        }
-    }
-    let place = |id: &NodeId| {
-        NodeId(match id.0.checked_sub(start) {
-            None => places[id],
-            Some(own) if own < own_inputs.len() => own,
-            Some(own) => own + captured.len(),
-        })
-    };
-    let inputs = own_inputs
-        .iter()
-        .chain(captured.iter().map(|&id| store.entry(id)));
-    let inputs = inputs.map(|entry| {
-        let ty = entry.node.ty.clone();
-        let node = Node {
-            op: Op::Input(ty.clone()),
-            inputs: Vec::new(),
-            ty,
-            conditions: Vec::new(),
-        };
-        (Arc::clone(&entry.name), node)
-    });
-    let rest = rest.iter().map(|entry| {
-        let inputs = entry.node.inputs.iter().map(place).collect();
-        (
-            Arc::clone(&entry.name),
-            Node {
-                inputs,
-                ..entry.node.clone()
-            },
-        )
-    });
-    let body = Body::new(
-        inputs.chain(rest).collect(),
-        next.iter().map(place).collect(),
-    );
-    Ok((body.map_err(Error::rule)?, captured))
+fn tensors(handles: &[impl AsRef<AnyTensor>]) -> Vec<AnyTensor> {
+    handles.iter().map(|x| x.as_ref().clone()).collect()
+}
+
+/// A closure that can be called only once, for a place that takes any.
+pub(super) fn once<F>(closure: &mut Option<F>) -> F {
+    closure.take().expect("a body is traced once")
 }

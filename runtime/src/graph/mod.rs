@@ -4,6 +4,8 @@
 //! before it, and a node never changes, so a plan made from some nodes stays right as more arrive.
 
 mod assigns;
+mod body;
+mod branch;
 mod default;
 mod dot;
 mod draft;

@@ -28,10 +28,16 @@ pub(super) struct Scope {
     pub(super) prefix: Arc<str>,
     pub(super) control: Option<Arc<Control>>,
     pub(super) place: Place,
-    /// How many loops' steps are being traced.
-    pub(super) steps: usize,
+    pub(super) depth: Depth,
     /// The first node of the step that is being traced, and what its loop as a whole waits for.
     around_step: Option<(NodeId, Arc<[NodeId]>)>,
+}
+
+/// How many bodies are being traced, and how many of those are of loops.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Depth {
+    pub(super) bodies: usize,
+    pub(super) loops: usize,
 }
 
 /// A control scope, inside those that it adds to.
@@ -209,19 +215,20 @@ impl Graph {
             .collect()
     }
 
-    /// Sets the control scopes aside for the step of a loop, which waits for them as a whole.
-    pub(super) fn in_step<R>(&self, trace: impl FnOnce() -> R) -> R {
+    /// Sets the control scopes aside for a body, whose node waits for them as a whole.
+    pub(super) fn open_body(&self, is_loop: bool) -> OpenScope {
         let mut scope = self.scope();
-        scope.steps += 1;
+        scope.depth.bodies += 1;
+        scope.depth.loops += usize::from(is_loop);
         if scope.control.take().is_some() {
             scope.around_step = Some((NodeId(self.version()), self.awaited().into()));
         }
-        self.within(scope, trace)
+        self.open(scope)
     }
 
-    /// Whether new nodes go into the body of a loop, where they have no place of their own.
+    /// Whether new nodes go into a body, where they have no place of their own.
     pub(crate) fn is_in_step(&self) -> bool {
-        self.scope().steps > 0
+        self.scope().depth.bodies > 0
     }
 
     /// In the step of a loop that waits for something, its first node and what that is.

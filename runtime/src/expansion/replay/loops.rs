@@ -3,7 +3,7 @@
 use eingraph_ir::limits::check_unrolled;
 use eingraph_ir::table::Step;
 use eingraph_ir::{
-    Builder, DType, Extent, Function, NodeId, Number, Op, Positions, RuleError, Symbol,
+    Builder, DType, Extent, Function, NodeId, Number, Op, Positions, RuleError, Symbol, Trips,
 };
 
 use super::{Column, Replay};
@@ -55,10 +55,10 @@ impl<'a> Replay<'a> {
         let variable = self.table.rows[head].name.as_deref().unwrap_or("step");
         let outside = graph.version();
         let last = graph.name_scope(&scope, || {
-            graph.repeat_erased(
-                count,
+            graph.loop_erased(
+                Trips::Count(count),
                 variable,
-                &Vec::from_iter(&first),
+                &first,
                 &mut |step, carried| {
                     let counter = self.build(&name, |builder| match *start == Extent::ZERO {
                         true => builder.apply(Op::Ensure(Vec::new()), &[step.entry().id]),
