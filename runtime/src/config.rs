@@ -3,8 +3,8 @@
 use eingraph_kernels::{Level, Simd};
 
 use crate::cluster::Cluster;
+use crate::compile::order::Effort;
 use crate::gpu::Gpu;
-use crate::order::Effort;
 use crate::place::Device;
 
 /// Threads, memory limit, search effort, device and workers for running graphs.

@@ -47,11 +47,12 @@
 
 mod array;
 mod autodiff;
-mod builder;
 mod cluster;
+mod compile;
 mod config;
 mod element;
 mod error;
+mod exec;
 mod expansion;
 mod extent;
 #[cfg(any(feature = "npy", feature = "safetensors"))]
@@ -64,24 +65,24 @@ mod interrupt;
 mod lock;
 mod metadata;
 mod oneshot;
-mod order;
 mod place;
-mod plan;
-mod prune;
 mod record;
 mod session;
 mod tuples;
 mod value;
 mod watch;
+#[cfg(feature = "mpi")]
+mod wire;
 
 pub use ndarray;
 
 pub use array::{AnyArray, AnyFeed, Const, Destination, Dim, Dyn, ExtentType, Feed, Fits, Shape};
-pub use builder::{Operand, TensordotAxes};
 pub use cluster::Cluster;
+pub use compile::order::{ContractionOrder, Effort};
 pub use config::Config;
 pub use element::{DType, Element, Field, Float, Integer, Number, Real, c32, c64};
 pub use error::{Error, Mismatch, Result};
+pub use exec::display::Plan;
 pub use expansion::Prepared;
 #[doc(hidden)]
 pub use expansion::private as __private;
@@ -91,14 +92,13 @@ pub use files::{Checkpoint, IntoCheckpoint, read_record, write_record};
 #[cfg(feature = "npy")]
 pub use files::{Npz, read_npy, read_npz, write_npy, write_npz, write_npz_compressed};
 pub use gpu::Gpu;
+pub use graph::builder::{Operand, TensordotAxes};
 pub use graph::{AnyTensor, Dependencies, Graph, Operation, Operations, Tensor, default_graph};
 #[cfg(feature = "graphdef")]
 pub use graphdef::{ExportOptions, ImportOptions};
 pub use metadata::{RunMetadata, StepMetadata};
 pub use oneshot::{contract, contraction_order, einsum, tensordot};
-pub use order::{ContractionOrder, Effort};
 pub use place::{Device, Place};
-pub use plan::Plan;
 pub use record::{Done, Record};
 pub use session::{FedBy, Feeds, Fetch, Session};
 pub use watch::{Cancellation, Progress, RunOptions};

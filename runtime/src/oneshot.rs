@@ -5,12 +5,13 @@ use std::collections::HashSet;
 use ndarray::{ArrayD, ArrayRef, ArrayViewD, Dimension};
 
 use crate::array::{AnyFeed, ArrayIn};
-use crate::builder::TensordotAxes;
+use crate::compile::order;
+use crate::compile::order::ContractionOrder;
 use crate::config::Config;
 use crate::element::{DType, Element};
 use crate::error::{Error, Result};
+use crate::graph::builder::TensordotAxes;
 use crate::graph::{AnyTensor, Graph};
-use crate::order::{self, ContractionOrder};
 use crate::session::{Callable, Engine};
 
 /// NumPy's `einsum`, for an equation that is known only at run time.

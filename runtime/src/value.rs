@@ -8,10 +8,11 @@ use std::sync::Arc;
 use eingraph_kernels::Row;
 
 use crate::array::{AnyArray, AnyFeed, ArrayIn, ArrayOut, Memory, Packs};
+use crate::cluster::spread::{Span, Spread};
+use crate::cluster::team::{Lease, Location, Relocation, Team};
 use crate::error::Result;
 use crate::gpu::backend::{Gpu, element_bytes};
 use crate::graph::Entry;
-use crate::plan::{Lease, Location, Relocation, Span, Spread, Team};
 
 #[derive(Debug)]
 pub(crate) struct Value {
@@ -103,9 +104,13 @@ impl Value {
         Ok(Arc::new(moved))
     }
 
-    /// A copy of one [slab](crate::plan::Block::slabs), from the GPU or the workers that hold it.
+    /// A copy of one [slab](crate::exec::block::Block::slabs), from the GPU or the workers that hold it.
     #[cfg(feature = "safetensors")]
-    pub(crate) fn block(&self, variable: &Entry, block: crate::plan::Block) -> Result<AnyArray> {
+    pub(crate) fn block(
+        &self,
+        variable: &Entry,
+        block: crate::exec::block::Block,
+    ) -> Result<AnyArray> {
         let mut copy = Self::new(AnyArray::zeros(variable.dtype(), &block.shape())?);
         if let Some((gpu, buffer)) = self.gpu.zip(self.packs.mirrored()) {
             let corner = block.0.iter().zip(variable.fixed_shape());
@@ -132,7 +137,7 @@ impl Value {
     pub(crate) fn set_block(
         &mut self,
         variable: &Entry,
-        block: crate::plan::Block,
+        block: crate::exec::block::Block,
         array: AnyArray,
     ) -> Result<()> {
         assert!(*array.shape() == *block.shape());

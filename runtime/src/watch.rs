@@ -10,8 +10,10 @@ use eingraph_ir::sort_by_key;
 use eingraph_kernels::Stop;
 
 use crate::error::Error;
+use crate::exec::context::Observer;
+use crate::exec::display::Summary;
+use crate::exec::schedule::Schedule;
 use crate::metadata::{RunMetadata, StepMetadata, Traced};
-use crate::plan::{Observer, Schedule, Summary};
 
 type Callback<'a> = Arc<dyn Fn(Progress<'_>) + Send + Sync + 'a>;
 

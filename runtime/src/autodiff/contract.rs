@@ -11,7 +11,8 @@ use eingraph_ir::{Extent, Node, NodeId, Op, Subscript, order_steps};
 use super::pass::{Share, Shares};
 use super::tape::Tape;
 use super::{Built, layout};
-use crate::order::{self, Effort};
+use crate::compile::order;
+use crate::compile::order::Effort;
 
 /// Up to this many operands, an order of its own for each adjoint costs about as much as a tree.
 const FEW: usize = 4;

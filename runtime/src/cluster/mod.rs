@@ -1,31 +1,19 @@
-//! Many processes as one team of workers. Only this module speaks MPI.
-//!
-//! `launch` joins the ranks. The first goes back to the user's program, and its `master` sends
-//! `protocol` commands to the others, each of which is a `worker` until that program ends. During a
-//! run they pass tensors over a `link`. `world` makes the calls, but for the first and the last,
-//! which are those of `main_thread`.
+//! Runs on many machines: partitions a program among workers, and reaches them through MPI.
 
 #[cfg(feature = "mpi")]
-mod launch;
-#[cfg(feature = "mpi")]
-mod link;
-#[cfg(feature = "mpi")]
-mod main_thread;
-#[cfg(feature = "mpi")]
-mod master;
-#[cfg(feature = "mpi")]
-mod protocol;
-#[cfg(feature = "mpi")]
-mod worker;
-#[cfg(feature = "mpi")]
-mod world;
+mod mpi;
+mod partition;
+pub(crate) mod planning;
+pub(crate) mod spread;
+pub(crate) mod team;
 
 use std::time::Duration;
 
 use eingraph_kernels::Level;
 
+use crate::cluster::spread::Mesh;
+use crate::cluster::team::{Machines, Team};
 use crate::error::{Error, Result};
-use crate::plan::{Machines, Mesh, Team};
 
 /// The most workers that can be imagined.
 const MAX_IMAGINED: usize = 1 << 16;
@@ -88,7 +76,7 @@ impl Cluster {
     /// another MPI library than the program does.
     pub fn join() -> Result<Self> {
         #[cfg(feature = "mpi")]
-        return launch::join();
+        return mpi::launch::join();
         #[cfg(not(feature = "mpi"))]
         Err(Error::invalid(
             "this program was built without MPI\nhelp: turn on eingraph's feature `mpi`",
@@ -177,7 +165,7 @@ impl Cluster {
         #[cfg(feature = "mpi")]
         let remote = self
             .joined
-            .map(|_| master::Master::shared(self.workers, resources));
+            .map(|_| mpi::master::Master::shared(self.workers, resources));
         #[cfg(not(feature = "mpi"))]
         let remote = None;
         Team {

@@ -15,8 +15,8 @@ use crate::array::{AnyFeed, ArrayIn, ArrayOut, Destination, Results, Shape};
 use crate::config::Config;
 use crate::element::{DType, Element};
 use crate::error::{Error, Result};
+use crate::exec::display::Plan;
 use crate::graph::Graph;
-use crate::plan::Plan;
 use crate::record::{Leaves, Make, Source, check_lengths};
 use crate::session::{Callable, Engine};
 

@@ -6,6 +6,7 @@
 mod assigns;
 mod body;
 mod branch;
+pub(crate) mod builder;
 mod default;
 mod dot;
 mod draft;

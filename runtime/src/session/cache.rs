@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use crate::error::Result;
-use crate::plan::IDLE_RUNS;
+use crate::exec::workspaces::IDLE_RUNS;
 
 const LASTING: usize = 4;
 

@@ -11,22 +11,28 @@ use eingraph_kernels::{Level, Threads};
 use super::cache::{Cache, Cached};
 use super::dimensions;
 use crate::array::{ArrayIn, ArrayOut, Budget, Layout, Results, contiguous_strides};
+use crate::cluster::spread::Spread;
+use crate::cluster::team::{Homes, Team};
 use crate::cluster::{Cluster, Resources};
+use crate::compile::fit::Machine;
+use crate::compile::pipeline;
+use crate::compile::pipeline::Target;
+use crate::compile::prune::{Pruned, Request};
 use crate::config::Config;
 use crate::error::Result;
+use crate::exec::context::Context;
+use crate::exec::display::Plan;
+use crate::exec::schedule::Schedule;
+use crate::exec::workspaces::Workspaces;
 use crate::gpu;
 use crate::gpu::backend::{Gpu, element_bytes};
 use crate::graph::{AnyTensor, Entry, Graph};
 use crate::place::Device;
-use crate::plan::{
-    self, Context, Homes, Machine, Plan, Schedule, Spread, Target, Team, Workspaces,
-};
-use crate::prune::{Pruned, Request};
 
 /// The options that plans are made with, and the threads and memory that they run on.
 #[derive(Debug)]
 pub(crate) struct Engine {
-    options: plan::Options,
+    options: pipeline::Options,
     /// One machine is a team of one.
     pub(super) team: Team,
     has_cluster: bool,
@@ -53,7 +59,7 @@ impl Engine {
             has_cluster: cluster.is_some(),
             device: config.device,
             gpu: (config.gpu, Arc::default()),
-            options: plan::Options {
+            options: pipeline::Options {
                 level: (config.level.or(cluster.and_then(Cluster::level)))
                     .unwrap_or_else(Level::best),
                 effort: config.effort,

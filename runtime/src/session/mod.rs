@@ -24,13 +24,14 @@ pub use fetch::Fetch;
 use open::Open;
 use smallvec::SmallVec;
 
+use crate::compile::prune::Request;
 use crate::config::Config;
 use crate::error::{Error, Result};
+use crate::exec::context::Context;
+use crate::exec::display::Plan;
 use crate::graph::{AnyTensor, Graph, Operations, Reference, References};
 use crate::interrupt;
 use crate::metadata::RunMetadata;
-use crate::plan::{Context, Plan};
-use crate::prune::Request;
 use crate::watch::{RunOptions, Watch};
 
 /// Runs parts of a graph, and keeps its variables, plans and buffers between runs.

@@ -13,12 +13,15 @@ use super::cache::Cache;
 use super::callable::{Engine, Plans};
 use super::state::{Change, State, Turn};
 use crate::array::{AnyFeed, ArrayIn, ArrayOut, Results};
+use crate::cluster::spread::Spread;
+use crate::cluster::team::{Homes, Shards, Stay};
+use crate::compile::prune::{Pruned, Request};
 use crate::error::{Error, Result};
+use crate::exec::context::{Context, Journal};
+use crate::exec::schedule::Schedule;
 use crate::graph::{Entry, Graph};
 use crate::interrupt;
 use crate::place::Workers;
-use crate::plan::{Context, Homes, Journal, Schedule, Shards, Spread, Stay};
-use crate::prune::{Pruned, Request};
 use crate::value::Value;
 
 pub(super) type Snapshot = SmallVec<[Arc<Value>; 8]>;

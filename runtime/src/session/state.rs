@@ -12,9 +12,9 @@ use eingraph_ir::NodeId;
 use eingraph_kernels::{Row, Threads};
 
 use crate::error::{Error, Result};
+use crate::exec::workspaces::IDLE_RUNS;
 use crate::graph::Entry;
 use crate::lock::{Guard, ReentrantLock};
-use crate::plan::IDLE_RUNS;
 use crate::value::Value;
 
 pub(super) type Values = HashMap<NodeId, Arc<Value>>;

@@ -6,9 +6,9 @@ use eingraph_ir::sort_by_key;
 
 use super::callable::Plans;
 use super::{FedBy, Feeds, Fetch, Session};
+use crate::compile::prune::Request;
 use crate::error::{Error, Result};
 use crate::graph::{Entry, Operations, References};
-use crate::prune::Request;
 #[cfg(feature = "safetensors")]
 use crate::value::Value;
 
@@ -83,7 +83,8 @@ impl Session {
     #[cfg(feature = "safetensors")]
     pub(crate) fn blank_elsewhere(&self, variable: &Entry) -> Result<Option<Value>> {
         let engine = &self.open()?.engine;
-        let home = Some(engine.home(variable)).filter(|home| *home != crate::plan::Spread::HOME);
+        let home = Some(engine.home(variable))
+            .filter(|home| *home != crate::cluster::spread::Spread::HOME);
         (home.map(|home| Value::blank(variable, &home, &engine.team))).transpose()
     }
 

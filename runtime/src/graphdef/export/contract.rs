@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use eingraph_ir::{DType, Extent, Subscript, order_steps};
 
 use super::writer::{Value, Writer};
+use crate::compile::order;
+use crate::compile::order::Effort;
 use crate::graphdef::proto::Attr;
-use crate::order::{self, Effort};
 
 const LETTERS: &[u8] = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
 

@@ -1,0 +1,196 @@
+//! Shares a program among workers: who computes which block of each term, and what passes between.
+//!
+//! `problem` describes each term as a `task`, `search` chooses their spreads by the cost of their
+//! `traffic`, `timeline` puts the work and the exchanges in one order, and `piece` writes what one
+//! worker does as an ordinary program. Sharing out a reduced axis changes rounding.
+
+mod piece;
+mod problem;
+mod search;
+mod task;
+mod timeline;
+mod traffic;
+mod views;
+
+use foldhash::HashMap;
+use problem::{Choice, Problem};
+use search::Search;
+pub(crate) use task::time_alone;
+use timeline::Event;
+use traffic::{Holding, Needs, Route};
+
+use super::spread::{Mesh, Spread};
+use super::team::{Machines, Stay};
+use crate::compile::term::{Kind, Program};
+
+/// The share of one worker's time that several must beat.
+const MARGIN: f64 = 0.9;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Setting<'a> {
+    pub(crate) mesh: &'a Mesh,
+    pub(crate) machines: &'a Machines,
+    /// The bytes that a worker's block of a tensor should keep to.
+    pub(crate) cap: f64,
+    /// The nanoseconds that it takes to involve the other workers at all.
+    pub(crate) overhead: f64,
+}
+
+impl Setting<'_> {
+    /// The messages, one after another, in a collective and the agreement before it.
+    fn barrier_messages(&self) -> f64 {
+        3.0 * (self.mesh.workers as f64).log2().ceil()
+    }
+}
+
+/// A program with a spread for each node.
+pub(crate) struct Partition {
+    problem: Problem,
+    spreads: Vec<Spread>,
+    /// Whether each worker computes its block of each node.
+    is_live: Vec<Vec<bool>>,
+    deliveries: Vec<Delivery>,
+    /// The delivery that an operand of a node needs, by the node and the operand's position.
+    taken: HashMap<(usize, usize), usize>,
+    events: Vec<Event>,
+    /// Where each feed that is read must be.
+    pub(crate) feed_spreads: Vec<Option<Spread>>,
+    /// The predicted time of a run.
+    pub(crate) nanoseconds: f64,
+}
+
+/// A route, with the node that it starts from and the block of that on each worker.
+struct Delivery {
+    source: usize,
+    held: Needs,
+    route: Route,
+}
+
+impl Partition {
+    /// The best that the search finds, unless that is to leave all with the client, and its score:
+    /// the lower the better. `results` is as for [`Problem::new`].
+    pub(crate) fn new(
+        program: Program,
+        feeds: &[Stay],
+        results: &[(Spread, Option<usize>)],
+        setting: &Setting<'_>,
+    ) -> (f64, Option<Self>) {
+        let problem = Problem::new(program, feeds, results, setting);
+        let first = Search::new(&problem, setting, &Spread::HOME);
+        let is_home = |id: usize| first.spreads[id] == Spread::HOME;
+        let alone = problem.ids().all(is_home).then(|| first.total());
+        if let Some(alone) = alone.filter(|&alone| MARGIN * alone < setting.overhead) {
+            return (alone, None);
+        }
+        let second = Search::new(&problem, setting, &setting.mesh.everywhere());
+        let [first, second] = [first, second].map(|mut search| {
+            search.improve();
+            (search.total() + setting.overhead, search.spreads)
+        });
+        let (score, spreads) = if second.0 < first.0 { second } else { first };
+        if let Some(alone) = alone.filter(|&alone| MARGIN * alone < score) {
+            return (alone, None);
+        }
+        let mut partition = Self {
+            is_live: vec![Vec::new(); spreads.len()],
+            problem,
+            spreads,
+            deliveries: Vec::new(),
+            taken: HashMap::default(),
+            events: Vec::new(),
+            feed_spreads: vec![None; feeds.len()],
+            nanoseconds: 0.0,
+        };
+        partition.route(setting);
+        if partition.stays_home() {
+            return (score - setting.overhead, None);
+        }
+        (partition.events, partition.nanoseconds) = timeline::arrange(&partition, setting);
+        partition.nanoseconds += setting.overhead;
+        (score, Some(partition))
+    }
+
+    pub(crate) fn result_spread(&self, result: usize) -> Spread {
+        let node = self.problem.results[result];
+        node.map_or(Spread::HOME, |node| self.spreads[node].clone())
+    }
+
+    /// Works back from the results to what each worker must compute and be sent.
+    fn route(&mut self, setting: &Setting<'_>) {
+        let Self {
+            problem, spreads, ..
+        } = self;
+        let (program, mesh) = (&problem.program, setting.mesh);
+        let workers: Vec<usize> = (0..mesh.workers).collect();
+        let mut is_target = vec![false; program.terms.len()];
+        let targets = program.targets.iter();
+        (targets.filter_map(|&id| views::source(program, id))).for_each(|id| is_target[id] = true);
+        for id in problem.ids().rev().filter(|&id| id < program.terms.len()) {
+            let (node, spread) = (&problem[id], &spreads[id]);
+            let needs = |&(reader, position): &(usize, usize)| -> Needs {
+                let (task, is_live) = (&problem[reader].task, &self.is_live[reader]);
+                // A result is wanted wherever it belongs.
+                let kind = program.terms.get(reader).map(|term| &term.kind);
+                let is_result = matches!(kind, None | Some(Kind::Feed(_)));
+                let block = |worker: usize| {
+                    let read = task.reads(program, mesh, &spreads[reader], position, worker);
+                    let read = read.filter(|_| is_result || is_live[worker])?;
+                    Some(views::source_block(
+                        program,
+                        task.operands[position].term,
+                        read,
+                    ))
+                };
+                (0..mesh.workers).map(block).collect()
+            };
+            let needs: Vec<Needs> = node.readers.iter().map(needs).collect();
+            let holding = Holding::new(
+                setting,
+                (&node.task, spread),
+                program[id].dtype.size(),
+                &workers,
+            );
+            let (routes, taken) = holding.routes(needs.iter());
+            for (&reader, route) in node.readers.iter().zip(taken) {
+                (self.taken).extend(route.map(|route| (reader, self.deliveries.len() + route)));
+            }
+            self.deliveries
+                .extend(routes.into_iter().map(|route| Delivery {
+                    source: id,
+                    held: holding.held.clone(),
+                    route,
+                }));
+            let is_feed = matches!(program[id].kind, Kind::Feed(_));
+            let is_live = |worker: usize| match spread {
+                Spread::On(holder) => *holder == worker,
+                _ if spread.is_cut() || is_feed || is_target[id] || node.body.is_some() => true,
+                _ => {
+                    needs.iter().any(|needs| needs[worker].is_some())
+                        || node
+                            .followers
+                            .iter()
+                            .any(|&other| self.is_live[other][worker])
+                }
+            };
+            self.is_live[id] = (0..mesh.workers).map(is_live).collect();
+            if let Kind::Feed(feed) = program[id].kind {
+                self.feed_spreads[feed] = Some(spread.clone());
+            }
+        }
+    }
+
+    /// Whether the other workers turn out to have nothing to do or to keep.
+    fn stays_home(&self) -> bool {
+        let program = &self.problem.program;
+        let is_home = |id: usize| match program.terms.get(id).map(|term| &term.kind) {
+            Some(Kind::Feed(_)) if self.problem[id].task.operands.is_empty() => {
+                let is_moved = matches!(self.problem[id].choice, Choice::Resting(..));
+                self.spreads[id] == Spread::HOME
+                    || !is_moved && self.spreads[id].provides(&Spread::HOME)
+            }
+            Some(Kind::Feed(_)) | None => self.spreads[id] == Spread::HOME,
+            Some(_) => !self.is_live[id][1..].contains(&true),
+        };
+        self.deliveries.is_empty() && self.problem.ids().all(is_home)
+    }
+}

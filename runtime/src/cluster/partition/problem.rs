@@ -1,0 +1,198 @@
+//! What the search is given: a task for each term and result, with what is settled and what it costs.
+
+use super::task::{self, Task};
+use super::{Partition, Setting, views};
+use crate::cluster::spread::{Mesh, Span, Spread};
+use crate::cluster::team::Stay;
+use crate::compile::term::{Kind, Program, TermId, Unique};
+
+/// The terms, and then a node for each result that is not the next value of a feed.
+pub(super) struct Problem {
+    pub(super) program: Program,
+    /// `None` for a term that is placeless or not read.
+    pub(super) nodes: Vec<Option<Node>>,
+    /// The node whose last operand each result is, unless that is empty.
+    pub(super) results: Vec<Option<usize>>,
+}
+
+#[derive(Default)]
+pub(super) struct Node {
+    pub(super) task: Task,
+    pub(super) choice: Choice,
+    /// Its time on one worker.
+    pub(super) nanoseconds: f64,
+    /// The bytes of an element, if the term is whole in memory.
+    pub(super) stored: usize,
+    /// The nodes that read it, each with the position of the operand.
+    pub(super) readers: Vec<(usize, usize)>,
+    /// The results of a loop that runs in one place, which are where it is.
+    pub(super) followers: Vec<usize>,
+    /// The body of a loop whose steps are shared among the workers.
+    pub(super) body: Option<Box<Partition>>,
+}
+
+#[derive(Clone, Default, PartialEq)]
+pub(super) enum Choice {
+    #[default]
+    Free,
+    Fixed(Spread),
+    /// It is a feed that is there now, and would stay for this many runs where it is moved to.
+    Resting(Spread, f64),
+    Follower,
+}
+
+impl Problem {
+    /// `results` gives each result's spread, or else the feed that it is the next value of.
+    pub(super) fn new(
+        program: Program,
+        feeds: &[Stay],
+        results: &[(Spread, Option<usize>)],
+        setting: &Setting<'_>,
+    ) -> Self {
+        let (readers, times) = (program.readers(), Vec::from_iter(task::times(&program)));
+        let mut problem = Self {
+            nodes: Vec::with_capacity(program.terms.len()),
+            results: Vec::new(),
+            program,
+        };
+        let mut feed_nodes = vec![None; feeds.len()];
+        for (id, (readers, time)) in readers.into_iter().zip(times).enumerate() {
+            let term = &problem.program[id];
+            let has_place = readers > 0 && !views::is_placeless(term);
+            if let (Kind::Feed(feed), true) = (&term.kind, has_place) {
+                feed_nodes[*feed] = Some(id);
+            }
+            let node = has_place.then(|| problem.node(id, time, feeds, setting));
+            problem.nodes.push(node);
+        }
+        for (&result, (spread, feed)) in problem.program.results.iter().zip(results) {
+            let term = &problem.program[result];
+            let own = (term.kind != Kind::Empty).then(|| {
+                let own = feed.and_then(|feed| feed_nodes[feed]).unwrap_or_else(|| {
+                    problem.nodes.push(Some(Node {
+                        task: Task::over(&term.shape),
+                        choice: Choice::Fixed(spread.clone()),
+                        ..Node::default()
+                    }));
+                    problem.nodes.len() - 1
+                });
+                let node = problem.nodes[own].as_mut().expect("it was just found");
+                node.task.read_alike(&problem.program, result);
+                own
+            });
+            problem.results.push(own);
+        }
+        for reader in problem.ids().collect::<Vec<_>>() {
+            for position in 0..problem[reader].task.operands.len() {
+                let source = problem[reader].task.operands[position].source;
+                if let Some(node) = source.and_then(|source| problem.nodes[source].as_mut()) {
+                    node.readers.push((reader, position));
+                }
+            }
+        }
+        problem
+    }
+
+    pub(super) fn ids(&self) -> impl DoubleEndedIterator<Item = usize> {
+        (0..self.nodes.len()).filter(|&id| self.nodes[id].is_some())
+    }
+
+    fn node(
+        &mut self,
+        id: TermId,
+        (time, is_stored): (f64, bool),
+        feeds: &[Stay],
+        setting: &Setting<'_>,
+    ) -> Node {
+        let (program, term) = (&self.program, &self.program[id]);
+        let mut node = Node {
+            task: Task::new(program, term),
+            nanoseconds: time / setting.machines.cores,
+            stored: if is_stored { term.dtype.size() } else { 0 },
+            ..Node::default()
+        };
+        let own = &node.task.space[..node.task.rank];
+        let placed = setting.mesh.placed(term.site.workers, own);
+        node.choice = placed.map_or(Choice::Free, Choice::Fixed);
+        match &term.kind {
+            Kind::Feed(feed) => match feeds[*feed].clone() {
+                Stay::Fixed(spread) => node.choice = Choice::Fixed(spread),
+                Stay::Resting(spread, runs) => {
+                    (node.choice, node.stored) = (Choice::Resting(spread, runs), term.dtype.size())
+                }
+            },
+            Kind::Iterate(_) if node.choice == Choice::Free => {
+                self.share_steps(id, &mut node, setting)
+            }
+            Kind::Final => {
+                let (steps, copy) = (term.inputs[0], term.inputs[1]);
+                let steps = self.nodes[steps].as_mut().expect("a loop has a place");
+                let carried = steps.task.operands.iter().find(|own| own.term == copy);
+                let home = carried.and_then(|carried| carried.home.clone());
+                steps.followers.extend(home.is_none().then_some(id));
+                node.choice = home.map_or(Choice::Follower, Choice::Fixed);
+            }
+            _ => {}
+        }
+        node
+    }
+
+    /// Shares a loop's body out as a run is, if that pays. Its operands are like variables.
+    fn share_steps(&self, id: TermId, node: &mut Node, setting: &Setting<'_>) {
+        let Kind::Iterate(Unique(steps)) = &self.program[id].kind else {
+            return;
+        };
+        let count = steps.count as f64;
+        let now = |&input: &TermId| {
+            let mut chain = views::chain(&self.program, input);
+            let beneath = chain.find(|&id| self.program[id].kind != Kind::Copy);
+            match beneath.and_then(|id| Some(&self.nodes[id].as_ref()?.choice)) {
+                Some(Choice::Fixed(spread) | Choice::Resting(spread, _)) => spread.clone(),
+                _ => Spread::HOME,
+            }
+        };
+        let now: Vec<Spread> = self.program[id].inputs.iter().map(now).collect();
+        let counter = Stay::Fixed(setting.mesh.everywhere());
+        let operands = now.iter().map(|now| Stay::Resting(now.clone(), count));
+        let feeds: Vec<Stay> = [counter].into_iter().chain(operands).collect();
+        let carried = (0..steps.body.results.len()).map(|n| (now[n].clone(), Some(n + 1)));
+        let inner = Setting {
+            overhead: setting.overhead / count,
+            ..*setting
+        };
+        let carried: Vec<_> = carried.collect();
+        let (_, Some(body)) = Partition::new(steps.body.clone(), &feeds, &carried, &inner) else {
+            return;
+        };
+        for (position, operand) in node.task.operands.iter_mut().enumerate() {
+            let home = match position < carried.len() {
+                true => body.result_spread(position),
+                false => body.feed_spreads[position + 1]
+                    .clone()
+                    .unwrap_or(now[position].clone()),
+            };
+            operand.home = Some(home);
+        }
+        node.choice = Choice::Fixed(setting.mesh.everywhere());
+        (node.nanoseconds, node.body) = (count * body.nanoseconds, Some(Box::new(body)));
+    }
+}
+
+impl Node {
+    /// The share of the work that falls to the busiest worker.
+    pub(super) fn share(&self, mesh: &Mesh, spread: &Spread) -> f64 {
+        let part = |(axis, span): (usize, &Span)| {
+            let (_, parts) = mesh.position(spread.cuts(), 0, |own| own == axis);
+            span.grains().div_ceil(parts) as f64 / span.grains() as f64
+        };
+        self.task.space.iter().enumerate().map(part).product()
+    }
+}
+
+impl std::ops::Index<usize> for Problem {
+    type Output = Node;
+
+    fn index(&self, id: usize) -> &Node {
+        self.nodes[id].as_ref().expect("the term has a place")
+    }
+}

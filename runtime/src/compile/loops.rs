@@ -1,0 +1,152 @@
+//! Programs that run many times: a computation piece by piece, and the steps of a user's loop.
+//!
+//! Tiling makes loops over pieces to keep intermediates in the cache, and slicing to keep them
+//! under the memory limit.
+
+use std::ops::Range;
+
+use smallvec::SmallVec;
+
+use super::term::{Program, Shape};
+
+/// The most axes of a loop whose last piece is shorter. Each doubles the number of bodies.
+const MAX_RAGGED: usize = 3;
+
+/// An index that a loop steps along, `chunk` positions at a time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "mpi", derive(serde::Serialize, serde::Deserialize))]
+pub(crate) struct LoopAxis {
+    pub(crate) extent: usize,
+    pub(crate) chunk: usize,
+}
+
+/// For each axis of a loop, the axis of a tensor that it steps along, if any.
+pub(crate) type Cut = SmallVec<[Option<usize>; 4]>;
+
+#[derive(Clone, Debug)]
+#[cfg_attr(feature = "mpi", derive(serde::Serialize, serde::Deserialize))]
+pub(crate) struct Loop {
+    pub(crate) axes: Vec<LoopAxis>,
+    /// How each input is cut. A body's feeds are the pieces of the inputs.
+    pub(crate) inputs: Vec<Cut>,
+    /// Along an axis that does not cut the result, the bodies add to it, starting from zero.
+    pub(crate) result: Cut,
+    /// If the bodies add, the pieces that fall to this worker. The default is all.
+    pub(crate) share: Option<Range<usize>>,
+    /// One for each choice of pieces in [`chunks`].
+    pub(crate) bodies: Vec<Program>,
+}
+
+/// A body that runs `count` times, each on the results of the time before.
+#[derive(Debug)]
+#[cfg_attr(feature = "mpi", derive(serde::Serialize, serde::Deserialize))]
+pub(crate) struct Iteration {
+    pub(crate) count: usize,
+    /// Whether every worker runs it, each with its piece of the body.
+    pub(crate) is_shared: bool,
+    /// Its feeds are the number of the step and then the term's inputs. Its results are the next
+    /// values of the first of those inputs.
+    pub(crate) body: Program,
+}
+
+impl Loop {
+    /// The numbers of the pieces to run, in C order of the axes.
+    pub(crate) fn pieces(&self) -> Range<usize> {
+        let all = || 0..self.axes.iter().map(|axis| axis.pieces()).product();
+        self.share.clone().unwrap_or_else(all)
+    }
+
+    /// The same loop over a block with these `extents`, which starts and ends where pieces do.
+    pub(crate) fn over(&self, extents: &[usize]) -> Self {
+        let own = |(axis, &extent): (&LoopAxis, &usize)| {
+            let chunk = axis.chunk.min(extent);
+            LoopAxis { extent, chunk }
+        };
+        let axes: Vec<LoopAxis> = self.axes.iter().zip(extents).map(own).collect();
+        let shapes = chunks(&self.axes);
+        let body = |chunks: Vec<usize>| {
+            let known = shapes.iter().take_while(|&known| *known != chunks).count();
+            self.bodies[known].clone()
+        };
+        Self {
+            bodies: chunks(&axes).into_iter().map(body).collect(),
+            axes,
+            share: None,
+            inputs: self.inputs.clone(),
+            result: self.result.clone(),
+        }
+    }
+}
+
+impl LoopAxis {
+    pub(crate) fn whole(extent: usize) -> Self {
+        Self {
+            extent,
+            chunk: extent,
+        }
+    }
+
+    pub(crate) fn pieces(self) -> usize {
+        self.extent.div_ceil(self.chunk)
+    }
+
+    pub(crate) fn is_ragged(self) -> bool {
+        !self.extent.is_multiple_of(self.chunk)
+    }
+}
+
+/// Axis `axis` of `axes` with chunks of about half the length, or `None` if they are 1 already.
+pub(crate) fn halved(axes: &[LoopAxis], axis: usize) -> Option<LoopAxis> {
+    /// Chunks are multiples of this where they can be, so that they fill vectors and cache lines.
+    const GRAIN: usize = 16;
+    /// Bounds the search for a divisor.
+    const MAX_TRIES: usize = 1 << 12;
+
+    let LoopAxis { extent, chunk } = axes[axis];
+    let half = Some(chunk.div_ceil(2)).filter(|&half| half < chunk)?;
+    let grain = if half >= 2 * GRAIN { GRAIN } else { 1 };
+    let near = (half * 2 / 3).div_ceil(grain).max(1)..=half / grain;
+    let divides = |chunk: &usize| extent.is_multiple_of(*chunk);
+    let even = near.rev().take(MAX_TRIES).map(|n| n * grain).find(divides);
+    let others = axes.iter().enumerate().filter(|&(other, _)| other != axis);
+    let chunk = match others.filter(|(_, axis)| axis.is_ragged()).count() < MAX_RAGGED {
+        true => even.unwrap_or(half.next_multiple_of(grain)),
+        false => (1..=half).rev().take(MAX_TRIES).find(divides).unwrap_or(1),
+    };
+    Some(LoopAxis { extent, chunk })
+}
+
+/// The length along each axis of each shape of piece. Bit `n` of a shape's position says whether
+/// it is the last, shorter piece of the `n`th ragged axis.
+pub(crate) fn chunks(axes: &[LoopAxis]) -> Vec<Vec<usize>> {
+    let mut shapes = vec![axes.iter().map(|axis| axis.chunk).collect::<Vec<_>>()];
+    for (position, axis) in axes.iter().enumerate().filter(|(_, axis)| axis.is_ragged()) {
+        let mut shorter = shapes.clone();
+        for shape in &mut shorter {
+            shape[position] = axis.extent % axis.chunk;
+        }
+        shapes.append(&mut shorter);
+    }
+    shapes
+}
+
+/// How many pieces have each shape in [`chunks`].
+pub(crate) fn repeats(axes: &[LoopAxis]) -> Vec<f64> {
+    let times = |(axis, &chunk): (&LoopAxis, &usize)| match chunk == axis.chunk {
+        true => (axis.extent / axis.chunk) as f64,
+        false => 1.0,
+    };
+    let shapes = chunks(axes).into_iter();
+    shapes
+        .map(|shape| axes.iter().zip(&shape).map(times).product())
+        .collect()
+}
+
+/// The shape of a piece of a tensor.
+pub(crate) fn piece(shape: &[usize], cut: &Cut, chunks: &[usize]) -> Shape {
+    let mut shape = Shape::from_slice(shape);
+    for (axis, &chunk) in cut.iter().zip(chunks) {
+        axis.iter().for_each(|&axis| shape[axis] = chunk);
+    }
+    shape
+}

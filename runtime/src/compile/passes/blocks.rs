@@ -1,0 +1,74 @@
+//! Nests a loop that adds many pieces to its result, so that the sum is as accurate as any other.
+//!
+//! The outer loop adds blocks of pieces, and the inner one sums a block from zero. That takes one
+//! more piece of the result in memory for each level.
+
+use std::sync::Arc;
+
+use eingraph_ir::{DType, Function};
+
+use crate::compile::loops;
+use crate::compile::loops::{Loop, LoopAxis};
+use crate::compile::term::{Inputs, Kind, Program, Term, Unique};
+
+/// The most pieces that are added in turn, as the blocks of a product are.
+const MAX_PIECES: usize = 128;
+
+/// The most pieces in a block, and about the fewest blocks, which workers may have to share.
+const BLOCK: usize = 32;
+
+pub(super) fn nest(program: &mut Program) {
+    for id in 0..program.terms.len() {
+        while let Some(outer) = blocked(program, &program[id]) {
+            program.terms[id].kind = Kind::Loop(Unique(Arc::new(outer)));
+        }
+    }
+}
+
+/// The loop over blocks of the term's pieces, if it is a loop that adds too many floats.
+fn blocked(program: &Program, term: &Term) -> Option<Loop> {
+    let Kind::Loop(Unique(each)) = &term.kind else {
+        return None;
+    };
+    let summed = || (0..each.axes.len()).filter(|&axis| each.result[axis].is_none());
+    let pieces = summed().map(|axis| each.axes[axis].pieces());
+    let pieces = pieces.fold(1, usize::saturating_mul);
+    let is_exact = term.dtype.is_integer() || term.dtype == DType::Bool;
+    // A loop has been through here before it is shared among workers.
+    if pieces <= MAX_PIECES || is_exact || each.share.is_some() {
+        return None;
+    }
+    let (mut axes, mut room) = (each.axes.clone(), (pieces / BLOCK).min(BLOCK));
+    for axis in summed().rev() {
+        let LoopAxis { extent, chunk } = axes[axis];
+        let joined = axes[axis].pieces().min(room);
+        axes[axis].chunk = chunk.saturating_mul(joined).min(extent);
+        room /= joined;
+    }
+    let body = |chunks: Vec<usize>| {
+        let mut body = Program {
+            name: Arc::clone(&term.name),
+            ..Program::default()
+        };
+        body.site.device = term.site.device;
+        let inputs = term.inputs.iter().zip(&each.inputs).enumerate();
+        let feeds = inputs.map(|(feed, (&input, cut))| {
+            let shape = loops::piece(&program[input].shape, cut, &chunks);
+            body.push(Kind::Feed(feed), &[], program[input].dtype, &shape)
+        });
+        let feeds: Inputs = feeds.collect();
+        let shape = loops::piece(&term.shape, &each.result, &chunks);
+        let inner = Kind::Loop(Unique(Arc::new(each.over(&chunks))));
+        let block = body.push(inner, &feeds, term.dtype, &shape);
+        let result = body.add_to_carried(Function::Add, block);
+        body.results.push(result);
+        body
+    };
+    Some(Loop {
+        bodies: loops::chunks(&axes).into_iter().map(body).collect(),
+        axes,
+        inputs: each.inputs.clone(),
+        result: each.result.clone(),
+        share: None,
+    })
+}

@@ -1,0 +1,68 @@
+//! How the other crates' types travel in a piece. Those crates need no feature for it this way, so
+//! turning `mpi` on does not compile the kernels again.
+
+use std::sync::Arc;
+
+use eingraph_ir::{Combine, DType, Function, Reducer, Running, Values};
+use eingraph_kernels::Transfer;
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+/// A type that goes as its position in a list of all its values.
+pub(crate) trait Listed: Copy + PartialEq + 'static {
+    const ALL: &[Self];
+}
+
+impl Listed for DType {
+    const ALL: &[Self] = &Self::ALL;
+}
+
+impl Listed for Function {
+    const ALL: &[Self] = Self::ALL;
+}
+
+impl Listed for Reducer {
+    const ALL: &[Self] = Self::ALL;
+}
+
+impl Listed for Transfer {
+    const ALL: &[Self] = &{
+        let (mut all, mut position) = ([Self::Gather; Combine::ALL.len() + 1], 0);
+        while position < Combine::ALL.len() {
+            all[position] = Self::Scatter(Combine::ALL[position]);
+            position += 1;
+        }
+        all
+    };
+}
+
+impl Listed for Running {
+    const ALL: &[Self] = &Self::ALL;
+}
+
+pub(crate) fn serialize<T: Listed, S: Serializer>(value: &T, to: S) -> Result<S::Ok, S::Error> {
+    T::ALL
+        .iter()
+        .take_while(|&other| other != value)
+        .count()
+        .serialize(to)
+}
+
+pub(crate) fn deserialize<'a, T: Listed, D: Deserializer<'a>>(from: D) -> Result<T, D::Error> {
+    let value = T::ALL.get(usize::deserialize(from)?);
+    value
+        .copied()
+        .ok_or_else(|| D::Error::custom("no value has that position"))
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Values")]
+pub(crate) enum Elements {
+    F32(Arc<[f32]>),
+    F64(Arc<[f64]>),
+    I32(Arc<[i32]>),
+    I64(Arc<[i64]>),
+    Bool(Arc<[bool]>),
+    C32(Arc<[[f32; 2]]>),
+    C64(Arc<[[f64; 2]]>),
+}
