@@ -90,6 +90,20 @@ impl Values {
         }
     }
 
+    /// The elements that have these [`bits`](Self::bits).
+    pub(crate) fn from_bits(dtype: DType, bits: &[[u64; 2]]) -> Self {
+        let (bits, single) = (bits.iter(), |bits| f32::from_bits(bits as u32));
+        match dtype {
+            DType::F32 => Self::F32(bits.map(|x| single(x[0])).collect()),
+            DType::F64 => Self::F64(bits.map(|x| f64::from_bits(x[0])).collect()),
+            DType::I32 => Self::I32(bits.map(|x| x[0] as i32).collect()),
+            DType::I64 => Self::I64(bits.map(|x| x[0] as i64).collect()),
+            DType::Bool => Self::Bool(bits.map(|x| x[0] != 0).collect()),
+            DType::C32 => Self::C32(bits.map(|x| x.map(single)).collect()),
+            DType::C64 => Self::C64(bits.map(|x| x.map(f64::from_bits)).collect()),
+        }
+    }
+
     pub fn dtype(&self) -> DType {
         match self {
             Self::F32(_) => DType::F32,

@@ -96,6 +96,11 @@ impl Extent {
         }
     }
 
+    /// The extent whose [`terms`](Self::terms) these are, which are normalised already.
+    pub(crate) fn from_terms(terms: Vec<(i64, Vec<Atom>)>) -> Self {
+        Self::normalised(Some(Polynomial::from_terms(terms)))
+    }
+
     /// Each symbol that occurs, once.
     pub fn symbols(&self) -> Vec<&Symbol> {
         let mut symbols = Vec::new();

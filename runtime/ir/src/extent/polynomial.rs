@@ -21,6 +21,10 @@ impl Polynomial {
         )
     }
 
+    pub(super) fn from_terms(terms: Vec<(i64, Vec<Atom>)>) -> Self {
+        Self(terms.into_iter().map(|(by, atoms)| (atoms, by)).collect())
+    }
+
     pub(super) fn terms(&self) -> impl Iterator<Item = (i64, &[Atom])> {
         self.0
             .iter()

@@ -6,7 +6,6 @@
 
 use std::sync::Arc;
 
-use super::codec::Codec;
 use crate::extent::{Extent, Symbol};
 use crate::types::Type;
 
@@ -38,12 +37,12 @@ pub struct Declaration {
 
 impl Declaration {
     pub fn encode(&self) -> Vec<u8> {
-        self.to_bytes()
+        borsh::to_vec(self).expect("a declaration holds only types")
     }
 
     /// What [`encode`](Self::encode) wrote, in this version of the crate.
     pub fn decode(bytes: &[u8]) -> Option<Self> {
-        Self::from_bytes(bytes)
+        borsh::from_slice(bytes).ok()
     }
 }
 

@@ -11,7 +11,6 @@ mod untyped;
 
 use std::sync::Arc;
 
-use self::codec::Codec;
 pub use self::form::{Declaration, Form, Member};
 pub use self::scope::{DEVICES, Effect, Scope, Workers};
 pub use self::untyped::Untyped;
@@ -145,11 +144,11 @@ impl Row {
 
 impl Table {
     pub fn encode(&self) -> Vec<u8> {
-        self.to_bytes()
+        borsh::to_vec(self).expect("rows stand for the ops with bodies")
     }
 
     /// The table that [`encode`](Self::encode) wrote, in this version of the crate.
     pub fn decode(bytes: &[u8]) -> Option<Self> {
-        Self::from_bytes(bytes)
+        borsh::from_slice(bytes).ok()
     }
 }
