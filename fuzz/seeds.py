@@ -102,8 +102,8 @@ def arrays() -> Iterator[bytes]:
 TARGETS: dict[str, tuple[Callable[[], Iterator[bytes]], list[str]]] = {
     "block": (blocks, ["macros/src/parse/*.rs", "macros/src/check/*.rs", "runtime/ir/src/function/*.rs"]),
     "einsum": (equations, []),
-    "graphdef": (graphs, ["runtime/src/graphdef/**/*.rs"]),
-    "arrays": (arrays, ["runtime/src/files/**/*.rs"]),
+    "graphdef": (graphs, ["runtime/src/formats/graphdef/**/*.rs"]),
+    "arrays": (arrays, ["runtime/src/formats/[fns]*/*.rs"]),
 }
 
 

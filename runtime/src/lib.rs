@@ -55,12 +55,9 @@ mod error;
 mod exec;
 mod expansion;
 mod extent;
-#[cfg(any(feature = "npy", feature = "safetensors"))]
-mod files;
+mod formats;
 mod gpu;
 mod graph;
-#[cfg(feature = "graphdef")]
-mod graphdef;
 mod interrupt;
 mod lock;
 mod metadata;
@@ -87,15 +84,17 @@ pub use expansion::Prepared;
 #[doc(hidden)]
 pub use expansion::private as __private;
 pub use extent::{Extent, IntoShape};
-#[cfg(feature = "safetensors")]
-pub use files::{Checkpoint, IntoCheckpoint, read_record, write_record};
+#[cfg(feature = "graphdef")]
+pub use formats::graphdef::{ExportOptions, ImportOptions};
 #[cfg(feature = "npy")]
-pub use files::{Npz, read_npy, read_npz, write_npy, write_npz, write_npz_compressed};
+pub use formats::npy::{read_npy, write_npy};
+#[cfg(feature = "npy")]
+pub use formats::npz::{Npz, read_npz, write_npz, write_npz_compressed};
+#[cfg(feature = "safetensors")]
+pub use formats::safetensors::{Checkpoint, IntoCheckpoint, read_record, write_record};
 pub use gpu::Gpu;
 pub use graph::builder::{Operand, TensordotAxes};
 pub use graph::{AnyTensor, Dependencies, Graph, Operation, Operations, Tensor, default_graph};
-#[cfg(feature = "graphdef")]
-pub use graphdef::{ExportOptions, ImportOptions};
 pub use metadata::{RunMetadata, StepMetadata};
 pub use oneshot::{contract, contraction_order, einsum, tensordot};
 pub use place::{Device, Place};

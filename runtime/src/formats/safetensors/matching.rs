@@ -1,0 +1,210 @@
+//! Pairing the keys that a load wants with those of a checkpoint. Every misfit goes into one error,
+//! with the calls that would allow it, before any element is read.
+
+use std::collections::{BTreeSet, HashSet};
+use std::io::{self, Read};
+
+use eingraph_ir::list;
+
+use super::help::help;
+use super::shard::Shard;
+use super::{Checkpoint, Key, Location};
+use crate::array::AnyArray;
+use crate::element::DType;
+use crate::error::{Error, Mismatch, Result, quoted};
+use crate::formats::file::encoding::Stored;
+use crate::formats::file::malformed;
+
+pub(super) struct Matching<'a> {
+    checkpoint: &'a Checkpoint,
+    wanted: Wanted<'a>,
+    pub(super) mismatched: Vec<Mismatch>,
+}
+
+/// What a load asks of a checkpoint.
+#[derive(Default)]
+pub(super) struct Wanted<'a> {
+    /// [`Matching::find`] adds each.
+    pub(super) keys: Vec<String>,
+    /// Whether what is loaded into has values of its own, as `partial` needs.
+    pub(super) has_values: bool,
+    /// Whether the file gives the length of an array, so that under a prefix other keys are wanted.
+    pub(super) follows_file: bool,
+    /// The name of the record of variables that is loaded into.
+    pub(super) record: Option<String>,
+    /// Which other keys may be left.
+    pub(super) is_passed_over: Option<&'a dyn Fn(&str) -> bool>,
+}
+
+/// An array that fits.
+pub(super) struct Found<'a> {
+    shard: &'a Shard,
+    location: &'a Location,
+    pub(super) stored: Stored,
+    /// What it is read as.
+    pub(super) dtype: DType,
+}
+
+impl Wanted<'_> {
+    pub(super) fn is_any_in(&self, checkpoint: &Checkpoint) -> bool {
+        self.keys
+            .iter()
+            .any(|key| checkpoint.keys.contains_key(key))
+    }
+
+    pub(super) fn missing(&self, checkpoint: &Checkpoint) -> Vec<String> {
+        let is_missing = |key: &&String| !checkpoint.keys.contains_key(*key);
+        self.keys.iter().filter(is_missing).cloned().collect()
+    }
+
+    fn taken<'c>(&self, checkpoint: &'c Checkpoint) -> HashSet<&'c Location> {
+        let found = self.keys.iter().filter_map(|key| checkpoint.keys.get(key));
+        found.map(|key| &key.location).collect()
+    }
+
+    /// The checkpoint's keys that are accounted for, and those that are left over. Any one name of a
+    /// tied weight counts for all.
+    pub(super) fn partition<'c>(&self, checkpoint: &'c Checkpoint) -> (Vec<&'c str>, Vec<String>) {
+        let mut allowed = self.taken(checkpoint);
+        allowed.extend(&checkpoint.ignored);
+        for (name, Key { location, .. }) in &checkpoint.keys {
+            if !allowed.contains(location) && self.is_passed_over.is_some_and(|is| is(name)) {
+                allowed.insert(location);
+            }
+        }
+        let (mut kept, mut unused) = (Vec::new(), Vec::new());
+        for (name, key) in &checkpoint.keys {
+            match allowed.contains(&key.location) {
+                true => kept.push(name.as_str()),
+                false => unused.push(name.clone()),
+            }
+        }
+        (kept, unused)
+    }
+}
+
+impl<'a> Matching<'a> {
+    pub(super) fn new(checkpoint: &'a Checkpoint, wanted: Wanted<'a>) -> Self {
+        Self {
+            checkpoint,
+            wanted,
+            mismatched: Vec::new(),
+        }
+    }
+
+    /// The array under `key`, if it fits. `shape` gives each extent that is known. A misfit is kept
+    /// for [`finish`](Self::finish).
+    pub(super) fn find(
+        &mut self,
+        key: &str,
+        dtype: DType,
+        shape: &[Option<usize>],
+    ) -> Result<Option<Found<'a>>> {
+        self.wanted.keys.push(key.into());
+        let Some(Key { location, .. }) = self.checkpoint.keys.get(key) else {
+            return Ok(None);
+        };
+        let shard = &self.checkpoint.shards[location.shard];
+        let fits = |stored: &Stored| {
+            let mut extents = shape.iter().zip(&stored.shape);
+            stored.encoding.widens_to().contains(&dtype)
+                && shape.len() == stored.shape.len()
+                && extents.all(|(wanted, found)| wanted.is_none_or(|wanted| wanted == *found))
+        };
+        let found = match shard.stored(&location.key, dtype)? {
+            Ok(stored) if fits(&stored) => {
+                return Ok(Some(Found {
+                    shard,
+                    location,
+                    stored,
+                    dtype,
+                }));
+            }
+            Ok(stored) => format!("{}{:?}", stored.encoding.name(), stored.shape),
+            Err(unreadable) => unreadable,
+        };
+        let spelt = |extent: &Option<usize>| extent.map_or("_".into(), |n| n.to_string());
+        self.mismatched.push(Mismatch {
+            variable: key.into(),
+            expected: format!("{dtype}[{}]", list(shape.iter().map(spelt))),
+            found,
+        });
+        Ok(None)
+    }
+
+    /// For each shard, the keys that it stores and nothing has taken.
+    pub(super) fn unread(&self) -> Vec<BTreeSet<String>> {
+        let taken = self.wanted.taken(self.checkpoint);
+        let unread = |(position, shard): (usize, &Shard)| {
+            let locations = shard.keys().into_iter().map(|key| Location {
+                shard: position,
+                key,
+            });
+            let left = locations.filter(|location| !taken.contains(location));
+            left.map(|location| location.key).collect()
+        };
+        self.checkpoint
+            .shards
+            .iter()
+            .enumerate()
+            .map(unread)
+            .collect()
+    }
+
+    /// Fails unless everything fits, and nothing is left over but what is allowed.
+    pub(super) fn finish(self) -> Result<()> {
+        let Self {
+            checkpoint,
+            wanted,
+            mismatched,
+        } = self;
+        if let Some((prefix, parts)) = &checkpoint.wrong_prefix {
+            let mut reason = format!("it has no key under `{prefix}`");
+            if !parts.is_empty() {
+                reason += &format!("; its keys start with {}", quoted(parts));
+            }
+            return Err(Error::reading(&checkpoint.path, &malformed(reason)));
+        }
+        let is_empty = || {
+            checkpoint
+                .shards
+                .iter()
+                .all(|shard| shard.keys().is_empty())
+        };
+        let may_miss = checkpoint.is_partial && wanted.has_values;
+        let missing = match may_miss && (wanted.is_any_in(checkpoint) || is_empty()) {
+            true => Vec::new(),
+            false => wanted.missing(checkpoint),
+        };
+        let (_, unused) = wanted.partition(checkpoint);
+        if unused.is_empty() && mismatched.is_empty() && missing.is_empty() {
+            return Ok(());
+        }
+        Err(Error::WrongCheckpoint {
+            path: checkpoint.path.clone(),
+            missing,
+            mismatched,
+            unused,
+            help: help(checkpoint, &wanted),
+        })
+    }
+}
+
+impl Found<'_> {
+    /// Reading in this order goes through each file from its start to its end.
+    pub(super) fn position(&self) -> (usize, u64) {
+        (self.location.shard, self.shard.offset(&self.location.key))
+    }
+
+    pub(super) fn read(&self) -> Result<AnyArray> {
+        self.elements(|bytes| self.stored.decode(bytes, self.dtype))
+    }
+
+    /// Has `read` take the array's elements.
+    pub(super) fn elements<R>(
+        &self,
+        read: impl FnOnce(&mut dyn Read) -> io::Result<R>,
+    ) -> Result<R> {
+        self.shard.elements(&self.location.key, read)
+    }
+}
