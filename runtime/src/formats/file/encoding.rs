@@ -2,6 +2,7 @@
 
 use std::io::{self, ErrorKind, Read, Write};
 
+use half::{bf16, f16};
 use ndarray::{ArrayD, IxDyn, ShapeBuilder};
 
 use super::malformed;
@@ -178,8 +179,8 @@ impl Decoder<'_> {
                 }
                 array => Ok(array),
             },
-            Encoding::F16 => widening!(f32, f64, from_f16),
-            Encoding::Bf16 => widening!(f32, f64, from_bf16),
+            Encoding::F16 => widening!(f32, f64, f16::from_le_bytes),
+            Encoding::Bf16 => widening!(f32, f64, bf16::from_le_bytes),
             Encoding::F32 => self.map(f32::from_le_bytes),
             Encoding::F64 => self.map(f64::from_le_bytes),
             Encoding::C32 => self.map(|bytes| {
@@ -284,20 +285,4 @@ fn encode_as<T: Element, const N: usize>(
         out.write_all(buffer.as_flattened())?;
     }
     Ok(())
-}
-
-/// IEEE 754 binary16, exactly.
-fn from_f16(bytes: [u8; 2]) -> f32 {
-    let bits = u32::from(u16::from_le_bytes(bytes));
-    let (sign, exponent, fraction) = (bits >> 15, bits >> 10 & 0x1f, bits & 0x3ff);
-    let magnitude = match exponent {
-        0 => (fraction as f32 / (1 << 24) as f32).to_bits(),
-        0x1f => 0xff << 23 | fraction << 13,
-        _ => (exponent + 127 - 15) << 23 | fraction << 13,
-    };
-    f32::from_bits(sign << 31 | magnitude)
-}
-
-fn from_bf16([low, high]: [u8; 2]) -> f32 {
-    f32::from_le_bytes([0, 0, low, high])
 }
