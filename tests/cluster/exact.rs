@@ -264,7 +264,7 @@ impl Generator {
         AnyTensor::contract(&operands, &labels, &[&own[..rank - 1], &[12]].concat())
     }
 
-    /// A loop that shifts `x` along an axis, and also carries a sum.
+    /// A loop or a branch that shifts `x` along an axis, and also carries a sum.
     fn steps(&mut self, x: &AnyTensor, at: usize) -> Result<AnyTensor> {
         let (own, graph, dtype) = (shape(x), self.case.graph.clone(), self.dtype);
         let (weight, total) = (self.source(&own)?, graph.zeros(dtype, ())?);
@@ -272,11 +272,27 @@ impl Generator {
             .map(|axis| (usize::from(axis == at), 0))
             .collect();
         let all: Vec<isize> = (0..own.len() as isize).collect();
-        let last = graph.repeat(self.rng.usize(1..5), &[x, &total], |step, now| {
+        let (count, flow) = (self.rng.usize(1..5), self.rng.u8(..4));
+        let shift = |step: &AnyTensor, now: &[AnyTensor]| {
             let shifted = now[0].pad(&widths, 1)?.slice(at as isize, 0, own[at], 1)?;
             let next = (((shifted * &weight)? + &now[1])? + step.cast(dtype)?)?;
             Ok(vec![(next % 7)?, (now[0].sum(&all)? % 7)?])
-        })?;
+        };
+        let is_low = |x: &AnyTensor| (x.sum(&all)? % 7)?.abs()?.less(3);
+        let last = match flow {
+            0 => graph.repeat(count, &[x, &total], shift),
+            1 => graph.repeat_until(count, &[x, &total], |step, now| {
+                Ok((shift(step, now)?, is_low(&now[0])?))
+            }),
+            2 => graph.repeat(count, &[x, &total], |step, now| {
+                graph.cond(&is_low(&now[0])?, || shift(step, now), || Ok(now.to_vec()))
+            }),
+            _ => graph.cond(
+                &is_low(x)?,
+                || Ok(vec![weight.clone(), total.clone()]),
+                || shift(&total, &[x.clone(), total.clone()]),
+            ),
+        }?;
         &last[0] + &last[1]
     }
 

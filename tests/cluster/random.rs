@@ -73,6 +73,8 @@ fn every_primitive_gives_the_same_values_wherever_it_runs() {
             "all-reduce",
             "wait for all",
             "steps of",
+            "steps while",
+            "branch:",
             "gather",
             "scatter",
             "uniform",

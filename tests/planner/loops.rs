@@ -1,4 +1,4 @@
-//! Loops give what their steps would give written out, from a plan of one step.
+//! Loops and branches give what they would give written out, from a plan of one step.
 
 use eingraph::{
     AnyArray, AnyTensor, Config, DType, Error, Extent, Graph, Result, RunOptions, Session, feeds,
@@ -19,14 +19,45 @@ struct Steps<'a> {
 
 impl Steps<'_> {
     fn repeat(&self, seed: u64, depth: usize, initial: &[AnyTensor]) -> Result<Vec<AnyTensor>> {
-        let count = Rng::with_seed(seed).usize(..=SIDE);
+        let mut rng = Rng::with_seed(seed);
+        let (count, may_break) = (rng.usize(..=SIDE), rng.bool());
         let step = |number: &AnyTensor, x: &[AnyTensor]| self.step(seed + 1, depth, number, x);
-        if self.is_rolled {
-            return self.graph.repeat(count, initial, step);
+        let step_and_test = |number: &AnyTensor, x: &[AnyTensor]| {
+            let next = step(number, x)?;
+            let is_done = is_multiple(&next[0], 3)?;
+            Ok((next, is_done))
+        };
+        match (self.is_rolled, may_break) {
+            (true, false) => return self.graph.repeat(count, initial, step),
+            (true, true) => return self.graph.repeat_until(count, initial, step_and_test),
+            (false, _) => {}
         }
-        (0..count).try_fold(initial.to_vec(), |x, number| {
-            step(&self.graph.constant(number as i64)?, &x)
-        })
+        let (mut x, mut has_ended) = (initial.to_vec(), self.graph.constant(false)?);
+        for number in 0..count {
+            let (next, is_done) = step_and_test(&self.graph.constant(number as i64)?, &x)?;
+            x = choose(&has_ended, &x, &next)?;
+            has_ended = (has_ended | (is_done & self.graph.constant(may_break)?)?)?;
+        }
+        Ok(x)
+    }
+
+    fn branch(
+        &self,
+        seed: u64,
+        depth: usize,
+        number: &AnyTensor,
+        x: &[AnyTensor],
+    ) -> Result<Vec<AnyTensor>> {
+        // The planner settles some of these tests.
+        let test = match seed % 4 {
+            0 => self.graph.size(DType::I64, (seed % 8) as usize)?.less(1)?,
+            _ => is_multiple(&x[1], 2)?,
+        };
+        let side = |side: u64| self.step(seed + side, depth, number, x);
+        match self.is_rolled {
+            true => self.graph.cond(&test, || side(1), || side(2)),
+            false => choose(&test, &side(1)?, &side(2)?),
+        }
     }
 
     fn step(
@@ -44,7 +75,7 @@ impl Steps<'_> {
             let mut any = || known[rng.usize(..known.len())].clone();
             let (other, y) = (any(), any());
             let x = if rng.bool() { &next[place] } else { &other };
-            next[place] = match rng.u8(..11) {
+            next[place] = match rng.u8(..13) {
                 0 => x.matmul(&y)?,
                 1 => x.transpose(&[1, 0])?,
                 2 => x.scatter(number, 0, y.gather(number, 1)?)?,
@@ -56,6 +87,12 @@ impl Steps<'_> {
                     let inner = self.repeat(rng.u64(..1 << 40), depth + 1, &[x.clone(), y])?;
                     inner[rng.usize(..2)].clone()
                 }
+                9 | 10 if depth < 3 => {
+                    let seed = rng.u64(..1 << 40);
+                    let both = self.branch(seed, depth + 1, number, &[x.clone(), y])?;
+                    known.push(both[1].clone());
+                    both[0].clone()
+                }
                 8 => (x - x.max(&[1])?)?,
                 _ => (x + y)?,
             };
@@ -63,6 +100,17 @@ impl Steps<'_> {
         }
         Ok(next)
     }
+}
+
+fn is_multiple(x: &AnyTensor, of: i64) -> Result<AnyTensor> {
+    (x.sum(&[0, 1])? % of)?.equal(0)
+}
+
+fn choose(test: &AnyTensor, then: &[AnyTensor], otherwise: &[AnyTensor]) -> Result<Vec<AnyTensor>> {
+    let pairs = then.iter().zip(otherwise);
+    pairs
+        .map(|(then, otherwise)| test.select(then, otherwise))
+        .collect()
 }
 
 #[test]

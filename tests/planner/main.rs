@@ -5,6 +5,7 @@ mod support;
 
 mod attention;
 mod cluster;
+mod control;
 mod fusion;
 mod generator;
 mod indexing;

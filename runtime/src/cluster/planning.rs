@@ -176,7 +176,7 @@ impl Master<'_> {
 
 fn has_slices(program: &Program) -> bool {
     program.terms.iter().any(|term| match &term.kind {
-        Kind::Iterate(steps) => has_slices(&steps.0.body),
+        Kind::Control(control) => control.0.bodies.iter().any(has_slices),
         kind => matches!(kind, Kind::Loop(_)),
     })
 }

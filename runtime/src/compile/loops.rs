@@ -1,13 +1,15 @@
-//! Programs that run many times: a computation piece by piece, and the steps of a user's loop.
+//! Programs that run many times: a computation piece by piece, and a user's loop or branch.
 //!
 //! Tiling makes loops over pieces to keep intermediates in the cache, and slicing to keep them
 //! under the memory limit.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use smallvec::SmallVec;
 
 use super::term::{Program, Shape};
+use crate::exec::schedule::Flow;
 
 /// The most axes of a loop whose last piece is shorter. Each doubles the number of bodies.
 const MAX_RAGGED: usize = 3;
@@ -37,16 +39,36 @@ pub(crate) struct Loop {
     pub(crate) bodies: Vec<Program>,
 }
 
-/// A body that runs `count` times, each on the results of the time before.
-#[derive(Debug)]
+/// A user's loop or branch. It changes the first inputs of its term, which it *carries*.
+#[derive(Clone, Debug)]
 #[cfg_attr(feature = "mpi", derive(serde::Serialize, serde::Deserialize))]
-pub(crate) struct Iteration {
-    pub(crate) count: usize,
-    /// Whether every worker runs it, each with its piece of the body.
+pub(crate) struct Control {
+    pub(crate) flow: Flow,
+    /// Whether every worker runs it, each with its piece of the bodies.
     pub(crate) is_shared: bool,
-    /// Its feeds are the number of the step and then the term's inputs. Its results are the next
-    /// values of the first of those inputs.
-    pub(crate) body: Program,
+    /// A loop has one, and a branch two. Their feeds are the number of the step and then the term's
+    /// inputs. Their results are the next values of those that are carried.
+    pub(crate) bodies: Vec<Program>,
+    /// For each body, why these shapes rule it out, if they do. That is an error only if it runs.
+    pub(crate) refusals: Vec<Option<Arc<str>>>,
+    /// The carried inputs that every body writes and none reads, so that they need no first value.
+    pub(crate) unread: Vec<usize>,
+}
+
+impl Control {
+    pub(crate) fn carried(&self) -> usize {
+        self.bodies[0].results.len()
+    }
+
+    /// The same with other bodies.
+    pub(crate) fn with(&self, bodies: Vec<Program>) -> Self {
+        Self {
+            bodies,
+            refusals: self.refusals.clone(),
+            unread: self.unread.clone(),
+            ..*self
+        }
+    }
 }
 
 impl Loop {

@@ -13,7 +13,7 @@ use smallvec::SmallVec;
 
 use super::index_map::{Affine, IndexMap};
 use super::indexed::Indexed;
-use super::loops::{Iteration, Loop};
+use super::loops::{Control, Loop};
 use super::network::{Labels, Network};
 use crate::array::{Memory, Packs};
 use crate::error::{Error, Result};
@@ -109,8 +109,8 @@ pub(crate) enum Kind {
     },
     Loop(Unique<Loop>),
     /// It has no value, but changes its first inputs. Each is a `Copy` that only a `Final` reads too.
-    Iterate(Unique<Iteration>),
-    /// Its second input, as the `Iterate` that is its first has left it.
+    Control(Unique<Control>),
+    /// Its second input, as the `Control` that is its first has left it.
     Final,
     /// It is always a target. A worker that receives nothing has an unwritten scalar.
     Exchange(Unique<Exchange>),
@@ -222,8 +222,11 @@ impl Term {
             Kind::Map(function) => function.may_fault(self.dtype),
             Kind::Gather(at) | Kind::Scatter(at) => !at.indices.is_empty(),
             Kind::Loop(Unique(each)) => each.bodies[0].terms.iter().any(Self::may_fault),
-            Kind::Iterate(Unique(steps)) => {
-                steps.is_shared || steps.body.terms.iter().any(Self::may_fault)
+            Kind::Control(Unique(control)) => {
+                let mut terms = control.bodies.iter().flat_map(|body| &body.terms);
+                control.is_shared
+                    || control.refusals.iter().any(Option::is_some)
+                    || terms.any(Self::may_fault)
             }
             Kind::Exchange(_) | Kind::Move => true,
             _ => false,
@@ -371,15 +374,19 @@ impl Program {
         Ok(new)
     }
 
-    /// Replaces the body of each `Iterate`.
+    /// Replaces the bodies of each `Control`.
     pub(crate) fn map_bodies<E>(
         &mut self,
         replace: &dyn Fn(&Self) -> Result<Self, E>,
     ) -> Result<(), E> {
         for term in &mut self.terms {
-            if let Kind::Iterate(Unique(steps)) = &mut term.kind {
-                let body = replace(&steps.body)?;
-                *steps = Arc::new(Iteration { body, ..**steps });
+            if let Kind::Control(Unique(control)) = &mut term.kind {
+                let bodies = control
+                    .bodies
+                    .iter()
+                    .map(replace)
+                    .collect::<Result<_, E>>()?;
+                *control = Arc::new(control.with(bodies));
             }
         }
         Ok(())

@@ -8,7 +8,7 @@ use std::time::Duration;
 use eingraph_ir::{DType, count, list};
 
 use super::exchange::Exchange;
-use super::schedule::{Kernel, Repeat, Schedule, Slot};
+use super::schedule::{Flow, Kernel, Repeat, Schedule, Slot};
 use crate::cluster::team::Report;
 use crate::compile::loops::LoopAxis;
 use crate::compile::term::{Program, Shape, Term, size};
@@ -112,7 +112,7 @@ enum Work {
     Fused(Vec<&'static str>),
     Product([(Arc<str>, Shape); 2]),
     Loop { pieces: f64, adds: bool },
-    Steps(usize),
+    Control(Flow),
     Exchange(String),
 }
 
@@ -171,16 +171,20 @@ impl Summary {
         Self::new(term, work, total(Schedule::flops), total(Schedule::cost))
     }
 
-    pub(crate) fn iterated<K>(first: &Term, count: usize, body: &Schedule<K>) -> Self {
-        let times = count as f64;
+    /// A branch counts as its costlier side, and a `while` has the flops and messages of one step.
+    pub(crate) fn controlled<K>(first: &Term, flow: Flow, bodies: &[Schedule<K>]) -> Self {
+        let most = |each: fn(&Schedule<K>) -> f64| bodies.iter().map(each).fold(0.0, f64::max);
+        let steps = if let Flow::Count(count) = flow {
+            count
+        } else {
+            1
+        };
+        let sent = bodies.iter().map(Schedule::sent).max().unwrap_or(0);
+        let flops = steps as f64 * most(Schedule::flops);
+        let cost = flow.expected_runs() * most(Schedule::cost);
         Self {
-            sent: body.sent().saturating_mul(count),
-            ..Self::new(
-                first,
-                Work::Steps(count),
-                times * body.flops(),
-                times * body.cost(),
-            )
+            sent: sent.saturating_mul(steps),
+            ..Self::new(first, Work::Control(flow), flops, cost)
         }
     }
 
@@ -237,7 +241,9 @@ impl Summary {
                 format!("contract {a} with {b}")
             }
             Work::Exchange(text) => text.clone(),
-            Work::Steps(steps) => count(*steps, "step", "steps"),
+            Work::Control(Flow::Count(steps)) => count(*steps, "step", "steps"),
+            Work::Control(Flow::While) => "steps while its test holds".into(),
+            Work::Control(Flow::Branch) => "branch".into(),
             Work::Loop { pieces, adds: true } => format!("sum of {pieces} slices"),
             Work::Loop {
                 pieces,
@@ -267,7 +273,12 @@ fn rows(schedule: &Schedule, prefix: &str, table: &mut Vec<[String; 4]>) {
             Kernel::Loop(repeat) => {
                 work += &format!(" by {}:", list(repeat.axes.iter().map(chunking)))
             }
-            Kernel::Iterate(_) => work += " of:",
+            Kernel::Control(control) => {
+                work += match control.flow {
+                    Flow::Count(_) => " of:",
+                    Flow::While | Flow::Branch => ":",
+                }
+            }
             _ if !step.further_outputs.is_empty() => {
                 work += &format!(" ({} results)", step.outputs().count())
             }
@@ -284,9 +295,16 @@ fn rows(schedule: &Schedule, prefix: &str, table: &mut Vec<[String; 4]>) {
         table.push([number.clone(), printable(&summary.name), ty, work]);
         match &step.kernel {
             Kernel::Loop(repeat) => rows(&repeat.bodies[0], &format!("{number}."), table),
-            Kernel::Iterate(steps) => {
-                rows(&steps.body, &format!("{number}."), table);
-                let carried = &step.inputs[..steps.body.results.len()];
+            Kernel::Control(control) => {
+                let sides = if control.flow == Flow::Branch {
+                    &["then.", "else."][..]
+                } else {
+                    &[""]
+                };
+                for (body, side) in control.bodies.iter().zip(sides) {
+                    rows(body, &format!("{number}.{side}"), table);
+                }
+                let carried = &step.inputs[..control.carried()];
                 writers.extend(carried.iter().map(|&slot| (slot, number.clone())));
             }
             _ => {}

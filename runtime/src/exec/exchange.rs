@@ -77,7 +77,12 @@ pub(crate) trait Link: Sync {
     fn fail(&self, error: Error);
 
     /// Waits for every worker to call this, and tells whether any has failed.
-    fn agree(&self) -> Result<()>;
+    fn agree(&self) -> Result<()> {
+        self.any(false).map(drop)
+    }
+
+    /// The same, and whether `flag` is true on any worker.
+    fn any(&self, flag: bool) -> Result<bool>;
 
     /// # Safety
     ///

@@ -216,7 +216,7 @@ impl Frame<'_> {
         let watched = context.observer.map(|observer| (observer, Instant::now()));
         if let Some(run) = context.gpu.filter(|_| step.summary.device == Device::Cpu) {
             context.tolerate(run.settle())?;
-            if !matches!(step.kernel, Kernel::Exchange(_) | Kernel::Iterate(_)) {
+            if !matches!(step.kernel, Kernel::Exchange(_) | Kernel::Control(_)) {
                 check(context.threads)?;
             }
         }
@@ -226,7 +226,7 @@ impl Frame<'_> {
         }
         if let Some((observer, started)) = watched.filter(|_| !context.threads.stopped()) {
             observer.finished(&step.summary, started);
-            if !matches!(step.kernel, Kernel::Loop(_) | Kernel::Iterate(_)) {
+            if !matches!(step.kernel, Kernel::Loop(_) | Kernel::Control(_)) {
                 observer.advanced(&step.summary, 1.0);
             }
         }
@@ -281,7 +281,7 @@ impl Frame<'_> {
             Kernel::Gpu(kernel) => self.dispatch(step, kernel, context)?,
             Kernel::Move(work) => self.move_across(step, work, context)?,
             Kernel::Loop(repeat) => self.repeat(step, repeat, context)?,
-            Kernel::Iterate(steps) => self.iterate(step, steps, context)?,
+            Kernel::Control(control) => self.control(step, control, context)?,
             Kernel::Exchange(messages) => self.exchange(step, messages, context)?,
         }
         Ok(())

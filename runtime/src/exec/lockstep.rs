@@ -49,7 +49,7 @@ impl Frame<'_> {
 fn is_shared(step: &Step) -> bool {
     match &step.kernel {
         Kernel::Exchange(_) => true,
-        Kernel::Iterate(steps) => steps.is_shared,
+        Kernel::Control(control) => control.is_shared,
         _ => false,
     }
 }

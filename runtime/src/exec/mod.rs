@@ -2,11 +2,11 @@
 
 pub(crate) mod block;
 pub(crate) mod context;
+mod control;
 pub(crate) mod display;
 pub(crate) mod exchange;
 mod frame;
 mod gpu;
-mod iterate;
 mod lockstep;
 mod repeat;
 pub(crate) mod schedule;

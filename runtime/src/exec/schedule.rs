@@ -91,7 +91,7 @@ pub(crate) enum Kernel {
     Indexed(Box<Indexed>, Vec<Index>),
     Uniform(Uniform),
     Loop(Box<Repeat>),
-    Iterate(Box<Steps>),
+    Control(Box<ControlStep>),
     /// Its input, if it has one, is what it sends from.
     Exchange(Box<Messages>),
     /// Any of the first five, on the GPU.
@@ -123,19 +123,61 @@ pub(crate) struct Product {
     pub(crate) packed: Option<(Contraction, usize)>,
 }
 
-/// An [`Iteration`](crate::compile::loops::Iteration) with its body planned. Its step's inputs are the
-/// body's feeds but the first, and then the spares. Its output is the body's workspace.
+/// A loop or a branch with its bodies planned. Its step's inputs are the bodies' feeds but the
+/// first, and then the spares. Its output is the bodies' workspace.
 ///
-/// A carried value is dense and has a buffer to itself. It is the body's result, and its feed too.
+/// A carried value is dense and has a buffer to itself. It is a body's result, and its feed too.
 #[derive(Debug)]
-pub(crate) struct Steps<K = Kernel> {
-    pub(crate) count: usize,
+pub(crate) struct ControlStep<K = Kernel> {
+    pub(crate) flow: Flow,
     pub(crate) is_shared: bool,
     /// Where each feed starts in its buffer.
     pub(crate) offsets: Vec<isize>,
-    /// The carried values that the body cannot write over. Each takes turns with a spare.
-    pub(crate) doubled: Vec<usize>,
-    pub(crate) body: Schedule<K>,
+    pub(crate) bodies: Vec<Schedule<K>>,
+    /// For each body, the carried values that it cannot write over, each with the position among
+    /// the step's inputs of the spare that it takes turns with.
+    pub(crate) doubled: Vec<Vec<(usize, usize)>>,
+    /// For each body, the error that running it is, if it is one.
+    pub(crate) refusals: Vec<Option<Arc<str>>>,
+}
+
+/// Which body runs, and how often.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "mpi", derive(serde::Serialize, serde::Deserialize))]
+pub(crate) enum Flow {
+    Count(usize),
+    /// For as long as the first carried value is true.
+    While,
+    /// The first body if the input after the carried ones is true, and else the second.
+    Branch,
+}
+
+impl Flow {
+    /// The position of the input that the host reads, after this many `carried` ones.
+    pub(crate) fn test(self, carried: usize) -> Option<usize> {
+        match self {
+            Self::Count(_) => None,
+            Self::While => Some(0),
+            Self::Branch => Some(carried),
+        }
+    }
+
+    /// How often a body is taken to run, for estimates of time.
+    pub(crate) fn expected_runs(self) -> f64 {
+        /// A guess: solvers take tens to thousands of steps.
+        const WHILE_STEPS: f64 = 100.0;
+        match self {
+            Self::Count(count) => count as f64,
+            Self::While => WHILE_STEPS,
+            Self::Branch => 1.0,
+        }
+    }
+}
+
+impl<K> ControlStep<K> {
+    pub(crate) fn carried(&self) -> usize {
+        self.bodies[0].results.len()
+    }
 }
 
 /// Each value of a region that may fault: its position, its function and the tensor that it is for.
@@ -204,7 +246,7 @@ impl Schedule {
     pub(crate) fn own_bytes(&self) -> usize {
         let bodies = self.steps.iter().flat_map(|step| match &step.kernel {
             Kernel::Loop(repeat) => &repeat.bodies[..],
-            Kernel::Iterate(steps) => std::slice::from_ref(&steps.body),
+            Kernel::Control(control) => &control.bodies,
             _ => &[],
         });
         let constants = self.constants.iter();

@@ -187,20 +187,25 @@ impl Run {
         }
     }
 
-    fn agree_in(&self, world: &World) -> Result<()> {
-        let has_failed = world.any(self.has_failed(), &mut || {
-            self.look_if_due(|look| look(world))
-        });
+    /// Whether `flag` is true on any worker, unless one has failed.
+    fn agree_in(&self, world: &World, flag: bool) -> Result<bool> {
+        const FAILED: i32 = 2;
+        let own = if self.has_failed() {
+            FAILED
+        } else {
+            flag.into()
+        };
+        let most = world.most(own, &mut || self.look_if_due(|look| look(world)));
         self.state().start.get_or_insert_with(|| {
             // Some were asleep, and a trace wants one clock.
             self.is_traced.then(|| world.all.barrier());
             Instant::now()
         });
-        if has_failed {
+        if most == FAILED {
             self.give_up();
             return Err(Error::Cancelled);
         }
-        Ok(())
+        Ok(most != 0)
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -240,8 +245,8 @@ impl Link for Run {
         }
     }
 
-    fn agree(&self) -> Result<()> {
-        self.agree_in(&World::lock())
+    fn any(&self, flag: bool) -> Result<bool> {
+        self.agree_in(&World::lock(), flag)
     }
 
     unsafe fn exchange(&self, messages: &Messages, input: Memory, output: Memory) -> Result<()> {
@@ -252,7 +257,7 @@ impl Link for Run {
             world,
         ) = (messages, World::lock());
         if messages.pattern != Pattern::Direct {
-            self.agree_in(&world)?;
+            self.agree_in(&world, false)?;
         }
         // SAFETY: the caller's promise. In a collective, no worker had failed before the agreement.
         unsafe {

@@ -131,18 +131,18 @@ impl World {
         }
     }
 
-    /// Whether `flag` is true on any rank.
-    pub(super) fn any(&self, flag: bool, meanwhile: &mut dyn FnMut()) -> bool {
-        let (own, mut any) = (i32::from(flag), 0);
+    /// The largest of the ranks' `own` numbers.
+    pub(super) fn most(&self, own: i32, meanwhile: &mut dyn FnMut()) -> i32 {
+        let mut largest = 0;
         scope(|scope| {
             let most = SystemOperation::max();
             finish(
                 self.all
-                    .immediate_all_reduce_into(scope, &own, &mut any, most),
+                    .immediate_all_reduce_into(scope, &own, &mut largest, most),
                 meanwhile,
             )
         });
-        any != 0
+        largest
     }
 
     /// Gives whether every sender had its data. Without an `input`, this one says that it has not.

@@ -91,6 +91,28 @@ impl Partition {
         if let Some(alone) = alone.filter(|&alone| MARGIN * alone < score) {
             return (alone, None);
         }
+        let partition = Self::routed(problem, spreads, feeds.len(), setting);
+        match partition.stays_home() {
+            true => (score - setting.overhead, None),
+            false => (score, Some(partition.arranged(setting))),
+        }
+    }
+
+    /// A partition for workers that take part in any case, even if it leaves all with the client.
+    fn among_all(
+        program: Program,
+        feeds: &[Stay],
+        results: &[(Spread, Option<usize>)],
+        setting: &Setting<'_>,
+    ) -> Self {
+        let problem = Problem::new(program, feeds, results, setting);
+        let mut search = Search::new(&problem, setting, &Spread::HOME);
+        search.improve();
+        let spreads = search.spreads;
+        Self::routed(problem, spreads, feeds.len(), setting).arranged(setting)
+    }
+
+    fn routed(problem: Problem, spreads: Vec<Spread>, feeds: usize, setting: &Setting<'_>) -> Self {
         let mut partition = Self {
             is_live: vec![Vec::new(); spreads.len()],
             problem,
@@ -98,16 +120,17 @@ impl Partition {
             deliveries: Vec::new(),
             taken: HashMap::default(),
             events: Vec::new(),
-            feed_spreads: vec![None; feeds.len()],
+            feed_spreads: vec![None; feeds],
             nanoseconds: 0.0,
         };
         partition.route(setting);
-        if partition.stays_home() {
-            return (score - setting.overhead, None);
-        }
-        (partition.events, partition.nanoseconds) = timeline::arrange(&partition, setting);
-        partition.nanoseconds += setting.overhead;
-        (score, Some(partition))
+        partition
+    }
+
+    fn arranged(mut self, setting: &Setting<'_>) -> Self {
+        (self.events, self.nanoseconds) = timeline::arrange(&self, setting);
+        self.nanoseconds += setting.overhead;
+        self
     }
 
     pub(crate) fn result_spread(&self, result: usize) -> Spread {
@@ -163,7 +186,7 @@ impl Partition {
             let is_feed = matches!(program[id].kind, Kind::Feed(_));
             let is_live = |worker: usize| match spread {
                 Spread::On(holder) => *holder == worker,
-                _ if spread.is_cut() || is_feed || is_target[id] || node.body.is_some() => true,
+                _ if spread.is_cut() || is_feed || is_target[id] || !node.bodies.is_empty() => true,
                 _ => {
                     needs.iter().any(|needs| needs[worker].is_some())
                         || node

@@ -10,7 +10,7 @@ use super::{Delivery, Partition, views};
 use crate::cluster::spread::Mesh;
 use crate::compile::index_map::IndexMap;
 use crate::compile::indexed::Indexed;
-use crate::compile::loops::{Iteration, Loop};
+use crate::compile::loops::{Control, Loop};
 use crate::compile::term::{Constant, Inputs, Kind, Program, Shape, Term, TermId, Unique, size};
 use crate::exec::block::Block;
 use crate::exec::exchange::{Exchange, Pattern};
@@ -89,7 +89,7 @@ impl Cutter<'_> {
 
         // What is written over is copied last, when the original is likeliest to be dead.
         let mut operands = vec![None; term.inputs.len().min(node.task.operands.len())];
-        let is_written = matches!(term.kind, Kind::Scatter(_) | Kind::Iterate(_));
+        let is_written = matches!(term.kind, Kind::Scatter(_) | Kind::Control(_));
         for n in 0..operands.len() {
             let position = if is_written {
                 operands.len() - 1 - n
@@ -125,7 +125,7 @@ impl Cutter<'_> {
                 }
             }
             (Kind::Loop(Unique(each)), _) => Kind::Loop(Unique(Arc::new(part_of(each, &block)))),
-            (Kind::Iterate(Unique(steps)), _) => return self.iterate(id, steps, &operands),
+            (Kind::Control(Unique(control)), _) => return self.control(id, control, &operands),
             (Kind::Final, _) => {
                 inputs.extend(term.inputs.iter().flat_map(|&input| self.held[input]));
                 Kind::Final
@@ -136,13 +136,13 @@ impl Cutter<'_> {
     }
 
     /// Where the steps are shared, a number stands in for an operand that is held elsewhere.
-    fn iterate(
+    fn control(
         &mut self,
         id: TermId,
-        steps: &Arc<Iteration>,
+        control: &Arc<Control>,
         operands: &[Option<(TermId, Block)>],
     ) -> TermId {
-        let (term, mut steps) = (&self.whole[id], Arc::clone(steps));
+        let (term, mut control) = (&self.whole[id], Arc::clone(control));
         let mut inputs = Inputs::new();
         for (&input, operand) in term.inputs.iter().zip(operands) {
             inputs.push(operand.as_ref().map_or_else(
@@ -156,21 +156,23 @@ impl Cutter<'_> {
                 self.held[input] = inputs.last().copied();
             }
         }
-        let shared = self.partition.problem[id].body.as_ref();
-        if let Some(shared) = shared {
-            let mut body = shared.program(self.mesh, self.worker);
-            for value in (0..body.results.len()).filter(|&value| operands[value].is_none()) {
-                body.results[value] = body.push(Kind::Feed(value + 1), &[], DType::Bool, &[]);
-            }
-            let (count, is_shared) = (steps.count, true);
-            steps = Arc::new(Iteration {
-                count,
-                is_shared,
-                body,
+        let shared = &self.partition.problem[id].bodies;
+        if !shared.is_empty() {
+            let piece = |shared: &Partition| {
+                let mut body = shared.program(self.mesh, self.worker);
+                for value in (0..body.results.len()).filter(|&value| operands[value].is_none()) {
+                    body.results[value] = body.push(Kind::Feed(value + 1), &[], DType::Bool, &[]);
+                }
+                body
+            };
+            control = Arc::new(Control {
+                is_shared: true,
+                unread: Vec::new(),
+                ..control.with(shared.iter().map(piece).collect())
             });
         }
-        let own = (self.piece).push(Kind::Iterate(Unique(steps)), &inputs, DType::Bool, &[]);
-        self.piece.targets.extend(shared.map(|_| own));
+        let own = (self.piece).push(Kind::Control(Unique(control)), &inputs, DType::Bool, &[]);
+        (self.piece.targets).extend((!shared.is_empty()).then_some(own));
         own
     }
 

@@ -27,8 +27,8 @@ pub(super) struct Node {
     pub(super) readers: Vec<(usize, usize)>,
     /// The results of a loop that runs in one place, which are where it is.
     pub(super) followers: Vec<usize>,
-    /// The body of a loop whose steps are shared among the workers.
-    pub(super) body: Option<Box<Partition>>,
+    /// The bodies of a loop or a branch, if they are shared among the workers.
+    pub(super) bodies: Vec<Partition>,
 }
 
 #[derive(Clone, Default, PartialEq)]
@@ -121,7 +121,7 @@ impl Problem {
                     (node.choice, node.stored) = (Choice::Resting(spread, runs), term.dtype.size())
                 }
             },
-            Kind::Iterate(_) if node.choice == Choice::Free => {
+            Kind::Control(_) if node.choice == Choice::Free => {
                 self.share_steps(id, &mut node, setting)
             }
             Kind::Final => {
@@ -137,12 +137,12 @@ impl Problem {
         node
     }
 
-    /// Shares a loop's body out as a run is, if that pays. Its operands are like variables.
+    /// Shares the bodies of a loop or a branch out as a run is, if that pays. Its operands are like variables.
     fn share_steps(&self, id: TermId, node: &mut Node, setting: &Setting<'_>) {
-        let Kind::Iterate(Unique(steps)) = &self.program[id].kind else {
+        let Kind::Control(Unique(control)) = &self.program[id].kind else {
             return;
         };
-        let count = steps.count as f64;
+        let count = control.flow.expected_runs();
         let now = |&input: &TermId| {
             let mut chain = views::chain(&self.program, input);
             let beneath = chain.find(|&id| self.program[id].kind != Kind::Copy);
@@ -154,27 +154,48 @@ impl Problem {
         let now: Vec<Spread> = self.program[id].inputs.iter().map(now).collect();
         let counter = Stay::Fixed(setting.mesh.everywhere());
         let operands = now.iter().map(|now| Stay::Resting(now.clone(), count));
-        let feeds: Vec<Stay> = [counter].into_iter().chain(operands).collect();
-        let carried = (0..steps.body.results.len()).map(|n| (now[n].clone(), Some(n + 1)));
+        let feeds: Vec<Stay> = [counter.clone()].into_iter().chain(operands).collect();
+        let carried = (0..control.carried()).map(|n| (now[n].clone(), Some(n + 1)));
+        let carried: Vec<_> = carried.collect();
+        // Workers agree on a test before each step.
+        let agreement = match control.flow.test(carried.len()) {
+            Some(_) => setting.barrier_messages() * setting.machines.latency,
+            None => 0.0,
+        };
         let inner = Setting {
-            overhead: setting.overhead / count,
+            overhead: setting.overhead / count + agreement,
             ..*setting
         };
-        let carried: Vec<_> = carried.collect();
-        let (_, Some(body)) = Partition::new(steps.body.clone(), &feeds, &carried, &inner) else {
+        // The costlier side of a branch settles where the operands are, and the other follows.
+        let times = Vec::from_iter(control.bodies.iter().map(task::time_alone));
+        let first = usize::from(times.last() > times.first());
+        let (_, Some(body)) =
+            Partition::new(control.bodies[first].clone(), &feeds, &carried, &inner)
+        else {
             return;
         };
-        for (position, operand) in node.task.operands.iter_mut().enumerate() {
-            let home = match position < carried.len() {
-                true => body.result_spread(position),
-                false => body.feed_spreads[position + 1]
-                    .clone()
-                    .unwrap_or(now[position].clone()),
-            };
+        let home = |(position, now): (usize, Spread)| match position < carried.len() {
+            true => body.result_spread(position),
+            false => body.feed_spreads[position + 1].clone().unwrap_or(now),
+        };
+        let homes: Vec<Spread> = now.into_iter().enumerate().map(home).collect();
+        let (nanoseconds, mut bodies) = (count * body.nanoseconds, vec![body]);
+        if let [_, _] = control.bodies[..] {
+            let operands = homes.iter().cloned().map(Stay::Fixed);
+            let feeds: Vec<Stay> = [counter].into_iter().chain(operands).collect();
+            let results =
+                Vec::from_iter(homes[..carried.len()].iter().map(|own| (own.clone(), None)));
+            let other = control.bodies[1 - first].clone();
+            bodies.insert(
+                1 - first,
+                Partition::among_all(other, &feeds, &results, &inner),
+            );
+        }
+        for (operand, home) in node.task.operands.iter_mut().zip(homes) {
             operand.home = Some(home);
         }
         node.choice = Choice::Fixed(setting.mesh.everywhere());
-        (node.nanoseconds, node.body) = (count * body.nanoseconds, Some(Box::new(body)));
+        (node.nanoseconds, node.bodies) = (nanoseconds, bodies);
     }
 }
 

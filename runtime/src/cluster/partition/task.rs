@@ -117,7 +117,7 @@ impl Task {
                 task.write(program, term, &at.map, &|axis| at.is_indexed(axis), adds)
             }
             Kind::Loop(Unique(each)) => task.repeat(program, term, each),
-            Kind::Iterate(_) => {
+            Kind::Control(_) => {
                 for &input in &term.inputs {
                     let axes = program[input].shape.iter().map(|_| Follows::Whole);
                     task.read(program, input, axes);
@@ -311,7 +311,9 @@ fn nanoseconds(program: &Program, term: &Term) -> f64 {
         Kind::Loop(Unique(each)) => (each.bodies.iter().zip(loops::repeats(&each.axes)))
             .map(|(body, times)| time_alone(body) * times)
             .sum(),
-        Kind::Iterate(Unique(steps)) => time_alone(&steps.body) * steps.count as f64,
+        Kind::Control(Unique(control)) => {
+            control.bodies.iter().map(time_alone).fold(0.0, f64::max) * control.flow.expected_runs()
+        }
         Kind::Map(function) => fused(function.name()),
         Kind::Scan { running, .. } => fused(running.name()),
         _ => fused("copy"),

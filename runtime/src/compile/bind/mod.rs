@@ -1,8 +1,9 @@
 //! The first pass: gives each extent its value, checks what had to wait for that, and turns nodes
 //! into terms.
 
+mod control;
 mod indexed;
-mod iteration;
+mod settled;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -248,7 +249,11 @@ impl Binder<'_> {
                 let results = self.iterate(scope, body, trips, inputs)?;
                 return Ok(scope.hold(results));
             }
-            Op::Call(_) | Op::Branch { .. } | Op::Extern(_) => todo!("their terms"),
+            Op::Branch { then, otherwise } => {
+                let results = self.branch(scope, [then, otherwise], inputs)?;
+                return Ok(scope.hold(results));
+            }
+            Op::Call(_) | Op::Extern(_) => todo!("their terms"),
             Op::Result { position, .. } => {
                 let result = scope.results[&inputs[0]][*position];
                 return Ok(result.expect("a node that is bound is wanted"));

@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use super::{Pairing, Work};
 use crate::compile::pipeline::Options;
 use crate::error::Result;
-use crate::exec::schedule::{Kernel, OnGpu, Product, Repeat, Schedule, Step, Steps};
+use crate::exec::schedule::{ControlStep, Kernel, OnGpu, Product, Repeat, Schedule, Step};
 use crate::gpu::backend::{Gpu, Spec};
 use crate::interrupt;
 use crate::place::Device;
@@ -98,7 +98,7 @@ impl Kernels<'_> {
             },
             Work::Indexed(indexing, transfer, _) => Spec::Indexed(indexing, *transfer),
             Work::Uniform(uniform) => Spec::Uniform(uniform),
-            Work::Loop(_) | Work::Iterate(_) | Work::Exchange(_) | Work::Move(_) => {
+            Work::Loop(_) | Work::Control(_) | Work::Exchange(_) | Work::Move(_) => {
                 return self.kernel(work);
             }
         });
@@ -144,12 +144,14 @@ impl Kernels<'_> {
             Work::Exchange(messages) => Kernel::Exchange(messages),
             Work::Move(work) => Kernel::Move(work),
             Work::Uniform(uniform) => Kernel::Uniform(uniform),
-            Work::Iterate(steps) => Kernel::Iterate(Box::new(Steps {
-                count: steps.count,
-                is_shared: steps.is_shared,
-                offsets: steps.offsets,
-                doubled: steps.doubled,
-                body: self.schedule(steps.body)?,
+            Work::Control(control) => Kernel::Control(Box::new(ControlStep {
+                flow: control.flow,
+                is_shared: control.is_shared,
+                offsets: control.offsets,
+                doubled: control.doubled,
+                refusals: control.refusals,
+                bodies: (control.bodies.into_iter().map(|body| self.schedule(body)))
+                    .collect::<Result<_>>()?,
             })),
             Work::Loop(repeat) => Kernel::Loop(Box::new(Repeat {
                 axes: repeat.axes,

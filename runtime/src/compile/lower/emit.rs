@@ -2,7 +2,7 @@
 
 use eingraph_ir::{DType, Running};
 use eingraph_kernels::{Access, Indexing, Reach, Subscript, Transfer, Uniform};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use smallvec::{SmallVec, smallvec};
 
 use super::fuse::Group;
@@ -49,6 +49,7 @@ pub(super) fn emit(
         placements: routes.placements,
         consumers: vec![None; program.terms.len()],
         transposes: layout::transposed_products(program),
+        unread: HashSet::default(),
         schedule,
         boundary,
         options,
@@ -88,8 +89,8 @@ pub(super) fn emit(
             Kind::Move => Some(emitter.move_across(id)),
             Kind::Exchange(Unique(exchange)) => Some(emitter.exchange(id, exchange)),
             Kind::Loop(Unique(each)) => Some(emitter.repeat(id, each)),
-            Kind::Iterate(Unique(steps)) => {
-                emitter.iterate(id, steps);
+            Kind::Control(Unique(control)) => {
+                emitter.control(id, control);
                 None
             }
             Kind::Final => Some(emitter.input(term, 1).clone()),
@@ -115,6 +116,8 @@ pub(super) struct Emitter<'a> {
     /// For each term, the first product that reads it directly.
     consumers: Vec<Option<TermId>>,
     transposes: HashMap<TermId, TermId>,
+    /// The copies that are there only for their memory, which a branch fills.
+    unread: HashSet<TermId>,
     pub(super) schedule: Schedule<Work>,
     boundary: &'a Boundary,
     pub(super) options: &'a Options,
@@ -145,10 +148,11 @@ impl Emitter<'_> {
                 self.placements[term.inputs[0]] = Some(placement.clone());
                 self.placements[id] = Some(placement);
             }
-            Kind::Iterate(Unique(ref steps)) => {
-                for &carried in &term.inputs[..steps.body.results.len()] {
+            Kind::Control(Unique(ref control)) => {
+                for &carried in &term.inputs[..control.carried()] {
                     self.placements[carried] = Some(self.output(carried, None));
                 }
+                (self.unread).extend(control.unread.iter().map(|&value| term.inputs[value]));
             }
             // The input is laid out so that nothing need be copied.
             Kind::Reshape => {
@@ -233,6 +237,9 @@ impl Emitter<'_> {
     }
 
     fn region(&mut self, id: TermId, group: &Group) -> Placement {
+        if self.unread.contains(&id) {
+            return self.output(id, None);
+        }
         let body = region::Body::new(self.program, group, &self.placements);
         let strides = self
             .is_free(id)

@@ -65,7 +65,7 @@ pub(super) fn fuse(program: &Program, stored: &mut [bool], may_join: bool) -> Ve
             | Kind::Scatter(_)
             | Kind::Uniform { .. }
             | Kind::Loop(_)
-            | Kind::Iterate(_)
+            | Kind::Control(_)
             | Kind::Exchange(_)
             | Kind::Move
             | Kind::Final => {

@@ -140,7 +140,7 @@ pub(super) fn patch(schedule: &mut Schedule<Work>, boundary: &Boundary) {
     let mut writers = vec![Vec::new(); results.len()];
     for (position, step) in steps.iter().enumerate() {
         let carried = match &step.kernel {
-            Work::Iterate(steps) => &step.inputs[..steps.body.results.len()],
+            Work::Control(control) => &step.inputs[..control.carried()],
             _ => &[],
         };
         for slot in carried.iter().copied().chain(step.outputs()) {

@@ -33,7 +33,7 @@ pub(super) fn arrange(schedule: &mut Schedule<Work>) {
     for (position, step) in steps.iter().enumerate() {
         // A loop's steps write its inputs, which the chains know nothing of, and exchanges keep their order.
         let is_large = step.summary.cost() > MAX_STEP
-            || matches!(step.kernel, Work::Iterate(_) | Work::Exchange(_));
+            || matches!(step.kernel, Work::Control(_) | Work::Exchange(_));
         bytes = bytes.saturating_add(step.summary.bytes());
         if is_large || bytes > MAX_BYTES {
             flush(start..position);

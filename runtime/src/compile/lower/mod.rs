@@ -26,7 +26,7 @@ use super::pipeline::Options;
 use super::term::{Kind, Program, Shape, size};
 use crate::array::Strides;
 use crate::exec::exchange::Messages;
-use crate::exec::schedule::{Faults, Move, Repeat, Schedule, Steps};
+use crate::exec::schedule::{ControlStep, Faults, Move, Repeat, Schedule};
 
 /// The memory that a program is given.
 #[derive(Clone, Debug, Default)]
@@ -62,7 +62,7 @@ pub(crate) enum Work {
     Indexed(Box<Indexing>, Transfer, Vec<Index>),
     Uniform(Uniform),
     Loop(Box<Repeat<Self>>),
-    Iterate(Box<Steps<Self>>),
+    Control(Box<ControlStep<Self>>),
     Exchange(Box<Messages>),
     Move(Move),
 }
@@ -71,7 +71,7 @@ impl Work {
     fn bodies(&self) -> &[Schedule<Self>] {
         match self {
             Self::Loop(repeat) => &repeat.bodies,
-            Self::Iterate(steps) => std::slice::from_ref(&steps.body),
+            Self::Control(control) => &control.bodies,
             _ => &[],
         }
     }

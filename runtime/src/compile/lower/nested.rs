@@ -1,4 +1,4 @@
-//! Drafts the steps that run a body of their own: loops over pieces, and users' loops.
+//! Drafts the steps that run a body of their own: loops over pieces, and users' loops and branches.
 
 use eingraph_ir::DType;
 use smallvec::SmallVec;
@@ -7,22 +7,14 @@ use super::emit::Emitter;
 use super::placement::Placement;
 use super::{Boundary, Work, lower, region};
 use crate::array::Strides;
-use crate::compile::loops::{Cut, Iteration, Loop};
-use crate::compile::term::TermId;
+use crate::compile::loops::{Control, Cut, Loop};
+use crate::compile::term::{Program, TermId};
 use crate::exec::display::Summary;
-use crate::exec::schedule::{Repeat, Slot, Step, Steps, Window};
+use crate::exec::schedule::{ControlStep, Flow, Repeat, Slot, Step, Window};
 
 impl Emitter<'_> {
-    pub(super) fn iterate(
-        &mut self,
-        id: TermId,
-        Iteration {
-            count,
-            is_shared,
-            body,
-        }: &Iteration,
-    ) {
-        let (term, carried) = (&self.program[id], body.results.len());
+    pub(super) fn control(&mut self, id: TermId, control: &Control) {
+        let term = &self.program[id];
         let inputs = (0..term.inputs.len()).map(|position| self.input(term, position));
         let inputs: Vec<&Placement> = inputs.collect();
         let feeds = inputs
@@ -35,34 +27,44 @@ impl Emitter<'_> {
         };
         let offsets = inputs.iter().map(|input| input.offset).collect();
         let mut slots: SmallVec<[Slot; 4]> = inputs.iter().map(|input| input.slot).collect();
-        let body = lower(body.clone(), &boundary, self.options);
+        let lowered = |body: &Program| lower(body.clone(), &boundary, self.options);
+        let bodies: Vec<_> = control.bodies.iter().map(lowered).collect();
 
-        let mut is_read = vec![false; boundary.feeds.len()];
-        for slot in body.steps.iter().flat_map(Step::slots) {
-            if let Slot::Feed(feed) = slot {
-                is_read[feed] = true;
+        // A value whose feed is still read has not been given one buffer with its result.
+        let (mut spares, mut doubled) = (vec![None; control.carried()], Vec::new());
+        for body in &bodies {
+            let mut is_read = vec![false; boundary.feeds.len()];
+            for slot in body.steps.iter().flat_map(Step::slots) {
+                if let Slot::Feed(feed) = slot {
+                    is_read[feed] = true;
+                }
             }
+            let with_spare = |value: usize| {
+                let spare = spares[value].get_or_insert_with(|| {
+                    slots.push(self.temporary_for(&self.program[term.inputs[value]]));
+                    slots.len() - 1
+                });
+                (value, *spare)
+            };
+            let values = (0..control.carried()).filter(|value| is_read[value + 1]);
+            doubled.push(values.map(with_spare).collect());
         }
-        let doubled: Vec<usize> = (0..carried).filter(|value| is_read[value + 1]).collect();
-        for &value in &doubled {
-            let value = &self.program[term.inputs[value]];
-            slots.push(self.temporary_for(value));
-        }
-        let workspace = self.temporary(DType::Bool, body.workspace);
-        let summary = Summary::iterated(&self.program[term.inputs[0]], *count, &body);
-        let steps = Steps {
-            count: *count,
-            is_shared: *is_shared,
+        let workspace = bodies.iter().map(|body| body.workspace).max();
+        let workspace = self.temporary(DType::Bool, workspace.unwrap_or(0));
+        // A `while` is known by what the user carries, and not by its test.
+        let shown = usize::from(control.flow == Flow::While && control.carried() > 1);
+        let summary = Summary::controlled(&self.program[term.inputs[shown]], control.flow, &bodies);
+        let work = Work::Control(Box::new(ControlStep {
+            flow: control.flow,
+            is_shared: control.is_shared,
             offsets,
+            bodies,
             doubled,
-            body,
-        };
-        self.schedule.steps.push(Step::new(
-            Work::Iterate(Box::new(steps)),
-            slots,
-            workspace,
-            summary,
-        ));
+            refusals: control.refusals.clone(),
+        }));
+        self.schedule
+            .steps
+            .push(Step::new(work, slots, workspace, summary));
     }
 
     pub(super) fn repeat(&mut self, id: TermId, each: &Loop) -> Placement {

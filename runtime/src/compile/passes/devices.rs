@@ -10,7 +10,7 @@ use eingraph_ir::{Combine, DType, Function, Number, Running};
 use eingraph_kernels::Transfer;
 use foldhash::HashMap;
 
-use crate::compile::loops::{Iteration, Loop};
+use crate::compile::loops::Loop;
 use crate::compile::term::{Inputs, Kind, Program, Term, TermId, Unique};
 use crate::error::{Error, Result};
 use crate::gpu::backend::{Gpu, element_bytes};
@@ -115,7 +115,7 @@ impl Devices {
             _ if term.site.device == Device::Cpu => return Ok(Device::Cpu),
             Kind::Exchange(_) => return Ok(Device::Cpu),
             // Their operands and bodies are settled one by one.
-            Kind::Iterate(_) => None,
+            Kind::Control(_) => None,
             Kind::Loop(_) => return Ok(self.holder(Device::Gpu, term.dtype)),
             kind => (inputs()
                 .chain([term.dtype])
@@ -199,24 +199,29 @@ struct Assigner<'a> {
 impl<'a> Assigner<'a> {
     fn compute(&mut self, id: TermId, device: Device) -> Result<()> {
         let (term, devices) = (&self.old[id], self.devices);
-        let is_loop = matches!(term.kind, Kind::Loop(_) | Kind::Iterate(_));
+        let is_loop = matches!(term.kind, Kind::Loop(_) | Kind::Control(_));
         let (mut inputs, mut feeds) = (
             Inputs::from_elem(0, term.inputs.len()),
             vec![None; term.inputs.len()],
         );
         // What is written over is copied last, when the original is likeliest to be dead.
-        let is_written = matches!(term.kind, Kind::Scatter(_) | Kind::Iterate(_));
+        let is_written = matches!(term.kind, Kind::Scatter(_) | Kind::Control(_));
         for n in 0..inputs.len() {
             let position = if is_written { inputs.len() - 1 - n } else { n };
             let input = term.inputs[position];
             let there = match (&term.kind, is_loop) {
                 (Kind::Final, _) => self.homes[input].expect("the loop has come first"),
+                (Kind::Control(Unique(own)), _)
+                    if own.flow.test(own.carried()) == Some(position) =>
+                {
+                    Device::Cpu
+                }
                 (_, true) => devices.holder(device, self.old[input].dtype),
                 (_, false) => device,
             };
             inputs[position] = self.on(input, there)?;
             feeds[position] = Some(there).filter(|_| !self.is_steady(inputs[position]));
-            if matches!(term.kind, Kind::Iterate(_)) && self.old[input].kind == Kind::Copy {
+            if matches!(term.kind, Kind::Control(_)) && self.old[input].kind == Kind::Copy {
                 self.homes[input] = Some(there);
                 self.made.insert((input, there), inputs[position]);
             }
@@ -233,12 +238,15 @@ impl<'a> Assigner<'a> {
                     ..Loop::clone(each)
                 })))
             }
-            Kind::Iterate(Unique(steps)) => {
-                let carried = feeds[..steps.body.results.len()].iter().flatten();
+            Kind::Control(Unique(control)) => {
+                let carried = feeds[..control.carried()].iter().flatten();
                 let carried: Vec<Device> = carried.copied().collect();
                 feeds.insert(0, Some(Device::Cpu));
-                let body = devices.assign(&steps.body, &feeds, &carried)?;
-                Kind::Iterate(Unique(Arc::new(Iteration { body, ..**steps })))
+                let bodies =
+                    (control.bodies.iter()).map(|body| devices.assign(body, &feeds, &carried));
+                Kind::Control(Unique(Arc::new(
+                    control.with(bodies.collect::<Result<_>>()?),
+                )))
             }
             kind => kind.clone(),
         };

@@ -91,7 +91,7 @@ fn choose(program: &Program) -> Vec<TermId> {
         });
         largest.push(match &term.kind {
             Kind::Constant(_) => Some(term.size()),
-            Kind::Feed(_) | Kind::Empty | Kind::Carried | Kind::Loop(_) | Kind::Iterate(_) => None,
+            Kind::Feed(_) | Kind::Empty | Kind::Carried | Kind::Loop(_) | Kind::Control(_) => None,
             Kind::View(_) => inherited,
             _ if id >= first_target || term.may_fault() || readers[id] == 0 => None,
             _ => inherited.filter(|_| {
