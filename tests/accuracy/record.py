@@ -26,9 +26,10 @@ TYPES: dict[str, Any] = {**FLOATS, **COMPLEXES, "i32": np.int32, "i64": np.int64
 
 
 def log_softmax(x: Array) -> Array:
+    """The usual formula, but a row of nothing but `-inf` stays that."""
     shifted = x - x.max(-1, keepdims=True)
     result: Array = shifted - np.log(np.exp(shifted).sum(-1, keepdims=True))
-    return result
+    return np.where((x == -inf).all(-1, keepdims=True), -inf, result)
 
 
 def expm1(x: Array) -> Array:

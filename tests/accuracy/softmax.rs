@@ -71,7 +71,10 @@ fn check(x: &Array2<f64>, (p, log_p, total): (Array2<f64>, Array2<f64>, Vec<f64>
         );
         // A few dozen places tell as much as all.
         for n in (0..row.len()).rev().step_by(row.len() / 40 * 2 + 1) {
-            let expected = row[n] - peak - log_sum;
+            let expected = match peak.is_finite() {
+                true => row[n] - peak - log_sum,
+                false => peak,
+            };
             assert_near(log_p[[r, n]], expected, of_sum, how);
             assert_near(p[[r, n]], expected.exp(), of_sum * expected.exp(), how);
         }
@@ -192,5 +195,44 @@ fn a_logsumexp_less_one_of_its_elements_keeps_the_logarithm() -> eingraph::Resul
         assert!(errors.iter().all(|&error| error < 1e-6), "{entropies}");
     }
     assert_eq!(nothing.to_vec(), [0.0; 2]);
+    Ok(())
+}
+
+#[test]
+fn a_row_of_minus_infinity_has_no_weights_and_no_slopes() -> Result<()> {
+    graph! {
+        fn slopes(x: f64[2, 2], w: f64[2, 2]) -> f64[5, 2, 2] {
+            let p[i, j] = softmax[j](x[i, j]);
+            let logs[i, j] = log_softmax[j](x[i, j]);
+            let by_p = grad(sum[i, j](p[i, j] * w[i, j]), x);
+            let by_logs = grad(sum[i, j](logs[i, j] * w[i, j]), x);
+            let by_total = grad(logsumexp[i](logsumexp[j](x[i, j])), x);
+            [p, by_p, by_logs, by_total, grad(sum[i, j](by_total[i, j] * w[i, j]), x)]
+        }
+    }
+    let p = 1.0 / (1.0 + 1_f64.exp());
+    let (q, slope) = (1.0 - p, p * (1.0 - p));
+    let expected = [[p, q], [slope, -slope], [q, -q], [p, q], [slope, -slope]];
+    for (how, config) in crate::configs() {
+        let x = [[f64::NEG_INFINITY; 2], [0.0, 1.0]];
+        let found = slopes::prepare(&config)?.run(&x, &[[2.0, 3.0], [1.0, 0.0]])?;
+        for (found, expected) in found.outer_iter().zip(expected) {
+            assert_eq!(found.row(0).to_vec(), [0.0; 2], "{how}");
+            (0..2).for_each(|j| assert_near(found[[1, j]], expected[j], 0.0, &how));
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn the_guard_of_a_log_softmax_does_no_work_for_each_element() -> Result<()> {
+    graph! {
+        fn logs<R, N>(x: f32[R, N]) -> f32[R, N] {
+            let y[r, n] = log_softmax[n](x[r, n]);
+            y
+        }
+    }
+    let plan = logs::prepare(&eingraph::Config::default())?.plan(&extremes(100))?;
+    assert!(plan.to_string().contains("log1p, sub\n1 step"), "{plan}");
     Ok(())
 }

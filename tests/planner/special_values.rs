@@ -24,7 +24,8 @@ fn tiles_keep_them_in_their_rows() -> Result<()> {
     assert!(plan.to_string().contains("tiles"), "{plan}");
     let found: Array2<f32> = attend::run(&q, &k, &bias)?;
     let spoilt = (0..700).filter(|&row| !found.row(row).sum().is_finite());
-    assert_eq!(Vec::from_iter(spoilt), [5, 300, 699]);
+    assert_eq!(Vec::from_iter(spoilt), [5, 699]);
+    assert!(found.row(300).iter().all(|&x| x == 0.0));
     Ok(())
 }
 

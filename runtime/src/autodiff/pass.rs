@@ -230,12 +230,28 @@ impl Pass {
         loops::shares(tape, id, body, count, &node.inputs, &seeds)
     }
 
+    /// Moves past a select of a constant for the total, as for a row of `-inf`.
+    fn skip_empty_rows(&self, tape: &Tape<'_>, total: &mut Use) -> bool {
+        let select = tape.node(total.user);
+        if (&select.op, total.operand) == (&Op::Map(Function::Select), 2)
+            && let &[next] = self.uses(total.user)
+            && tape.node(select.inputs[0]).op == Op::Map(Function::Eq)
+            && let Op::Constant { values, .. } =
+                &tape.node(tape.node(select.inputs[0]).inputs[1]).op
+            && values.number(0) == Some(eingraph_ir::Number::Float(f64::NEG_INFINITY))
+        {
+            *total = next;
+        }
+        true
+    }
+
     /// The share of `x` in `exp(x)`, if all that comes of that is `exp(x) / sum(exp(x))`.
     fn softmax_share(&self, tape: &Tape<'_>, exp: NodeId, node: &Node) -> Built<Option<Share>> {
         if node.op == Op::Map(Function::Exp)
             && let &[div, sum] = self.uses(exp)
             && let &[kept] = self.uses(sum.user)
-            && let &[divisor] = self.uses(kept.user)
+            && let &[mut divisor] = self.uses(kept.user)
+            && self.skip_empty_rows(tape, &mut divisor)
             && (divisor.user, divisor.operand) == (div.user, 1)
             && tape.node(div.user).op == Op::Map(Function::Div)
             && let Op::Reduce { reducer, axes } = &tape.node(sum.user).op

@@ -5,6 +5,7 @@ pub(crate) mod cost;
 pub(crate) mod fit;
 pub(crate) mod index_map;
 pub(crate) mod indexed;
+mod linear;
 pub(crate) mod loops;
 pub(crate) mod lower;
 pub(crate) mod network;

@@ -100,40 +100,70 @@ impl Builder<'_> {
             Reduction::LogSumExp => {
                 // An infinite peak would turn into NaN when subtracted from itself.
                 let peak = self.peak(x, &axes)?;
+                let is_empty = self.is_minus_infinity(peak)?;
                 let size = self.map(Function::Abs, &[peak])?;
                 let infinity = self.scalar(Number::Float(f64::INFINITY), elem.clone())?;
                 let finite = self.map(Function::Lt, &[size, infinity])?;
                 let zero = self.scalar(Number::Int(0), elem)?;
                 let shift = self.map(Function::Select, &[finite, peak, zero])?;
                 let shifted = self.map(Function::Sub, &[x, shift])?;
-                let log_sum = self.log_sum_exp(shifted, &axes)?;
-                let result = self.map(Function::Add, &[log_sum, shift])?;
+                let log_sum = self.log_sum_exp(shifted, &axes, Some(is_empty))?;
+                let result = self.map(Function::Add, &[log_sum, peak])?;
                 self.remove_axes(result, &axes)
             }
         }
     }
 
-    /// Applies a function along distinct `axes`, jointly.
+    /// Applies a function along distinct `axes`, jointly. A softmax over nothing but `-inf` is
+    /// zeros, its logarithm is `-inf`, and the gradients of both are zeros.
     pub fn along(&mut self, along: Along, x: NodeId, axes: &[usize]) -> Built {
+        self.along_with(along, x, axes, true)
+    }
+
+    /// As [`along`](Self::along), but nothing but `-inf` gives NaN, as it does in TensorFlow.
+    pub fn along_unguarded(&mut self, along: Along, x: NodeId, axes: &[usize]) -> Built {
+        self.along_with(along, x, axes, false)
+    }
+
+    fn along_with(&mut self, along: Along, x: NodeId, axes: &[usize], is_guarded: bool) -> Built {
         let axes = self.checked_axes(along.name(), along.takes(), x, axes)?;
-        if along == Along::CumSum {
-            let running = Running::Sum;
-            let scan = |sums, axis| self.apply(Op::Scan { running, axis }, &[sums]);
-            return axes.into_iter().try_fold(x, scan);
-        }
-        if along == Along::LogSoftmax {
+        let peak = match along {
+            Along::CumSum => {
+                let running = Running::Sum;
+                let scan = |sums, axis| self.apply(Op::Scan { running, axis }, &[sums]);
+                return axes.into_iter().try_fold(x, scan);
+            }
             // A gradient follows this peak, though it cancels. The greatest element then gets minus
             // the sum of the others' shares, where its own would be a difference of near-equals.
-            let peak = self.reduce_keeping(Reducer::Max, x, &axes)?;
-            let shifted = self.map(Function::Sub, &[x, peak])?;
-            let log_sum = self.log_sum_exp(shifted, &axes)?;
-            return self.map(Function::Sub, &[shifted, log_sum]);
+            Along::LogSoftmax => self.reduce_keeping(Reducer::Max, x, &axes)?,
+            Along::Softmax => self.peak(x, &axes)?,
+        };
+        let is_empty = is_guarded.then(|| self.is_minus_infinity(peak));
+        let is_empty = is_empty.transpose()?;
+        let shift = self.replace_where(is_empty, 0.0, peak)?;
+        let shifted = self.map(Function::Sub, &[x, shift])?;
+        if along == Along::LogSoftmax {
+            let log_sum = self.log_sum_exp(shifted, &axes, is_empty)?;
+            let logs = self.map(Function::Sub, &[shifted, log_sum])?;
+            // This changes no value, but stops the gradient.
+            return self.replace_where(is_empty, f64::NEG_INFINITY, logs);
         }
-        let peak = self.peak(x, &axes)?;
-        let shifted = self.map(Function::Sub, &[x, peak])?;
         let weights = self.map(Function::Exp, &[shifted])?;
         let total = self.reduce_keeping(Reducer::Sum, weights, &axes)?;
+        let total = self.replace_where(is_empty, 1.0, total)?;
         self.map(Function::Div, &[weights, total])
+    }
+
+    fn is_minus_infinity(&mut self, x: NodeId) -> Built {
+        let bottom = self.scalar(Number::Float(f64::NEG_INFINITY), self.ty(x).elem.clone())?;
+        self.map(Function::Eq, &[x, bottom])
+    }
+
+    /// `x`, with `number` where there is a `test` and it holds.
+    fn replace_where(&mut self, test: Option<NodeId>, number: f64, x: NodeId) -> Built {
+        let Some(test) = test else { return Ok(x) };
+        let number = self.scalar(Number::Float(number), self.ty(x).elem.clone())?;
+        self.map(Function::Select, &[test, number, x])
     }
 
     /// What is subtracted against overflow. It cancels, so a gradient need not follow it.
@@ -143,8 +173,9 @@ impl Builder<'_> {
     }
 
     /// Takes `shifted` whose greatest is 0, or is not finite. Weights of 1 are counted apart, since
-    /// in one sum they would round away all that is small beside them.
-    fn log_sum_exp(&mut self, shifted: NodeId, axes: &[usize]) -> Built {
+    /// in one sum they would round away all that is small beside them. A row that `is_empty`
+    /// gives 0, so that no slope is infinite.
+    fn log_sum_exp(&mut self, shifted: NodeId, axes: &[usize], is_empty: Option<NodeId>) -> Built {
         let one = self.scalar(Number::Int(1), self.ty(shifted).elem.clone())?;
         let weights = self.map(Function::Exp, &[shifted])?;
         let whole = self.map(Function::Floor, &[weights])?;
@@ -154,6 +185,7 @@ impl Builder<'_> {
         let rest = self.reduce_keeping(Reducer::Sum, fractions, axes)?;
         let further = self.map(Function::Sub, &[ties, one])?;
         let excess = self.map(Function::Add, &[further, rest])?;
+        let excess = self.replace_where(is_empty, 0.0, excess)?;
         self.map(Function::Log1p, &[excess])
     }
 

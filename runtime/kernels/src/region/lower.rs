@@ -242,10 +242,6 @@ impl Lowering<'_> {
     /// That changes nothing for a power of two. The only other case is the total of a softmax,
     /// whose inverse cannot overflow since it is at least 1.
     fn has_safe_inverse(&self, divisor: usize) -> bool {
-        let operands = |id: usize, function: Function| match self.nodes[id].op {
-            Op::Map(its) if its == function => &self.nodes[id].operands[..],
-            _ => &[],
-        };
         let node = &self.nodes[divisor];
         match node.op {
             _ if !node.is_float() => false,
@@ -256,18 +252,35 @@ impl Lowering<'_> {
                 };
                 (value as f32).is_normal() && value.to_bits() << 12 == 0
             }
-            Op::Reduce(Reducer::Sum, _) => {
-                let &[shifted] = operands(node.operands[0], Function::Exp) else {
-                    return false;
-                };
-                let &[x, peak] = operands(shifted, Function::Sub) else {
-                    return false;
-                };
-                let peak = &self.nodes[peak];
-                matches!(peak.op, Op::Reduce(Reducer::Max, _)) && peak.operands == [x]
-            }
-            _ => false,
+            _ => self.is_softmax_total(divisor).is_some(),
         }
+    }
+
+    /// `Some` if `total` is `sum(exp(x - max(x)))`. Where a test replaces the greatest, as for a row
+    /// of `-inf`, it must replace the total by a constant with a safe inverse.
+    fn is_softmax_total(&self, mut total: usize) -> Option<()> {
+        let operands = |id: usize, op: Function| {
+            matches!(self.nodes[id].op, Op::Map(its) if its == op)
+                .then_some(&self.nodes[id].operands[..])
+        };
+        let reduced = |id: usize, reducer: Reducer| {
+            matches!(self.nodes[id].op, Op::Reduce(its, _) if its == reducer)
+                .then(|| self.nodes[id].operands[0])
+        };
+        let mut guard = None;
+        if let Some(&[test, constant, sum]) = operands(total, Function::Select) {
+            let is_constant = matches!(self.nodes[constant].op, Op::Constant(_));
+            (is_constant && self.has_safe_inverse(constant)).then_some(())?;
+            (guard, total) = (Some(test), sum);
+        }
+        let shifted = operands(reduced(total, Reducer::Sum)?, Function::Exp)?[0];
+        let &[x, mut peak] = operands(shifted, Function::Sub)? else {
+            return None;
+        };
+        if let Some(&[test, _, greatest]) = operands(peak, Function::Select) {
+            peak = (guard == Some(test)).then_some(greatest)?;
+        }
+        (reduced(peak, Reducer::Max)? == x).then_some(())
     }
 
     fn reduce(&mut self, reducer: Reducer, operand: usize) -> usize {

@@ -2,9 +2,12 @@
 //!
 //! A `logsumexp` is its greatest element plus a small logarithm, which large elements round away. So
 //! the greatest is subtracted first. This changes rounding, and no NaN or infinity.
+//!
+//! The last select of a `log_softmax` is there for the gradient alone, and is dropped.
 
-use eingraph_ir::{Function, Reducer};
+use eingraph_ir::{Function, Number, Reducer};
 
+use crate::compile::index_map::{Affine, IndexMap};
 use crate::compile::term::{Kind, Program, Term, TermId};
 
 /// How many operations, such as a division by a temperature, may follow the choice of the element.
@@ -12,11 +15,15 @@ const DEPTH: usize = 4;
 
 pub(super) fn subtract_first(program: Program) -> Program {
     let is_difference = |term: &Term| difference(&program, term).is_some();
-    if !program.terms.iter().any(is_difference) {
+    let is_changed = |term: &Term| is_difference(term) || only_stops_gradient(&program, term);
+    if !program.terms.iter().any(is_changed) {
         return program;
     }
     program.rewrite(|new, id, inputs| {
         let term = &program[id];
+        if only_stops_gradient(&program, term) {
+            return inputs[2];
+        }
         let Some(side) = difference(&program, term) else {
             return new.keep(term, inputs);
         };
@@ -100,7 +107,7 @@ fn reduced(program: &Program, id: TermId) -> Option<TermId> {
     };
     let parts = operands(id, Function::Add)?;
     operands(parts[0], Function::Log1p)?;
-    let peak = &program[program.base(operands(parts[1], Function::Select)?[1])];
+    let peak = &program[program.base(parts[1])];
     let is_greatest = matches!(
         peak.kind,
         Kind::Reduce {
@@ -109,4 +116,45 @@ fn reduced(program: &Program, id: TermId) -> Option<TermId> {
         }
     );
     is_greatest.then(|| program.base(peak.inputs[0]))
+}
+
+/// Whether `term` is `select(empty, -inf, x - select(empty, 0, max(x)) - log1p(select(empty, 0, _)))`,
+/// where `empty` is `max(x) == -inf`. The last operand is then `-inf` wherever the second is chosen.
+fn only_stops_gradient(program: &Program, term: &Term) -> bool {
+    let operands = |id: TermId, function| {
+        let term = &program[program.base(id)];
+        (term.kind == Kind::Map(function)).then_some(&term.inputs[..])
+    };
+    let is = |id: TermId, number| program.scalar(id) == Some(Number::Float(number));
+    if let (Kind::Map(Function::Select), &[rows, bottom, logs]) = (&term.kind, &term.inputs[..])
+        && is(bottom, f64::NEG_INFINITY)
+        && let Some(&[peak, limit]) = operands(rows, Function::Eq)
+        && let Some(&[shifted, log_sum]) = operands(logs, Function::Sub)
+        && let Some(&[x, shift]) = operands(shifted, Function::Sub)
+        && let Some(&[excess]) = operands(log_sum, Function::Log1p)
+        && let greatest = &program[program.base(peak)]
+        && let Kind::Reduce { reducer, axes } = &greatest.kind
+        && (*reducer, greatest.inputs[0]) == (Reducer::Max, x)
+    {
+        let shape = &term.shape;
+        let kept = (0..shape.len()).filter(|axis| !axes.contains(axis));
+        let by_row: IndexMap = kept.map(|axis| Affine::axis(axis, shape[axis])).collect();
+        let map = |id: TermId| match &program[id].kind {
+            Kind::View(map) => map.clone(),
+            _ => IndexMap::identity(&program[id].shape),
+        };
+        let is_guarded = |id: TermId| {
+            operands(id, Function::Select)
+                .is_some_and(|x| x[0] == program.base(rows) && is(x[1], 0.0))
+        };
+        return is(limit, f64::NEG_INFINITY)
+            && [logs, shifted, excess]
+                .iter()
+                .all(|&id| program.base(id) == id)
+            && [shift, log_sum].iter().all(|&id| map(id) == map(rows))
+            && map(rows).then(&map(peak)) == by_row
+            && is_guarded(shift)
+            && is_guarded(excess);
+    }
+    false
 }

@@ -457,7 +457,8 @@ pub fn along(name: &str, kind: Kind, x: &[Number]) -> Vec<Number> {
     }
     let total = reduce("logsumexp", kind, x).expect("it takes an empty axis");
     let share = |&x: &Number| {
-        let logarithm = match x.z.re.is_infinite() && total.is_known() && total.z.is_finite() {
+        let is_masked = x.z.re.is_infinite() && total.is_known() && total.z.re < f64::INFINITY;
+        let logarithm = match is_masked {
             true => x,
             false => function("-", &[x, total]),
         };

@@ -132,7 +132,7 @@ fn scan(call: &mut Call<'_, '_, '_>, running: Running) -> Built {
 fn along_last(call: &mut Call<'_, '_, '_>, along: Along) -> Built {
     let x = call.x(0)?;
     let axis = resolve_axis(-1, call.operand(x))?;
-    call.build(|builder| builder.along(along, x, &[axis]))
+    call.build(|builder| builder.along_unguarded(along, x, &[axis]))
 }
 
 /// The loss of each row, and its gradient.
