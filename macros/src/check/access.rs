@@ -90,6 +90,7 @@ impl<'a> Checker<'a, '_> {
             parts,
             conditions: Vec::new(),
             needs,
+            guards: self.scope.guards.clone(),
         });
     }
 

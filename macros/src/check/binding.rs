@@ -12,6 +12,7 @@ use eingraph_ir::{Along, Condition, DType, Extent, Reduction};
 
 use super::Checker;
 use super::consts::looks_like_const;
+use super::guards::Guard;
 use super::literal::named_number;
 use super::subscript::Window;
 use super::suggest::{offer, slip_for};
@@ -108,6 +109,8 @@ pub(super) struct Access<'a> {
     pub conditions: Vec<Condition>,
     /// What the tensor needs, if it has no element type of its own.
     pub needs: Option<Needs>,
+    /// The tests of the `if`s around it.
+    pub guards: Vec<Guard<'a>>,
 }
 
 /// A subscript, with binders for its names.
@@ -156,6 +159,8 @@ pub(super) struct Scope<'a> {
     pub outer: Vec<&'a str>,
     /// Set once the scan has met a mistake, after which an index may lack an extent innocently.
     pub broken: Option<Reported>,
+    /// The tests under which the expression being scanned is chosen.
+    pub guards: Vec<Guard<'a>>,
     /// Whether a subscript is being scanned, in which a bare name is never a tensor.
     pub in_subscript: bool,
     /// In an expression on records, the column that is being checked.
@@ -241,7 +246,9 @@ impl<'a> Checker<'a, '_> {
             .visible
             .iter()
             .map(|&binder| scope.bindings[binder].name);
+        let is_guarded = self.in_branch || !scope.guards.is_empty();
         let inner = Scope {
+            guards: Vec::from_iter(is_guarded.then_some(Guard::Outer)),
             outer: visible.chain(scope.outer.iter().copied()).collect(),
             ..Scope::default()
         };
@@ -367,7 +374,10 @@ impl<'a> Checker<'a, '_> {
             // The children of an `if` are tests and values in turn, and then a last value.
             let is_value = position % 2 == 1 || position + 1 == children.len();
             self.in_branch = outer || (is_value && matches!(expr.kind, ExprKind::If(..)));
+            let depth = self.scope.guards.len();
+            self.scope.guards.extend(Guard::around(expr, position));
             visit(self, child);
+            self.scope.guards.truncate(depth);
         }
         self.in_branch = outer;
     }

@@ -6,7 +6,7 @@
 use eingraph_ir::{Conditions, Extent, Operand, RuleError, Type, broadcast, list};
 
 use super::Checker;
-use super::binding::{BoundBy, Part, REST, Scope};
+use super::binding::{Access, BoundBy, Part, REST, Scope};
 use super::store::Ruled;
 use crate::errors::{Place, Reported, Result};
 use crate::print::{commas, listed};
@@ -56,9 +56,10 @@ impl<'a> Checker<'a, '_> {
     /// Gives every binder its extents or an error. `annotated` holds the last resorts.
     pub(super) fn find_extents(&mut self, annotated: Vec<(usize, Extent)>) {
         let uses = self.uses();
-        let limits = uses
-            .iter()
-            .filter_map(|u| self.limit(&u.part, u.extents.first()?));
+        let limits = uses.iter().filter_map(|u| {
+            let is_guarded = !self.scope.accesses[u.access].guards.is_empty();
+            self.limit(&u.part, u.extents.first()?, is_guarded)
+        });
         self.scope.limits = limits.collect();
         for binder in 0..self.scope.bindings.len() {
             let direct =
@@ -74,6 +75,7 @@ impl<'a> Checker<'a, '_> {
             .filter(|u| matches!(u.part, Part::Split(_)))
             .collect();
         while splits.iter().any(|split| self.solve_split(split)) {}
+        self.drop_guarded_limits();
         self.refuse_backwards();
         while splits.iter().any(|split| self.solve_split(split)) || self.solve_window() {}
         for (binder, extent) in annotated {
@@ -128,9 +130,17 @@ impl<'a> Checker<'a, '_> {
                 last.name
             ),
         };
+        let is_guarded = |access: &Access<'_>| {
+            let follows = |part: &Part<'_>| unknown.iter().any(|&binder| part.follows(binder));
+            !access.guards.is_empty() && access.parts.iter().any(|(part, _)| follows(part))
+        };
+        let unless = match scope.accesses.iter().any(is_guarded) {
+            true => " and which stays in its axis",
+            false => "",
+        };
         let message = format!(
             "the subscripts don't determine the extent of {}\n\
-             an index takes it from an axis that it subscripts bare, or from a window in which it is the only unknown\n\
+             an index takes it from an axis that it subscripts bare, or from a window in which it is the only unknown{unless}\n\
              help: {help}",
             listed(unknown.iter().map(|&binder| scope.bindings[binder].name))
         );
@@ -193,6 +203,9 @@ impl<'a> Checker<'a, '_> {
         let binding = &self.scope.bindings[binder];
         let (name, is_stated) = (binding.name, binding.is_stated);
         for here in uses {
+            if is_stated && !self.scope.accesses[here.access].guards.is_empty() {
+                continue;
+            }
             let (x, own) = (here.operand(), &here.extents[0]);
             let stencil = [own, &extent].map(|lesser| self.scope.stencil_advice(binder, lesser));
             let stencil = stencil.into_iter().flatten().next();

@@ -16,6 +16,7 @@ mod extents;
 mod generate;
 mod gradient;
 mod graph;
+mod guards;
 mod indexed;
 mod leafwise;
 mod limits;

@@ -149,7 +149,7 @@ impl<'a> Checker<'a, '_> {
 
     pub(super) fn locate(&mut self, access: usize) -> Result<Located> {
         let access = self.scope.accesses[access].clone();
-        let tensor = access.tensor?;
+        let tensor = access.tensor.clone()?;
         let ty = self.ty(&tensor).clone();
         let mut indices: Vec<Index> = Vec::new();
         let mut axis_of = |index| {
@@ -178,7 +178,13 @@ impl<'a> Checker<'a, '_> {
                         steps,
                     });
                     advice = self.advice(window, &ty.shape[axis]);
-                    if let Some(operand) = self.computed(window)? {
+                    let operand = match self.computed(window)? {
+                        None => {
+                            self.guarded(&access, (&window.offset, &window.steps), axis, *place)?
+                        }
+                        computed => computed,
+                    };
+                    if let Some(operand) = operand {
                         operand.indices.iter().for_each(|&index| _ = axis_of(index));
                         indexed.push(axis);
                         operands.push(operand);
@@ -195,7 +201,13 @@ impl<'a> Checker<'a, '_> {
                         steps,
                     });
                 }
-                Part::Bare(_) => subscripts.push(Subscript::axis(axis_of(own[0]))),
+                Part::Bare(binder) => {
+                    subscripts.push(Subscript::axis(axis_of(own[0])));
+                    if let Some(operand) = self.guarded_bare(&access, *binder, axis, *place)? {
+                        indexed.push(axis);
+                        operands.push(operand);
+                    }
+                }
                 Part::Rest(_) => {
                     for &index in &own[own.len() - part.width(ty.rank(), access.parts.len())..] {
                         let stretches =

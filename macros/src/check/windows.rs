@@ -14,6 +14,8 @@ pub(super) struct Limit<'a> {
     window: Window<'a>,
     extent: Extent,
     place: Place,
+    /// Whether it is under an `if`.
+    is_guarded: bool,
 }
 
 /// An index may take `room / step` steps from 0.
@@ -56,6 +58,26 @@ fn is_negative(step: &Extent) -> bool {
 }
 
 impl Scope<'_> {
+    /// A step by which `window` goes down from position 0 or below.
+    fn step_below_zero<'w>(
+        &self,
+        window: &'w Window<'_>,
+        extent: &Extent,
+    ) -> Option<&'w (usize, Extent)> {
+        let goes_down = |(binder, step): &&(usize, Extent)| {
+            let found = &self.bindings[*binder].extents;
+            let is_single = found.is_some() && self.known(*binder).is_none_or(Extent::is_one);
+            is_negative(step) && !is_single
+        };
+        let offset = window.offset.known().filter(|_| window.terms.is_empty())?;
+        let starts_at_zero = offset < 0 || (offset == 0 && !extent.is_one());
+        window
+            .steps
+            .iter()
+            .find(goes_down)
+            .filter(|_| starts_at_zero)
+    }
+
     /// How far `binder` may go in `window`, if that has no other unknown.
     fn reach(&self, binder: usize, window: &Window<'_>, extent: &Extent) -> Option<Reach> {
         let (_, step) = window.steps.iter().find(|(own, _)| *own == binder)?;
@@ -85,7 +107,12 @@ impl Scope<'_> {
 impl<'a> Checker<'a, '_> {
     /// What a subscript of an axis with `extent` asks of its indices. `i / 2` must stay below
     /// `extent` just when `i` stays below twice that.
-    pub(super) fn limit(&mut self, part: &Part<'a>, extent: &Extent) -> Option<Limit<'a>> {
+    pub(super) fn limit(
+        &mut self,
+        part: &Part<'a>,
+        extent: &Extent,
+        is_guarded: bool,
+    ) -> Option<Limit<'a>> {
         let Part::Window(window) = part else {
             return None;
         };
@@ -108,13 +135,45 @@ impl<'a> Checker<'a, '_> {
                 window,
                 extent,
                 place,
+                is_guarded,
             });
         }
         Some(Limit {
             window: window.clone(),
             extent: extent.clone(),
             place,
+            is_guarded,
         })
+    }
+
+    /// A guarded window that reaches below 0 is meant to leave its axis, and so may be the others
+    /// with its indices. None of these says how far an index goes.
+    pub(super) fn drop_guarded_limits(&mut self) {
+        let scope = &self.scope;
+        let leaves = |Limit {
+                          window,
+                          extent,
+                          is_guarded,
+                          ..
+                      }: &&Limit<'_>| {
+            let starts_below =
+                window.terms.is_empty() && window.offset.known().is_some_and(|at| at < 0);
+            *is_guarded && (starts_below || scope.step_below_zero(window, extent).is_some())
+        };
+        let steps = scope
+            .limits
+            .iter()
+            .filter(leaves)
+            .flat_map(|limit| &limit.window.steps);
+        let free: Vec<usize> = steps.map(|(binder, _)| *binder).collect();
+        self.scope.limits.retain(|limit| {
+            !limit.is_guarded
+                || !limit
+                    .window
+                    .steps
+                    .iter()
+                    .any(|(binder, _)| free.contains(binder))
+        });
     }
 
     /// Refuses each window that goes down from position 0 or below, where it could cover one element at most.
@@ -126,24 +185,10 @@ impl<'a> Checker<'a, '_> {
                     window,
                     extent,
                     place,
+                    ..
                 },
             ) = (&self.scope, &self.scope.limits[position]);
-            let goes_down = |(binder, step): &&(usize, Extent)| {
-                let found = &scope.bindings[*binder].extents;
-                let is_single = found.is_some() && scope.known(*binder).is_none_or(Extent::is_one);
-                is_negative(step) && !is_single
-            };
-            let starts_at_zero = window.terms.is_empty()
-                && window
-                    .offset
-                    .known()
-                    .is_some_and(|offset| offset < 0 || (offset == 0 && !extent.is_one()));
-            let Some(&(binder, ref step)) = window
-                .steps
-                .iter()
-                .find(goes_down)
-                .filter(|_| starts_at_zero)
-            else {
+            let Some(&(binder, ref step)) = scope.step_below_zero(window, extent) else {
                 continue;
             };
             let (name, written) = (scope.bindings[binder].name, brief(window.expr));
