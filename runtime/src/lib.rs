@@ -79,7 +79,6 @@ pub use compile::order::{ContractionOrder, Effort};
 pub use config::Config;
 pub use element::{DType, Element, Field, Float, Integer, Number, Real, c32, c64};
 pub use error::{Error, Mismatch, Result};
-pub use exec::display::Plan;
 pub use expansion::Prepared;
 #[doc(hidden)]
 pub use expansion::private as __private;
@@ -99,5 +98,5 @@ pub use metadata::{RunMetadata, StepMetadata};
 pub use oneshot::{contract, contraction_order, einsum, tensordot};
 pub use place::{Device, Place};
 pub use record::{Done, Record};
-pub use session::{FedBy, Feeds, Fetch, Session};
+pub use session::{FedBy, Feeds, Fetch, Plan, Session};
 pub use watch::{Cancellation, Progress, RunOptions};

@@ -11,7 +11,7 @@ use crate::array::{AnyArray, AnyFeed, ArrayIn, ArrayOut, Memory, Packs};
 use crate::cluster::spread::{Span, Spread};
 use crate::cluster::team::{Lease, Location, Relocation, Team};
 use crate::error::Result;
-use crate::gpu::backend::{Gpu, element_bytes};
+use crate::gpu::OpenGpu;
 use crate::graph::Entry;
 
 #[derive(Debug)]
@@ -23,7 +23,7 @@ pub(crate) struct Value {
     /// `None` if the master has the whole, and no other worker has any.
     lease: Option<Lease>,
     /// The GPU that has the only copy, among the packs.
-    gpu: Option<&'static Gpu>,
+    gpu: Option<OpenGpu>,
 }
 
 impl Value {
@@ -55,13 +55,14 @@ impl Value {
         })
     }
 
-    pub(crate) fn blank_on(gpu: &'static Gpu, variable: &Entry) -> Result<Self> {
+    #[cfg(feature = "gpu")]
+    pub(crate) fn blank_on(gpu: OpenGpu, variable: &Entry) -> Result<Self> {
         let (dtype, len) = (
             variable.dtype(),
             variable.fixed_shape().iter().product::<usize>(),
         );
         Ok(Self {
-            packs: Packs::on_gpu(gpu, len * element_bytes(dtype))?,
+            packs: Packs::on_gpu(gpu, len * eingraph_gpu::element_bytes(dtype))?,
             gpu: Some(gpu),
             ..Self::new(AnyArray::zeros(dtype, &[0])?)
         })
@@ -104,20 +105,21 @@ impl Value {
         Ok(Arc::new(moved))
     }
 
-    /// A copy of one [slab](crate::exec::block::Block::slabs), from the GPU or the workers that hold it.
+    /// A copy of one [slab](crate::compile::block::Block::slabs), from the GPU or the workers that hold it.
     #[cfg(feature = "safetensors")]
     pub(crate) fn block(
         &self,
         variable: &Entry,
-        block: crate::exec::block::Block,
+        block: crate::compile::block::Block,
     ) -> Result<AnyArray> {
         let mut copy = Self::new(AnyArray::zeros(variable.dtype(), &block.shape())?);
+        #[cfg(feature = "gpu")]
         if let Some((gpu, buffer)) = self.gpu.zip(self.packs.mirrored()) {
             let corner = block.0.iter().zip(variable.fixed_shape());
             let shift =
                 corner.fold(0, |start, (range, extent)| start * extent + range.start) as isize;
             let (to, mut batch) = (copy.destination().memory(), gpu.batch());
-            let from = crate::gpu::backend::Operand { buffer, shift };
+            let from = eingraph_gpu::Operand { buffer, shift };
             // SAFETY: `copy` has this many elements, and is not used until the batch has finished.
             let queued =
                 unsafe { batch.download(to.dtype, to.reach.end as usize, from, to.origin) };
@@ -137,7 +139,7 @@ impl Value {
     pub(crate) fn set_block(
         &mut self,
         variable: &Entry,
-        block: crate::exec::block::Block,
+        block: crate::compile::block::Block,
         array: AnyArray,
     ) -> Result<()> {
         assert!(*array.shape() == *block.shape());
@@ -167,7 +169,7 @@ impl Value {
     }
 
     /// Its elements, which must only be read.
-    pub(crate) fn memory(&self) -> Memory {
+    fn memory(&self) -> Memory {
         let (origin, len) = (self.feed().origin(), self.array.shape().iter().product());
         Memory::dense(origin.cast_mut(), self.array.dtype().to_ir(), len)
     }

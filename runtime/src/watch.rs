@@ -8,11 +8,12 @@ use std::time::{Duration, Instant};
 
 use eingraph_ir::sort_by_key;
 use eingraph_kernels::Stop;
+use smallvec::SmallVec;
 
 use crate::error::Error;
 use crate::exec::context::Observer;
-use crate::exec::display::Summary;
 use crate::exec::schedule::Schedule;
+use crate::exec::summary::Summary;
 use crate::metadata::{RunMetadata, StepMetadata, Traced};
 
 type Callback<'a> = Arc<dyn Fn(Progress<'_>) + Send + Sync + 'a>;
@@ -209,8 +210,8 @@ impl<'a> Watch<'a> {
         (self.options.trace || self.options.progress.is_some()).then_some(self)
     }
 
-    /// Ends a run that succeeded.
-    pub(crate) fn finish(self) -> RunMetadata {
+    /// Ends a run that succeeded. `loads` has the peak bytes and the bytes sent of each worker.
+    pub(crate) fn finish(self, loads: SmallVec<[(usize, usize); 1]>) -> RunMetadata {
         let mut seen = self
             .seen
             .into_inner()
@@ -218,7 +219,7 @@ impl<'a> Watch<'a> {
         sort_by_key(&mut seen.steps, StepMetadata::start);
         RunMetadata {
             duration: self.start.elapsed(),
-            loads: self.schedule.loads().collect(),
+            loads,
             steps: seen.steps,
         }
     }

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use eingraph_ir::{Combine, DType, Function, Reducer, Running, Values};
+use eingraph_ir::{Combine, DType, Function, Reducer, Values};
 use eingraph_kernels::Transfer;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -36,10 +36,6 @@ impl Listed for Transfer {
     };
 }
 
-impl Listed for Running {
-    const ALL: &[Self] = &Self::ALL;
-}
-
 pub(crate) fn serialize<T: Listed, S: Serializer>(value: &T, to: S) -> Result<S::Ok, S::Error> {
     T::ALL
         .iter()
@@ -65,4 +61,25 @@ pub(crate) enum Elements {
     Bool(Arc<[bool]>),
     C32(Arc<[[f32; 2]]>),
     C64(Arc<[[f64; 2]]>),
+}
+
+/// A routine goes as its name and attributes. A user's kernel stays with rank 0.
+pub(crate) mod code {
+    use eingraph_ir::Routine;
+    use eingraph_kernels::Code;
+    use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
+
+    pub(crate) fn serialize<S: Serializer>(code: &Code, to: S) -> Result<S::Ok, S::Error> {
+        let Code::Routine(routine) = code else {
+            return Err(ser::Error::custom("a user's kernel cannot be sent"));
+        };
+        let attributes = routine.attributes().into_iter().map(|(_, value)| value);
+        (routine.name(), Vec::from_iter(attributes)).serialize(to)
+    }
+
+    pub(crate) fn deserialize<'a, D: Deserializer<'a>>(from: D) -> Result<Code, D::Error> {
+        let (name, attributes) = <(String, Vec<usize>)>::deserialize(from)?;
+        let routine = Routine::from_parts(&name, &attributes).map(Code::Routine);
+        routine.ok_or_else(|| de::Error::custom("no routine has that name"))
+    }
 }

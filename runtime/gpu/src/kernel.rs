@@ -116,7 +116,7 @@ impl Record for Arithmetic {
     }
 }
 
-/// A planned [`Spec`](crate::Spec).
+/// A planned [`Spec`](eingraph_kernels::Spec).
 #[derive(Debug)]
 pub struct Kernel {
     pub(crate) limits: Limits,

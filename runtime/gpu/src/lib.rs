@@ -27,4 +27,3 @@ pub use batch::{Batch, Operand};
 pub use device::{Buffer, Counts, Gpu};
 pub use error::{Error, Fault};
 pub use kernel::{Kernel, Limits, element_bytes};
-pub use spec::Spec;

@@ -1,37 +1,15 @@
-//! What a kernel is planned from, and the planner that each kind goes to.
+//! The planner that each kind of [`Spec`] goes to.
 
-use eingraph_ir::DType;
-use eingraph_kernels::{Access, ContractAxis, Indexing, Region, Transfer, Uniform};
+use eingraph_ir::{Routine, Running};
+use eingraph_kernels::{Code, OpaqueSpec, Spec};
 
 use crate::kernel::Slot;
-use crate::{Gpu, Kernel, Limits, contract, indexed, random, region, scan};
-
-/// What a CPU kernel is planned from. The inputs and outputs are those of its `run`, in order.
-#[derive(Clone, Copy, Debug)]
-pub enum Spec<'a> {
-    Region(&'a Region),
-    Contraction {
-        dtype: DType,
-        axes: &'a [ContractAxis],
-        offsets: [isize; 3],
-    },
-    /// A running sum.
-    Scan {
-        dtype: DType,
-        shape: &'a [usize],
-        axis: usize,
-        from: &'a Access,
-        to: &'a Access,
-    },
-    /// The inputs are what it reads from, then the indices. It needs no workspace. A scatter
-    /// replaces or adds.
-    Indexed(&'a Indexing, Transfer),
-    Uniform(&'a Uniform),
-}
+use crate::{Error, Gpu, Kernel, Limits, contract, indexed, random, region, scan};
 
 impl Kernel {
     /// Plans a spec that the CPU kernel would accept. One that is too large fails when it is run.
-    pub fn new(spec: Spec<'_>, limits: Limits) -> Self {
+    /// A scatter must replace or add.
+    pub fn new(spec: &Spec, limits: Limits) -> Self {
         let mut kernel = Self {
             limits,
             spans: Vec::new(),
@@ -42,19 +20,11 @@ impl Kernel {
         };
         let planned = match spec {
             Spec::Region(spec) => region::plan(&mut kernel, spec, &Slot::Input),
-            Spec::Contraction {
-                dtype,
-                axes,
-                offsets,
-            } => contract::plan(&mut kernel, dtype, axes, offsets),
-            Spec::Scan {
-                dtype,
-                shape,
-                axis,
-                from,
-                to,
-            } => scan::plan(&mut kernel, dtype, shape, axis, [from, to]),
-            Spec::Indexed(indexing, transfer) => indexed::plan(&mut kernel, indexing, transfer),
+            Spec::Contraction(spec) => {
+                contract::plan(&mut kernel, spec.dtype, &spec.axes, spec.offsets)
+            }
+            Spec::Opaque(spec) => opaque(&mut kernel, spec),
+            Spec::Indexed(indexing, transfer) => indexed::plan(&mut kernel, indexing, *transfer),
             Spec::Uniform(uniform) => random::plan(&mut kernel, uniform),
         };
         kernel.refusal = planned.err();
@@ -62,9 +32,36 @@ impl Kernel {
     }
 }
 
+fn opaque(kernel: &mut Kernel, spec: &OpaqueSpec) -> Result<(), Error> {
+    match spec.code {
+        Code::Routine(Routine::Scan {
+            running: Running::Sum,
+            axis,
+        }) => {
+            let (x, to) = (&spec.inputs[0], &spec.outputs[0].access);
+            scan::plan(kernel, x.dtype, &x.shape, axis, [&x.access, to])
+        }
+        _ => Err(Error::Other(format!(
+            "`{}` has no shader",
+            spec.code.name()
+        ))),
+    }
+}
+
 impl Gpu {
+    /// Whether there are shaders for an opaque call.
+    pub fn runs(&self, code: &Code) -> bool {
+        matches!(
+            code,
+            Code::Routine(Routine::Scan {
+                running: Running::Sum,
+                ..
+            })
+        )
+    }
+
     /// Plans a kernel. Its shaders are compiled when it first runs.
-    pub fn kernel(&self, spec: Spec<'_>) -> Kernel {
+    pub fn kernel(&self, spec: &Spec) -> Kernel {
         Kernel::new(spec, self.limits())
     }
 }

@@ -3,9 +3,9 @@
 
 #![allow(unsafe_code)]
 
-use eingraph_gpu::{Buffer, Error, Gpu, Kernel, Operand, Spec, adapters};
+use eingraph_gpu::{Buffer, Error, Gpu, Kernel, Operand, adapters};
 use eingraph_ir::DType;
-use eingraph_kernels::Uniform;
+use eingraph_kernels::{Spec, Uniform};
 
 fn at(buffer: &Buffer) -> Operand<'_> {
     Operand { buffer, shift: 0 }
@@ -29,7 +29,7 @@ fn a_lost_device_gives_errors_until_it_is_opened_anew() {
     assert!(missing.to_string().starts_with("there is no GPU"));
     let gpu = Gpu::open(0).unwrap();
     assert!(std::ptr::eq(gpu, Gpu::open(0).unwrap()));
-    let kernel = gpu.kernel(Spec::Uniform(&Uniform {
+    let kernel = gpu.kernel(&Spec::Uniform(Uniform {
         dtype: DType::F32,
         len: 4,
         stream: 0,

@@ -165,6 +165,11 @@ impl<'a> Output<'a> {
         }
     }
 
+    /// The same elements, for a shorter time.
+    pub(crate) fn reborrow(&mut self) -> Output<'_> {
+        Output { ..*self }
+    }
+
     /// The origin, for a kernel that writes `dtype` within `reach`. Anything else is a planner bug.
     #[track_caller]
     pub(crate) fn checked(&mut self, dtype: DType, reach: Reach) -> *mut u8 {

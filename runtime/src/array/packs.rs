@@ -8,14 +8,18 @@
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, OnceLock, PoisonError, RwLock};
+use std::sync::{Arc, PoisonError, RwLock};
 
+#[cfg(feature = "gpu")]
+use eingraph_gpu::{self as backend, element_bytes};
 use eingraph_kernels::{Buffer, Contraction, PackedLayout, Threads};
 
 use super::Memory;
-use crate::error::Result;
-use crate::gpu::backend::{self, Gpu, element_bytes};
-use crate::gpu::failure;
+#[cfg(feature = "gpu")]
+use crate::{
+    error::Result,
+    gpu::{OpenGpu, failure},
+};
 
 /// By default, copies may take this share of the constants and variables that a plan only reads.
 const SHARE: usize = 8;
@@ -80,19 +84,24 @@ pub(crate) struct Packed {
 type Copies = HashMap<PackedLayout, HashMap<isize, Option<Arc<Packed>>>>;
 
 #[derive(Debug, Default)]
-pub(crate) struct Packs(RwLock<Copies>, OnceLock<backend::Buffer>);
+pub(crate) struct Packs {
+    packed: RwLock<Copies>,
+    #[cfg(feature = "gpu")]
+    on_gpu: std::sync::OnceLock<backend::Buffer>,
+}
 
+#[cfg(feature = "gpu")]
 impl Packs {
     /// Those of an array that is yet to be written on the GPU.
-    pub(crate) fn on_gpu(gpu: &Gpu, bytes: usize) -> Result<Self> {
-        Ok(Self(
-            RwLock::default(),
-            gpu.buffer(bytes).map_err(failure)?.into(),
-        ))
+    pub(crate) fn on_gpu(gpu: OpenGpu, bytes: usize) -> Result<Self> {
+        Ok(Self {
+            packed: RwLock::default(),
+            on_gpu: gpu.buffer(bytes).map_err(failure)?.into(),
+        })
     }
 
     pub(crate) fn mirrored(&self) -> Option<&backend::Buffer> {
-        self.1.get()
+        self.on_gpu.get()
     }
 
     pub(crate) fn mirrored_bytes(&self) -> usize {
@@ -104,11 +113,7 @@ impl Packs {
     /// # Safety
     ///
     /// Unless it is there already, `whole` must be this dense array, and fit to read.
-    pub(crate) unsafe fn mirror(
-        &self,
-        gpu: &'static Gpu,
-        whole: Memory,
-    ) -> Result<&backend::Buffer> {
+    pub(crate) unsafe fn mirror(&self, gpu: OpenGpu, whole: Memory) -> Result<&backend::Buffer> {
         if let Some(buffer) = self.mirrored() {
             return Ok(buffer);
         }
@@ -124,9 +129,11 @@ impl Packs {
             shift: 0,
         };
         (batch.upload(dtype, bytes, to).and_then(|()| batch.finish())).map_err(failure)?;
-        Ok(self.1.get_or_init(|| buffer))
+        Ok(self.on_gpu.get_or_init(|| buffer))
     }
+}
 
+impl Packs {
     /// The packed form of `operand`, which is this array moved by `shift` elements.
     ///
     /// # Safety
@@ -141,7 +148,7 @@ impl Packs {
         threads: &Threads,
     ) -> Option<Arc<Packed>> {
         let layout = kernel.packed_layout()?;
-        let copies = self.0.read().unwrap_or_else(PoisonError::into_inner);
+        let copies = self.packed.read().unwrap_or_else(PoisonError::into_inner);
         let known = copies
             .get(layout)
             .and_then(|parts| parts.get(&shift))
@@ -161,7 +168,7 @@ impl Packs {
                 return None;
             }
         }
-        let mut copies = self.0.write().unwrap_or_else(PoisonError::into_inner);
+        let mut copies = self.packed.write().unwrap_or_else(PoisonError::into_inner);
         let place = copies
             .entry(layout.clone())
             .or_default()

@@ -1,32 +1,36 @@
 //! The master's planning: it splits a run into a piece for each worker, keeps the first, and ships
 //! the others. With one worker, or too little work for more, the first piece is the whole.
 
+use std::borrow::Cow;
+
 use super::partition::{Partition, Setting, time_alone};
 use super::spread::{Span, Spread};
-use super::team::{Others, Stay, Team, Teamwork};
+use super::team::{Homes, Others, Report, Stay, Team, Teamwork};
 use crate::array::{Layout, contiguous_strides};
 use crate::compile::fit::{MAX_HALVINGS, fit};
 use crate::compile::lower::Boundary;
-use crate::compile::passes;
+use crate::compile::options::Options;
 use crate::compile::piece::Piece;
-use crate::compile::pipeline::{Options, Target};
+use crate::compile::pipeline::{PRODUCTS, Pipeline};
 use crate::compile::prune::Pruned;
 use crate::compile::term::{Kind, Program, Term};
 use crate::error::{Error, Result};
 use crate::exec::schedule::Schedule;
 use crate::interrupt;
 
-pub(crate) struct Master<'a> {
+pub(crate) struct Planner<'a> {
     pub(crate) whole: Piece,
     pub(crate) pruned: &'a Pruned,
     pub(crate) feeds: &'a [Layout<'a>],
-    pub(crate) target: Target<'a>,
+    pub(crate) options: &'a Options,
+    pub(crate) team: &'a Team,
+    pub(crate) homes: &'a Homes,
 }
 
-impl Master<'_> {
+impl Planner<'_> {
     /// The master sees only whether its own piece fits the limit. If another's does not, it tries
     /// again with a lower cap.
-    pub(crate) fn plan(&self) -> Result<Schedule> {
+    pub(crate) fn plan(&self) -> Result<(Schedule, Teamwork)> {
         let (mut halvings, mut refusal) = (0, None);
         loop {
             let error = match self.attempt(&mut halvings) {
@@ -43,36 +47,33 @@ impl Master<'_> {
     }
 
     /// Starts from a number of halvings of the cap, and leaves there the number that it took.
-    fn attempt(&self, first: &mut u32) -> Result<Schedule> {
-        let options = self.target.options;
-        let several = self.target.team.filter(|team| !team.is_alone());
+    fn attempt(&self, first: &mut u32) -> Result<(Schedule, Teamwork)> {
+        let Self { options, team, .. } = *self;
         let draft = |options: &Options, cap, halvings| {
-            let partition = several
-                .map(|team| self.split(team, cap, options))
-                .transpose()?
-                .flatten();
-            let own = several.zip(partition.as_ref());
-            let own = own.map(|(team, partition)| self.piece(team, partition, 0, halvings));
+            let partition = match team.is_alone() {
+                true => None,
+                false => self.split(cap, options)?,
+            };
+            let own = partition
+                .as_ref()
+                .map(|partition| self.piece(partition, 0, halvings));
             let piece = own.as_ref().unwrap_or(&self.whole);
-            let program = passes::refine(&piece.program, cap, options)?;
-            let time = match (&partition, self.target.team) {
-                (Some(partition), _) => partition.nanoseconds,
-                (None, team) => team.map_or(0.0, |team| time_alone(&program) / team.machines.cores),
+            let program = piece.refine(cap, options)?;
+            let time = match &partition {
+                Some(partition) => partition.nanoseconds,
+                None => time_alone(&program) / team.machines.cores,
             };
             Ok((piece.draft(program, options)?, (partition, halvings, time)))
         };
-        let drafted = fit(options, *first, several.is_none(), &draft);
+        let drafted = fit(options, *first, team.is_alone(), &draft);
         interrupt::check()?;
-        let Some(team) = self.target.team else {
-            return drafted?.0.build(options);
-        };
         let (draft, (partition, halvings, nanoseconds)) =
             drafted.map_err(|error| team.blame_master(error))?;
         *first = halvings;
-        let mut schedule = draft.build(options)?;
+        let schedule = draft.build(options)?;
         let others = partition
             .as_ref()
-            .map(|partition| self.ship(team, partition, halvings));
+            .map(|partition| self.ship(partition, halvings));
         let mut read = vec![None; self.feeds.len()];
         for term in &self.whole.program.terms {
             if let Kind::Feed(feed) = term.kind {
@@ -82,23 +83,18 @@ impl Master<'_> {
                 read[feed] = spread.unwrap_or(Some(Spread::HOME));
             }
         }
-        schedule.teamwork = Some(Box::new(Teamwork {
+        let teamwork = Teamwork {
             read: read.split_off(self.pruned.feeds.len()),
             team: team.clone(),
             nanoseconds,
             others: others.transpose()?,
-        }));
-        Ok(schedule)
+        };
+        Ok((schedule, teamwork))
     }
 
     /// Networks are either sliced, or left whole for their products to be split one by one.
-    fn split(
-        &self,
-        team: &Team,
-        cap: Option<usize>,
-        options: &Options,
-    ) -> Result<Option<Partition>> {
-        let homes = self.target.homes;
+    fn split(&self, cap: Option<usize>, options: &Options) -> Result<Option<Partition>> {
+        let Self { team, homes, .. } = *self;
         let setting = Setting {
             mesh: &team.mesh,
             machines: &team.machines,
@@ -114,10 +110,13 @@ impl Master<'_> {
         }
 
         let workers = team.mesh.workers;
-        let sliced = passes::products(&self.whole.program, cap, workers, options)?;
+        let products = |cap, workers| {
+            Pipeline::new(options, cap, workers).run(PRODUCTS, Cow::Borrowed(&self.whole.program))
+        };
+        let sliced = products(cap, workers)?;
         let could_fit = |term: &Term| term.bytes() as f64 <= 4.0 * setting.cap * workers as f64;
         let unsliced = has_slices(&sliced)
-            .then(|| passes::products(&self.whole.program, None, 1, options).ok())
+            .then(|| products(None, 1).ok())
             .flatten()
             .filter(|program| program.terms.iter().all(could_fit));
         let programs = [sliced].into_iter().chain(unsliced);
@@ -127,11 +126,15 @@ impl Master<'_> {
             .and_then(|(_, partition)| partition))
     }
 
-    fn piece(&self, team: &Team, partition: &Partition, worker: usize, halvings: u32) -> Piece {
+    fn piece(&self, partition: &Partition, worker: usize, halvings: u32) -> Piece {
         let mut boundary = self.whole.boundary.clone();
         let variables = (boundary.feeds.iter_mut().zip(self.feeds)).zip(&partition.feed_spreads);
         for (((strides, _), whole), spread) in variables.skip(self.pruned.feeds.len()) {
-            let block = |spread| team.mesh.block(spread, &Span::all(whole.shape), worker);
+            let block = |spread| {
+                self.team
+                    .mesh
+                    .block(spread, &Span::all(whole.shape), worker)
+            };
             if let Some(block) = spread.as_ref().and_then(block) {
                 *strides = contiguous_strides(&block.shape());
             }
@@ -143,21 +146,25 @@ impl Master<'_> {
             };
         }
         Piece {
-            program: partition.program(&team.mesh, worker),
+            program: partition.program(&self.team.mesh, worker),
             boundary,
             halvings,
         }
     }
 
-    fn ship(&self, team: &Team, partition: &Partition, halvings: u32) -> Result<Others> {
-        let (options, pruned) = (self.target.options, self.pruned);
-        let piece = |worker: usize| self.piece(team, partition, worker, halvings);
+    fn ship(&self, partition: &Partition, halvings: u32) -> Result<Others> {
+        let Self {
+            options,
+            pruned,
+            team,
+            ..
+        } = *self;
+        let piece = |worker: usize| self.piece(partition, worker, halvings);
         let lease = team.lease().ok();
         let here = |worker: usize| {
             let schedule = piece(worker).schedule(options);
-            Ok(schedule
-                .map_err(|error| error.on_worker(worker))?
-                .report(worker))
+            let schedule = schedule.map_err(|error| error.on_worker(worker))?;
+            Ok(Report::new(&schedule, worker))
         };
         let reports = match &lease {
             Some(lease) => lease.remote.ship(lease.number, &piece, options),

@@ -11,7 +11,7 @@ use std::ops::Range;
 
 use smallvec::{SmallVec, smallvec};
 
-use crate::exec::block::Block;
+use crate::compile::block::Block;
 use crate::place::Workers;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

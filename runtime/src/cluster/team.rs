@@ -8,12 +8,16 @@ use std::sync::Arc;
 use eingraph_ir::DType;
 
 use super::spread::{Mesh, Spread};
-use crate::array::Memory;
+use crate::array::{ArrayIn, ArrayOut, Memory, Results};
+use crate::compile::block::Block;
+use crate::compile::options::Options;
 use crate::compile::piece::Piece;
-use crate::compile::pipeline::Options;
 use crate::error::{Error, Result};
-use crate::exec::block::Block;
 use crate::exec::context::Context;
+use crate::exec::schedule::Schedule;
+
+/// The workers whose steps are printed.
+pub(crate) const SHOWN: usize = 8;
 
 /// One machine is a team of one worker, which is the default.
 #[derive(Clone, Debug)]
@@ -70,6 +74,7 @@ pub(crate) trait Remote: Debug + Send + Sync {
     fn run(
         &self,
         plan: u64,
+        shards: Option<&Shards>,
         context: &Context<'_>,
         own: &mut dyn FnMut(&Context<'_>) -> Result<()>,
     ) -> Result<()>;
@@ -141,7 +146,7 @@ pub(crate) struct Report {
     pub(crate) table: Option<String>,
 }
 
-/// What the master's schedule knows of the rest of a plan for a cluster.
+/// What a plan for a cluster has besides the master's schedule.
 #[derive(Debug)]
 pub(crate) struct Teamwork {
     pub(crate) team: Team,
@@ -158,6 +163,49 @@ pub(crate) struct Others {
     pub(crate) assigned: Vec<Spread>,
     /// One for each worker from rank 1 on.
     pub(crate) reports: Vec<Report>,
+}
+
+impl Report {
+    pub(crate) fn new(schedule: &Schedule, worker: usize) -> Self {
+        Self {
+            flops: schedule.flops(),
+            peak_bytes: schedule.peak_bytes,
+            sent: schedule.sent(),
+            table: (worker < SHOWN).then(|| schedule.table()),
+        }
+    }
+}
+
+impl Teamwork {
+    /// Runs the master's `schedule`, while the other workers run their pieces if they have any.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Schedule::run`].
+    #[inline(never)]
+    pub(crate) unsafe fn run(
+        &self,
+        schedule: &Schedule,
+        feeds: &[ArrayIn<'_>],
+        destinations: &mut [ArrayOut<'_>],
+        shards: Option<&Shards>,
+        context: &Context<'_>,
+    ) -> Result<Results> {
+        let mut results = Results::default();
+        let mut own = |context: &Context<'_>| {
+            // SAFETY: the caller's promise. If another worker fails, the results are dropped.
+            results = unsafe { schedule.run(feeds, destinations, context) }?;
+            Ok(())
+        };
+        match &self.others {
+            None => own(context).map_err(|error| self.team.blame_master(error)),
+            Some(others) => {
+                let lease = others.lease.as_ref().ok_or_else(imaginary)?;
+                lease.remote.run(lease.number, shards, context, &mut own)
+            }
+        }?;
+        Ok(results)
+    }
 }
 
 impl Default for Team {
@@ -219,7 +267,7 @@ impl Drop for Lease {
     }
 }
 
-pub(crate) fn imaginary() -> Error {
+fn imaginary() -> Error {
     Error::invalid(
         "this needs workers, and those of `Cluster::imagine` can only be planned for\nhelp: use `Cluster::join`",
     )

@@ -5,11 +5,15 @@
 
 use eingraph_ir::{DType, Function};
 
-use super::term::{Program, Term};
+use super::opaque::Opaque;
+use super::term::{Program, Term, size};
 
 pub(crate) const STEP: f64 = 25.0;
 const FLOP_BYTES_PER_NANOSECOND: f64 = 400.0;
 const FUSED_BYTES_PER_NANOSECOND: f64 = 60.0;
+
+/// A function such as `exp` takes as long as this many simple ones.
+const SLOW_PASSES: f64 = 4.0;
 
 /// What a core moves to or from memory, for a tensor of more than `CACHED_BYTES`.
 pub(crate) const MEMORY_BYTES_PER_NANOSECOND: f64 = 10.0;
@@ -17,10 +21,28 @@ const CACHED_BYTES: usize = 1 << 20;
 
 /// One elementwise operation or reducer, by its name.
 pub(crate) fn fused(operation: &str, points: f64, dtype: DType) -> f64 {
-    let is_slow = matches!(operation, "cumsum" | "cumprod" | "uniform")
+    let is_slow = operation == "uniform"
         || (Function::ALL.iter()).any(|f| f.is_slow() && f.name() == operation);
-    let passes = if is_slow { 4.0 } else { 1.0 };
-    points * dtype.size().max(4) as f64 * passes / FUSED_BYTES_PER_NANOSECOND
+    pass(points, dtype) * if is_slow { SLOW_PASSES } else { 1.0 }
+}
+
+/// Nothing is known of its kernel, so it counts as a slow function of its largest tensor.
+pub(crate) fn opaque(program: &Program, term: &Term, opaque: &Opaque) -> f64 {
+    let terms = term
+        .inputs
+        .iter()
+        .map(|&input| &program[input])
+        .chain([term]);
+    let terms = terms.map(|term| (&term.shape, term.dtype));
+    let results = opaque.results.iter().map(|ty| (&ty.shape, ty.dtype));
+    let each = terms
+        .chain(results)
+        .map(|(shape, dtype)| pass(size(shape) as f64, dtype));
+    SLOW_PASSES * each.fold(0.0, f64::max)
+}
+
+fn pass(points: f64, dtype: DType) -> f64 {
+    points * dtype.size().max(4) as f64 / FUSED_BYTES_PER_NANOSECOND
 }
 
 /// What it adds to write a term to memory, and to read it again.

@@ -4,10 +4,9 @@
 //! memory must hold the feeds and the rest of the process too. Which draft is taken then depends
 //! only on the shapes and the size of that memory, so a run's bits do not depend on the runs before.
 
-use eingraph_kernels::{machine_memory, resident_memory};
+use eingraph_kernels::resident_memory;
 
-use super::lower::Work;
-use super::pipeline::Options;
+use super::options::{NEGLIGIBLE, Options};
 use super::term::size;
 use crate::error::{Error, Result};
 use crate::exec::schedule::Schedule;
@@ -16,38 +15,10 @@ use crate::exec::schedule::Schedule;
 /// of them could be alive at once.
 pub(crate) const MAX_HALVINGS: u32 = 10;
 
-/// For a run that allocates no more than this, the machine's memory is not looked up.
-const NEGLIGIBLE: usize = 1 << 20;
-
 /// What is left for code, stacks and the kernels' scratch, unless that is an eighth of all.
 const RESERVE: usize = 64 << 20;
 
-/// The machine that a worker runs on.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Machine {
-    /// The bytes of its memory, if it is imagined.
-    pub(crate) memory: Option<usize>,
-    /// The workers that share it.
-    pub(crate) workers: usize,
-    /// The bytes of the variables that the run must initialise first, which are not resident yet.
-    pub(crate) unset: usize,
-}
-
-impl Machine {
-    /// Refuses more `bytes` than it has.
-    pub(crate) fn check(&self, bytes: usize) -> Result<()> {
-        match bytes > NEGLIGIBLE && bytes > self.memory() {
-            true => Err(Error::out_of_memory(bytes, Some(self.memory()))),
-            false => Ok(()),
-        }
-    }
-
-    fn memory(&self) -> usize {
-        self.memory.unwrap_or_else(machine_memory)
-    }
-}
-
-type Draft<T> = (Schedule<Work>, T);
+type Draft<T> = (Schedule, T);
 
 /// Takes a cap on the bytes of an intermediate, and the number of halvings that gave it.
 type Drafter<'a, T> = &'a dyn Fn(&Options, Option<usize>, u32) -> Result<Draft<T>>;
@@ -105,7 +76,7 @@ fn within_machine<T>(
 ) -> Result<Draft<T>> {
     let memory = options.machine.memory();
     let share = memory / options.machine.workers;
-    let room = |draft: &Schedule<Work>| {
+    let room = |draft: &Schedule| {
         let taken = [
             RESERVE.min(share / 8),
             draft.given_bytes(),
@@ -115,16 +86,16 @@ fn within_machine<T>(
         (taken.into_iter().fold(share, usize::saturating_sub)).max(share / 64)
     };
     // A feed may be a mapped file, or the same array as another, and then takes less than its size.
-    let needed = |allocated: usize, draft: &Schedule<Work>| match draft.given_bytes() {
+    let needed = |allocated: usize, draft: &Schedule| match draft.given_bytes() {
         given if allocated.saturating_add(given) <= memory => allocated.saturating_add(given),
         given => {
             let held = resident_memory().saturating_add(options.machine.unset);
             allocated.saturating_add(given.min(held))
         }
     };
-    let is_possible = |draft: &Schedule<Work>| needed(draft.host_bytes(), draft) <= memory;
+    let is_possible = |draft: &Schedule| needed(draft.host_bytes(), draft) <= memory;
     let is_hopeless =
-        |draft: &Schedule<Work>| has_fixed_results && needed(draft.result_bytes(), draft) > memory;
+        |draft: &Schedule| has_fixed_results && needed(draft.result_bytes(), draft) > memory;
 
     let mut best = match free {
         Some(free) if free.0.workspace <= room(&free.0) && is_possible(&free.0) => return Ok(free),
@@ -169,8 +140,14 @@ fn drafts<T>(
     first: u32,
     draft: Drafter<'_, T>,
 ) -> impl Iterator<Item = Result<Draft<T>>> {
-    let binding = options.gpu.map(|gpu| gpu.adapter().binding_limit);
-    let most = [options.memory_limit, binding].into_iter().flatten().min();
+    let most = options.memory_limit;
+    #[cfg(feature = "gpu")]
+    let most = (options
+        .gpu
+        .iter()
+        .map(|gpu| gpu.adapter().binding_limit)
+        .chain(most))
+    .min();
     let all = most.map_or(0..=0, |_| first..=MAX_HALVINGS + 1);
     all.map(move |halvings| {
         let cap = most.filter(|_| halvings > 0).map(|most| most >> halvings);
@@ -182,7 +159,7 @@ fn is_too_large(error: &Error) -> bool {
     matches!(error, Error::TooLarge { .. } | Error::TooLargeForGpu { .. })
 }
 
-impl Schedule<Work> {
+impl Schedule {
     /// What a run allocates, other than for temporaries on the GPU.
     fn host_bytes(&self) -> usize {
         self.peak_bytes.saturating_sub(self.gpu_bytes)

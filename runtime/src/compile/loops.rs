@@ -9,18 +9,11 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::term::{Program, Shape};
-use crate::exec::schedule::Flow;
+use crate::exec::flow::Flow;
+use crate::exec::tiles::LoopAxis;
 
 /// The most axes of a loop whose last piece is shorter. Each doubles the number of bodies.
 const MAX_RAGGED: usize = 3;
-
-/// An index that a loop steps along, `chunk` positions at a time.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[cfg_attr(feature = "mpi", derive(serde::Serialize, serde::Deserialize))]
-pub(crate) struct LoopAxis {
-    pub(crate) extent: usize,
-    pub(crate) chunk: usize,
-}
 
 /// For each axis of a loop, the axis of a tensor that it steps along, if any.
 pub(crate) type Cut = SmallVec<[Option<usize>; 4]>;
@@ -97,23 +90,6 @@ impl Loop {
             inputs: self.inputs.clone(),
             result: self.result.clone(),
         }
-    }
-}
-
-impl LoopAxis {
-    pub(crate) fn whole(extent: usize) -> Self {
-        Self {
-            extent,
-            chunk: extent,
-        }
-    }
-
-    pub(crate) fn pieces(self) -> usize {
-        self.extent.div_ceil(self.chunk)
-    }
-
-    pub(crate) fn is_ragged(self) -> bool {
-        !self.extent.is_multiple_of(self.chunk)
     }
 }
 

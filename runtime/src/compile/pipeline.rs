@@ -1,150 +1,134 @@
-//! Planning: from pruned nodes and the layouts of their feeds to an immutable list of kernel calls.
+//! The passes that turn a program into a cheaper one with the same results, in their order.
 //!
-//! `bind` turns nodes into terms, in which every extent is a number. `rewrite` makes those cheaper,
-//! `split` shares them among the workers and `devices` among a worker's devices, `lower`
-//! turns each worker's [`Piece`] into a [`Schedule`],
-//! and `run` carries that out. Each pass takes plain data and gives plain data, and none looks at a
-//! feed's values or at the thread count.
+//! None moves work ahead of a target that it may be ordered after, none drops a target, and none
+//! looks at a feed's values or at the thread count. Debug builds verify the program after each.
 
+use std::borrow::Cow;
 use std::cell::RefCell;
 
-use eingraph_ir::Solution;
-use eingraph_kernels::Level;
-
-use super::fit::Machine;
-use super::lower::Boundary;
-use super::piece::Piece;
+use super::options::Options;
+use super::passes::merge::Regrouping;
+use super::passes::{
+    blocks, cse, fold, logsumexp, masks, merge, pairwise, reshapes, search, stages, tile,
+};
 use super::term::Program;
-use super::{bind, passes};
-use crate::cluster::planning::Master;
-use crate::cluster::team::{Homes, Team};
-use crate::exec::schedule::Schedule;
-
-use super::order::Effort;
-use super::prune::Pruned;
-use crate::array::Layout;
-use crate::error::{Error, Result};
-use crate::gpu::backend::Gpu;
-use crate::graph::RESULT;
+use super::verify::verify;
+use crate::error::Result;
 use crate::interrupt;
-use crate::place::{Device, Workers};
 
-/// The parts of a `Config` that shape a worker's schedule. The thread count is not one, so it cannot
-/// change a result.
+/// Settles what is multiplied with what, and in which order. This is where the search is, so it
+/// runs once for a plan.
+pub(crate) const ORDER: &[Pass] = &[
+    Pass::CommonSubexpressions,
+    Pass::LogSumExp,
+    Pass::Bodies,
+    Pass::ContractionOrder,
+    Pass::MergeProducts,
+];
+
+/// Takes an ordered program to one without networks, for a cluster to partition.
+pub(crate) const PRODUCTS: &[Pass] = &[
+    Pass::Pairwise,
+    Pass::BlockedSums,
+    Pass::Bodies,
+    Pass::CommonSubexpressions,
+];
+
+/// Takes an ordered program to one that kernels can run. It runs again for each cap that is tried.
+pub(crate) const REFINE: &[Pass] = &[
+    Pass::Pairwise,
+    Pass::Bodies,
+    Pass::CommonSubexpressions,
+    Pass::ConstantFolding,
+    Pass::PostponeReshapes,
+    Pass::StagedReductions,
+    Pass::Rematerialize,
+    Pass::Tiling,
+    Pass::BlockedSums,
+];
+
+/// Each is described by the file in `passes/` that [`Pipeline::apply`] names for it.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Options {
-    pub(crate) level: Level,
-    pub(crate) effort: Effort,
-    pub(crate) memory_limit: Option<usize>,
-    /// What bounds memory if there is no limit.
-    pub(crate) machine: Machine,
-    pub(crate) optimize: bool,
-    pub(crate) is_strict: bool,
-    /// It is there if any node or variable of the run asks for it.
-    pub(crate) gpu: Option<&'static Gpu>,
+pub(crate) enum Pass {
+    BlockedSums,
+    /// The whole list again, on the body of each loop and branch.
+    Bodies,
+    CommonSubexpressions,
+    ConstantFolding,
+    ContractionOrder,
+    LogSumExp,
+    MergeProducts,
+    Pairwise,
+    PostponeReshapes,
+    Rematerialize,
+    StagedReductions,
+    Tiling,
 }
 
-/// What a plan is made for.
-#[derive(Clone, Copy)]
-pub(crate) struct Target<'a> {
-    pub(crate) options: &'a Options,
-    /// `None` without a cluster, which plans as a team of one does.
-    pub(crate) team: Option<&'a Team>,
-    pub(crate) homes: &'a Homes,
-    /// That of the nodes that name none.
-    pub(crate) device: Device,
-    /// The feeds and the results that are variables kept on the GPU.
-    pub(crate) on_gpu: [&'a [usize]; 2],
-}
-
-impl Schedule {
-    /// Plans for feeds that have been checked against their tensors, followed by the variables.
-    /// Without `destinations`, the fetches are to be allocated.
-    pub(crate) fn new(
-        pruned: &Pruned,
-        dimensions: &Solution,
-        feeds: &[Layout<'_>],
-        destinations: &[Layout<'_>],
-        target: Target<'_>,
-    ) -> Result<Self> {
-        let workers = target.team.map_or(1, |team| team.mesh.workers);
-        if target.options.is_strict {
-            check_places(pruned, workers)?;
-        }
-        let program = bind::bind(pruned, dimensions, feeds, (workers > 1, target.device))?;
-        check_destinations(pruned, &program, destinations)?;
-        let strides = feeds.iter().enumerate();
-        let boundary = Boundary {
-            feeds: (strides.map(|(n, feed)| (feed.strides.into(), pruned.is_steady(n)))).collect(),
-            destinations: destinations.iter().map(|to| to.strides.into()).collect(),
-            is_protected: !destinations.is_empty(),
-            updates: pruned.updates(),
-            is_carried: false,
-            on_gpu: target.on_gpu.map(<[usize]>::to_vec),
-        };
-        let ruled_out = RefCell::default();
-        let whole = Piece::new(
-            passes::order(program, target.options, &ruled_out)?,
-            boundary,
-        );
-        let master = Master {
-            whole,
-            pruned,
-            feeds,
-            target,
-        };
-        let schedule = master.plan();
-        Ok(Self {
-            regroupings: ruled_out.into_inner(),
-            ..interrupt::check().and(schedule)?
-        })
+impl Pass {
+    /// Whether it runs even when optimisation is off.
+    fn is_required(self) -> bool {
+        use Pass::{BlockedSums, Bodies, ContractionOrder, Pairwise};
+        matches!(self, BlockedSums | Bodies | ContractionOrder | Pairwise)
     }
 }
 
-fn check_places(pruned: &Pruned, workers: usize) -> Result<()> {
-    let mut entries = pruned.nodes.iter().map(|node| &node.entry);
-    entries.try_for_each(|entry| match entry.place.workers {
-        Workers::One(rank) if rank >= workers => Err(Error::invalid(format!(
-            "`{}` is placed on worker {rank}, but the last worker is {}\nhelp: start more ranks, or turn strict placement off",
-            entry.name,
-            workers - 1
-        ))),
-        _ => Ok(()),
-    })
+/// What the passes are given besides the program.
+pub(crate) struct Pipeline<'a> {
+    options: &'a Options,
+    /// The bytes that each intermediate should stay under.
+    cap: Option<usize>,
+    /// The workers that the slices of a contraction are for.
+    workers: usize,
+    /// The far cheaper groupings of products that may not be chosen.
+    pub(super) ruled_out: RefCell<Vec<Regrouping>>,
 }
 
-fn check_destinations(
-    pruned: &Pruned,
-    program: &Program,
-    destinations: &[Layout<'_>],
-) -> Result<()> {
-    for (position, destination) in destinations.iter().enumerate() {
-        let result = &program[program.results[position]];
-        let tensor = || {
-            let name = &pruned.nodes[pruned.fetches[position]].entry.name;
-            // Users know a function's unnamed result by its place, and not by its last op.
-            match name.split_once('/') {
-                Some((RESULT, _)) if destinations.len() > 1 => format!("{RESULT}.{position}"),
-                Some((RESULT, _)) => RESULT.to_owned(),
-                _ => name.to_string(),
+impl<'a> Pipeline<'a> {
+    pub(crate) fn new(options: &'a Options, cap: Option<usize>, workers: usize) -> Self {
+        Self {
+            options,
+            cap,
+            workers,
+            ruled_out: RefCell::default(),
+        }
+    }
+
+    pub(crate) fn run(&self, passes: &[Pass], mut program: Cow<'_, Program>) -> Result<Program> {
+        for &pass in passes {
+            if self.options.optimize || pass.is_required() {
+                program = Cow::Owned(self.apply(pass, passes, program)?);
+                interrupt::check()?;
+                debug_assert_eq!(verify(&program), Ok(()), "after {pass:?}");
             }
-        };
-        if destination.dtype != result.dtype {
-            let [expected, found] = [result.dtype, destination.dtype].map(crate::DType::from_ir);
-            return Err(Error::WrongElements {
-                tensor: tensor(),
-                expected,
-                found,
-            });
         }
-        if *destination.shape != *result.shape {
-            let (expected, found) = (result.shape.to_vec(), destination.shape.to_vec());
-            return Err(Error::WrongDestination {
-                tensor: tensor(),
-                expected,
-                found,
-            });
-        }
+        Ok(program.into_owned())
     }
-    Ok(())
+
+    fn apply(&self, pass: Pass, all: &[Pass], program: Cow<'_, Program>) -> Result<Program> {
+        let Self { options, cap, .. } = *self;
+        // This one writes a new program, which spares a copy of the old.
+        if let Pass::Pairwise = pass {
+            return pairwise::lower(&program, cap, self.workers, options.effort);
+        }
+        let mut program = program.into_owned();
+        match (pass, cap) {
+            (Pass::BlockedSums, _) => blocks::nest(&mut program),
+            (Pass::Bodies, _) => program.map_bodies(&|body| self.run(all, Cow::Borrowed(body)))?,
+            (Pass::CommonSubexpressions, _) => cse::eliminate(&mut program),
+            (Pass::ConstantFolding, _) => fold::fold(&mut program, options)?,
+            (Pass::ContractionOrder, _) => search::order(&mut program, options.effort)?,
+            (Pass::LogSumExp, _) => program = logsumexp::subtract_first(program),
+            (Pass::MergeProducts, _) => {
+                let ruled_out = merge::merge(&mut program, options.effort);
+                self.ruled_out.borrow_mut().extend(ruled_out);
+            }
+            (Pass::PostponeReshapes, _) => program = reshapes::postpone(program, cap),
+            (Pass::Rematerialize, _) => program = masks::recompute(program),
+            (Pass::StagedReductions, Some(cap)) => program = stages::split(&program, cap),
+            (Pass::Tiling, _) => tile::tile(&mut program, cap),
+            (Pass::Pairwise, _) | (Pass::StagedReductions, None) => {}
+        }
+        Ok(program)
+    }
 }

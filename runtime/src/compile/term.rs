@@ -8,27 +8,23 @@ use std::hash::{Hash, Hasher};
 use std::ops::Index;
 use std::sync::Arc;
 
-use eingraph_ir::{DType, Function, Number, Reducer, Running, Values};
+use eingraph_ir::{DType, Function, Number, Reducer, Values};
 use smallvec::SmallVec;
 
+use super::exchange::Exchange;
 use super::index_map::{Affine, IndexMap};
 use super::indexed::Indexed;
 use super::loops::{Control, Loop};
 use super::network::{Labels, Network};
-use crate::array::{Memory, Packs};
+use super::opaque::Opaque;
 use crate::error::{Error, Result};
-use crate::exec::exchange::Exchange;
+use crate::exec::constant::Constant;
+pub(crate) use crate::exec::shape::{Shape, size};
 use crate::place::{Device, Workers};
 
 pub(crate) type TermId = usize;
 
-pub(crate) type Shape = SmallVec<[usize; 6]>;
-
 pub(crate) type Inputs = SmallVec<[TermId; 3]>;
-
-pub(crate) fn size(shape: &[usize]) -> usize {
-    shape.iter().product()
-}
 
 #[derive(Clone, Debug)]
 #[cfg_attr(feature = "mpi", derive(serde::Serialize, serde::Deserialize))]
@@ -75,11 +71,10 @@ pub(crate) enum Kind {
         reducer: Reducer,
         axes: Vec<usize>,
     },
-    Scan {
-        #[cfg_attr(feature = "mpi", serde(with = "crate::wire"))]
-        running: Running,
-        axis: usize,
-    },
+    /// A routine or a user's kernel. If it has several results, it has no value itself.
+    Opaque(Box<Opaque>),
+    /// One of the results of its input, an `Opaque`.
+    Result(usize),
     /// A contraction, until the pairwise pass breaks it up.
     Network(Box<Network>),
     /// A contraction of two operands, each with distinct labels.
@@ -115,6 +110,7 @@ pub(crate) enum Kind {
     /// It is always a target. A worker that receives nothing has an unwritten scalar.
     Exchange(Unique<Exchange>),
     /// Its input, from the other device.
+    #[cfg_attr(not(feature = "gpu"), allow(dead_code, reason = "there is one device"))]
     Move,
 }
 
@@ -140,49 +136,6 @@ impl<T> Eq for Unique<T> {}
 impl<T> Hash for Unique<T> {
     fn hash<H: Hasher>(&self, state: &mut H) {
         Arc::as_ptr(&self.0).hash(state);
-    }
-}
-
-/// Elements in C order. Two constants are equal if they share memory, or are one number, bit for bit.
-#[derive(Clone, Debug)]
-#[cfg_attr(feature = "mpi", derive(serde::Serialize, serde::Deserialize))]
-pub(crate) struct Constant {
-    #[cfg_attr(feature = "mpi", serde(with = "crate::wire::Elements"))]
-    pub(crate) values: Values,
-    #[cfg_attr(feature = "mpi", serde(skip))]
-    pub(crate) packs: Arc<Packs>,
-}
-
-impl Constant {
-    pub(crate) fn new(values: Values) -> Self {
-        Self {
-            values,
-            packs: Arc::default(),
-        }
-    }
-
-    fn identity(&self) -> (usize, [u64; 2]) {
-        match self.values.len() {
-            1 => (1, self.values.bits(0)),
-            len => (
-                len,
-                [Memory::of_values(&self.values).origin.addr() as u64, 0],
-            ),
-        }
-    }
-}
-
-impl PartialEq for Constant {
-    fn eq(&self, other: &Self) -> bool {
-        self.values.dtype() == other.values.dtype() && self.identity() == other.identity()
-    }
-}
-
-impl Eq for Constant {}
-
-impl Hash for Constant {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.identity().hash(state);
     }
 }
 
@@ -216,6 +169,17 @@ impl Term {
         ) && !self.dtype.is_integer()
     }
 
+    /// Whether computing this calls a user's kernel, which only the user's own process has.
+    pub(crate) fn calls_extern(&self) -> bool {
+        match &self.kind {
+            Kind::Opaque(opaque) => opaque.routine().is_none(),
+            Kind::Control(Unique(control)) => {
+                (control.bodies.iter().flat_map(|body| &body.terms)).any(Self::calls_extern)
+            }
+            _ => false,
+        }
+    }
+
     /// Whether computing this may end in an error.
     pub(crate) fn may_fault(&self) -> bool {
         match &self.kind {
@@ -228,6 +192,7 @@ impl Term {
                     || control.refusals.iter().any(Option::is_some)
                     || terms.any(Self::may_fault)
             }
+            Kind::Opaque(opaque) => opaque.may_fault(),
             Kind::Exchange(_) | Kind::Move => true,
             _ => false,
         }

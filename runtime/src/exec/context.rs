@@ -5,13 +5,12 @@ use std::time::Instant;
 
 use eingraph_kernels::{Row, Threads};
 
-use super::display::Summary;
 use super::exchange::Link;
-use super::gpu::{Buffers, GpuRun};
+use super::queue::{Buffers, Queue};
 use super::schedule::Schedule;
+use super::summary::Summary;
 use super::workspaces::Workspaces;
 use crate::array::Budget;
-use crate::cluster::team::Shards;
 use crate::error::Result;
 
 /// What a run works with.
@@ -23,16 +22,10 @@ pub(crate) struct Context<'a> {
     pub(crate) observer: Option<&'a dyn Observer>,
     /// A schedule that has [patched](Schedule::patched) results needs one.
     pub(crate) journal: Option<&'a Journal>,
-    /// A plan that other workers share needs these, if it has variables.
-    #[cfg_attr(
-        not(feature = "mpi"),
-        allow(dead_code, reason = "only the master reads it")
-    )]
-    pub(crate) shards: Option<&'a Shards>,
-    /// A worker has one while it runs its piece of such a plan.
+    /// A worker has one while it runs its piece of a plan for a cluster.
     pub(crate) link: Option<&'a dyn Link>,
     /// A schedule sets this for its own steps.
-    pub(crate) gpu: Option<&'a GpuRun<'a>>,
+    pub(crate) gpu: Option<&'a dyn Queue>,
 }
 
 impl<'a> Context<'a> {
@@ -48,7 +41,6 @@ impl<'a> Context<'a> {
             budget,
             observer: None,
             journal: None,
-            shards: None,
             link: None,
             gpu: None,
         }
@@ -58,8 +50,17 @@ impl<'a> Context<'a> {
     pub(super) fn buffers(&self, schedule: &Schedule) -> Result<Buffers<'a>> {
         self.gpu.map_or_else(
             || Ok(Buffers::default()),
-            |run| run.buffers(&schedule.buffers),
+            |queue| Buffers::new(queue, &schedule.buffers),
         )
+    }
+
+    /// On a cluster, a failure in a step that other workers take too must not end that step.
+    pub(super) fn tolerate(&self, outcome: Result<()>) -> Result<()> {
+        match (outcome, self.link) {
+            (Err(error), Some(link)) => link.fail(error),
+            (outcome, _) => outcome?,
+        }
+        Ok(())
     }
 }
 

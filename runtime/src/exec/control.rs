@@ -7,9 +7,11 @@ use eingraph_ir::DType;
 use smallvec::SmallVec;
 
 use super::context::Context;
-use super::frame::{Feeds, Frame, Operand, check};
-use super::gpu::Buffers;
-use super::schedule::{ControlStep, Flow, Slot, Step};
+use super::flow::Flow;
+use super::frame::{Feeds, Frame, check};
+use super::operand::Operand;
+use super::queue::Buffers;
+use super::schedule::{ControlStep, Slot, Step};
 use crate::array::Memory;
 use crate::error::{Error, Result};
 use crate::place::Device;

@@ -6,19 +6,16 @@ use std::ops::Range;
 use std::sync::PoisonError;
 use std::time::Instant;
 
-use eingraph_ir::Function;
-use eingraph_kernels::{Fault, Indexed, Input, Threads};
+use eingraph_kernels::{Indexed, Input, OpaqueKernel, Threads};
 use smallvec::SmallVec;
 
 use super::context::Context;
-use super::gpu::GpuRun;
-use super::repeat::FirstError;
-use super::schedule::{Faults, Kernel, Schedule, Slot, Step, Temporary};
+use super::kernel::Kernel;
+use super::operand::Operand;
+use super::schedule::{Schedule, Slot, Step, Temporary, Work};
+use super::tasks::try_for_each;
 use crate::array::{ArrayIn, ArrayOut, Memory, Packs, Results};
-use crate::cluster::team::{Teamwork, imaginary};
-use crate::compile::indexed::Index;
 use crate::error::{Error, Result};
-use crate::gpu::backend::Gpu;
 use crate::place::Device;
 
 impl Schedule {
@@ -37,14 +34,7 @@ impl Schedule {
     ) -> Result<Results> {
         let mut results = Results::default();
         // SAFETY: the caller's promise, and an error drops the results.
-        unsafe {
-            match &self.teamwork {
-                None => self.fill(feeds, &mut results, destinations, context),
-                Some(teamwork) => teamwork.lead(context, &mut |context| {
-                    self.fill(feeds, &mut results, destinations, context)
-                }),
-            }
-        }?;
+        unsafe { self.fill(feeds, &mut results, destinations, context) }?;
         Ok(results)
     }
 
@@ -86,25 +76,11 @@ impl Schedule {
                 };
                 match (self.gpu, context.link) {
                     (None, None) => frame.run(context),
-                    (gpu, _) => frame.start(gpu, context),
+                    #[cfg(feature = "gpu")]
+                    (Some(gpu), _) => frame.start_on(gpu, context),
+                    (None, Some(_)) => frame.start(context),
                 }
             })
-    }
-}
-
-impl Teamwork {
-    /// Has the other workers run their pieces, if they have any, while `own` runs the master's.
-    #[inline(never)]
-    fn lead(
-        &self,
-        context: &Context<'_>,
-        own: &mut dyn FnMut(&Context<'_>) -> Result<()>,
-    ) -> Result<()> {
-        let Some(others) = &self.others else {
-            return own(context).map_err(|error| self.team.blame_master(error));
-        };
-        let lease = others.lease.as_ref().ok_or_else(imaginary)?;
-        lease.remote.run(lease.number, context, own)
     }
 }
 
@@ -128,32 +104,10 @@ pub(super) enum Feeds<'a> {
     Windows(&'a [Operand<'a>]),
 }
 
-#[derive(Clone, Copy)]
-pub(super) struct Operand<'a> {
-    pub(super) memory: Memory,
-    /// If the values never change or are on the GPU, their array's copies, and how far into it this
-    /// starts. The memory of what is only on the GPU has a type and a reach, but no elements.
-    pub(super) packs: Option<(&'a Packs, isize)>,
-}
-
-impl Operand<'_> {
-    pub(super) fn shifted(self, shift: isize) -> Self {
-        Self {
-            memory: self.memory.shifted(shift),
-            packs: self.packs.map(|(packs, before)| (packs, before + shift)),
-        }
-    }
-}
-
 impl Frame<'_> {
     /// Runs the outermost frame of a plan that has a GPU or other workers.
     #[inline(never)]
-    fn start(&self, gpu: Option<&'static Gpu>, context: &Context<'_>) -> Result<()> {
-        let run = gpu.map(|gpu| GpuRun::new(gpu, context.workspaces));
-        let context = &Context {
-            gpu: run.as_ref(),
-            ..*context
-        };
+    pub(super) fn start(&self, context: &Context<'_>) -> Result<()> {
         let buffers = context.buffers(self.schedule)?;
         let frame = Frame {
             buffers: &buffers.all,
@@ -164,8 +118,9 @@ impl Frame<'_> {
             // No worker starts unless all have their memory.
             Some(link) => (link.agree()).and_then(|()| frame.run_in_concert(link, context)),
         }?;
-        run.as_ref().map_or(Ok(()), |run| {
-            run.finish().and_then(|()| check(context.threads))
+        // The buffers are in use until the GPU is done.
+        context.gpu.map_or(Ok(()), |queue| {
+            queue.finish().and_then(|()| check(context.threads))
         })
     }
 
@@ -188,7 +143,7 @@ impl Frame<'_> {
                 threads: if spare { context.threads } else { &alone },
                 ..*context
             };
-            FirstError::of(context.threads, lanes.len(), |lane| {
+            try_for_each(context.threads, lanes.len(), |lane| {
                 self.steps(lanes[lane].clone(), &each)
             })?;
             check(context.threads)?;
@@ -216,7 +171,7 @@ impl Frame<'_> {
         let watched = context.observer.map(|observer| (observer, Instant::now()));
         if let Some(run) = context.gpu.filter(|_| step.summary.device == Device::Cpu) {
             context.tolerate(run.settle())?;
-            if !matches!(step.kernel, Kernel::Exchange(_) | Kernel::Control(_)) {
+            if !matches!(step.work, Work::Exchange(_) | Work::Control(_)) {
                 check(context.threads)?;
             }
         }
@@ -226,7 +181,7 @@ impl Frame<'_> {
         }
         if let Some((observer, started)) = watched.filter(|_| !context.threads.stopped()) {
             observer.finished(&step.summary, started);
-            if !matches!(step.kernel, Kernel::Loop(_) | Kernel::Control(_)) {
+            if !matches!(step.work, Work::Loop(_) | Work::Control(_)) {
                 observer.advanced(&step.summary, 1.0);
             }
         }
@@ -235,6 +190,25 @@ impl Frame<'_> {
 
     #[inline(always)]
     pub(super) fn step(&self, step: &Step, context: &Context<'_>) -> Result<()> {
+        match &step.work {
+            Work::Kernel(kernel) => self.kernel(step, kernel, context),
+            Work::Loop(repeat) => self.repeat(step, repeat, context),
+            Work::Control(control) => self.control(step, control, context),
+            Work::Exchange(messages) => self.exchange(step, messages, context),
+            Work::Move(work) => {
+                let queue = context.gpu.expect("a plan with a GPU runs with one");
+                queue.transfer(
+                    self.operand(step.inputs[0]),
+                    self.operand(step.output),
+                    work,
+                )
+            }
+            Work::Draft(_) => unreachable!("a schedule is built before it runs"),
+        }
+    }
+
+    #[inline(always)]
+    fn kernel(&self, step: &Step, kernel: &Kernel, context: &Context<'_>) -> Result<()> {
         let threads = context.threads;
         // SAFETY: the kernel's strides were derived from the buffer's layout, through views whose
         // bounds were checked. It is a feed or a constant, or earlier steps wrote those elements.
@@ -242,7 +216,7 @@ impl Frame<'_> {
         // SAFETY: a step's output is a temporary or a result that is none of its inputs, and the
         // arena gives separate bytes to temporaries that are alive at the same time.
         let output = || unsafe { self.operand(step.output).memory.output() };
-        match &step.kernel {
+        match kernel {
             Kernel::Product(product) => {
                 let (mut kernel, mut operands) = (&product.plain, [input(0), input(1)]);
                 let packed = product.packed.as_ref().and_then(|(kernel, side)| {
@@ -262,8 +236,7 @@ impl Frame<'_> {
                 }
                 kernel.run(operands[0], operands[1], output(), threads);
             }
-            Kernel::Scan(kernel) => kernel.run(input(0), output(), threads),
-            Kernel::Region(kernel, faults) => {
+            Kernel::Region(kernel) => {
                 let mut inputs: SmallVec<[Input<'_>; 32]> = SmallVec::new();
                 (0..step.inputs.len()).for_each(|position| inputs.push(input(position)));
                 let outcome = if step.further_outputs.is_empty() {
@@ -274,35 +247,41 @@ impl Frame<'_> {
                     let mut outputs: SmallVec<[_; 4]> = step.outputs().map(each).collect();
                     kernel.run(&inputs, &mut outputs, threads)
                 };
-                outcome.map_err(|fault| arithmetic(fault, faults))?;
+                outcome.map_err(|fault| step.faults.arithmetic(fault))?;
             }
-            Kernel::Indexed(kernel, indices) => self.indexed(step, kernel, indices, context)?,
+            Kernel::Indexed(kernel) => self.indexed(step, kernel, context)?,
             Kernel::Uniform(kernel) => kernel.run(input(0), output(), threads),
+            Kernel::Opaque(kernel) => self.opaque(step, &**kernel, threads)?,
+            #[cfg(feature = "gpu")]
             Kernel::Gpu(kernel) => self.dispatch(step, kernel, context)?,
-            Kernel::Move(work) => self.move_across(step, work, context)?,
-            Kernel::Loop(repeat) => self.repeat(step, repeat, context)?,
-            Kernel::Control(control) => self.control(step, control, context)?,
-            Kernel::Exchange(messages) => self.exchange(step, messages, context)?,
         }
         Ok(())
     }
 
     #[inline(never)]
-    fn indexed(
-        &self,
-        step: &Step,
-        kernel: &Indexed,
-        indices: &[Index],
-        context: &Context<'_>,
-    ) -> Result<()> {
+    fn opaque(&self, step: &Step, kernel: &dyn OpaqueKernel, threads: &Threads) -> Result<()> {
+        // SAFETY: as in `kernel`.
+        let input = |&slot: &Slot| unsafe { self.operand(slot).memory.input() };
+        // SAFETY: as in `kernel`, and the outputs are different buffers.
+        let output = |slot| unsafe { self.operand(slot).memory.output() };
+        let inputs: SmallVec<[_; 4]> = step.inputs.iter().map(input).collect();
+        let mut outputs: SmallVec<[_; 4]> = step.outputs().map(output).collect();
+        kernel.run(&inputs, &mut outputs, threads).map_err(|error| {
+            let (kernel, tensor) = (step.summary.work(), step.summary.name());
+            Error::invalid(format!("`{kernel}` failed in `{tensor}`: {error}"))
+        })
+    }
+
+    #[inline(never)]
+    fn indexed(&self, step: &Step, kernel: &Indexed, context: &Context<'_>) -> Result<()> {
         let (&workspace, read) = step.inputs.split_last().expect("it has a workspace");
         let [output, workspace] = [step.output, workspace].map(|slot| self.operand(slot).memory);
-        // SAFETY: as in `step`.
+        // SAFETY: as in `kernel`.
         let read = read
             .iter()
             .map(|&slot| unsafe { self.operand(slot).memory.input() });
         let read: SmallVec<[Input<'_>; 4]> = read.collect();
-        // SAFETY: as in `step`. An earlier step has filled a scatter's output, and the workspace is
+        // SAFETY: as in `kernel`. An earlier step has filled a scatter's output, and the workspace is
         // a temporary that only this step uses.
         let outcome = unsafe {
             kernel.run(
@@ -313,7 +292,7 @@ impl Frame<'_> {
                 context.threads,
             )
         };
-        outcome.map_err(|fault| indices[fault.index].error(fault))?;
+        outcome.map_err(|fault| step.faults.out_of_bounds(fault))?;
 
         let patched = &self.schedule.patched;
         if let Slot::Result(result) = step.output
@@ -380,11 +359,4 @@ pub(super) fn check(threads: &Threads) -> Result<()> {
         true => Err(Error::Cancelled),
         false => Ok(()),
     }
-}
-
-#[cold]
-pub(super) fn arithmetic(fault: Fault, faults: &Faults) -> Error {
-    let found = faults.iter().find(|(value, ..)| *value == fault.value);
-    let (_, function, tensor) = found.expect("only integer division and powers fault");
-    Error::arithmetic(tensor.to_string(), *function == Function::Pow)
 }

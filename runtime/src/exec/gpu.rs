@@ -1,36 +1,66 @@
-//! The GPU's side of a run. Steps are queued in one batch, which is submitted when the CPU needs
-//! something from it, and at the end.
+//! The GPU's side of a run: its steps are queued in one batch.
 
 #![allow(unsafe_code)]
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use eingraph_gpu::{self as backend, Batch, Fault};
 use eingraph_ir::sort_by_key;
 use smallvec::SmallVec;
 
 use super::context::Context;
-use super::frame::{Frame, Operand, arithmetic};
-use super::schedule::{Move, OnGpu, Step};
+use super::faults::Faults;
+use super::frame::Frame;
+use super::operand::Operand;
+use super::queue::Queue;
+use super::schedule::{Move, Step};
 use super::workspaces::{GpuWorkspace, Workspaces};
 use crate::array::Packs;
-use crate::error::{Error, Result};
-use crate::gpu::backend::{self, Batch, Fault, Gpu};
-use crate::gpu::failure;
+use crate::error::Result;
+use crate::gpu::{OpenGpu, failure};
 use crate::place::Device;
 
 /// A long loop is submitted in parts, which bounds their memory and lets it be stopped.
 const MAX_PENDING: usize = 2048;
 
-pub(crate) struct GpuRun<'a> {
-    gpu: &'static Gpu,
+impl Frame<'_> {
+    /// Runs the outermost frame of a plan that has a GPU.
+    #[inline(never)]
+    pub(super) fn start_on(&self, gpu: OpenGpu, context: &Context<'_>) -> Result<()> {
+        let run = GpuRun::new(gpu, context.workspaces);
+        self.start(&Context {
+            gpu: Some(&run),
+            ..*context
+        })
+    }
+
+    #[inline(never)]
+    pub(super) fn dispatch(
+        &self,
+        step: &Step,
+        kernel: &backend::Kernel,
+        context: &Context<'_>,
+    ) -> Result<()> {
+        let queue = context.gpu.expect("a plan with a GPU runs with one");
+        let operands: SmallVec<[_; 8]> = step.slots().map(|slot| self.operand(slot)).collect();
+        queue.dispatch(
+            kernel,
+            operands.split_at(step.inputs.len()).into(),
+            &step.faults,
+        )
+    }
+}
+
+struct GpuRun<'a> {
+    gpu: OpenGpu,
     workspaces: &'a Workspaces,
     state: Mutex<State>,
 }
 
 struct State {
     batch: Batch,
-    /// The kernels in the batch that may fault, by their tags.
-    fallible: Vec<Arc<OnGpu>>,
+    /// Those of the kernels in the batch that may fault, by their tags.
+    faults: Vec<Faults>,
     has_downloads: bool,
     /// The buffers that no frame has. Another run's batch could come between two uses of one, so
     /// they are this run's until it ends.
@@ -40,19 +70,11 @@ struct State {
     most_asked: usize,
 }
 
-/// The buffers of one frame's temporaries.
-#[derive(Default)]
-pub(super) struct Buffers<'a> {
-    pub(super) all: Vec<Packs>,
-    asked: usize,
-    run: Option<&'a GpuRun<'a>>,
-}
-
 impl<'a> GpuRun<'a> {
-    pub(super) fn new(gpu: &'static Gpu, workspaces: &'a Workspaces) -> Self {
+    fn new(gpu: OpenGpu, workspaces: &'a Workspaces) -> Self {
         let state = State {
             batch: gpu.batch(),
-            fallible: Vec::new(),
+            faults: Vec::new(),
             has_downloads: false,
             free: workspaces.on_gpu().pop().unwrap_or_default(),
             asked: 0,
@@ -63,61 +85,6 @@ impl<'a> GpuRun<'a> {
             workspaces,
             state: Mutex::new(state),
         }
-    }
-
-    /// Buffers of at least these sizes. A new one takes the place of one that was too small.
-    pub(super) fn buffers(&'a self, sizes: &[usize]) -> Result<Buffers<'a>> {
-        let mut buffers = Buffers {
-            all: Vec::new(),
-            asked: sizes.iter().sum(),
-            run: Some(self),
-        };
-        let mut state = self.state();
-        state.asked += buffers.asked;
-        state.most_asked = state.most_asked.max(state.asked);
-        drop(state);
-        for &bytes in sizes {
-            let free = &mut self.state().free.buffers;
-            sort_by_key(free, Packs::mirrored_bytes);
-            let place = free.partition_point(|buffer| buffer.mirrored_bytes() < bytes);
-            buffers.all.push(match place < free.len() {
-                true => free.remove(place),
-                false => {
-                    free.pop();
-                    Packs::on_gpu(self.gpu, bytes)?
-                }
-            });
-        }
-        Ok(buffers)
-    }
-
-    /// Submits the batch and waits for it.
-    pub(super) fn finish(&self) -> Result<()> {
-        let mut state = self.state();
-        let (outcome, fallible) = (state.batch.finish(), std::mem::take(&mut state.fallible));
-        state.has_downloads = false;
-        match outcome.map_err(failure)? {
-            None => Ok(()),
-            Some((tag, Fault::Arithmetic(fault))) => {
-                Err(arithmetic(fault, &fallible[tag as usize].faults))
-            }
-            Some((tag, Fault::OutOfBounds(fault))) => {
-                Err(fallible[tag as usize].indices[fault.index].error(fault))
-            }
-        }
-    }
-
-    /// Makes the host's memory fit to use.
-    pub(super) fn settle(&self) -> Result<()> {
-        let has_downloads = self.state().has_downloads;
-        if has_downloads { self.finish() } else { Ok(()) }
-    }
-
-    /// Copies all of one dense buffer to another.
-    pub(super) fn copy(&self, from: Operand<'_>, to: Operand<'_>) -> Result<()> {
-        let (dtype, len) = (from.memory.dtype, from.memory.reach.end as usize);
-        let (from, to) = (self.operand(from)?, self.operand(to)?);
-        self.queue(|state| state.batch.copy(dtype, len, from, to))
     }
 
     fn operand<'o>(&self, operand: Operand<'o>) -> Result<backend::Operand<'o>> {
@@ -141,91 +108,69 @@ impl<'a> GpuRun<'a> {
     }
 }
 
-impl Drop for GpuRun<'_> {
-    fn drop(&mut self) {
+impl Queue for GpuRun<'_> {
+    /// A new buffer takes the place of one that was too small.
+    fn lend(&self, sizes: &[usize], buffers: &mut Vec<Packs>) -> Result<()> {
         let mut state = self.state();
-        let mut free = std::mem::take(&mut state.free);
-        free.age(state.most_asked);
-        self.workspaces.on_gpu().push(free);
-    }
-}
-
-impl Drop for Buffers<'_> {
-    fn drop(&mut self) {
-        if let Some(run) = self.run {
-            let mut state = run.state();
-            state.asked -= self.asked;
-            state.free.buffers.append(&mut self.all);
+        state.asked += sizes.iter().sum::<usize>();
+        state.most_asked = state.most_asked.max(state.asked);
+        let free = &mut state.free.buffers;
+        sort_by_key(free, Packs::mirrored_bytes);
+        for &bytes in sizes {
+            let place = free.partition_point(|buffer| buffer.mirrored_bytes() < bytes);
+            buffers.push(match place < free.len() {
+                true => free.remove(place),
+                false => {
+                    free.pop();
+                    Packs::on_gpu(self.gpu, bytes)?
+                }
+            });
         }
+        Ok(())
     }
-}
 
-impl Context<'_> {
-    /// On a cluster, a failure in a step that other workers take too must not end that step.
-    pub(super) fn tolerate(&self, outcome: Result<()>) -> Result<()> {
-        match self.link {
-            Some(link) => outcome.or_else(|error: Error| {
-                link.fail(error);
-                Ok(())
-            }),
-            None => outcome,
-        }
+    fn take_back(&self, bytes: usize, buffers: &mut Vec<Packs>) {
+        let mut state = self.state();
+        state.asked -= bytes;
+        state.free.buffers.append(buffers);
     }
-}
 
-impl Frame<'_> {
-    #[inline(never)]
-    pub(super) fn dispatch(
+    fn dispatch(
         &self,
-        step: &Step,
-        kernel: &Arc<OnGpu>,
-        context: &Context<'_>,
+        kernel: &backend::Kernel,
+        operands: [&[Operand<'_>]; 2],
+        faults: &Faults,
     ) -> Result<()> {
-        let run = context.gpu.expect("a plan with a GPU runs with one");
-        let operand = |slot| run.operand(self.operand(slot));
-        let inputs: SmallVec<[_; 8]> = step
-            .inputs
-            .iter()
-            .copied()
-            .map(operand)
-            .collect::<Result<_>>()?;
-        let outputs: SmallVec<[_; 2]> = step.outputs().map(operand).collect::<Result<_>>()?;
-        run.queue(|state| {
-            let tag = state.fallible.len() as u32;
-            if !kernel.faults.is_empty() || !kernel.indices.is_empty() {
-                state.fallible.push(Arc::clone(kernel));
+        let [inputs, outputs] = operands.map(|operands| {
+            let each = operands.iter().map(|&operand| self.operand(operand));
+            each.collect::<Result<SmallVec<[_; 8]>>>()
+        });
+        let (inputs, outputs) = (inputs?, outputs?);
+        self.queue(|state| {
+            let tag = state.faults.len() as u32;
+            if !faults.is_empty() {
+                state.faults.push(faults.clone());
             }
-            state.batch.run(&kernel.kernel, &inputs, &outputs, tag)
+            state.batch.run(kernel, &inputs, &outputs, tag)
         })
     }
 
-    #[inline(never)]
-    pub(super) fn move_across(
-        &self,
-        step: &Step,
-        work: &Move,
-        context: &Context<'_>,
-    ) -> Result<()> {
-        let run = context.gpu.expect("a plan with a GPU runs with one");
-        let (from, to) = (
-            self.operand(step.inputs[0]).shifted(work.from),
-            self.operand(step.output).shifted(work.to),
-        );
-        let (host, device) = if work.destination == Device::Gpu {
-            (from, to)
-        } else {
-            (to, from)
+    fn transfer(&self, from: Operand<'_>, to: Operand<'_>, work: &Move) -> Result<()> {
+        let (from, to) = (from.shifted(work.from), to.shifted(work.to));
+        let (host, device) = match work.destination {
+            Device::Gpu => (from, to),
+            Device::Cpu => (to, from),
         };
-        let (memory, device, len) = (host.memory, run.operand(device)?, work.len);
+        let (memory, device, len) = (host.memory, self.operand(device)?, work.len);
         assert!(memory.reach.start <= 0 && len as isize <= memory.reach.end);
         if work.destination == Device::Gpu {
-            run.settle()?;
+            self.settle()?;
             // SAFETY: these elements are in the buffer, and are a feed or have been written.
             let bytes =
                 unsafe { std::slice::from_raw_parts(memory.origin, len * memory.dtype.size()) };
-            return run.queue(|state| state.batch.upload(memory.dtype, bytes, device));
+            return self.queue(|state| state.batch.upload(memory.dtype, bytes, device));
         }
-        run.queue(|state| {
+        self.queue(|state| {
             state.has_downloads = true;
             // SAFETY: the elements are in the buffer, which outlives the batch, and the host
             // settles before it uses any memory.
@@ -235,5 +180,38 @@ impl Frame<'_> {
                     .download(memory.dtype, len, device, memory.origin)
             }
         })
+    }
+
+    fn copy(&self, from: Operand<'_>, to: Operand<'_>) -> Result<()> {
+        let (dtype, len) = (from.memory.dtype, from.memory.reach.end as usize);
+        let (from, to) = (self.operand(from)?, self.operand(to)?);
+        self.queue(|state| state.batch.copy(dtype, len, from, to))
+    }
+
+    fn settle(&self) -> Result<()> {
+        let has_downloads = self.state().has_downloads;
+        if has_downloads { self.finish() } else { Ok(()) }
+    }
+
+    fn finish(&self) -> Result<()> {
+        let mut state = self.state();
+        let (outcome, faults) = (state.batch.finish(), std::mem::take(&mut state.faults));
+        state.has_downloads = false;
+        match outcome.map_err(failure)? {
+            None => Ok(()),
+            Some((tag, Fault::Arithmetic(fault))) => Err(faults[tag as usize].arithmetic(fault)),
+            Some((tag, Fault::OutOfBounds(fault))) => {
+                Err(faults[tag as usize].out_of_bounds(fault))
+            }
+        }
+    }
+}
+
+impl Drop for GpuRun<'_> {
+    fn drop(&mut self) {
+        let mut state = self.state();
+        let mut free = std::mem::take(&mut state.free);
+        free.age(state.most_asked);
+        self.workspaces.on_gpu().push(free);
     }
 }

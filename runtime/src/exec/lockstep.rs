@@ -5,7 +5,7 @@
 use super::context::Context;
 use super::exchange::{Link, Messages};
 use super::frame::{Frame, check};
-use super::schedule::{Kernel, Step};
+use super::schedule::{Step, Work};
 use crate::error::Result;
 
 impl Frame<'_> {
@@ -47,9 +47,9 @@ impl Frame<'_> {
 }
 
 fn is_shared(step: &Step) -> bool {
-    match &step.kernel {
-        Kernel::Exchange(_) => true,
-        Kernel::Control(control) => control.is_shared,
+    match &step.work {
+        Work::Exchange(_) => true,
+        Work::Control(control) => control.is_shared,
         _ => false,
     }
 }

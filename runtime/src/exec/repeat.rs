@@ -1,42 +1,17 @@
 //! Runs a loop: each piece is a run of a body on windows into the loop's operands.
 
-use std::sync::{Mutex, PoisonError};
-
 use eingraph_kernels::{Threads, with_scratch};
 use smallvec::SmallVec;
 
 use super::context::Context;
-use super::frame::{Feeds, Frame, Operand};
+use super::frame::{Feeds, Frame};
+use super::operand::Operand;
 use super::schedule::{Repeat, Step, Window};
-use crate::error::{Error, Result};
+use super::tasks::try_for_each;
+use crate::error::Result;
 
 /// The largest workspace that each thread may hold for its own piece, beside its packing buffers.
 const MAX_SCRATCH: usize = 4 << 20;
-
-/// The first fault, by position, of tasks that run at the same time.
-#[derive(Default)]
-pub(super) struct FirstError(Mutex<Option<(usize, Error)>>);
-
-impl FirstError {
-    /// Runs the tasks on `threads`, with the same outcome as one after another.
-    pub(super) fn of(
-        threads: &Threads,
-        tasks: usize,
-        work: impl Fn(usize) -> Result<()> + Sync,
-    ) -> Result<()> {
-        let first = Self::default();
-        threads.for_each(tasks, &|task| {
-            if let Err(error) = work(task) {
-                let mut first = first.0.lock().unwrap_or_else(PoisonError::into_inner);
-                if first.as_ref().is_none_or(|(earlier, _)| task < *earlier) {
-                    *first = Some((task, error));
-                }
-            }
-        });
-        let first = first.0.into_inner().unwrap_or_else(PoisonError::into_inner);
-        first.map_or(Ok(()), |(_, error)| Err(error))
-    }
-}
 
 impl Frame<'_> {
     pub(super) fn repeat(&self, step: &Step, repeat: &Repeat, context: &Context<'_>) -> Result<()> {
@@ -65,7 +40,7 @@ impl Frame<'_> {
                 .try_for_each(|number| piece(number, workspace.origin, context.threads));
         }
         let alone = context.threads.alone();
-        FirstError::of(context.threads, pieces, |number| {
+        try_for_each(context.threads, pieces, |number| {
             with_scratch(bytes, |workspace| piece(number, workspace, &alone))
         })
     }

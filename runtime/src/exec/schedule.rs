@@ -3,24 +3,25 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use eingraph_ir::{DType, Function};
-use eingraph_kernels::{Contraction, Indexed, Reach, RegionKernel, Scan, Uniform};
+use eingraph_ir::DType;
+use eingraph_kernels::{Reach, Spec};
 use smallvec::SmallVec;
 
-use super::display::Summary;
+use super::constant::Constant;
 use super::exchange::Messages;
-use crate::cluster::spread::Spread;
-use crate::cluster::team::{Others, Teamwork};
-use crate::compile::indexed::Index;
-use crate::compile::loops::LoopAxis;
-use crate::compile::term::{Constant, Shape};
-use crate::gpu::backend;
+use super::faults::Faults;
+use super::flow::Flow;
+use super::kernel::Kernel;
+use super::shape::Shape;
+use super::summary::Summary;
+use super::tiles::LoopAxis;
+use crate::gpu::OpenGpu;
 use crate::place::Device;
 
-/// The steps of a run, and where each value lives. `K` is what a step does.
-#[derive(Debug)]
-pub(crate) struct Schedule<K = Kernel> {
-    pub(crate) steps: Vec<Step<K>>,
+/// The steps of a run, and where each value lives.
+#[derive(Debug, Default)]
+pub(crate) struct Schedule {
+    pub(crate) steps: Vec<Step>,
     /// The stretches of steps that may run side by side, in order.
     pub(crate) stages: Vec<Stage>,
     /// The element type and the reach of each feed that is read.
@@ -37,28 +38,25 @@ pub(crate) struct Schedule<K = Kernel> {
     pub(crate) peak_bytes: usize,
     /// The GPU that was asked for, the sizes of the buffers for the temporaries there, and the most
     /// that those and a loop's take together.
-    pub(crate) gpu: Option<&'static backend::Gpu>,
+    pub(crate) gpu: Option<OpenGpu>,
     pub(crate) buffers: Vec<usize>,
     pub(crate) gpu_bytes: usize,
-    /// The master's schedule has this in a plan for a cluster.
-    pub(crate) teamwork: Option<Box<Teamwork>>,
-    /// What the printed plan points out.
-    pub(crate) regroupings: Vec<crate::compile::passes::Regrouping>,
 }
 
 /// Adjacent ranges of steps. None writes memory that another uses.
 pub(crate) type Stage = Vec<Range<usize>>;
 
-/// One kernel call.
+/// One call of a kernel, or of a body.
 #[derive(Debug)]
-pub(crate) struct Step<K = Kernel> {
-    pub(crate) kernel: K,
+pub(crate) struct Step {
+    pub(crate) work: Work,
     pub(crate) inputs: SmallVec<[Slot; 4]>,
     pub(crate) output: Slot,
-    /// What a region with several stores writes besides.
+    /// What a kernel with several results writes besides.
     pub(crate) further_outputs: Vec<Slot>,
     /// Whether later steps must wait for this one, because of a control edge.
     pub(crate) is_barrier: bool,
+    pub(crate) faults: Faults,
     pub(crate) summary: Summary,
 }
 
@@ -81,34 +79,40 @@ pub(crate) struct Temporary {
     pub(crate) offset: usize,
 }
 
+/// What a step does.
 #[derive(Debug)]
-#[allow(private_interfaces, reason = "only the planner looks inside")]
-pub(crate) enum Kernel {
-    Region(Arc<RegionKernel>, Faults),
-    Product(Arc<Product>),
-    Scan(Scan),
-    /// Its inputs are what it reads from, its indices and its workspace.
-    Indexed(Box<Indexed>, Vec<Index>),
-    Uniform(Uniform),
+pub(crate) enum Work {
+    /// A kernel that is yet to be planned. A schedule that runs has none.
+    Draft(Spec),
+    Kernel(Kernel),
     Loop(Box<Repeat>),
     Control(Box<ControlStep>),
     /// Its input, if it has one, is what it sends from.
     Exchange(Box<Messages>),
-    /// Any of the first five, on the GPU.
-    Gpu(Arc<OnGpu>),
     Move(Move),
 }
 
-/// A kernel with the names for its faults.
-#[derive(Debug)]
-pub(crate) struct OnGpu {
-    pub(crate) kernel: backend::Kernel,
-    pub(crate) faults: Faults,
-    pub(crate) indices: Vec<Index>,
+impl Work {
+    pub(crate) fn bodies(&self) -> &[Schedule] {
+        match self {
+            Self::Loop(repeat) => &repeat.bodies,
+            Self::Control(control) => &control.bodies,
+            Self::Draft(_) | Self::Kernel(_) | Self::Exchange(_) | Self::Move(_) => &[],
+        }
+    }
+
+    pub(crate) fn bodies_mut(&mut self) -> &mut [Schedule] {
+        match self {
+            Self::Loop(repeat) => &mut repeat.bodies,
+            Self::Control(control) => &mut control.bodies,
+            Self::Draft(_) | Self::Kernel(_) | Self::Exchange(_) | Self::Move(_) => &mut [],
+        }
+    }
 }
 
 /// An upload or a download of dense elements, and where they start on either side.
 #[derive(Debug)]
+#[cfg_attr(not(feature = "gpu"), allow(dead_code, reason = "only a GPU reads it"))]
 pub(crate) struct Move {
     pub(crate) len: usize,
     pub(crate) from: isize,
@@ -116,24 +120,17 @@ pub(crate) struct Move {
     pub(crate) destination: Device,
 }
 
-#[derive(Debug)]
-pub(crate) struct Product {
-    pub(crate) plain: Contraction,
-    /// The same for when there is a packed copy of the operand at this position.
-    pub(crate) packed: Option<(Contraction, usize)>,
-}
-
 /// A loop or a branch with its bodies planned. Its step's inputs are the bodies' feeds but the
 /// first, and then the spares. Its output is the bodies' workspace.
 ///
 /// A carried value is dense and has a buffer to itself. It is a body's result, and its feed too.
 #[derive(Debug)]
-pub(crate) struct ControlStep<K = Kernel> {
+pub(crate) struct ControlStep {
     pub(crate) flow: Flow,
     pub(crate) is_shared: bool,
     /// Where each feed starts in its buffer.
     pub(crate) offsets: Vec<isize>,
-    pub(crate) bodies: Vec<Schedule<K>>,
+    pub(crate) bodies: Vec<Schedule>,
     /// For each body, the carried values that it cannot write over, each with the position among
     /// the step's inputs of the spare that it takes turns with.
     pub(crate) doubled: Vec<Vec<(usize, usize)>>,
@@ -141,59 +138,23 @@ pub(crate) struct ControlStep<K = Kernel> {
     pub(crate) refusals: Vec<Option<Arc<str>>>,
 }
 
-/// Which body runs, and how often.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[cfg_attr(feature = "mpi", derive(serde::Serialize, serde::Deserialize))]
-pub(crate) enum Flow {
-    Count(usize),
-    /// For as long as the first carried value is true.
-    While,
-    /// The first body if the input after the carried ones is true, and else the second.
-    Branch,
-}
-
-impl Flow {
-    /// The position of the input that the host reads, after this many `carried` ones.
-    pub(crate) fn test(self, carried: usize) -> Option<usize> {
-        match self {
-            Self::Count(_) => None,
-            Self::While => Some(0),
-            Self::Branch => Some(carried),
-        }
-    }
-
-    /// How often a body is taken to run, for estimates of time.
-    pub(crate) fn expected_runs(self) -> f64 {
-        /// A guess: solvers take tens to thousands of steps.
-        const WHILE_STEPS: f64 = 100.0;
-        match self {
-            Self::Count(count) => count as f64,
-            Self::While => WHILE_STEPS,
-            Self::Branch => 1.0,
-        }
-    }
-}
-
-impl<K> ControlStep<K> {
+impl ControlStep {
     pub(crate) fn carried(&self) -> usize {
         self.bodies[0].results.len()
     }
 }
 
-/// Each value of a region that may fault: its position, its function and the tensor that it is for.
-pub(crate) type Faults = Vec<(usize, Function, Arc<str>)>;
-
-/// A [`Loop`](crate::compile::loops::Loop) with its bodies planned. The last input of its step is the
+/// A loop over tiles or slices, with its bodies planned. The last input of its step is the
 /// bodies' workspace.
 #[derive(Debug)]
-pub(crate) struct Repeat<K = Kernel> {
+pub(crate) struct Repeat {
     pub(crate) axes: Vec<LoopAxis>,
     /// Where the pieces of each input lie, and then those of the result.
     pub(crate) windows: Vec<Window>,
     /// Whether several pieces add to the same part of the result.
     pub(crate) adds: bool,
     pub(crate) pieces: Range<usize>,
-    pub(crate) bodies: Vec<Schedule<K>>,
+    pub(crate) bodies: Vec<Schedule>,
 }
 
 /// The first element of a piece is at `offset + Σ piece[axis] · steps[axis]`.
@@ -212,19 +173,20 @@ impl Slot {
     }
 }
 
-impl<K> Step<K> {
+impl Step {
     pub(crate) fn new(
-        kernel: K,
+        work: Work,
         inputs: SmallVec<[Slot; 4]>,
         output: Slot,
         summary: Summary,
     ) -> Self {
         Self {
-            kernel,
+            work,
             inputs,
             output,
             further_outputs: Vec::new(),
             is_barrier: false,
+            faults: Faults::default(),
             summary,
         }
     }
@@ -244,34 +206,11 @@ impl<K> Step<K> {
 impl Schedule {
     /// The size of the constants that no graph and no other plan has, such as folded ones.
     pub(crate) fn own_bytes(&self) -> usize {
-        let bodies = self.steps.iter().flat_map(|step| match &step.kernel {
-            Kernel::Loop(repeat) => &repeat.bodies[..],
-            Kernel::Control(control) => &control.bodies,
-            _ => &[],
-        });
+        let bodies = self.steps.iter().flat_map(|step| step.work.bodies());
         let constants = self.constants.iter();
         let own = constants.filter(|constant| Arc::strong_count(&constant.packs) == 1);
         let bytes = own.map(|constant| constant.values.len() * constant.values.dtype().size());
         bytes.chain(bodies.map(Self::own_bytes)).sum()
-    }
-}
-
-impl<K> Schedule<K> {
-    /// The other workers' part in the plan, if they have any.
-    pub(crate) fn others(&self) -> Option<&Others> {
-        self.teamwork.as_ref()?.others.as_ref()
-    }
-
-    /// Where a plan for a cluster needs one of its variables to be, if it looks at that one.
-    pub(crate) fn variable_spread(&self, variable: usize) -> Option<&Spread> {
-        self.teamwork.as_ref()?.read[variable].as_ref()
-    }
-
-    /// The peak bytes and the bytes sent of each worker that takes part.
-    pub(crate) fn loads(&self) -> impl Iterator<Item = (usize, usize)> {
-        let reports = self.others().into_iter().flat_map(|others| &others.reports);
-        let others = reports.map(|report| (report.peak_bytes, report.sent));
-        [(self.peak_bytes, self.sent())].into_iter().chain(others)
     }
 
     pub(crate) fn sent(&self) -> usize {
@@ -305,10 +244,9 @@ impl<K> Schedule<K> {
         let bytes = read.map(|(feed, &(dtype, reach))| {
             let layout = feeds[feed].layout();
             assert!(
-                layout.dtype == dtype
-                    && crate::compile::term::size(layout.shape) == reach.end as usize
+                layout.dtype == dtype && super::shape::size(layout.shape) == reach.end as usize
             );
-            crate::compile::term::size(layout.shape) * dtype.size()
+            super::shape::size(layout.shape) * dtype.size()
         });
         bytes.sum()
     }

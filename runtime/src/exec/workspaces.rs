@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 
 use eingraph_kernels::{Buffer, machine_memory};
 
+#[cfg(feature = "gpu")]
 use crate::array::Packs;
 use crate::error::{Error, Result};
 
@@ -41,6 +42,7 @@ struct StackWorkspace(MaybeUninit<[u8; 2048]>);
 pub(crate) struct Workspaces {
     id: u64,
     small: Mutex<Vec<Buffer>>,
+    #[cfg(feature = "gpu")]
     on_gpu: Mutex<Vec<GpuWorkspace>>,
 }
 
@@ -50,12 +52,14 @@ impl Default for Workspaces {
         Self {
             id: NEXT.fetch_add(1, Ordering::Relaxed),
             small: Mutex::default(),
+            #[cfg(feature = "gpu")]
             on_gpu: Mutex::default(),
         }
     }
 }
 
 impl Workspaces {
+    #[cfg(feature = "gpu")]
     pub(super) fn on_gpu(&self) -> MutexGuard<'_, Vec<GpuWorkspace>> {
         locked(&self.on_gpu)
     }
@@ -225,6 +229,7 @@ impl Idle {
 }
 
 /// The buffers for a run's temporaries on the GPU.
+#[cfg(feature = "gpu")]
 #[derive(Debug, Default)]
 pub(super) struct GpuWorkspace {
     pub(super) buffers: Vec<Packs>,
@@ -232,6 +237,7 @@ pub(super) struct GpuWorkspace {
     oversized_for: u64,
 }
 
+#[cfg(feature = "gpu")]
 impl GpuWorkspace {
     /// Ends a run that had asked for `bytes` at once.
     pub(super) fn age(&mut self, bytes: usize) {

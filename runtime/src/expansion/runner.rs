@@ -15,10 +15,9 @@ use crate::array::{AnyFeed, ArrayIn, ArrayOut, Destination, Results, Shape};
 use crate::config::Config;
 use crate::element::{DType, Element};
 use crate::error::{Error, Result};
-use crate::exec::display::Plan;
 use crate::graph::Graph;
 use crate::record::{Leaves, Make, Source, check_lengths};
-use crate::session::{Callable, Engine};
+use crate::session::{Callable, Engine, Plan};
 
 /// A `fn` of a [`graph!`](crate::graph) block with a [`Config`], plans and buffers of its own.
 ///

@@ -9,36 +9,35 @@ use eingraph_ir::DType;
 use eingraph_kernels::{Level, Threads};
 
 use super::cache::{Cache, Cached};
-use super::dimensions;
+use super::executable::Executable;
+use super::{Plan, dimensions};
 use crate::array::{ArrayIn, ArrayOut, Budget, Layout, Results, contiguous_strides};
+use crate::cluster::planning::Planner;
 use crate::cluster::spread::Spread;
 use crate::cluster::team::{Homes, Team};
 use crate::cluster::{Cluster, Resources};
-use crate::compile::fit::Machine;
-use crate::compile::pipeline;
-use crate::compile::pipeline::Target;
+use crate::compile::options::{Machine, Options};
+use crate::compile::piece::{Piece, Target};
 use crate::compile::prune::{Pruned, Request};
 use crate::config::Config;
 use crate::error::Result;
 use crate::exec::context::Context;
-use crate::exec::display::Plan;
-use crate::exec::schedule::Schedule;
 use crate::exec::workspaces::Workspaces;
-use crate::gpu;
-use crate::gpu::backend::{Gpu, element_bytes};
+use crate::gpu::{self, OpenGpu};
 use crate::graph::{AnyTensor, Entry, Graph};
+use crate::interrupt;
 use crate::place::Device;
 
 /// The options that plans are made with, and the threads and memory that they run on.
 #[derive(Debug)]
 pub(crate) struct Engine {
-    options: pipeline::Options,
+    options: Options,
     /// One machine is a team of one.
     pub(super) team: Team,
     has_cluster: bool,
     device: Device,
     /// The position of the GPU in the list, and itself once a plan has needed it.
-    gpu: (usize, Arc<OnceLock<Result<&'static Gpu>>>),
+    gpu: (usize, Arc<OnceLock<Result<OpenGpu>>>),
     pub(super) threads: Threads,
     workspaces: Workspaces,
     /// Shared with forks, as packed copies are.
@@ -59,7 +58,7 @@ impl Engine {
             has_cluster: cluster.is_some(),
             device: config.device,
             gpu: (config.gpu, Arc::default()),
-            options: pipeline::Options {
+            options: Options {
                 level: (config.level.or(cluster.and_then(Cluster::level)))
                     .unwrap_or_else(Level::best),
                 effort: config.effort,
@@ -122,7 +121,7 @@ impl Engine {
     }
 
     /// The GPU, if that is where a node is asked to be.
-    fn gpu_for(&self, entry: &Entry) -> Result<Option<&'static Gpu>> {
+    fn gpu_for(&self, entry: &Entry) -> Result<Option<OpenGpu>> {
         let open = || self.gpu.1.get_or_init(|| gpu::open(self.gpu.0)).clone();
         (entry.place.device.unwrap_or(self.device) == Device::Gpu)
             .then(open)
@@ -131,13 +130,16 @@ impl Engine {
 
     /// The GPU, if runs read a variable there and leave its next value there. Several workers pass
     /// their blocks through the CPU's memory, and so keep them in that.
-    pub(super) fn keeper(&self, variable: &Entry) -> Result<Option<&'static Gpu>> {
-        let fits = |gpu: &&Gpu| {
+    pub(super) fn keeper(&self, variable: &Entry) -> Result<Option<OpenGpu>> {
+        let gpu = self.gpu_for(variable)?;
+        #[cfg(feature = "gpu")]
+        let gpu = gpu.filter(|gpu| {
+            let dtype = variable.dtype();
             let len: usize = variable.fixed_shape().iter().product();
-            let bytes = len.saturating_mul(element_bytes(variable.dtype()));
-            gpu.holds(variable.dtype()) && (1..=gpu.adapter().binding_limit).contains(&bytes)
-        };
-        Ok((self.gpu_for(variable)?).filter(|gpu| self.team.is_alone() && fits(gpu)))
+            let bytes = len.saturating_mul(eingraph_gpu::element_bytes(dtype));
+            gpu.holds(dtype) && (1..=gpu.adapter().binding_limit).contains(&bytes)
+        });
+        Ok(gpu.filter(|_| self.team.is_alone()))
     }
 
     /// Where a variable's value is put when it is given.
@@ -183,12 +185,12 @@ impl Form {
 #[derive(Debug)]
 pub(super) struct Plans {
     pub(super) pruned: Pruned,
-    schedules: Cache<(Vec<Form>, Homes), Schedule>,
+    schedules: Cache<(Vec<Form>, Homes), Executable>,
 }
 
-impl Cached for Schedule {
+impl Cached for Executable {
     fn bytes(&self) -> usize {
-        self.own_bytes()
+        self.schedule.own_bytes()
     }
 }
 
@@ -216,7 +218,7 @@ impl Plans {
         homes: Option<&Homes>,
         unset: &dyn Fn() -> usize,
         engine: &Engine,
-    ) -> Result<Cow<'_, Arc<Schedule>>> {
+    ) -> Result<Cow<'_, Arc<Executable>>> {
         let is_wanted = |(forms, known): &(Vec<Form>, Homes)| {
             let (of_feeds, of_destinations) = forms.split_at(self.pruned.feeds.len());
             (of_feeds.len(), of_destinations.len()) == (feeds.len(), destinations.len())
@@ -248,7 +250,7 @@ impl Plans {
         homes: &Homes,
         unset: usize,
         engine: &Engine,
-    ) -> Result<((Vec<Form>, Homes), Schedule)> {
+    ) -> Result<((Vec<Form>, Homes), Executable)> {
         let pruned = &self.pruned;
         assert_eq!(feeds.len(), pruned.feeds.len());
         let mut feeds: Vec<_> = feeds.iter().map(ArrayIn::layout).collect();
@@ -299,12 +301,27 @@ impl Plans {
         ];
         let target = Target {
             options: &options,
-            team: engine.has_cluster.then_some(&engine.team),
-            homes,
+            workers: engine.team.mesh.workers,
             device: engine.device,
             on_gpu: [&on_gpu[0], &on_gpu[1]],
         };
-        let schedule = Schedule::new(pruned, &dimensions, &feeds, &destinations, target)?;
+        let (whole, regroupings) =
+            Piece::whole(pruned, &dimensions, &feeds, &destinations, target)?;
+        let planned = match engine.has_cluster {
+            false => whole.schedule(&options).map(|schedule| (schedule, None)),
+            true => {
+                let planner = Planner {
+                    whole,
+                    pruned,
+                    feeds: &feeds,
+                    options: &options,
+                    team: &engine.team,
+                    homes,
+                };
+                (planner.plan()).map(|(schedule, teamwork)| (schedule, Some(Box::new(teamwork))))
+            }
+        };
+        let (schedule, teamwork) = interrupt::check().and(planned)?;
         let steady = feeds
             .iter()
             .enumerate()
@@ -316,7 +333,12 @@ impl Plans {
                 .saturating_mul(feed.dtype.size())
         });
         (engine.budget).cover(bytes.fold(schedule.constant_bytes(), usize::saturating_add));
-        Ok(((forms, homes.clone()), schedule))
+        let executable = Executable {
+            schedule,
+            teamwork,
+            regroupings,
+        };
+        Ok(((forms, homes.clone()), executable))
     }
 }
 
@@ -352,7 +374,7 @@ impl Callable {
     pub(crate) fn run(&self, feeds: &[ArrayIn<'_>]) -> Result<Results> {
         let schedule = self.plans.schedule(feeds, &[], None, &|| 0, &self.engine)?;
         // SAFETY: the schedule is the one for these layouts, and has no variables.
-        unsafe { schedule.run(feeds, &mut [], &self.engine.context()) }
+        unsafe { schedule.run(feeds, &mut [], None, &self.engine.context()) }
     }
 
     /// Writes each fetch to its destination. After an error the destinations are unchanged.
@@ -366,7 +388,7 @@ impl Callable {
             .plans
             .schedule(feeds, destinations, None, &|| 0, &self.engine)?;
         // SAFETY: the schedule is the one for these layouts, and has no variables.
-        unsafe { schedule.run(feeds, destinations, &self.engine.context()) }.map(drop)
+        unsafe { schedule.run(feeds, destinations, None, &self.engine.context()) }.map(drop)
     }
 
     pub(crate) fn plan(&self, feeds: &[ArrayIn<'_>]) -> Result<Plan> {

@@ -3,12 +3,14 @@
 mod cache;
 mod callable;
 mod dimensions;
+mod executable;
 mod feeds;
 mod fetch;
 #[cfg(feature = "safetensors")]
 pub(crate) mod history;
 mod leaves;
 mod open;
+mod plan;
 mod state;
 mod variables;
 
@@ -22,13 +24,13 @@ pub(crate) use callable::{Callable, Engine};
 pub use feeds::{FedBy, Feeds, feed_record};
 pub use fetch::Fetch;
 use open::Open;
+pub use plan::Plan;
 use smallvec::SmallVec;
 
 use crate::compile::prune::Request;
 use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::exec::context::Context;
-use crate::exec::display::Plan;
 use crate::graph::{AnyTensor, Graph, Operations, Reference, References};
 use crate::interrupt;
 use crate::metadata::RunMetadata;
@@ -175,7 +177,7 @@ impl Session {
         let plans = open.plans_for(&fetches, &feeds)?;
         let schedule = interrupt::during(threads, || open.schedule(&plans, &feeds.arrays));
         let schedule = schedule.map_err(|error| options.explain(error))?;
-        let watch = Watch::new(options, &schedule, start);
+        let watch = Watch::new(options, &schedule.schedule, start);
         let context = Context {
             threads,
             observer: watch.observer(),
@@ -184,7 +186,10 @@ impl Session {
         // SAFETY: the schedule was just found for these feeds.
         let results = unsafe { open.run(&plans.pruned, &schedule, &feeds.arrays, &context) };
         let mut results = results.map_err(|error| options.explain(error))?;
-        Ok((fetches.collect(&mut results), watch.finish()))
+        Ok((
+            fetches.collect(&mut results),
+            watch.finish(schedule.loads().collect()),
+        ))
     }
 
     /// The plan that [`run`](Self::run) would follow, without running it.

@@ -11,6 +11,7 @@ use smallvec::SmallVec;
 
 use super::cache::Cache;
 use super::callable::{Engine, Plans};
+use super::executable::Executable;
 use super::state::{Change, State, Turn};
 use crate::array::{AnyFeed, ArrayIn, ArrayOut, Results};
 use crate::cluster::spread::Spread;
@@ -18,7 +19,6 @@ use crate::cluster::team::{Homes, Shards, Stay};
 use crate::compile::prune::{Pruned, Request};
 use crate::error::{Error, Result};
 use crate::exec::context::{Context, Journal};
-use crate::exec::schedule::Schedule;
 use crate::graph::{Entry, Graph};
 use crate::interrupt;
 use crate::place::Workers;
@@ -51,7 +51,7 @@ impl Open {
         &self,
         plans: &'p Plans,
         feeds: &[ArrayIn<'_>],
-    ) -> Result<Cow<'p, Arc<Schedule>>> {
+    ) -> Result<Cow<'p, Arc<Executable>>> {
         let (pruned, engine) = (&plans.pruned, &self.engine);
         match engine.team.is_alone() {
             true => plans.schedule(feeds, &[], None, &|| self.unset_bytes(pruned), engine),
@@ -94,18 +94,18 @@ impl Open {
 
     /// # Safety
     ///
-    /// `schedule` must be the one that the plans of `pruned` gave for `feeds`.
+    /// `executable` must be the one that the plans of `pruned` gave for `feeds`.
     pub(super) unsafe fn run(
         &self,
         pruned: &Pruned,
-        schedule: &Schedule,
+        executable: &Executable,
         feeds: &[ArrayIn<'_>],
         context: &Context<'_>,
     ) -> Result<Results> {
         self.state.count_run();
         if pruned.is_stateless() {
             // SAFETY: the caller's promise.
-            return unsafe { execute(schedule, feeds, &mut [], context) };
+            return unsafe { execute(executable, feeds, &mut [], None, context) };
         }
         let mut turn = None;
         if !pruned.assigns.is_empty() {
@@ -114,7 +114,7 @@ impl Open {
         }
         // SAFETY: the caller's promise.
         let (results, next) =
-            unsafe { self.compute(pruned, schedule, feeds, turn.as_ref(), context) }?;
+            unsafe { self.compute(pruned, executable, feeds, turn.as_ref(), context) }?;
         if let Some(turn) = turn {
             turn.commit(&mut next.into_iter());
         }
@@ -147,22 +147,22 @@ impl Open {
     unsafe fn compute(
         &self,
         pruned: &Pruned,
-        schedule: &Schedule,
+        executable: &Executable,
         feeds: &[ArrayIn<'_>],
         turn: Option<&Turn<'_>>,
         context: &Context<'_>,
     ) -> Result<(Results, SmallVec<[Next; 8]>)> {
         let (mut values, are_set) = self.snapshot(&pruned.variables, &pruned.probes, context)?;
-        let (team, others) = (&self.engine.team, schedule.others());
+        let (team, others) = (&self.engine.team, executable.others());
         if !team.is_alone() {
-            self.settle(pruned, schedule, &mut values)?;
+            self.settle(pruned, executable, &mut values)?;
         }
         let mut feeds: SmallVec<[ArrayIn<'_>; 8]> = feeds.iter().cloned().collect();
         feeds.extend(values.iter().map(|value| value.feed()));
         feeds.extend(are_set.into_iter().map(AnyFeed::erase));
 
         let (mut next, mut journal) = (SmallVec::<[Next; 8]>::new(), Vec::new());
-        let mut patched = schedule.patched.iter().peekable();
+        let mut patched = executable.schedule.patched.iter().peekable();
         for (nth, (variable, _)) in pruned.assigns.iter().enumerate() {
             let feed = patched.next_if(|(result, _)| *result == pruned.fetches.len() + nth);
             let present = feed.map(|(_, feed)| &*values[feed - pruned.feeds.len()]);
@@ -172,6 +172,7 @@ impl Open {
             let fits =
                 |spare: &Value| spare.spread == *spread && spare.is_on_gpu() == gpu.is_some();
             let new = || match gpu {
+                #[cfg(feature = "gpu")]
                 Some(gpu) => Value::blank_on(gpu, variable),
                 None => Value::blank(variable, spread, team),
             };
@@ -190,7 +191,6 @@ impl Open {
         let journal = Journal::new(journal);
         let context = &Context {
             journal: Some(&journal),
-            shards: shards.as_ref(),
             ..*context
         };
         let blanks = next.iter_mut().map(|(_, blank, _)| {
@@ -200,7 +200,8 @@ impl Open {
         let mut blanks: SmallVec<[ArrayOut<'_>; 8]> = blanks.collect();
         // SAFETY: the caller's promise. Values and blanks are in C order, are spread as the plan
         // says, and come in the order that `Pruned` describes. Patched blanks are copies.
-        let results = unsafe { execute(schedule, &feeds, &mut blanks, context) }?;
+        let results =
+            unsafe { execute(executable, &feeds, &mut blanks, shards.as_ref(), context) }?;
         drop(blanks);
         let mut journal =
             (journal.into_inner().unwrap_or_else(PoisonError::into_inner)).into_iter();
@@ -213,9 +214,14 @@ impl Open {
     }
 
     /// Moves each value to where the schedule wants it, and leaves it there for later runs.
-    fn settle(&self, pruned: &Pruned, schedule: &Schedule, values: &mut Snapshot) -> Result<()> {
+    fn settle(
+        &self,
+        pruned: &Pruned,
+        executable: &Executable,
+        values: &mut Snapshot,
+    ) -> Result<()> {
         for (nth, (variable, value)) in pruned.variables.iter().zip(values).enumerate() {
-            let wanted = schedule.variable_spread(nth);
+            let wanted = executable.variable_spread(nth);
             if let Some(wanted) = wanted.filter(|wanted| !value.spread.provides(wanted)) {
                 let moved = value.moved(variable, wanted, &self.engine.team)?;
                 self.state.exchange(variable.id, value, &moved);
@@ -329,16 +335,17 @@ impl Open {
 ///
 /// # Safety
 ///
-/// As for [`Schedule::run`].
+/// As for [`Executable::run`].
 #[inline]
 unsafe fn execute(
-    schedule: &Schedule,
+    executable: &Executable,
     feeds: &[ArrayIn<'_>],
     destinations: &mut [ArrayOut<'_>],
+    shards: Option<&Shards>,
     context: &Context<'_>,
 ) -> Result<Results> {
     // SAFETY: the caller's promise.
-    let results = unsafe { schedule.run(feeds, destinations, context) }?;
+    let results = unsafe { executable.run(feeds, destinations, shards, context) }?;
     if let Some(observer) = context.observer {
         observer.ended();
         if context.threads.stopped() {

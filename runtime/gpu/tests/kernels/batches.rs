@@ -2,9 +2,9 @@
 
 #![allow(unsafe_code)]
 
-use eingraph_gpu::{Batch, Buffer, Error, Fault, Kernel, Operand, Spec};
+use eingraph_gpu::{Batch, Buffer, Error, Fault, Kernel, Operand};
 use eingraph_ir::{DType, Function};
-use eingraph_kernels::{Region, RegionAxis, Store, Value};
+use eingraph_kernels::{Region, RegionAxis, Spec, Store, Value};
 
 use crate::support::{Array, dense, gpu};
 
@@ -36,7 +36,7 @@ fn binary(function: Function, extent: usize) -> Kernel {
         access: access(),
     };
     let (operands, reduced) = (vec![0, 1], false);
-    gpu().kernel(Spec::Region(&Region {
+    gpu().kernel(&Spec::Region(Region {
         axes: vec![RegionAxis { extent, reduced }],
         values: vec![load(0), load(1), Value::Map { function, operands }],
         stores: vec![Store {

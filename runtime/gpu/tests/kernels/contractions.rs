@@ -1,8 +1,8 @@
 //! Contractions of small whole numbers, whose results are exact on both devices.
 
-use eingraph_gpu::{Limits, Spec};
+use eingraph_gpu::Limits;
 use eingraph_ir::DType;
-use eingraph_kernels::ContractAxis;
+use eingraph_kernels::{ContractAxis, ContractionSpec, Spec};
 use fastrand::Rng;
 
 use crate::support::{Array, check, gpu, layout, numbers, pick, tight};
@@ -43,11 +43,12 @@ fn check_layouts(
             b: b.0.strides[n],
             c: c.0.strides[n],
         });
-    let spec = Spec::Contraction {
+    let spec = &Spec::Contraction(ContractionSpec {
         dtype,
-        axes: &axes.collect::<Vec<_>>(),
+        axes: axes.collect(),
         offsets: [a.0.offset, b.0.offset, c.0.offset],
-    };
+        is_invariant: [false; 2],
+    });
     let [a, b, c] = [a, b, c].map(|(_, len)| Array::small(rng, dtype, len));
     check(spec, limits, &[a, b], &[c], 0.0);
 }

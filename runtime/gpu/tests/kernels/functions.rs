@@ -1,8 +1,8 @@
 //! Every function and cast of every type, on special values and on random ones of every size.
 
-use eingraph_gpu::{Fault, Spec};
+use eingraph_gpu::Fault;
 use eingraph_ir::{DType, Function, Number, Values};
-use eingraph_kernels::{Region, RegionAxis, Store, Value};
+use eingraph_kernels::{Region, RegionAxis, Spec, Store, Value};
 use fastrand::Rng;
 
 use crate::support::{Array, check, dense, gpu, held, on_cpu, on_gpu, pick};
@@ -69,7 +69,7 @@ fn elementwise(inputs: &[Array], values: Vec<Value>) -> Region {
 /// Describes the elements that are not the CPU's, within `tolerance` as above.
 fn differences(inputs: &[Array], values: Vec<Value>, to: DType, tolerance: f64) -> Vec<String> {
     let (region, outputs) = (elementwise(inputs, values), [Array::zeros(to, LEN)]);
-    let spec = Spec::Region(&region);
+    let spec = &Spec::Region(region.clone());
     let expected = &on_cpu(spec, inputs, &outputs).unwrap()[0];
     let actual = &on_gpu(spec, gpu().limits(), inputs, &outputs).unwrap()[0];
     let (epsilon, least) = match to.real() {
@@ -244,11 +244,11 @@ fn the_first_value_at_fault_is_reported() {
         for (b, value) in [([0., 1., -1.], 3), ([1., 1., 0.], 4)] {
             let inputs = [Array::of(dtype, [0., 2., 3.]), Array::of(dtype, b)];
             let region = elementwise(&inputs, values.to_vec());
-            let fault = on_gpu(Spec::Region(&region), limits, &inputs, &outputs).err();
+            let fault = on_gpu(&Spec::Region(region.clone()), limits, &inputs, &outputs).err();
             let expected = eingraph_kernels::Fault { value };
             assert_eq!(fault, Some(Fault::Arithmetic(expected)));
             assert!(!check(
-                Spec::Region(&region),
+                &Spec::Region(region.clone()),
                 limits,
                 &inputs,
                 &outputs,

@@ -1,8 +1,8 @@
 //! Gathers and scatters, with collisions and with indices out of bounds.
 
-use eingraph_gpu::{Limits, Spec};
+use eingraph_gpu::Limits;
 use eingraph_ir::{Combine, DType};
-use eingraph_kernels::{Access, Indexing, Reach, Subscript, Transfer};
+use eingraph_kernels::{Access, Indexing, Reach, Spec, Subscript, Transfer};
 use fastrand::Rng;
 
 use crate::support::{Array, check, dense, gpu, held, layout, numbers, on_gpu, pick, tight};
@@ -60,7 +60,7 @@ fn random_transfers_agree_with_the_cpu() {
             subscripts,
         };
         indices.insert(0, from);
-        let spec = Spec::Indexed(&indexing, transfer);
+        let spec = &Spec::Indexed(Box::new(indexing.clone()), transfer);
         faults += usize::from(!check(spec, limits, &indices, &[to], 0.0));
     }
     assert!((10..75).contains(&faults), "{faults} transfers had faults");
@@ -96,7 +96,7 @@ fn runs_of_any_length_are_scattered() {
         let inputs = [Array::from_fn(dtype, 2 * len, || rng.i32(..).into()), index];
         for transfer in [REPLACE, ADD] {
             let (spec, table) = (
-                Spec::Indexed(&indexing, transfer),
+                &Spec::Indexed(Box::new(indexing.clone()), transfer),
                 Array::small(rng, dtype, 2 * bins),
             );
             assert!(check(spec, gpu().limits(), &inputs, &[table], 0.0));
@@ -110,7 +110,10 @@ fn adding_floats_gives_the_same_bits_each_time() {
     let indexing = rows(dtype, len, 5, 3);
     let index = Array::of_indices((0..len).map(|_| rng.i64(0..5)));
     let inputs = [Array::from_fn(dtype, 3 * len, || rng.f64()), index];
-    let (spec, table) = (Spec::Indexed(&indexing, ADD), [Array::zeros(dtype, 15)]);
+    let (spec, table) = (
+        &Spec::Indexed(Box::new(indexing.clone()), ADD),
+        [Array::zeros(dtype, 15)],
+    );
     let [first, second] = [0, 1].map(|_| on_gpu(spec, gpu().limits(), &inputs, &table).unwrap());
     assert_eq!(first[0].bytes(), second[0].bytes());
     check(spec, gpu().limits(), &inputs, &table, 1e-5);
@@ -130,7 +133,7 @@ fn points_may_outnumber_the_elements_of_a_buffer() {
     for transfer in [REPLACE, ADD] {
         let table = [Array::small(rng, dtype, 280)];
         assert!(check(
-            Spec::Indexed(&indexing, transfer),
+            &Spec::Indexed(Box::new(indexing.clone()), transfer),
             limits,
             &inputs,
             &table,

@@ -1,8 +1,8 @@
 //! Regions: random ones, each reducer on special values, and the shapes that need special plans.
 
-use eingraph_gpu::{Limits, Spec};
+use eingraph_gpu::Limits;
 use eingraph_ir::{DType, Function, Number, Reducer, Values};
-use eingraph_kernels::{Access, Region, RegionAxis, Store, Value};
+use eingraph_kernels::{Access, Region, RegionAxis, Spec, Store, Value};
 use fastrand::Rng;
 
 use crate::support::{Array, check, dense, gpu, held, layout, numbers, on_gpu, pick, tight};
@@ -86,7 +86,7 @@ impl Draft {
 
     #[track_caller]
     fn check(&self, limits: Limits, tolerance: f64) -> bool {
-        let spec = Spec::Region(&self.region);
+        let spec = &Spec::Region(self.region.clone());
         check(spec, limits, &self.inputs, &self.outputs, tolerance)
     }
 
@@ -97,7 +97,7 @@ impl Draft {
             access: dense(&self.shape(true)),
             per_row: true,
         });
-        let (spec, outputs) = (Spec::Region(&self.region), [Array::zeros(dtype, 1)]);
+        let (spec, outputs) = (&Spec::Region(self.region.clone()), [Array::zeros(dtype, 1)]);
         on_gpu(spec, gpu().limits(), &self.inputs, &outputs).unwrap()[0].get(0)[0]
     }
 }
@@ -291,7 +291,13 @@ fn workgroups_may_outnumber_one_side_of_a_dispatch() {
         per_row: false,
     });
     let outputs = [Array::zeros(dtype, len)];
-    let result = on_gpu(Spec::Region(&draft.region), gpu().limits(), &[], &outputs).unwrap();
+    let result = on_gpu(
+        &Spec::Region(draft.region.clone()),
+        gpu().limits(),
+        &[],
+        &outputs,
+    )
+    .unwrap();
     let words = result[0].bytes().as_chunks().0.iter();
     assert!(
         (0..)

@@ -1,11 +1,28 @@
 //! Running sums and random numbers.
 
-use eingraph_gpu::Spec;
-use eingraph_ir::DType;
-use eingraph_kernels::Uniform;
+use eingraph_ir::{DType, Routine, Running};
+use eingraph_kernels::{Access, Code, OpaqueSpec, Spec, Strided, Uniform};
 use fastrand::Rng;
 
 use crate::support::{Array, check, dense, gpu, held, layout, numbers, pick};
+
+fn cumsum(dtype: DType, shape: &[usize], axis: usize, accesses: [Access; 2]) -> Spec {
+    let [inputs, outputs] = accesses.map(|access| {
+        let shape = shape.to_vec();
+        vec![Strided {
+            dtype,
+            shape,
+            access,
+        }]
+    });
+    let running = Running::Sum;
+    let code = Code::Routine(Routine::Scan { running, axis });
+    Spec::Opaque(Box::new(OpaqueSpec {
+        code,
+        inputs,
+        outputs,
+    }))
+}
 
 #[test]
 fn random_scans_agree_with_the_cpu() {
@@ -15,13 +32,7 @@ fn random_scans_agree_with_the_cpu() {
         let (axis, dtype) = (rng.usize(..shape.len()), pick(rng, &numbers()));
         shape[axis] = pick(rng, &[0, 1, 31, 32, 33, 1025, 3000]);
         let [from, to] = [true, false].map(|is_read| layout(rng, &shape, is_read));
-        let spec = Spec::Scan {
-            dtype,
-            shape: &shape,
-            axis,
-            from: &from.0,
-            to: &to.0,
-        };
+        let spec = &cumsum(dtype, &shape, axis, [from.0, to.0]);
         let [input, output] = [from.1, to.1].map(|len| [Array::small(rng, dtype, len)]);
         check(spec, gpu().limits(), &input, &output, 0.0);
     }
@@ -30,13 +41,7 @@ fn random_scans_agree_with_the_cpu() {
 #[test]
 fn a_long_scan_does_not_drift() {
     let (len, dtype) = (1_100_000, DType::F32);
-    let spec = Spec::Scan {
-        dtype,
-        shape: &[len],
-        axis: 0,
-        from: &dense(&[len]),
-        to: &dense(&[len]),
-    };
+    let spec = &cumsum(dtype, &[len], 0, [dense(&[len]), dense(&[len])]);
     let arrays = [Array::from_fn(dtype, len, || 0.1)];
     check(spec, gpu().limits(), &arrays, &arrays, 2e-6);
 }
@@ -62,7 +67,7 @@ fn random_numbers_have_the_bits_of_the_cpu() {
         let seeds = [Array::of_indices([0, rng.i64(..)])];
         let outputs = [Array::small(rng, dtype, room)];
         check(
-            Spec::Uniform(&uniform),
+            &Spec::Uniform(uniform),
             gpu().limits(),
             &seeds,
             &outputs,

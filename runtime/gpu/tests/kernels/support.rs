@@ -2,10 +2,11 @@
 
 #![allow(unsafe_code)]
 
-use eingraph_gpu::{Fault, Gpu, Kernel, Limits, Operand, Spec, element_bytes};
-use eingraph_ir::{DType, Running};
+use eingraph_gpu::{Fault, Gpu, Kernel, Limits, Operand, element_bytes};
+use eingraph_ir::DType;
 use eingraph_kernels::{
-    Access, Contraction, Indexed, Input, Level, Output, Reach, RegionKernel, Scan, Threads,
+    Access, Code, Contraction, Indexed, Input, Level, Output, Reach, RegionKernel, Spec, Threads,
+    plan_routine,
 };
 use fastrand::Rng;
 
@@ -167,7 +168,7 @@ pub fn layout(rng: &mut Rng, shape: &[usize], is_read: bool) -> (Access, usize) 
 
 pub type Outcome = Result<Vec<Array>, Fault>;
 
-pub fn on_cpu(spec: Spec<'_>, inputs: &[Array], outputs: &[Array]) -> Outcome {
+pub fn on_cpu(spec: &Spec, inputs: &[Array], outputs: &[Array]) -> Outcome {
     let (mut results, threads, level) = (outputs.to_vec(), &Threads::new(1), Level::best());
     let inputs: Vec<_> = inputs.iter().map(Array::input).collect();
     let mut outputs: Vec<_> = results.iter_mut().map(Array::output).collect();
@@ -175,25 +176,18 @@ pub fn on_cpu(spec: Spec<'_>, inputs: &[Array], outputs: &[Array]) -> Outcome {
         Spec::Region(region) => RegionKernel::new(region, level)
             .run(&inputs, &mut outputs, threads)
             .map_err(Fault::Arithmetic)?,
-        Spec::Contraction {
-            dtype,
-            axes,
-            offsets,
-        } => {
-            let kernel = Contraction::new(dtype, axes, offsets, level);
+        Spec::Contraction(spec) => {
+            let kernel = Contraction::new(spec.dtype, &spec.axes, spec.offsets, level);
             kernel.run(inputs[0], inputs[1], outputs.remove(0), threads);
         }
-        Spec::Scan {
-            dtype,
-            shape,
-            axis,
-            from,
-            to,
-        } => {
-            let kernel = Scan::new(Running::Sum, dtype, shape, axis, from, to, level);
-            kernel.run(inputs[0], outputs.remove(0), threads);
+        Spec::Opaque(spec) => {
+            let Code::Routine(routine) = spec.code else {
+                panic!("no test has a user's kernel");
+            };
+            let kernel = plan_routine(routine, spec, level);
+            kernel.run(&inputs, &mut outputs, threads).unwrap();
         }
-        Spec::Indexed(indexing, transfer) => {
+        &Spec::Indexed(ref indexing, transfer) => {
             let mut workspace = Array::zeros(DType::I64, indexing.workspace(transfer));
             let (to, workspace) = (outputs.remove(0), workspace.output());
             Indexed::new(indexing, transfer)
@@ -207,7 +201,7 @@ pub fn on_cpu(spec: Spec<'_>, inputs: &[Array], outputs: &[Array]) -> Outcome {
 
 /// Runs with a different shift for each operand.
 #[track_caller]
-pub fn on_gpu(spec: Spec<'_>, limits: Limits, inputs: &[Array], outputs: &[Array]) -> Outcome {
+pub fn on_gpu(spec: &Spec, limits: Limits, inputs: &[Array], outputs: &[Array]) -> Outcome {
     let (arrays, mut batch) = (|| inputs.iter().chain(outputs).enumerate(), gpu().batch());
     let bytes = |(n, array): (usize, &Array)| (n % 4 + array.len) * element_bytes(array.dtype);
     let buffers = Vec::from_iter(arrays().map(|array| gpu().buffer(bytes(array)).unwrap()));
@@ -238,7 +232,7 @@ pub fn on_gpu(spec: Spec<'_>, limits: Limits, inputs: &[Array], outputs: &[Array
 /// their size and 1. Gives whether there was no fault.
 #[track_caller]
 pub fn check(
-    spec: Spec<'_>,
+    spec: &Spec,
     limits: Limits,
     inputs: &[Array],
     outputs: &[Array],

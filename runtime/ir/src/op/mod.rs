@@ -8,12 +8,14 @@ mod combine;
 mod control;
 mod node;
 mod positions;
+mod routine;
 
 pub use body::Body;
 pub use combine::Combine;
 pub use control::{Callee, Derivative, Extern, Trips};
 pub use node::{Node, NodeId};
 pub use positions::{Positions, Subscript};
+pub use routine::Routine;
 
 use std::sync::Arc;
 

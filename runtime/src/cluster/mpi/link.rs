@@ -18,8 +18,8 @@ use super::world::{World, wait};
 use crate::array::Memory;
 use crate::cluster::spread::{Mesh, Span, Spread};
 use crate::cluster::team::{Location, Relocation};
+use crate::compile::block::Block;
 use crate::error::{Error, Result};
-use crate::exec::block::Block;
 use crate::exec::exchange::{Link, Message, Messages, Pattern};
 
 const MICROSECONDS_PER_LOOK: u64 = 5_000;

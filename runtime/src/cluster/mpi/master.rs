@@ -13,9 +13,9 @@ use super::protocol::{Command, Reply, Settings, verdict};
 use super::world::World;
 use crate::array::Memory;
 use crate::cluster::Resources;
-use crate::cluster::team::{Relocation, Remote, Report};
+use crate::cluster::team::{Relocation, Remote, Report, Shards};
+use crate::compile::options::Options;
 use crate::compile::piece::Piece;
-use crate::compile::pipeline::Options;
 use crate::error::{Error, Result};
 use crate::exec::context::Context;
 use crate::interrupt;
@@ -149,13 +149,14 @@ impl Remote for Master {
     fn run(
         &self,
         plan: u64,
+        shards: Option<&Shards>,
         context: &Context<'_>,
         own: &mut dyn FnMut(&Context<'_>) -> Result<()>,
     ) -> Result<()> {
         let observer = context.observer.filter(|observer| observer.is_traced());
         let command = |_| Command::Run {
             plan,
-            shards: context.shards.cloned().unwrap_or_default(),
+            shards: shards.cloned().unwrap_or_default(),
             is_traced: observer.is_some(),
         };
         self.command(context.threads, &command, || {

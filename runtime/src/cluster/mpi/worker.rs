@@ -13,19 +13,17 @@ use super::link::Run;
 use super::main_thread;
 use super::protocol::{Command, Failure, Order, Reply, Settings};
 use super::world::{World, wait};
-use crate::array::{AnyArray, ArrayIn, Budget};
+use crate::array::{AnyArray, AnyFeed, ArrayIn, ArrayOut, Budget, Memory, Packs};
 use crate::cluster::Share;
 use crate::cluster::spread::Mesh;
-use crate::cluster::team::{Location, Relocation, Shards};
-use crate::compile::fit::Machine;
+use crate::cluster::team::{Location, Relocation, Report, Shards};
+use crate::compile::options::{Machine, Options};
 use crate::compile::piece::Piece;
-use crate::compile::pipeline::Options;
 use crate::error::Result;
 use crate::exec::context::Context;
 use crate::exec::schedule::Schedule;
 use crate::exec::workspaces::Workspaces;
 use crate::interrupt;
-use crate::value::Value;
 use crate::watch::{RunOptions, Watch};
 
 struct Worker {
@@ -38,7 +36,38 @@ struct Worker {
 }
 
 #[derive(Default)]
-struct Values(HashMap<u64, Value>);
+struct Values(HashMap<u64, Shard>);
+
+/// This worker's block of a value of a variable, in C order.
+struct Shard {
+    array: AnyArray,
+    packs: Packs,
+}
+
+impl Shard {
+    fn new(array: AnyArray) -> Self {
+        let packs = Packs::default();
+        Self { array, packs }
+    }
+
+    fn feed(&self) -> ArrayIn<'_> {
+        let mut feed = (&self.array).erase();
+        feed.packs = Some(&self.packs);
+        feed
+    }
+
+    /// Its elements, which must only be read.
+    fn memory(&self) -> Memory {
+        let (origin, len) = (self.feed().origin(), self.array.shape().iter().product());
+        Memory::dense(origin.cast_mut(), self.array.dtype().to_ir(), len)
+    }
+
+    /// Its elements, to be written anew.
+    fn destination(&mut self) -> ArrayOut<'_> {
+        self.packs = Packs::default();
+        self.array.destination()
+    }
+}
 
 pub(super) fn serve(rank: usize, workers: usize, share: Share) -> ! {
     let mut worker = Worker {
@@ -98,7 +127,7 @@ impl Worker {
         let stoppable = Threads::new(1).until(Run::new(&Threads::new(1), false));
         let schedule = interrupt::during(&stoppable, || piece.schedule(&options))?;
         let (report, budget) = (
-            schedule.report(self.rank),
+            Report::new(&schedule, self.rank),
             Budget::new(settings.packing_limit),
         );
         let threads = Threads::new(settings.threads.unwrap_or(self.share.threads));
@@ -118,7 +147,7 @@ impl Worker {
             let blank = |(&number, (dtype, shape)): (_, &(DType, crate::compile::term::Shape))| {
                 self.values.take(number, *dtype, shape)
             };
-            let mut blanks: Vec<Value> = shards
+            let mut blanks: Vec<Shard> = shards
                 .assigned
                 .iter()
                 .zip(types)
@@ -128,13 +157,11 @@ impl Worker {
             let feeds = shards
                 .read
                 .iter()
-                .map(|number| feed(number).map_or(ArrayIn::empty(0), Value::feed));
+                .map(|number| feed(number).map_or(ArrayIn::empty(0), Shard::feed));
             let feeds: Vec<ArrayIn<'_>> = feeds.collect();
             budget.cover(schedule.constant_bytes() + schedule.checked_bytes(&feeds));
-            let mut destinations: Vec<_> = blanks
-                .iter_mut()
-                .map(|blank| blank.rewrite().destination())
-                .collect();
+            let mut destinations: Vec<_> =
+                blanks.iter_mut().map(|blank| blank.destination()).collect();
             let context = Context {
                 observer: watch.observer(),
                 link: Some(&*run),
@@ -147,7 +174,11 @@ impl Worker {
                 .for_each(|(&number, value)| self.values.keep(number, value));
             Ok(())
         })?;
-        let steps = watch.finish().steps.into_iter().map(|step| step.0);
+        let steps = watch
+            .finish(Default::default())
+            .steps
+            .into_iter()
+            .map(|step| step.0);
         Ok(Reply::Done(steps.collect(), start - begun))
     }
 
@@ -164,17 +195,11 @@ impl Worker {
             let mut output = self.values.take(to.0, relocation.dtype, &to.1)?;
             let input = match from.0 {
                 Some(number) => &self.values.0[&number],
-                None => &Value::new(AnyArray::zeros(relocation.dtype, &[0])?),
+                None => &Shard::new(AnyArray::zeros(relocation.dtype, &[0])?),
             };
             assert_eq!(*input.array.shape(), *from.1);
             // SAFETY: the two values have the shapes of the blocks, and `output` is ours alone.
-            unsafe {
-                run.relocate(
-                    relocation,
-                    input.memory(),
-                    output.rewrite().destination().memory(),
-                )
-            }?;
+            unsafe { run.relocate(relocation, input.memory(), output.destination().memory()) }?;
             self.values.keep(to.0, output);
             Ok(())
         })?;
@@ -184,16 +209,16 @@ impl Worker {
 
 impl Values {
     /// A value to be written: the one under that number, or else zeros.
-    fn take(&mut self, number: Option<u64>, dtype: DType, shape: &[usize]) -> Result<Value> {
+    fn take(&mut self, number: Option<u64>, dtype: DType, shape: &[usize]) -> Result<Shard> {
         let known = number.and_then(|number| self.0.remove(&number));
         let fits =
-            |value: &Value| value.array.dtype().to_ir() == dtype && value.array.shape() == shape;
+            |value: &Shard| value.array.dtype().to_ir() == dtype && value.array.shape() == shape;
         known
             .filter(fits)
-            .map_or_else(|| AnyArray::zeros(dtype, shape).map(Value::new), Ok)
+            .map_or_else(|| AnyArray::zeros(dtype, shape).map(Shard::new), Ok)
     }
 
-    fn keep(&mut self, number: Option<u64>, value: Value) {
+    fn keep(&mut self, number: Option<u64>, value: Shard) {
         self.0.extend(number.map(|number| (number, value)));
     }
 }

@@ -17,7 +17,7 @@ use mpi::traits::{Communicator, CommunicatorCollectives, Destination, Equivalenc
 use mpi::{Count, Rank, Tag};
 
 use crate::array::Memory;
-use crate::exec::block::Block;
+use crate::compile::block::Block;
 use crate::exec::exchange::Message;
 
 /// Commands and replies, and then tensors.

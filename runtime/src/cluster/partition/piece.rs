@@ -8,12 +8,14 @@ use foldhash::HashMap;
 use super::timeline::Event;
 use super::{Delivery, Partition, views};
 use crate::cluster::spread::Mesh;
+use crate::compile::block::Block;
+use crate::compile::exchange::Exchange;
 use crate::compile::index_map::IndexMap;
 use crate::compile::indexed::Indexed;
 use crate::compile::loops::{Control, Loop};
-use crate::compile::term::{Constant, Inputs, Kind, Program, Shape, Term, TermId, Unique, size};
-use crate::exec::block::Block;
-use crate::exec::exchange::{Exchange, Pattern};
+use crate::compile::term::{Inputs, Kind, Program, Shape, Term, TermId, Unique, size};
+use crate::exec::constant::Constant;
+use crate::exec::exchange::Pattern;
 
 impl Partition {
     /// A result that the worker has no block of is empty.
@@ -126,9 +128,9 @@ impl Cutter<'_> {
             }
             (Kind::Loop(Unique(each)), _) => Kind::Loop(Unique(Arc::new(part_of(each, &block)))),
             (Kind::Control(Unique(control)), _) => return self.control(id, control, &operands),
-            (Kind::Final, _) => {
+            (Kind::Final | Kind::Result(_), _) => {
                 inputs.extend(term.inputs.iter().flat_map(|&input| self.held[input]));
-                Kind::Final
+                term.kind.clone()
             }
             (kind, _) => kind.clone(),
         };

@@ -25,7 +25,7 @@ pub(super) struct Node {
     pub(super) stored: usize,
     /// The nodes that read it, each with the position of the operand.
     pub(super) readers: Vec<(usize, usize)>,
-    /// The results of a loop that runs in one place, which are where it is.
+    /// The results of a call, or of a loop that runs in one place, which are where it is.
     pub(super) followers: Vec<usize>,
     /// The bodies of a loop or a branch, if they are shared among the workers.
     pub(super) bodies: Vec<Partition>,
@@ -115,6 +115,7 @@ impl Problem {
         let placed = setting.mesh.placed(term.site.workers, own);
         node.choice = placed.map_or(Choice::Free, Choice::Fixed);
         match &term.kind {
+            _ if term.calls_extern() => node.choice = Choice::Fixed(Spread::HOME),
             Kind::Feed(feed) => match feeds[*feed].clone() {
                 Stay::Fixed(spread) => node.choice = Choice::Fixed(spread),
                 Stay::Resting(spread, runs) => {
@@ -123,6 +124,11 @@ impl Problem {
             },
             Kind::Control(_) if node.choice == Choice::Free => {
                 self.share_steps(id, &mut node, setting)
+            }
+            Kind::Result(_) => {
+                let call = self.nodes[term.inputs[0]].as_mut();
+                call.expect("a call has a place").followers.push(id);
+                node.choice = Choice::Follower;
             }
             Kind::Final => {
                 let (steps, copy) = (term.inputs[0], term.inputs[1]);

@@ -14,7 +14,7 @@ use super::problem::{Choice, Problem};
 use super::traffic::{Holding, Needs};
 use super::{Setting, views};
 use crate::cluster::spread::Spread;
-use crate::exec::block::Block;
+use crate::compile::block::Block;
 
 /// The workers whose traffic stands for all, besides those that nodes are placed on.
 const SAMPLE: usize = 6;

@@ -7,12 +7,12 @@ use eingraph_kernels::Transfer;
 
 use super::views;
 use crate::cluster::spread::{Mesh, Span, Spread};
+use crate::compile::block::Block;
 use crate::compile::index_map::{Affine, IndexMap};
 use crate::compile::loops::Loop;
 use crate::compile::lower::stored_terms;
 use crate::compile::term::{Kind, Program, Term, TermId, Unique};
 use crate::compile::{cost, loops};
-use crate::exec::block::Block;
 
 #[derive(Debug, Default)]
 pub(super) struct Task {
@@ -123,13 +123,23 @@ impl Task {
                     task.read(program, input, axes);
                 }
             }
-            Kind::Feed(_) | Kind::Final => {}
-            kind => {
-                if let Kind::Scan { axis, .. } = kind {
-                    task.space[*axis].fuse();
+            Kind::Opaque(opaque) => {
+                let whole = (0..task.rank).filter(|&axis| !opaque.is_batch_axis(axis));
+                whole.for_each(|axis| task.space[axis].fuse());
+                for &input in &term.inputs {
+                    let follows = |(axis, extent)| match term.shape.get(axis) == Some(extent) {
+                        true => along(axis),
+                        false => Follows::Whole,
+                    };
+                    task.read(
+                        program,
+                        input,
+                        program[input].shape.iter().enumerate().map(follows),
+                    );
                 }
-                (term.inputs.iter()).for_each(|&input| task.read_alike(program, input));
             }
+            Kind::Feed(_) | Kind::Final | Kind::Result(_) => {}
+            _ => (term.inputs.iter()).for_each(|&input| task.read_alike(program, input)),
         }
         task
     }
@@ -305,7 +315,7 @@ pub(crate) fn time_alone(program: &Program) -> f64 {
 fn nanoseconds(program: &Program, term: &Term) -> f64 {
     let fused = |name: &str| cost::STEP + cost::fused(name, program.points(term), term.dtype);
     match &term.kind {
-        Kind::Feed(_) | Kind::Carried | Kind::Final => 0.0,
+        Kind::Feed(_) | Kind::Carried | Kind::Final | Kind::Result(_) => 0.0,
         _ if views::is_placeless(term) => 0.0,
         Kind::Product { .. } => cost::STEP + cost::product(program, term),
         Kind::Loop(Unique(each)) => (each.bodies.iter().zip(loops::repeats(&each.axes)))
@@ -315,7 +325,7 @@ fn nanoseconds(program: &Program, term: &Term) -> f64 {
             control.bodies.iter().map(time_alone).fold(0.0, f64::max) * control.flow.expected_runs()
         }
         Kind::Map(function) => fused(function.name()),
-        Kind::Scan { running, .. } => fused(running.name()),
+        Kind::Opaque(opaque) => cost::STEP + cost::opaque(program, term, opaque),
         _ => fused("copy"),
     }
 }

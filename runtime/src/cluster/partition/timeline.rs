@@ -50,7 +50,7 @@ pub(super) fn arrange(partition: &Partition, setting: &Setting<'_>) -> (Vec<Even
     for id in terms() {
         let mut after = match program[id].kind {
             Kind::Feed(_) => Vec::new(),
-            Kind::Final => vec![list.computed[program[id].inputs[0]]],
+            Kind::Final | Kind::Result(_) => vec![list.computed[program[id].inputs[0]]],
             _ => list.operands(id),
         };
         let waits = program[id].site.waits;

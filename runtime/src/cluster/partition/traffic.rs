@@ -7,8 +7,8 @@ use smallvec::SmallVec;
 use super::Setting;
 use super::task::Task;
 use crate::cluster::spread::Spread;
+use crate::compile::block::Block;
 use crate::compile::cost::MEMORY_BYTES_PER_NANOSECOND;
-use crate::exec::block::Block;
 use crate::exec::exchange::Pattern;
 
 /// Two needs travel together if their hull is at most this much larger, as with a stencil's halos.

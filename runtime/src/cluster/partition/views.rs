@@ -4,9 +4,9 @@
 
 use std::ops::Range;
 
+use crate::compile::block::Block;
 use crate::compile::index_map::Affine;
 use crate::compile::term::{Kind, Program, Term, TermId};
-use crate::exec::block::Block;
 
 pub(super) fn is_placeless(term: &Term) -> bool {
     use Kind::{Constant, Copy, Empty, Iota, Reshape, Uniform, View};

@@ -11,7 +11,7 @@ use super::{Binder, Scope};
 use crate::compile::loops::Control;
 use crate::compile::term::{Inputs, Kind, Program, TermId, Unique, size};
 use crate::error::{Error, Result};
-use crate::exec::schedule::Flow;
+use crate::exec::flow::Flow;
 
 /// Work leaves the loop if its result has no more elements than this, or than one of its operands.
 /// A larger one would have to be stored, where inside it may fuse.

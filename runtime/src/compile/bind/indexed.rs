@@ -6,9 +6,10 @@ use eingraph_ir::{Combine, DType, Function, Number, Positions};
 use eingraph_kernels::{Reach, Transfer};
 
 use super::Binder;
-use crate::compile::indexed::{Index, Indexed};
+use crate::compile::indexed::Indexed;
 use crate::compile::term::{Inputs, Kind, Program, Shape, TermId, size};
 use crate::error::Result;
+use crate::exec::faults::Index;
 
 /// How deep an expression in constants is followed. `2 * l + 1` needs two.
 const MAX_DEPTH: usize = 4;

@@ -3,22 +3,25 @@
 
 mod control;
 mod indexed;
+mod opaque;
 mod settled;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use eingraph_ir::{
-    DType, Extent, Node, Number, Op, Solution, Subscript, Values, check_shape, order_steps,
+    DType, Extent, Node, Number, Op, Routine, Solution, Subscript, Values, check_shape, order_steps,
 };
+use eingraph_kernels::Code;
 use smallvec::SmallVec;
 
 use super::index_map::{Affine, IndexMap};
 use super::network::Network;
 use super::prune::{Pruned, Source};
-use super::term::{Constant, Inputs, Kind, Program, Shape, Site, TermId, size};
+use super::term::{Inputs, Kind, Program, Shape, Site, TermId, size};
 use crate::array::{Layout, Packs};
 use crate::error::{Error, Result};
+use crate::exec::constant::Constant;
 use crate::interrupt;
 use crate::place::Device;
 
@@ -211,7 +214,13 @@ impl Binder<'_> {
             Op::Cast(_) if program[inputs[0]].dtype == dtype => return Ok(inputs[0]),
             Op::Cast(_) => Kind::Cast,
             Op::Reduce { reducer, axes } => return Ok(program.reduce(*reducer, inputs[0], axes)),
-            &Op::Scan { running, axis } => Kind::Scan { running, axis },
+            &Op::Scan { running, axis } => {
+                let code = Code::Routine(Routine::Scan { running, axis });
+                return self.opaque(scope, code, inputs, shape);
+            }
+            Op::Extern(external) => {
+                return self.opaque(scope, Code::Extern(Arc::clone(external)), inputs, shape);
+            }
             Op::Contract { .. } if inputs.iter().any(is_empty) => {
                 return Ok(program.fill(Number::Int(0), dtype, shape));
             }
@@ -253,7 +262,7 @@ impl Binder<'_> {
                 let results = self.branch(scope, [then, otherwise], inputs)?;
                 return Ok(scope.hold(results));
             }
-            Op::Call(_) | Op::Extern(_) => todo!("their terms"),
+            Op::Call(_) => todo!("their terms"),
             Op::Result { position, .. } => {
                 let result = scope.results[&inputs[0]][*position];
                 return Ok(result.expect("a node that is bound is wanted"));

@@ -6,9 +6,7 @@ use std::ops::Range;
 
 use eingraph_ir::sort_by;
 
-use super::Work;
 use crate::exec::schedule::{Slot, Stage, Step, Temporary};
-use crate::gpu::backend::element_bytes;
 use crate::place::Device;
 
 /// Temporaries start on cache lines.
@@ -18,11 +16,7 @@ type Pairs = BTreeSet<(usize, usize)>;
 
 /// Sets each temporary's offset, and gives the size of the block. A size too large to allocate
 /// saturates.
-pub(super) fn assign(
-    steps: &[Step<Work>],
-    stages: &[Stage],
-    temporaries: &mut [Temporary],
-) -> usize {
+pub(super) fn assign(steps: &[Step], stages: &[Stage], temporaries: &mut [Temporary]) -> usize {
     let lives = lives(steps, temporaries.len());
     let mut arena = Arena {
         steps,
@@ -36,7 +30,8 @@ pub(super) fn assign(
 }
 
 /// Sets the offset of each temporary on the GPU to the number of a buffer, and gives their sizes.
-pub(super) fn assign_buffers(steps: &[Step<Work>], temporaries: &mut [Temporary]) -> Vec<usize> {
+#[cfg(feature = "gpu")]
+pub(super) fn assign_buffers(steps: &[Step], temporaries: &mut [Temporary]) -> Vec<usize> {
     let (lives, mut sizes) = (lives(steps, temporaries.len()), Vec::new());
     // The size and the number of each buffer that is not in use.
     let mut free = Pairs::new();
@@ -44,7 +39,9 @@ pub(super) fn assign_buffers(steps: &[Step<Work>], temporaries: &mut [Temporary]
         let mut dead = Vec::new();
         for id in used(step, temporaries, Device::Gpu) {
             let (temporary, life) = (&mut temporaries[id], lives[id].clone().unwrap_or_default());
-            let bytes = temporary.len.saturating_mul(element_bytes(temporary.dtype));
+            let bytes = temporary
+                .len
+                .saturating_mul(eingraph_gpu::element_bytes(temporary.dtype));
             if life.start == position {
                 // The smallest that is large enough, or else the one that must grow least.
                 let best = free.range((bytes, 0)..).next().or(free.last()).copied();
@@ -60,7 +57,7 @@ pub(super) fn assign_buffers(steps: &[Step<Work>], temporaries: &mut [Temporary]
     sizes
 }
 
-fn lives(steps: &[Step<Work>], temporaries: usize) -> Vec<Option<Range<usize>>> {
+fn lives(steps: &[Step], temporaries: usize) -> Vec<Option<Range<usize>>> {
     let mut lives = vec![None; temporaries];
     for (position, step) in steps.iter().enumerate() {
         for id in step.slots().filter_map(Slot::temporary) {
@@ -71,7 +68,7 @@ fn lives(steps: &[Step<Work>], temporaries: usize) -> Vec<Option<Range<usize>>> 
 }
 
 /// Each of a step's temporaries on one device, once.
-fn used(step: &Step<Work>, temporaries: &[Temporary], device: Device) -> Vec<usize> {
+fn used(step: &Step, temporaries: &[Temporary], device: Device) -> Vec<usize> {
     let ids = step.slots().filter_map(Slot::temporary);
     let mut ids: Vec<usize> = ids.filter(|&id| temporaries[id].device == device).collect();
     sort_by(&mut ids, &Ord::cmp);
@@ -80,7 +77,7 @@ fn used(step: &Step<Work>, temporaries: &[Temporary], device: Device) -> Vec<usi
 }
 
 struct Arena<'a> {
-    steps: &'a [Step<Work>],
+    steps: &'a [Step],
     temporaries: &'a mut [Temporary],
     /// The steps from each temporary's first use to its last.
     lives: Vec<Option<Range<usize>>>,

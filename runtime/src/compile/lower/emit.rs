@@ -1,22 +1,24 @@
 //! Gives each stored term a place, and drafts the step that puts it there.
 
-use eingraph_ir::{DType, Running};
-use eingraph_kernels::{Access, Indexing, Reach, Subscript, Transfer, Uniform};
+use eingraph_ir::DType;
+use eingraph_kernels::{
+    Access, ContractionSpec, Indexing, Reach, Spec, Subscript, Transfer, Uniform,
+};
 use foldhash::{HashMap, HashSet};
 use smallvec::{SmallVec, smallvec};
 
 use super::fuse::Group;
 use super::placement::Placement;
 use super::route::{Routes, upstream};
-use super::{Boundary, Pairing, Work, layout, region};
+use super::{Boundary, layout, region};
 use crate::array::Strides;
 use crate::compile::index_map::IndexMap;
 use crate::compile::indexed::Indexed;
-use crate::compile::pipeline::Options;
+use crate::compile::options::Options;
 use crate::compile::term::{Kind, Program, Term, TermId, Unique};
-use crate::exec::display::Summary;
 use crate::exec::exchange::Pattern;
-use crate::exec::schedule::{Schedule, Slot, Step, Temporary};
+use crate::exec::schedule::{Schedule, Slot, Step, Temporary, Work};
+use crate::exec::summary::Summary;
 use crate::place::Device;
 
 /// The schedule, but for the offsets of its temporaries.
@@ -26,28 +28,19 @@ pub(super) fn emit(
     routes: Routes,
     boundary: &Boundary,
     options: &Options,
-) -> Schedule<Work> {
+) -> Schedule {
     let results = program.results.iter();
     let schedule = Schedule {
-        steps: Vec::new(),
-        stages: Vec::new(),
         feeds: vec![(DType::Bool, Reach::default()); boundary.feeds.len()],
-        constants: Vec::new(),
-        temporaries: Vec::new(),
-        workspace: 0,
         results: (results.map(|&id| (program[id].dtype, program[id].shape.clone()))).collect(),
-        patched: Vec::new(),
-        peak_bytes: 0,
-        teamwork: None,
-        regroupings: Vec::new(),
         gpu: options.gpu,
-        buffers: Vec::new(),
-        gpu_bytes: 0,
+        ..Schedule::default()
     };
     let mut emitter = Emitter {
         program,
         placements: routes.placements,
         consumers: vec![None; program.terms.len()],
+        results: HashMap::default(),
         transposes: layout::transposed_products(program),
         unread: HashSet::default(),
         schedule,
@@ -82,7 +75,8 @@ pub(super) fn emit(
             Kind::Empty | Kind::Concat { .. } | Kind::Overlay(_) => emitter.placements[id].take(),
             Kind::View(map) => Some(emitter.input(term, 0).view(map, term.shape.len())),
             Kind::Reshape => Some(emitter.reshape(term)),
-            Kind::Scan { running, axis } => Some(emitter.scan(id, *running, *axis)),
+            Kind::Opaque(opaque) => emitter.opaque(id, opaque),
+            Kind::Result(position) => Some(emitter.result(id, *position)),
             Kind::Product { .. } => Some(emitter.product(id)),
             Kind::Gather(at) | Kind::Scatter(at) => Some(emitter.indexed(id, at)),
             Kind::Uniform { stream, first } => Some(emitter.uniform(id, *stream, *first)),
@@ -115,10 +109,12 @@ pub(super) struct Emitter<'a> {
     placements: Vec<Option<Placement>>,
     /// For each term, the first product that reads it directly.
     consumers: Vec<Option<TermId>>,
+    /// The term that each opaque call writes at each position of its results, if one is read.
+    pub(super) results: HashMap<(TermId, usize), TermId>,
     transposes: HashMap<TermId, TermId>,
     /// The copies that are there only for their memory, which a branch fills.
     unread: HashSet<TermId>,
-    pub(super) schedule: Schedule<Work>,
+    pub(super) schedule: Schedule,
     boundary: &'a Boundary,
     pub(super) options: &'a Options,
 }
@@ -130,8 +126,7 @@ impl Emitter<'_> {
         match term.kind {
             // Each piece is written straight into the whole.
             Kind::Concat { axis } => {
-                let mut placement = self.output(id, None);
-                self.placements[id] = Some(placement.clone());
+                let mut placement = self.settle(id);
                 for &piece in &term.inputs {
                     self.placements[piece] = Some(placement.clone());
                     let span = placement.strides[axis]
@@ -179,6 +174,9 @@ impl Emitter<'_> {
                     (self.placements[id], self.placements[input]) = (Some(whole), Some(own));
                 }
             }
+            Kind::Result(position) => {
+                self.results.insert((term.inputs[0], position), id);
+            }
             Kind::Product { .. } => term
                 .inputs
                 .iter()
@@ -203,6 +201,12 @@ impl Emitter<'_> {
                 None => Placement::contiguous(slot, &term.shape),
             }
         })
+    }
+
+    /// The term's [`output`](Self::output), which is the same from now on.
+    pub(super) fn settle(&mut self, id: TermId) -> Placement {
+        let placement = self.output(id, None);
+        self.placements[id].insert(placement).clone()
     }
 
     /// Whether we may choose the order of the term's axes in memory.
@@ -264,26 +268,6 @@ impl Emitter<'_> {
         Placement::contiguous(slot, &term.shape)
     }
 
-    fn scan(&mut self, id: TermId, running: Running, axis: usize) -> Placement {
-        let (term, output) = (&self.program[id], self.output(id, None));
-        let identity = IndexMap::identity(&term.shape);
-        let [from, to] = [self.input(term, 0), &output]
-            .map(|placement| placement.view(&identity, term.shape.len()));
-        let work = Work::Scan {
-            running,
-            dtype: term.dtype,
-            shape: term.shape.clone(),
-            axis,
-            from: from.access(),
-            to: to.access(),
-        };
-        let summary = Summary::fused(term, vec![running.name()], term.size() as f64);
-        self.schedule
-            .steps
-            .push(Step::new(work, smallvec![from.slot], to.slot, summary));
-        output
-    }
-
     fn indexed(&mut self, id: TermId, at: &Indexed) -> Placement {
         let (term, output) = (&self.program[id], self.output(id, None));
         let read = usize::from(at.transfer != Transfer::Gather);
@@ -329,17 +313,17 @@ impl Emitter<'_> {
             inputs.push(self.temporary(DType::I64, indexing.workspace(at.transfer)));
         }
         let summary = Summary::fused(term, vec![at.transfer.name()], self.program.points(term));
-        let work = Work::Indexed(Box::new(indexing), at.transfer, at.indices.clone());
-        self.schedule
-            .steps
-            .push(Step::new(work, inputs, output.slot, summary));
+        let work = Work::Draft(Spec::Indexed(Box::new(indexing), at.transfer));
+        let mut step = Step::new(work, inputs, output.slot, summary);
+        step.faults.indices.clone_from(&at.indices);
+        self.schedule.steps.push(step);
         output
     }
 
     fn uniform(&mut self, id: TermId, stream: u64, first: usize) -> Placement {
         let (term, output) = (&self.program[id], self.output(id, None));
         let seed = self.input(term, 0);
-        let work = Work::Uniform(Uniform {
+        let work = Work::Draft(Spec::Uniform(Uniform {
             dtype: term.dtype,
             len: term.size(),
             stream,
@@ -347,7 +331,7 @@ impl Emitter<'_> {
             seed: seed.offset,
             offset: output.offset,
             stride: output.strides[0],
-        });
+        }));
         let summary = Summary::fused(term, vec!["uniform"], term.size() as f64);
         let step = Step::new(work, smallvec![seed.slot], output.slot, summary);
         self.schedule.steps.push(step);
@@ -365,12 +349,12 @@ impl Emitter<'_> {
         let strides = strides.or_else(|| layout::under_transpose(program, &program[*transpose?]));
         let (term, output) = (&program[id], self.output(id, strides));
         let sides = [self.input(term, 0), self.input(term, 1), &output];
-        let work = Work::Product(Pairing {
+        let work = Work::Draft(Spec::Contraction(ContractionSpec {
             dtype: term.dtype,
             axes: layout::product_axes(program, term, sides.map(|side| &side.strides[..])),
             offsets: sides.map(|side| side.offset),
-            is_steady: [0, 1].map(|side| self.is_steady(sides[side].slot)),
-        });
+            is_invariant: [0, 1].map(|side| self.is_steady(sides[side].slot)),
+        }));
         let inputs = smallvec![sides[0].slot, sides[1].slot];
         self.schedule.steps.push(Step::new(
             work,

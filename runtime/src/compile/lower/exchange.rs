@@ -5,13 +5,14 @@ use smallvec::SmallVec;
 
 use super::emit::Emitter;
 use super::placement::Placement;
-use super::{Work, region};
+use super::region;
 use crate::array::contiguous_strides;
+use crate::compile::block::Block;
+use crate::compile::exchange::Exchange;
 use crate::compile::term::{Term, TermId, size};
-use crate::exec::block::Block;
-use crate::exec::display::Summary;
-use crate::exec::exchange::{Exchange, Message, Messages, Pattern};
-use crate::exec::schedule::Step;
+use crate::exec::exchange::{Message, Messages, Pattern};
+use crate::exec::schedule::{Step, Work};
+use crate::exec::summary::Summary;
 
 /// A message with fewer elements is quick to pack whatever its strides.
 const MIN_COPIED: usize = 1 << 12;

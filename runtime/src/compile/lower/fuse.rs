@@ -56,7 +56,8 @@ pub(super) fn fuse(program: &Program, stored: &mut [bool], may_join: bool) -> Ve
                     .for_each(|(group, map)| read(term.inputs[0], group, &map.then(view)));
             }
             Kind::Reshape
-            | Kind::Scan { .. }
+            | Kind::Opaque(_)
+            | Kind::Result(_)
             | Kind::Network(_)
             | Kind::Product { .. }
             | Kind::Concat { .. }

@@ -4,19 +4,19 @@
 //! memory of its own. A scatter and a loop work on copies, which vanish here when the original is
 //! dead.
 
-use eingraph_kernels::{Region, Transfer, Value};
+use eingraph_kernels::{Region, Spec, Transfer, Value};
 
-use super::{Boundary, Work};
+use super::Boundary;
 use crate::array::contiguous_strides;
 use crate::compile::term::size;
-use crate::exec::schedule::{Schedule, Slot, Step};
+use crate::exec::schedule::{Schedule, Slot, Step, Work};
 use crate::place::Device;
 
 /// A variable is patched if at most this share of it changes. Each change is made twice.
 const MAX_PATCHED: f64 = 0.25;
 
 /// With `in_results`, an intermediate may also live in a result.
-pub(super) fn reuse(schedule: &mut Schedule<Work>, boundary: &Boundary, in_results: bool) {
+pub(super) fn reuse(schedule: &mut Schedule, boundary: &Boundary, in_results: bool) {
     let Schedule {
         steps,
         temporaries,
@@ -56,7 +56,7 @@ pub(super) fn reuse(schedule: &mut Schedule<Work>, boundary: &Boundary, in_resul
         let (output, span) = (step.output, |slot: Slot| uses[number(slot)?]);
         let home = |slot: Slot| slot.temporary().map_or(slot, |temporary| homes[temporary]);
         let target = home(output);
-        if let Work::Region(region, _) = &mut step.kernel
+        if let Work::Draft(Spec::Region(region)) = &mut step.work
             && span(output).is_some_and(|(first, _)| first == position)
             && let Some(input) = (0..step.inputs.len()).find(|&input| {
                 let slot = step.inputs[input];
@@ -82,7 +82,7 @@ pub(super) fn reuse(schedule: &mut Schedule<Work>, boundary: &Boundary, in_resul
 }
 
 /// In the body of a loop, keeps each value in one buffer if it is dead before its next is begun.
-pub(super) fn carry(schedule: &mut Schedule<Work>, boundary: &Boundary) {
+pub(super) fn carry(schedule: &mut Schedule, boundary: &Boundary) {
     if !boundary.is_carried {
         return;
     }
@@ -102,8 +102,8 @@ pub(super) fn carry(schedule: &mut Schedule<Work>, boundary: &Boundary) {
     for (value, (read, written)) in spans.into_iter().enumerate() {
         let step = &mut steps[written];
         let input = (step.inputs.iter()).position(|&slot| slot == Slot::Feed(value + 1));
-        is_shared.push(match (&mut step.kernel, input) {
-            (Work::Region(region, _), Some(input))
+        is_shared.push(match (&mut step.work, input) {
+            (Work::Draft(Spec::Region(region)), Some(input))
                 if read == Some(written)
                     && reads_as_it_writes(region, input, size(&results[value].1)) =>
             {
@@ -127,7 +127,7 @@ pub(super) fn carry(schedule: &mut Schedule<Work>, boundary: &Boundary) {
 
 /// Finds the variables whose next value is their present one with a few elements scattered in.
 /// The session has the previous value at hand, and can bring that up to date without a whole copy.
-pub(super) fn patch(schedule: &mut Schedule<Work>, boundary: &Boundary) {
+pub(super) fn patch(schedule: &mut Schedule, boundary: &Boundary) {
     let Schedule {
         steps,
         results,
@@ -139,7 +139,7 @@ pub(super) fn patch(schedule: &mut Schedule<Work>, boundary: &Boundary) {
     }
     let mut writers = vec![Vec::new(); results.len()];
     for (position, step) in steps.iter().enumerate() {
-        let carried = match &step.kernel {
+        let carried = match &step.work {
             Work::Control(control) => &step.inputs[..control.carried()],
             _ => &[],
         };
@@ -153,18 +153,20 @@ pub(super) fn patch(schedule: &mut Schedule<Work>, boundary: &Boundary) {
         let Some((&first, later)) = writers[result].split_first() else {
             continue;
         };
-        let scattered = later.iter().map(|&step| match &steps[step].kernel {
-            Work::Indexed(indexing, Transfer::Scatter(_), _) => size(&indexing.shape) as f64,
+        let scattered = later.iter().map(|&step| match &steps[step].work {
+            Work::Draft(Spec::Indexed(indexing, Transfer::Scatter(_))) => {
+                size(&indexing.shape) as f64
+            }
             _ => f64::INFINITY,
         });
         let (len, scattered) = (size(&results[result].1), scattered.sum::<f64>());
         let Step {
-            kernel,
+            work,
             inputs,
             summary,
             ..
         } = &mut steps[first];
-        if let Work::Region(region, _) = kernel
+        if let Work::Draft(Spec::Region(region)) = work
             && summary.device == Device::Cpu
             && scattered <= MAX_PATCHED * len as f64
             && inputs[..] == [Slot::Feed(feed)]
@@ -179,9 +181,11 @@ pub(super) fn patch(schedule: &mut Schedule<Work>, boundary: &Boundary) {
 }
 
 /// Removes the copies of a buffer onto itself.
-fn drop_idle(steps: &mut Vec<Step<Work>>) {
-    let is_idle = |step: &Step<Work>| match &step.kernel {
-        Work::Region(region, _) => matches!(region.values[..], [Value::Overwritten { .. }]),
+fn drop_idle(steps: &mut Vec<Step>) {
+    let is_idle = |step: &Step| match &step.work {
+        Work::Draft(Spec::Region(region)) => {
+            matches!(region.values[..], [Value::Overwritten { .. }])
+        }
         _ => false,
     };
     for position in (1..steps.len()).rev() {

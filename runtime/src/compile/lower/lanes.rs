@@ -10,8 +10,7 @@ use eingraph_ir::sort_by;
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
-use super::Work;
-use crate::exec::schedule::{Schedule, Slot, Stage, Step};
+use crate::exec::schedule::{Schedule, Slot, Stage, Step, Work};
 
 /// The cost, in nanoseconds, above which a kernel's own threads do as well as lanes.
 const MAX_STEP: f64 = 60e3;
@@ -22,7 +21,7 @@ const MIN_SAVING: f64 = 8e3;
 /// The most that one stretch may write, since reordering can keep all of that alive at once.
 const MAX_BYTES: usize = 8 << 20;
 
-pub(super) fn arrange(schedule: &mut Schedule<Work>) {
+pub(super) fn arrange(schedule: &mut Schedule) {
     if schedule.cost() < 2.0 * MIN_SAVING {
         return;
     }
@@ -33,7 +32,7 @@ pub(super) fn arrange(schedule: &mut Schedule<Work>) {
     for (position, step) in steps.iter().enumerate() {
         // A loop's steps write its inputs, which the chains know nothing of, and exchanges keep their order.
         let is_large = step.summary.cost() > MAX_STEP
-            || matches!(step.kernel, Work::Control(_) | Work::Exchange(_));
+            || matches!(step.work, Work::Control(_) | Work::Exchange(_));
         bytes = bytes.saturating_add(step.summary.bytes());
         if is_large || bytes > MAX_BYTES {
             flush(start..position);
@@ -46,7 +45,7 @@ pub(super) fn arrange(schedule: &mut Schedule<Work>) {
     }
     flush(start..steps.len());
 
-    let mut steps: Vec<Option<Step<Work>>> = schedule.steps.drain(..).map(Some).collect();
+    let mut steps: Vec<Option<Step>> = schedule.steps.drain(..).map(Some).collect();
     schedule.steps.extend(
         order
             .into_iter()
@@ -62,12 +61,7 @@ struct Chain {
 }
 
 /// Appends the positions of a stretch to `order`, and its stages to `stages`.
-fn reorder(
-    steps: &[Step<Work>],
-    stretch: Range<usize>,
-    order: &mut Vec<usize>,
-    stages: &mut Vec<Stage>,
-) {
+fn reorder(steps: &[Step], stretch: Range<usize>, order: &mut Vec<usize>, stages: &mut Vec<Stage>) {
     let mut chains = chains(&steps[stretch.clone()]);
     sort_by(&mut chains, &|a, b| {
         a.wave.cmp(&b.wave).then(b.cost.total_cmp(&a.cost))
@@ -97,7 +91,7 @@ fn pays(wave: &[Chain]) -> bool {
 }
 
 /// A step continues the chain of the only step that it waits for, if nothing else waits for that.
-fn chains(steps: &[Step<Work>]) -> Vec<Chain> {
+fn chains(steps: &[Step]) -> Vec<Chain> {
     let waits = dependencies(steps);
     let mut waiters = vec![0_usize; steps.len()];
     waits.iter().flatten().for_each(|&step| waiters[step] += 1);
@@ -122,10 +116,10 @@ fn chains(steps: &[Step<Work>]) -> Vec<Chain> {
 }
 
 /// For each step, the earlier ones that write what it uses or read what it writes.
-fn dependencies(steps: &[Step<Work>]) -> Vec<SmallVec<[usize; 2]>> {
+fn dependencies(steps: &[Step]) -> Vec<SmallVec<[usize; 2]>> {
     // The last step to write each buffer, and those that have read it since.
     let mut buffers: HashMap<Slot, (Option<usize>, Vec<usize>)> = HashMap::default();
-    let waits = |(position, step): (usize, &Step<Work>)| {
+    let waits = |(position, step): (usize, &Step)| {
         let mut waits: SmallVec<[usize; 2]> = SmallVec::new();
         for &input in &step.inputs {
             let (writer, readers) = buffers.entry(input).or_default();

@@ -1,6 +1,6 @@
 //! From terms to steps: what is stored, where, in which order, and by which kernel.
 //!
-//! Steps are first drafted as [`Work`], so that a plan which needs too much memory is refused
+//! Kernels are first only described, so that a plan which needs too much memory is refused
 //! before any kernel is planned.
 
 mod arena;
@@ -13,20 +13,19 @@ mod lanes;
 mod layout;
 mod moves;
 mod nested;
+mod opaque;
 mod placement;
 mod region;
 mod route;
 mod siblings;
+mod summary;
 
-use eingraph_ir::{DType, Reducer};
-use eingraph_kernels::{Access, ContractAxis, Indexing, Region, Transfer, Uniform};
+use eingraph_ir::Reducer;
 
-use super::indexed::Index;
-use super::pipeline::Options;
-use super::term::{Kind, Program, Shape, size};
+use super::options::Options;
+use super::term::{Kind, Program, size};
 use crate::array::Strides;
-use crate::exec::exchange::Messages;
-use crate::exec::schedule::{ControlStep, Faults, Move, Repeat, Schedule};
+use crate::exec::schedule::Schedule;
 
 /// The memory that a program is given.
 #[derive(Clone, Debug, Default)]
@@ -43,54 +42,11 @@ pub(crate) struct Boundary {
     /// Whether each result may be written over the feed whose number is one higher.
     pub(crate) is_carried: bool,
     /// The feeds and the results that are on the GPU.
+    #[cfg_attr(not(feature = "gpu"), allow(dead_code, reason = "both are empty"))]
     pub(crate) on_gpu: [Vec<usize>; 2],
 }
 
-/// What a kernel is to be planned from.
-#[derive(Debug)]
-pub(crate) enum Work {
-    Region(Region, Faults),
-    Product(Pairing),
-    Scan {
-        running: eingraph_ir::Running,
-        dtype: DType,
-        shape: Shape,
-        axis: usize,
-        from: Access,
-        to: Access,
-    },
-    Indexed(Box<Indexing>, Transfer, Vec<Index>),
-    Uniform(Uniform),
-    Loop(Box<Repeat<Self>>),
-    Control(Box<ControlStep<Self>>),
-    Exchange(Box<Messages>),
-    Move(Move),
-}
-
-impl Work {
-    fn bodies(&self) -> &[Schedule<Self>] {
-        match self {
-            Self::Loop(repeat) => &repeat.bodies,
-            Self::Control(control) => &control.bodies,
-            _ => &[],
-        }
-    }
-}
-
-#[derive(Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Pairing {
-    dtype: DType,
-    axes: Vec<ContractAxis>,
-    offsets: [isize; 3],
-    /// Whether each operand stays the same from run to run.
-    is_steady: [bool; 2],
-}
-
-pub(crate) fn lower(
-    mut program: Program,
-    boundary: &Boundary,
-    options: &Options,
-) -> Schedule<Work> {
+pub(crate) fn lower(mut program: Program, boundary: &Boundary, options: &Options) -> Schedule {
     let mut routes = route::route(&mut program, boundary);
     let writes_results_last = routes.writes_results_last;
     let groups = fuse::fuse(&program, &mut routes.stored, options.optimize);
@@ -112,9 +68,10 @@ pub(crate) fn lower(
         arena::assign(&schedule.steps, &schedule.stages, &mut schedule.temporaries);
     let allocated = schedule.results[boundary.destinations.len()..].iter();
     let sizes = allocated.map(|(dtype, shape)| size(shape).saturating_mul(dtype.size()));
+    #[cfg(feature = "gpu")]
     if options.gpu.is_some() {
         schedule.buffers = arena::assign_buffers(&schedule.steps, &mut schedule.temporaries);
-        let bodies = schedule.steps.iter().flat_map(|step| step.kernel.bodies());
+        let bodies = schedule.steps.iter().flat_map(|step| step.work.bodies());
         let nested = bodies.map(|body| body.gpu_bytes).max().unwrap_or(0);
         schedule.gpu_bytes = (schedule.buffers.iter().copied()).fold(nested, usize::saturating_add);
     }

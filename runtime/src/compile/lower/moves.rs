@@ -1,16 +1,13 @@
-//! Drafts an upload or a download, and checks that what is on the GPU fits there.
+//! Drafts an upload or a download.
 
 use smallvec::smallvec;
 
 use super::emit::Emitter;
 use super::placement::Placement;
-use super::{Work, region};
-use crate::compile::passes::devices::check_binding;
+use super::region;
 use crate::compile::term::{Term, TermId};
-use crate::error::Result;
-use crate::exec::display::Summary;
-use crate::exec::schedule::{Move, Schedule, Slot, Step};
-use crate::gpu::backend::Gpu;
+use crate::exec::schedule::{Move, Step, Work};
+use crate::exec::summary::Summary;
 use crate::place::Device;
 
 impl Emitter<'_> {
@@ -50,22 +47,5 @@ impl Emitter<'_> {
             true => placement.clone(),
             false => Placement::contiguous(self.temporary_for(term), &term.shape),
         }
-    }
-}
-
-impl Schedule<Work> {
-    pub(crate) fn check_bindings(&self, gpu: &Gpu) -> Result<()> {
-        self.steps.iter().try_for_each(|step| {
-            for temporary in step
-                .outputs()
-                .filter_map(Slot::temporary)
-                .map(|id| self.temporaries[id])
-            {
-                if temporary.device == Device::Gpu {
-                    check_binding(gpu, step.summary.name(), temporary.dtype, temporary.len)?;
-                }
-            }
-            (step.kernel.bodies().iter()).try_for_each(|body| body.check_bindings(gpu))
-        })
     }
 }

@@ -5,12 +5,13 @@ use smallvec::SmallVec;
 
 use super::emit::Emitter;
 use super::placement::Placement;
-use super::{Boundary, Work, lower, region};
+use super::{Boundary, lower, region};
 use crate::array::Strides;
 use crate::compile::loops::{Control, Cut, Loop};
 use crate::compile::term::{Program, TermId};
-use crate::exec::display::Summary;
-use crate::exec::schedule::{ControlStep, Flow, Repeat, Slot, Step, Window};
+use crate::exec::flow::Flow;
+use crate::exec::schedule::{ControlStep, Repeat, Slot, Step, Window, Work};
+use crate::exec::summary::Summary;
 
 impl Emitter<'_> {
     pub(super) fn control(&mut self, id: TermId, control: &Control) {

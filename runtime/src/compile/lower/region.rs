@@ -3,17 +3,17 @@
 use std::sync::Arc;
 
 use eingraph_ir::{Number, Values};
-use eingraph_kernels::{Region, RegionAxis, Store, Value};
+use eingraph_kernels::{Region, RegionAxis, Spec, Store, Value};
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
-use super::Work;
 use super::fuse::Group;
 use super::placement::Placement;
 use crate::compile::index_map::IndexMap;
 use crate::compile::term::{Kind, Program, Term, TermId};
-use crate::exec::display::Summary;
-use crate::exec::schedule::{Faults, Slot, Step};
+use crate::exec::faults::Faults;
+use crate::exec::schedule::{Slot, Step, Work};
+use crate::exec::summary::Summary;
 
 /// A region that is yet to be told where its result goes.
 #[derive(Default)]
@@ -70,7 +70,7 @@ impl Body {
     }
 
     /// The step that writes `term`, which is what this computes, to `output`.
-    pub(super) fn store(self, term: &Term, output: &Placement) -> Step<Work> {
+    pub(super) fn store(self, term: &Term, output: &Placement) -> Step {
         let (mut region, rank) = (self.region, term.shape.len());
         let mut access = output.view(&IndexMap::identity(&term.shape), rank).access();
         access.strides.resize(region.axes.len(), 0);
@@ -85,12 +85,11 @@ impl Body {
         }
         let points = region.axes.iter().map(|axis| axis.extent as f64).product();
         let summary = Summary::fused(term, self.operations, points);
-        Step::new(
-            Work::Region(region, self.faults),
-            self.inputs,
-            output.slot,
-            summary,
-        )
+        let work = Work::Draft(Spec::Region(region));
+        Step {
+            faults: self.faults,
+            ..Step::new(work, self.inputs, output.slot, summary)
+        }
     }
 
     fn push(&mut self, value: Value) -> usize {
@@ -139,6 +138,7 @@ impl Writer<'_> {
         if let (Kind::Map(function), true) = (&term.kind, term.may_fault()) {
             self.body
                 .faults
+                .functions
                 .push((value, *function, Arc::clone(&term.name)));
         }
         self.members.insert(id, value);

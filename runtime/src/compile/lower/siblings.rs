@@ -3,11 +3,10 @@
 //! An optimiser's step keeps two moments and the weights, and is one pass over memory this way and
 //! not three. The arithmetic stays as it was.
 
-use eingraph_kernels::{Region, Value};
+use eingraph_kernels::{Region, Spec, Value};
 use foldhash::HashMap;
 
-use super::Work;
-use crate::exec::schedule::{Slot, Step};
+use crate::exec::schedule::{Slot, Step, Work};
 
 /// A smaller result is still in the cache when its reader comes.
 const MIN_BYTES: usize = 128 << 10;
@@ -17,7 +16,7 @@ const MAX_VALUES: usize = 96;
 const MAX_STORES: usize = 4;
 
 /// No step may work in place yet, so that a region can run later than it was to.
-pub(super) fn join(steps: &mut Vec<Step<Work>>) {
+pub(super) fn join(steps: &mut Vec<Step>) {
     if !steps.iter().any(|step| plain(step).is_some()) {
         return;
     }
@@ -25,7 +24,7 @@ pub(super) fn join(steps: &mut Vec<Step<Work>>) {
     (steps.iter()).for_each(|step| *writes.entry(step.output).or_default() += 1);
     // For each buffer that nothing has read yet, the step that wrote it.
     let mut unread: HashMap<Slot, usize> = HashMap::default();
-    let mut joined: Vec<Option<Step<Work>>> = Vec::with_capacity(steps.len());
+    let mut joined: Vec<Option<Step>> = Vec::with_capacity(steps.len());
     for mut step in steps.drain(..) {
         let is_alone = writes[&step.output] == 1;
         for slot in step.inputs.clone() {
@@ -54,8 +53,8 @@ pub(super) fn join(steps: &mut Vec<Step<Work>>) {
 }
 
 /// The step's region, if that is large, elementwise and cannot fail.
-fn plain(step: &Step<Work>) -> Option<&Region> {
-    let Work::Region(region, faults) = &step.kernel else {
+fn plain(step: &Step) -> Option<&Region> {
+    let Work::Draft(Spec::Region(region)) = &step.work else {
         return None;
     };
     let is_plain =
@@ -63,14 +62,14 @@ fn plain(step: &Step<Work>) -> Option<&Region> {
     let computes = |value: &Value| matches!(value, Value::Map { .. } | Value::Cast { .. });
     let is_large = step.summary.bytes() >= MIN_BYTES;
     (is_large
-        && faults.is_empty()
+        && step.faults.is_empty()
         && region.values.iter().all(is_plain)
         && region.values.iter().any(computes))
     .then_some(region)
 }
 
 /// Whether `later` reads each element that `earlier` writes at the point that writes it.
-fn fits(earlier: &Step<Work>, later: &Step<Work>) -> bool {
+fn fits(earlier: &Step, later: &Step) -> bool {
     let (Some(first), Some(second)) = (plain(earlier), plain(later)) else {
         return false;
     };
@@ -85,9 +84,10 @@ fn fits(earlier: &Step<Work>, later: &Step<Work>) -> bool {
         && second.values.iter().all(is_in_step)
 }
 
-fn absorb(later: &mut Step<Work>, earlier: Step<Work>) {
+fn absorb(later: &mut Step, earlier: Step) {
     let written: Vec<Slot> = earlier.outputs().collect();
-    let (Work::Region(mut all, _), Work::Region(second, _)) = (earlier.kernel, &mut later.kernel)
+    let (Work::Draft(Spec::Region(mut all)), Work::Draft(Spec::Region(second))) =
+        (earlier.work, &mut later.work)
     else {
         unreachable!("only regions fit");
     };

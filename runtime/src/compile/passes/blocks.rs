@@ -8,8 +8,9 @@ use std::sync::Arc;
 use eingraph_ir::{DType, Function};
 
 use crate::compile::loops;
-use crate::compile::loops::{Loop, LoopAxis};
+use crate::compile::loops::Loop;
 use crate::compile::term::{Inputs, Kind, Program, Term, Unique};
+use crate::exec::tiles::LoopAxis;
 
 /// The most pieces that are added in turn, as the blocks of a product are.
 const MAX_PIECES: usize = 128;
@@ -17,7 +18,7 @@ const MAX_PIECES: usize = 128;
 /// The most pieces in a block, and about the fewest blocks, which workers may have to share.
 const BLOCK: usize = 32;
 
-pub(super) fn nest(program: &mut Program) {
+pub(crate) fn nest(program: &mut Program) {
     for id in 0..program.terms.len() {
         while let Some(outer) = blocked(program, &program[id]) {
             program.terms[id].kind = Kind::Loop(Unique(Arc::new(outer)));

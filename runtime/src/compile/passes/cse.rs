@@ -9,7 +9,7 @@ use crate::compile::network::Labels;
 use crate::compile::term::{Inputs, Kind, Program, TermId};
 
 /// Also drops the terms that nothing reads.
-pub(super) fn eliminate(program: &mut Program) {
+pub(crate) fn eliminate(program: &mut Program) {
     let (terms, readers) = (&program.terms, program.readers());
     let mut is_target = vec![false; terms.len()];
     (program.targets.iter()).for_each(|&target| is_target[target] = true);

@@ -10,8 +10,9 @@ use smallvec::{SmallVec, smallvec};
 
 use crate::compile::index_map::IndexMap;
 use crate::compile::loops;
-use crate::compile::loops::{Cut, Loop, LoopAxis};
+use crate::compile::loops::{Cut, Loop};
 use crate::compile::term::{Inputs, Kind, Program, Shape, Term, TermId, Unique, size};
+use crate::exec::tiles::LoopAxis;
 
 /// Stored terms that are to run in one loop, with the fused terms and views between them.
 #[derive(Clone)]
@@ -178,20 +179,16 @@ impl Nest<'_> {
     }
 }
 
-/// Whether a step of this kind can be computed piece by piece.
-pub(super) fn may_be_cut(kind: &Kind) -> bool {
-    use Kind::{Cast, Copy, Gather, Map, Product, Reduce, Reshape, Scan, View};
-    matches!(
-        kind,
-        Copy | Map(_)
-            | Cast
-            | Scan { .. }
-            | Reduce { .. }
-            | Product { .. }
-            | View(_)
-            | Gather(_)
-            | Reshape
-    )
+/// Whether the term's step can be computed piece by piece.
+pub(super) fn may_be_cut(term: &Term) -> bool {
+    use Kind::{Cast, Copy, Gather, Map, Opaque, Product, Reduce, Reshape, View};
+    match &term.kind {
+        Copy | Map(_) | Cast | Reduce { .. } | Product { .. } | View(_) | Gather(_) | Reshape => {
+            true
+        }
+        Opaque(opaque) => (0..term.shape.len()).any(|axis| opaque.is_batch_axis(axis)),
+        _ => false,
+    }
 }
 
 /// The extents of the axes that a term sums over.
@@ -244,7 +241,7 @@ fn input_axes(
     };
     let same = match &term.kind {
         Kind::Copy | Kind::Map(_) | Kind::Cast => Some(axis),
-        Kind::Scan { axis: along, .. } => Some(Some(axis).filter(|axis| axis != along)?),
+        Kind::Opaque(opaque) if opaque.is_batch_axis(axis) => Some(axis),
         Kind::Reduce { axes, .. } => {
             summed.or_else(|| (0..).filter(|axis| !axes.contains(axis)).nth(axis))
         }

@@ -6,14 +6,17 @@
 
 use std::sync::Arc;
 
-use eingraph_ir::{Combine, DType, Function, Number, Running};
+use eingraph_gpu::element_bytes;
+use eingraph_ir::{Combine, DType, Function, Number};
 use eingraph_kernels::Transfer;
 use foldhash::HashMap;
 
 use crate::compile::loops::Loop;
+use crate::compile::lower::Boundary;
 use crate::compile::term::{Inputs, Kind, Program, Term, TermId, Unique};
 use crate::error::{Error, Result};
-use crate::gpu::backend::{Gpu, element_bytes};
+use crate::exec::schedule::{Schedule, Slot};
+use crate::gpu::OpenGpu;
 use crate::place::Device;
 
 /// Where a feed is. `None` is a value that never changes, and keeps a copy on the GPU once it is
@@ -22,19 +25,29 @@ pub(crate) type Residence = Option<Device>;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Devices {
-    pub(crate) gpu: &'static Gpu,
+    pub(crate) gpu: OpenGpu,
     /// Whether it is an error that a term cannot run where it was asked to.
     pub(crate) is_strict: bool,
 }
 
 impl Devices {
+    /// Takes the program of a whole run, or of a worker's piece.
+    pub(crate) fn place(self, program: &Program, boundary: &Boundary) -> Result<Program> {
+        let residence = |&(_, is_steady): &(_, bool)| (!is_steady).then_some(Device::Cpu);
+        let mut feeds = Vec::from_iter(boundary.feeds.iter().map(residence));
+        let mut results = vec![Device::Cpu; program.results.len()];
+        let [feeds_there, results_there] = &boundary.on_gpu;
+        feeds_there
+            .iter()
+            .for_each(|&feed| feeds[feed] = Some(Device::Gpu));
+        results_there
+            .iter()
+            .for_each(|&result| results[result] = Device::Gpu);
+        self.assign(program, &feeds, &results)
+    }
+
     /// `results` says where each must end up.
-    pub(crate) fn assign(
-        self,
-        program: &Program,
-        feeds: &[Residence],
-        results: &[Device],
-    ) -> Result<Program> {
+    fn assign(self, program: &Program, feeds: &[Residence], results: &[Device]) -> Result<Program> {
         let program = &self.multiply_squares(program);
         let mut assigner = Assigner {
             devices: self,
@@ -55,6 +68,7 @@ impl Devices {
                 Kind::Feed(feed) => feeds[feed],
                 Kind::Carried => Some(results[0]),
                 Kind::Final => assigner.homes[term.inputs[1]],
+                Kind::Result(_) => assigner.homes[term.inputs[0]],
                 Kind::Empty
                 | Kind::Constant(_)
                 | Kind::Iota
@@ -117,6 +131,9 @@ impl Devices {
             // Their operands and bodies are settled one by one.
             Kind::Control(_) => None,
             Kind::Loop(_) => return Ok(self.holder(Device::Gpu, term.dtype)),
+            Kind::Opaque(opaque) if !self.gpu.runs(&opaque.code) => {
+                Some(format!("`{}`", opaque.code.name()))
+            }
             kind => (inputs()
                 .chain([term.dtype])
                 .find(lacks)
@@ -130,9 +147,6 @@ impl Devices {
                     // Its total has no room for an exponent.
                     _ if term.is_float_product() && dtype == DType::C64 => {
                         Some(format!("`prod` of {dtype}"))
-                    }
-                    Kind::Scan { running, .. } if *running != Running::Sum => {
-                        Some(format!("`{}`", running.name()))
                     }
                     Kind::Scatter(at)
                         if !matches!(
@@ -169,8 +183,21 @@ impl Devices {
     }
 }
 
-/// Refuses a tensor that the GPU cannot bind.
-pub(crate) fn check_binding(gpu: &Gpu, name: &str, dtype: DType, len: usize) -> Result<()> {
+/// Refuses a schedule with a temporary that the GPU cannot bind.
+pub(crate) fn check_bindings(gpu: OpenGpu, schedule: &Schedule) -> Result<()> {
+    for step in &schedule.steps {
+        for id in step.outputs().filter_map(Slot::temporary) {
+            let temporary = schedule.temporaries[id];
+            if temporary.device == Device::Gpu {
+                check_binding(gpu, step.summary.name(), temporary.dtype, temporary.len)?;
+            }
+        }
+        (step.work.bodies().iter()).try_for_each(|body| check_bindings(gpu, body))?;
+    }
+    Ok(())
+}
+
+fn check_binding(gpu: OpenGpu, name: &str, dtype: DType, len: usize) -> Result<()> {
     let (bytes, limit) = (
         len.saturating_mul(element_bytes(dtype)),
         gpu.adapter().binding_limit,

@@ -8,9 +8,10 @@
 use crate::array::{AnyArray, Budget};
 use crate::compile::lower;
 use crate::compile::network::ELEMENTWISE;
-use crate::compile::pipeline::Options;
-use crate::compile::term::{Constant, Kind, Program, Site, TermId};
+use crate::compile::options::Options;
+use crate::compile::term::{Kind, Program, Site, TermId};
 use crate::error::Result;
+use crate::exec::constant::Constant;
 use crate::exec::context::Context;
 use crate::exec::workspaces::Workspaces;
 use crate::interrupt;
@@ -24,7 +25,7 @@ const MAX_BYTES: usize = 8 << 20;
 /// to compute where it is used than to load.
 const MAX_EXPANSION: usize = 4096;
 
-pub(super) fn fold(program: &mut Program, options: &Options) -> Result<()> {
+pub(crate) fn fold(program: &mut Program, options: &Options) -> Result<()> {
     // With no feed, all of the work would move to where it cannot be traced or shared among threads.
     if !program
         .terms
@@ -92,6 +93,7 @@ fn choose(program: &Program) -> Vec<TermId> {
         largest.push(match &term.kind {
             Kind::Constant(_) => Some(term.size()),
             Kind::Feed(_) | Kind::Empty | Kind::Carried | Kind::Loop(_) | Kind::Control(_) => None,
+            Kind::Opaque(opaque) if !opaque.results.is_empty() => None,
             Kind::View(_) => inherited,
             _ if id >= first_target || term.may_fault() || readers[id] == 0 => None,
             _ => inherited.filter(|_| {

@@ -13,7 +13,7 @@ use crate::compile::term::{Kind, Program, Term, TermId};
 /// How many operations, such as a division by a temperature, may follow the choice of the element.
 const DEPTH: usize = 4;
 
-pub(super) fn subtract_first(program: Program) -> Program {
+pub(crate) fn subtract_first(program: Program) -> Program {
     let is_difference = |term: &Term| difference(&program, term).is_some();
     let is_changed = |term: &Term| is_difference(term) || only_stops_gradient(&program, term);
     if !program.terms.iter().any(is_changed) {

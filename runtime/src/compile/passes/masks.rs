@@ -34,7 +34,7 @@ struct Recipe {
     source: usize,
 }
 
-pub(super) fn recompute(program: Program) -> Program {
+pub(crate) fn recompute(program: Program) -> Program {
     if program.terms.iter().all(|term| term.size() < MIN_SIZE) {
         return program;
     }

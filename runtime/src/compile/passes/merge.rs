@@ -47,7 +47,7 @@ impl fmt::Display for Regrouping {
 }
 
 /// Every network that is read must have its steps.
-pub(super) fn merge(program: &mut Program, effort: Effort) -> Vec<Regrouping> {
+pub(crate) fn merge(program: &mut Program, effort: Effort) -> Vec<Regrouping> {
     let (readers, varies) = (program.readers(), program.varies());
     let gather = |program: &Program, root, reach| {
         let gatherer = Gatherer {

@@ -19,7 +19,7 @@ use crate::place::Workers;
 
 /// Slices each contraction that has an intermediate of more than `cap` bytes, or that `workers`
 /// could then share.
-pub(super) fn lower(
+pub(crate) fn lower(
     program: &Program,
     cap: Option<usize>,
     workers: usize,

@@ -10,7 +10,7 @@ use super::tile::largest_untiled;
 use crate::compile::index_map::{Affine, IndexMap};
 use crate::compile::term::{Inputs, Kind, Program, Shape, Term, TermId};
 
-pub(super) fn postpone(program: Program, cap: Option<usize>) -> Program {
+pub(crate) fn postpone(program: Program, cap: Option<usize>) -> Program {
     let is_start = |term: &Term| {
         term.kind == Kind::Reshape
             && term.bytes() > largest_untiled(cap)

@@ -5,9 +5,10 @@
 //! refined after each cut. The pieces of a summed index are added up. Both change
 //! rounding.
 
-use crate::compile::loops::{LoopAxis, halved};
+use crate::compile::loops::halved;
 use crate::compile::network::{Labels, Network, union, volume};
 use crate::compile::order::Effort;
+use crate::exec::tiles::LoopAxis;
 use crate::interrupt;
 
 /// The most that slicing may multiply the work by. Past that, an error serves better than a run

@@ -7,7 +7,7 @@ use eingraph_ir::Reducer;
 
 use crate::compile::term::{Kind, Program};
 
-pub(super) fn split(program: &Program, cap: usize) -> Program {
+pub(crate) fn split(program: &Program, cap: usize) -> Program {
     // The size of the largest product that each term is an elementwise function of.
     let mut product_bytes = Vec::with_capacity(program.terms.len());
     for term in &program.terms {

@@ -12,9 +12,10 @@ use eingraph_ir::sort_by_key;
 use smallvec::SmallVec;
 
 use super::cut::{Nest, Trace, may_be_cut, summed_extents};
-use crate::compile::loops::{LoopAxis, halved};
+use crate::compile::loops::halved;
 use crate::compile::lower::stored_terms;
 use crate::compile::term::{Kind, Program, TermId};
+use crate::exec::tiles::LoopAxis;
 use crate::interrupt;
 use crate::place::Device;
 
@@ -39,7 +40,7 @@ const MIN_RUN: usize = 256;
 const MINOR: f64 = 16.0;
 
 /// With a `cap`, a larger intermediate is tiled to fit it at almost any cost.
-pub(super) fn tile(program: &mut Program, cap: Option<usize>) {
+pub(crate) fn tile(program: &mut Program, cap: Option<usize>) {
     let least = largest_untiled(cap);
     if program.terms.iter().all(|term| term.bytes() <= least) {
         return;
@@ -109,7 +110,7 @@ impl<'a> Steps<'a> {
         let is_free = terms
             .iter()
             .zip(&is_step)
-            .map(|(term, &is_step)| is_step && may_be_cut(&term.kind));
+            .map(|(term, &is_step)| is_step && may_be_cut(&term));
         let mut steps = Self {
             program,
             least,
