@@ -107,7 +107,7 @@ fn small_graphs_keep_their_values() -> Result<()> {
         &[
             "contract",
             "in place",
-            "sub, exp, sum, select, div",
+            "sub, exp, sum, cast, add, div",
             "gather",
             "scatter",
             "steps of:",

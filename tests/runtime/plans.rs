@@ -58,7 +58,7 @@ fn softmax_and_layer_norm_are_one_step_each() {
     assert!(
         softmax
             .to_string()
-            .contains("max, equal, select, sub, exp, sum, select, div\n1 step"),
+            .contains("max, equal, select, sub, exp, sum, cast, add, div\n1 step"),
         "{softmax}"
     );
     let norm = plan(&[&[40, 30], &[30]], |x| {

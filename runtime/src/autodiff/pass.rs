@@ -230,15 +230,12 @@ impl Pass {
         loops::shares(tape, id, body, count, &node.inputs, &seeds)
     }
 
-    /// Moves past a select of a constant for the total, as for a row of `-inf`.
+    /// Moves past the addition of a constant to the total, as for a row of `-inf`.
     fn skip_empty_rows(&self, tape: &Tape<'_>, total: &mut Use) -> bool {
-        let select = tape.node(total.user);
-        if (&select.op, total.operand) == (&Op::Map(Function::Select), 2)
+        let sum = tape.node(total.user);
+        if (&sum.op, total.operand) == (&Op::Map(Function::Add), 0)
             && let &[next] = self.uses(total.user)
-            && tape.node(select.inputs[0]).op == Op::Map(Function::Eq)
-            && let Op::Constant { values, .. } =
-                &tape.node(tape.node(select.inputs[0]).inputs[1]).op
-            && values.number(0) == Some(eingraph_ir::Number::Float(f64::NEG_INFINITY))
+            && tape.node(sum.inputs[1]).op == Op::StopGradient
         {
             *total = next;
         }

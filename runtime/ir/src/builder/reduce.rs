@@ -99,7 +99,8 @@ impl Builder<'_> {
             }
             Reduction::LogSumExp => {
                 // An infinite peak would turn into NaN when subtracted from itself.
-                let peak = self.peak(x, &axes)?;
+                let peak = self.reduce_keeping(Reducer::Max, x, &axes)?;
+                let peak = self.apply(Op::StopGradient, &[peak])?;
                 let is_empty = self.is_minus_infinity(peak)?;
                 let size = self.map(Function::Abs, &[peak])?;
                 let infinity = self.scalar(Number::Float(f64::INFINITY), elem.clone())?;
@@ -127,20 +128,20 @@ impl Builder<'_> {
 
     fn along_with(&mut self, along: Along, x: NodeId, axes: &[usize], is_guarded: bool) -> Built {
         let axes = self.checked_axes(along.name(), along.takes(), x, axes)?;
-        let peak = match along {
-            Along::CumSum => {
-                let running = Running::Sum;
-                let scan = |sums, axis| self.apply(Op::Scan { running, axis }, &[sums]);
-                return axes.into_iter().try_fold(x, scan);
-            }
-            // A gradient follows this peak, though it cancels. The greatest element then gets minus
-            // the sum of the others' shares, where its own would be a difference of near-equals.
-            Along::LogSoftmax => self.reduce_keeping(Reducer::Max, x, &axes)?,
-            Along::Softmax => self.peak(x, &axes)?,
-        };
+        if along == Along::CumSum {
+            let running = Running::Sum;
+            let scan = |sums, axis| self.apply(Op::Scan { running, axis }, &[sums]);
+            return axes.into_iter().try_fold(x, scan);
+        }
+        let peak = self.reduce_keeping(Reducer::Max, x, &axes)?;
         let is_empty = is_guarded.then(|| self.is_minus_infinity(peak));
         let is_empty = is_empty.transpose()?;
-        let shift = self.replace_where(is_empty, 0.0, peak)?;
+        let mut shift = self.replace_where(is_empty, 0.0, peak)?;
+        // The shift cancels, but the gradient of a logarithm follows it. The greatest element then
+        // gets minus the sum of the others' shares, where its own would be a difference of near-equals.
+        if along == Along::Softmax {
+            shift = self.apply(Op::StopGradient, &[shift])?;
+        }
         let shifted = self.map(Function::Sub, &[x, shift])?;
         if along == Along::LogSoftmax {
             let log_sum = self.log_sum_exp(shifted, &axes, is_empty)?;
@@ -150,7 +151,7 @@ impl Builder<'_> {
         }
         let weights = self.map(Function::Exp, &[shifted])?;
         let total = self.reduce_keeping(Reducer::Sum, weights, &axes)?;
-        let total = self.replace_where(is_empty, 1.0, total)?;
+        let total = self.plus_one_where(is_empty, total)?;
         self.map(Function::Div, &[weights, total])
     }
 
@@ -166,10 +167,12 @@ impl Builder<'_> {
         self.map(Function::Select, &[test, number, x])
     }
 
-    /// What is subtracted against overflow. It cancels, so a gradient need not follow it.
-    fn peak(&mut self, x: NodeId, axes: &[usize]) -> Built {
-        let peak = self.reduce_keeping(Reducer::Max, x, axes)?;
-        self.apply(Op::StopGradient, &[peak])
+    /// `x + 1` where there is a `test` and it holds. A select would give every cotangent a mask.
+    fn plus_one_where(&mut self, test: Option<NodeId>, x: NodeId) -> Built {
+        let Some(test) = test else { return Ok(x) };
+        let one = self.cast(test, self.ty(x).elem.clone())?;
+        let one = self.apply(Op::StopGradient, &[one])?;
+        self.map(Function::Add, &[x, one])
     }
 
     /// Takes `shifted` whose greatest is 0, or is not finite. Weights of 1 are counted apart, since
@@ -185,7 +188,7 @@ impl Builder<'_> {
         let rest = self.reduce_keeping(Reducer::Sum, fractions, axes)?;
         let further = self.map(Function::Sub, &[ties, one])?;
         let excess = self.map(Function::Add, &[further, rest])?;
-        let excess = self.replace_where(is_empty, 0.0, excess)?;
+        let excess = self.plus_one_where(is_empty, excess)?;
         self.map(Function::Log1p, &[excess])
     }
 

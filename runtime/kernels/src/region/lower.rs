@@ -257,7 +257,7 @@ impl Lowering<'_> {
     }
 
     /// `Some` if `total` is `sum(exp(x - max(x)))`. Where a test replaces the greatest, as for a row
-    /// of `-inf`, it must replace the total by a constant with a safe inverse.
+    /// of `-inf`, it must add 1 to the total.
     fn is_softmax_total(&self, mut total: usize) -> Option<()> {
         let operands = |id: usize, op: Function| {
             matches!(self.nodes[id].op, Op::Map(its) if its == op)
@@ -268,10 +268,9 @@ impl Lowering<'_> {
                 .then(|| self.nodes[id].operands[0])
         };
         let mut guard = None;
-        if let Some(&[test, constant, sum]) = operands(total, Function::Select) {
-            let is_constant = matches!(self.nodes[constant].op, Op::Constant(_));
-            (is_constant && self.has_safe_inverse(constant)).then_some(())?;
-            (guard, total) = (Some(test), sum);
+        if let Some(&[sum, one]) = operands(total, Function::Add) {
+            let test = matches!(self.nodes[one].op, Op::Cast).then(|| self.nodes[one].operands[0]);
+            (guard, total) = (Some(test.filter(|&x| self.dtype(x) == DType::Bool)?), sum);
         }
         let shifted = operands(reduced(total, Reducer::Sum)?, Function::Exp)?[0];
         let &[x, mut peak] = operands(shifted, Function::Sub)? else {

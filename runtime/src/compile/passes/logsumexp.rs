@@ -118,7 +118,7 @@ fn reduced(program: &Program, id: TermId) -> Option<TermId> {
     is_greatest.then(|| program.base(peak.inputs[0]))
 }
 
-/// Whether `term` is `select(empty, -inf, x - select(empty, 0, max(x)) - log1p(select(empty, 0, _)))`,
+/// Whether `term` is `select(empty, -inf, x - select(empty, 0, max(x)) - log1p(_ + empty))`,
 /// where `empty` is `max(x) == -inf`. The last operand is then `-inf` wherever the second is chosen.
 fn only_stops_gradient(program: &Program, term: &Term) -> bool {
     let operands = |id: TermId, function| {
@@ -132,6 +132,8 @@ fn only_stops_gradient(program: &Program, term: &Term) -> bool {
         && let Some(&[shifted, log_sum]) = operands(logs, Function::Sub)
         && let Some(&[x, shift]) = operands(shifted, Function::Sub)
         && let Some(&[excess]) = operands(log_sum, Function::Log1p)
+        && let Some(&[_, one]) = operands(excess, Function::Add)
+        && let Some(&[test, zero, _]) = operands(shift, Function::Select)
         && let greatest = &program[program.base(peak)]
         && let Kind::Reduce { reducer, axes } = &greatest.kind
         && (*reducer, greatest.inputs[0]) == (Reducer::Max, x)
@@ -143,18 +145,15 @@ fn only_stops_gradient(program: &Program, term: &Term) -> bool {
             Kind::View(map) => map.clone(),
             _ => IndexMap::identity(&program[id].shape),
         };
-        let is_guarded = |id: TermId| {
-            operands(id, Function::Select)
-                .is_some_and(|x| x[0] == program.base(rows) && is(x[1], 0.0))
-        };
         return is(limit, f64::NEG_INFINITY)
             && [logs, shifted, excess]
                 .iter()
                 .all(|&id| program.base(id) == id)
             && [shift, log_sum].iter().all(|&id| map(id) == map(rows))
             && map(rows).then(&map(peak)) == by_row
-            && is_guarded(shift)
-            && is_guarded(excess);
+            && is(zero, 0.0)
+            && program[one].kind == Kind::Cast
+            && [test, program[one].inputs[0]] == [program.base(rows); 2];
     }
     false
 }
