@@ -6,7 +6,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use eingraph_ir::{self as ir, Symbol, SymbolKind};
 
-/// The length of an axis: a number, a dimension, or arithmetic on those.
+/// The length of an axis: a number, a dimension, or arithmetic on those, with [`min`](Self::min)
+/// and [`max`](Self::max).
 ///
 /// `/` rounds down. Overflow and division by zero are reported when the extent is used.
 ///
@@ -42,6 +43,34 @@ impl Extent {
     /// The number, unless it depends on a dimension.
     pub fn value(&self) -> Option<usize> {
         self.0.known().and_then(|value| value.try_into().ok())
+    }
+
+    /// The lesser of the two, in each run.
+    ///
+    /// ```
+    /// use eingraph::Extent;
+    ///
+    /// let (m, n) = (Extent::dimension("M"), Extent::dimension("N"));
+    /// assert_eq!(n.min(&m).to_string(), "min(M, N)");
+    /// assert_eq!(n.min(&n + 1), n);
+    /// ```
+    #[must_use]
+    pub fn min(&self, other: impl Into<Self>) -> Self {
+        Self(self.0.minimum(&other.into().0))
+    }
+
+    /// The greater of the two, in each run.
+    ///
+    /// ```
+    /// use eingraph::Extent;
+    ///
+    /// let n = Extent::dimension("N");
+    /// assert_eq!((&n - 3).max(0).to_string(), "max(N - 3, 0)");
+    /// assert_eq!(n.max(0), n);
+    /// ```
+    #[must_use]
+    pub fn max(&self, other: impl Into<Self>) -> Self {
+        Self(self.0.maximum(&other.into().0))
     }
 }
 

@@ -9,6 +9,7 @@ mod calls;
 mod errors;
 mod exact;
 mod extents;
+mod extremes;
 mod functions;
 mod generated;
 mod gradients;

@@ -109,7 +109,8 @@ impl Builtin {
 impl<'a> Checker<'a, '_> {
     pub(super) fn builtin(&self, call: &Call) -> Option<Builtin> {
         let name = &call.callee.text;
-        Builtin::named(name).filter(|_| self.block.function(name, self.item).is_none())
+        let own = Builtin::named(name).filter(|_| self.block.function(name, self.item).is_none());
+        own.or_else(|| self.extreme_function(call).map(Builtin::Map))
     }
 
     pub(super) fn call_builtin(

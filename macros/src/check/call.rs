@@ -239,6 +239,10 @@ impl<'a> Checker<'a, '_> {
                 )
             }
             ExprKind::Name(name) if !self.locals.has(&name.text) => self.dimension(&name.text),
+            ExprKind::Call(call) => {
+                let sizes = call.arguments.iter().map(|x| self.as_size(x));
+                Some(self.extreme(call)?.of(sizes.collect::<Option<Vec<_>>>()?))
+            }
             ExprKind::Chain(first, links) => {
                 links.iter().try_fold(self.as_size(first)?, |left, link| {
                     let (Operator::Map(function), right) =

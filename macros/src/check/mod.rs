@@ -13,6 +13,7 @@ mod call;
 mod consts;
 mod einsum;
 mod extents;
+mod extreme;
 mod generate;
 mod gradient;
 mod graph;

@@ -143,6 +143,9 @@ impl<'a> Checker<'a, '_> {
                     links[0].operator.precedence() > Operator::COMPARISON
                         && expr.children().iter().all(|x| self.is_extent(x))
                 }
+                ExprKind::Call(call) => {
+                    self.extreme(call).is_some() && call.arguments.iter().all(|x| self.is_extent(x))
+                }
                 _ => false,
             }
     }

@@ -2,7 +2,7 @@
 
 use eingraph_ir::limits::MAX_HANDLE_RANK;
 use eingraph_ir::table::Form;
-use eingraph_ir::{DType, Elem, Extent, Function, Number, RuleError, Type, check_shape};
+use eingraph_ir::{DType, Elem, Extent, Extreme, Function, Number, RuleError, Type, check_shape};
 
 use super::Checker;
 use super::consts::looks_like_const;
@@ -135,6 +135,9 @@ impl Checker<'_, '_> {
             ExprKind::Path(path) | ExprKind::Const(path) => Ok(self.const_extent(path)),
             ExprKind::Unary(Function::Neg, inner) => Ok(Extent::ZERO - self.extent(inner)?),
             ExprKind::Chain(first, links) => self.extent_chain(first, links),
+            ExprKind::Call(call) if Extreme::from_name(&call.callee.text).is_some() => {
+                self.extreme_extent(call)
+            }
             _ => {
                 let message = format!(
                     "`{}` is not an extent\n\

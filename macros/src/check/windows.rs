@@ -42,10 +42,9 @@ impl Reach {
         if others.at_most(&own) == Some(true) {
             return Some(other.clone());
         }
-        // A gap in consts alone is left to rustc: `gap / (gap² + 1)` is -1 if it is negative, or else 0.
+        // A gap in consts alone is left to rustc.
         let gap = self.extent() - other.extent();
-        let shortfall = &gap * &(&gap / &(&gap * &gap + Extent::ONE));
-        let room = other.extent() - shortfall - Extent::ONE;
+        let room = other.extent() + gap.minimum(&Extent::ZERO) - Extent::ONE;
         (room.is_valid() && !gap.mentions(SymbolKind::Dimension)).then_some(Self {
             room,
             step: Extent::ONE,

@@ -187,6 +187,12 @@ impl Emitter<'_> {
                 let [over, under] = [over, under].map(|side| self.const_expression(side));
                 quote!(#root::__private::quotient(#over, #under))
             }
+            Atom::Extreme(extreme, all) => {
+                let name = Ident::new(extreme.name(), Span::call_site());
+                let all = all.iter().map(|candidate| self.const_expression(candidate));
+                let both = |a, b| quote!(#root::__private::#name(#a, #b));
+                all.reduce(both).unwrap_or_default()
+            }
         };
         let terms = extent.terms().into_iter().map(|(coefficient, atoms)| {
             let (coefficient, factors) = (i128::from(coefficient), atoms.iter().map(factor));

@@ -29,7 +29,7 @@ pub use builder::{Along, BodyNodes, Builder, Nodes, Reduction, scatter_step};
 pub use condition::{Condition, Conditions, Relation};
 pub use element::{Bound, DType, Elem, Param};
 pub use error::{Operand, RuleError};
-pub use extent::{Atom, Extent, Symbol, SymbolKind};
+pub use extent::{Atom, Extent, Extreme, Symbol, SymbolKind};
 pub use function::{Composite, Function};
 pub use infer::{
     LabelUse, broadcast, check_carried, check_gradient, check_output, check_random, check_shape,

@@ -34,10 +34,12 @@ fn expression(rng: &mut Rng, depth: usize, point: [i64; 3]) -> (Extent, Option<i
         expression(rng, depth, point)
     });
     let both = x.zip(y);
-    match rng.u8(..4) {
+    match rng.u8(..6) {
         0 => (a + b, both.map(|(x, y)| x + y)),
         1 => (a - b, both.map(|(x, y)| x - y)),
         2 => (a * b, both.map(|(x, y)| x * y)),
+        3 => (a.minimum(&b), both.map(|(x, y)| x.min(y))),
+        4 => (a.maximum(&b), both.map(|(x, y)| x.max(y))),
         _ => (
             a / b,
             both.filter(|&(_, y)| y != 0)
@@ -90,6 +92,68 @@ fn equality_is_decided_or_deferred() {
 }
 
 #[test]
+fn a_candidate_that_cannot_win_is_dropped() {
+    let [n, m, h] = ["N", "M", "H"].map(dimension);
+    assert_eq!(n.minimum(&(&n + &int(1))), n);
+    assert_eq!(n.maximum(&int(0)), n);
+    assert_eq!(n.maximum(&(&n / &int(2))), n);
+    assert_eq!(n.minimum(&n.maximum(&m)), n);
+    assert_eq!(m.minimum(&n), n.minimum(&m));
+    assert_eq!(m.minimum(&n).minimum(&h), h.minimum(&n).minimum(&m));
+    assert_eq!(n.minimum(&int(5)).minimum(&int(3)), int(3).minimum(&n));
+    assert!(!n.minimum(&Extent::INVALID).is_valid());
+}
+
+#[test]
+fn extremes_are_compared_by_cases() {
+    let [n, m, h] = ["N", "M", "H"].map(dimension);
+    let (least, most) = (m.minimum(&n), m.maximum(&n));
+    let width = symbol(SymbolKind::Const, "WIDTH");
+    for (left, right) in [
+        (least.clone(), m.clone()),
+        (n.clone(), most.clone()),
+        (least.clone(), most.clone()),
+        (&least * &h, &n * &h),
+        (&least * &least, &m * &n),
+        (&least / &int(2), m.clone()),
+        (&(&least / &int(4)) * &int(4), n.clone()),
+        (n.minimum(&width), width.clone()),
+        (int(0), (&n - &m).maximum(&int(0))),
+    ] {
+        assert_eq!(left.at_most(&right), Some(true), "{left} <= {right}");
+    }
+    assert_eq!(m.at_most(&least), None);
+    assert_eq!((&m + &int(1)).at_most(&least), Some(false));
+
+    let next = |x: &Extent| x + &int(1);
+    assert_eq!(
+        next(&m).minimum(&next(&n)).equals(&next(&least)),
+        Some(true)
+    );
+    assert_eq!((&least + &most).equals(&(&m + &n)), Some(true));
+    assert_eq!(least.equals(&m), Some(false));
+    assert_eq!(n.minimum(&int(3)).equals(&int(3)), Some(false));
+    assert_eq!((&least * &most).equals(&(&m * &n)), Some(true));
+    assert_eq!((&(&least / &int(2)) * &int(2)).equals(&least), None);
+    assert_eq!(width.minimum(&int(8)).equals(&width), None);
+}
+
+#[test]
+fn a_proof_with_too_many_cases_is_given_up() {
+    let pair = |id: u64| {
+        let [a, b] = [2 * id, 2 * id + 1].map(|id| {
+            let (kind, name) = (SymbolKind::Dimension, "N".into());
+            Extent::from(Symbol { kind, id, name })
+        });
+        a.minimum(&b) - (&a - &b).minimum(&int(0)) - b
+    };
+    let zero = (0..16).map(pair).fold(int(0), |sum, term| sum + term);
+    assert!(zero.is_valid());
+    assert_eq!(pair(0).equals(&int(0)), Some(true));
+    assert_eq!(zero.equals(&int(0)), None);
+}
+
+#[test]
 fn overflow_and_runaway_growth_are_invalid() {
     assert!(!(int(i64::MAX) + int(1)).is_valid());
     assert!(!(dimension("N") / int(0)).is_valid());
@@ -106,6 +170,11 @@ fn extents_print_as_written() {
     assert_eq!((int(5) - &n * &int(2)).to_string(), "5 - 2 * N");
     assert_eq!((&n / &int(12) * int(12)).to_string(), "12 * (N / 12)");
     assert_eq!(((&n - &k) / int(2) + int(1)).to_string(), "(N - K) / 2 + 1");
+    assert_eq!((n.minimum(&k) / int(2)).to_string(), "min(K, N) / 2");
+    assert_eq!(
+        (int(0).maximum(&(&n - &k)) * k).to_string(),
+        "K * max(N - K, 0)"
+    );
 }
 
 #[test]

@@ -200,12 +200,7 @@ impl Forward<'_> {
 
     fn stack_type(&self, operand: usize) -> Type {
         let (count, mut ty) = (self.count, self.ty(operand).clone());
-        // Extents have no maximum, but this quotient is -1 for a negative count and 0 otherwise.
-        let sign = match Extent::ZERO.at_most(count) {
-            Some(true) => Extent::ZERO,
-            _ => count / &(count * count + Extent::ONE),
-        };
-        ty.shape.insert(0, count * &(sign + Extent::ONE));
+        ty.shape.insert(0, count.maximum(&Extent::ZERO));
         ty
     }
 }

@@ -6,6 +6,17 @@ pub const fn quotient(over: i128, under: i128) -> i128 {
     if under > 0 { over.div_euclid(under) } else { 0 }
 }
 
+/// `Ord::min` is not const.
+#[must_use]
+pub const fn min(a: i128, b: i128) -> i128 {
+    if a < b { a } else { b }
+}
+
+#[must_use]
+pub const fn max(a: i128, b: i128) -> i128 {
+    if a < b { b } else { a }
+}
+
 /// An extent for a handle's type. A negative one has an assertion of its own.
 #[must_use]
 pub const fn length(extent: i128) -> usize {

@@ -20,7 +20,7 @@ pub use runner::Prepared;
 pub mod private {
     pub use eingraph_macros::block;
 
-    pub use super::assertion::{length, quotient, refuse_if, require};
+    pub use super::assertion::{length, max, min, quotient, refuse_if, require};
     pub use super::replay::Definition;
     pub use super::runner::{Arrays, Function, Runner, Runners, destination, feed, prepare, size};
     pub use super::scalar::{is_whole, scalar};

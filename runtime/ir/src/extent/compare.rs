@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::polynomial::Polynomial;
+use super::sign::Prover;
 use super::{Atom, Extent, SymbolKind};
 
 impl Extent {
@@ -15,6 +16,9 @@ impl Extent {
         let difference = self - other;
         if difference.known().is_some() || !difference.is_valid() {
             return Some(false);
+        }
+        if difference.has_factor(&|atom| matches!(atom, Atom::Extreme(..))) {
+            return difference.is_zero_by_cases();
         }
         let differs = match difference.by_dimensions() {
             Some(parts) => parts.values().any(|part| part.known().is_some()),
@@ -34,7 +38,7 @@ impl Extent {
     }
 
     /// Pairs of expressions in Rust consts alone, such that the two extents are equal for all
-    /// dimensions exactly when each pair is. `None` if a quotient hides a dimension.
+    /// dimensions exactly when each pair is. `None` if a quotient, `min` or `max` hides a dimension.
     pub fn const_equations(&self, other: &Self) -> Option<Vec<(Self, Self)>> {
         let (left, mut right) = (self.by_dimensions()?, other.by_dimensions()?);
         let mut pairs = Vec::new();
@@ -47,13 +51,43 @@ impl Extent {
     }
 
     fn is_never_negative(&self) -> bool {
-        let factor_is = |atom: &Atom| match atom {
-            Atom::Symbol(_) => true,
-            Atom::Quotient(over, under) => over.is_never_negative() && under.is_never_negative(),
+        Prover::default().is_never_negative(self)
+    }
+
+    /// Whether any factor passes the test, at any depth.
+    fn has_factor(&self, test: &dyn Fn(&Atom) -> bool) -> bool {
+        let mut atoms = self.terms().into_iter().flat_map(|(_, atoms)| atoms);
+        atoms.any(|atom| {
+            test(atom)
+                || match atom {
+                    Atom::Symbol(_) => false,
+                    Atom::Quotient(over, under) => over.has_factor(test) || under.has_factor(test),
+                    Atom::Extreme(_, all) => all.iter().any(|x| x.has_factor(test)),
+                }
+        })
+    }
+
+    /// [`equals`](Self::equals) for a difference with a `min` or a `max`. As a dimension equals no
+    /// other, `min(M, N)` is not `M`: one set of dimensions that tells them apart is enough.
+    fn is_zero_by_cases(&self) -> Option<bool> {
+        match [self.at_most(&Self::ZERO), Self::ZERO.at_most(self)] {
+            [Some(true), Some(true)] => return Some(true),
+            [Some(false), _] | [_, Some(false)] => return Some(false),
+            _ => {}
+        }
+        let rounds = self.has_factor(&|atom| matches!(atom, Atom::Quotient(..)));
+        if rounds || self.mentions(SymbolKind::Const) {
+            return None;
+        }
+        // Each dimension in turn is far below the others, and then far above them.
+        let (symbols, large) = (self.symbols(), 1 << 16);
+        let is_nonzero = |odd, [own, others]: [i64; 2]| {
+            let value = |symbol: &_| Self::from_i64(if symbol == odd { own } else { others });
+            let found = self.substitute(&|symbol| Some(value(symbol)));
+            found.known().is_some_and(|found| found != 0)
         };
-        let term_is =
-            |(coefficient, atoms): (i64, &[Atom])| coefficient > 0 && atoms.iter().all(factor_is);
-        self.is_valid() && self.terms().into_iter().all(term_is)
+        let differs = |&odd: &_| is_nonzero(odd, [0, large]) || is_nonzero(odd, [large, 1]);
+        symbols.iter().any(differs).then_some(false)
     }
 
     /// The coefficient, in numbers and Rust consts, of each product of dimensions.
@@ -68,6 +102,11 @@ impl Extent {
                         if [over, under]
                             .iter()
                             .any(|side| side.mentions(SymbolKind::Dimension)) =>
+                    {
+                        return None;
+                    }
+                    Atom::Extreme(_, all)
+                        if all.iter().any(|x| x.mentions(SymbolKind::Dimension)) =>
                     {
                         return None;
                     }
@@ -100,7 +139,9 @@ impl Extent {
             let (mut over, mut under) = (Self::from_i64(coefficient), Self::ONE);
             for atom in atoms {
                 match atom {
-                    Atom::Symbol(symbol) => over = over * symbol.clone().into(),
+                    Atom::Symbol(_) | Atom::Extreme(..) => {
+                        over = over * Self::from_terms(vec![(1, vec![atom.clone()])]);
+                    }
                     Atom::Quotient(top, bottom) => {
                         let ((a, b), (c, d)) = (top.as_fraction(), bottom.as_fraction());
                         (over, under) = (over * a * d, under * b * c);

@@ -43,6 +43,11 @@ impl Display for Extent {
                     format!("{} / {}", tight(over), tight(under))
                 }
                 Atom::Quotient(over, under) => format!("({} / {})", tight(over), tight(under)),
+                Atom::Extreme(extreme, all) => {
+                    let mut all = all.clone();
+                    crate::sort_by_key(&mut all, |candidate| candidate.known().is_some());
+                    format!("{}({})", extreme.name(), crate::list(&all))
+                }
             });
             f.write_str(
                 &number
@@ -81,9 +86,13 @@ fn regroup(terms: &mut Vec<(i64, &[Atom])>) -> Option<Atom> {
     Some(Atom::Quotient(whole, under.clone()))
 }
 
-/// In parentheses, unless it is one number or one name.
+/// In parentheses, unless it is one number, one name or one call.
 fn tight(extent: &Extent) -> String {
-    if extent.known().is_some() || extent.as_symbol().is_some() {
+    let is_factor = matches!(
+        extent.terms()[..],
+        [(1, [Atom::Symbol(_) | Atom::Extreme(..)])]
+    );
+    if extent.known().is_some() || is_factor {
         extent.to_string()
     } else {
         format!("({extent})")

@@ -1,4 +1,4 @@
-//! Extents as normalised polynomials over dimensions, Rust consts and floor quotients.
+//! Extents as normalised polynomials over dimensions, Rust consts, floor quotients, `min` and `max`.
 //!
 //! Equal polynomials are equal values, so most shape questions are settled by `==`. Arithmetic
 //! never fails: overflow and division by zero give an *invalid* extent that spreads like NaN and
@@ -6,8 +6,11 @@
 
 mod compare;
 mod display;
+mod extreme;
 mod polynomial;
+mod sign;
 
+pub use extreme::Extreme;
 pub use polynomial::MAX_EXTENT_TERMS;
 
 use std::ops::{Add, Div, Mul, Sub};
@@ -39,6 +42,8 @@ pub enum Atom {
     Symbol(Symbol),
     /// The first over the second, rounded down.
     Quotient(Extent, Extent),
+    /// Of two or more candidates, in order.
+    Extreme(Extreme, Vec<Extent>),
 }
 
 /// The length of an axis, or an integer computed from such lengths.
@@ -110,6 +115,7 @@ impl Extent {
                 Atom::Quotient(over, under) => {
                     symbols.extend([over.symbols(), under.symbols()].concat())
                 }
+                Atom::Extreme(_, all) => symbols.extend(all.iter().flat_map(Self::symbols)),
             }
         }
         crate::sort_by(&mut symbols, &Ord::cmp);
@@ -133,6 +139,7 @@ impl Extent {
         let factor = |atom: &Atom| match atom {
             Atom::Symbol(symbol) => value(symbol).unwrap_or_else(|| symbol.clone().into()),
             Atom::Quotient(over, under) => over.substitute(value) / under.substitute(value),
+            Atom::Extreme(extreme, all) => extreme.of(all.iter().map(|x| x.substitute(value))),
         };
         let term = |(coefficient, atoms): (i64, &[Atom])| {
             atoms

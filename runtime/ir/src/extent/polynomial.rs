@@ -3,7 +3,7 @@
 use super::{Atom, Extent};
 use crate::sort::sort_by;
 
-/// The terms and factors of an extent, those inside quotients included. Real shapes use a few
+/// The terms and factors of an extent, those inside quotients and extremes included. Real shapes use a few
 /// dozen; the limit keeps repeated squaring from exhausting time or stack.
 pub const MAX_EXTENT_TERMS: usize = 512;
 
@@ -142,11 +142,12 @@ fn quotient(over: Polynomial, under: Polynomial) -> Polynomial {
     Polynomial::term(1, vec![Atom::Quotient(over, under)])
 }
 
-fn size<'a>(terms: impl IntoIterator<Item = (i64, &'a [Atom])>) -> usize {
+pub(super) fn size<'a>(terms: impl IntoIterator<Item = (i64, &'a [Atom])>) -> usize {
     let of_atom = |atom: &Atom| match atom {
         Atom::Symbol(_) => 1,
         // A nested quotient costs stack, so it weighs more.
         Atom::Quotient(over, under) => 4 + size(over.terms()) + size(under.terms()),
+        Atom::Extreme(_, all) => 4 + all.iter().map(|x| size(x.terms())).sum::<usize>(),
     };
     terms
         .into_iter()

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::condition::{Condition, Relation};
 use crate::element::{Bound, DType, Elem, Param};
-use crate::extent::{Atom, Extent, Symbol, SymbolKind};
+use crate::extent::{Atom, Extent, Extreme, Symbol, SymbolKind};
 use crate::function::Function;
 use crate::op::{Combine, NodeId, Op, Positions, Subscript};
 use crate::reducer::{Reducer, Running};
@@ -92,7 +92,7 @@ macro_rules! listed {
     )*};
 }
 
-listed! { DType, Bound, Function, Reducer, Running, Combine }
+listed! { DType, Bound, Function, Reducer, Running, Combine, Extreme }
 
 structs! {
     Table { name, elems, dimensions, passed, consts, parameters, rows, scopes, results, outputs }
@@ -130,7 +130,7 @@ enums! {
     Workers { 0 Same, 1 Anywhere, 2 Everywhere, 3 One(worker), 4 Split(axis), }
     Parameter { 0 Value(name, form), 1 Size(symbol), }
     Elem { 0 Known(dtype), 1 Param(param), 2 RealOf(param), }
-    Atom { 0 Symbol(symbol), 1 Quotient(over, under), }
+    Atom { 0 Symbol(symbol), 1 Quotient(over, under), 2 Extreme(extreme, all), }
     SymbolKind { 0 Dimension, 1 Const, }
     Relation { 0 Equal, 1 AtMost, }
     Op {
@@ -241,6 +241,12 @@ mod tests {
         let n = symbol(SymbolKind::Dimension, "Ñ");
         let k = symbol(SymbolKind::Const, "sizes::K");
         let windows = (&n - &k) / Extent::from_i64(2) + Extent::ONE;
-        check_round_trip(vec![Extent::ZERO, &windows * &n, &windows / &k, windows]);
+        check_round_trip(vec![
+            Extent::ZERO,
+            &windows * &n,
+            &windows / &k,
+            windows.minimum(&k),
+            windows,
+        ]);
     }
 }

@@ -8,8 +8,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use eingraph_ir::{
-    Atom, Body, Combine, Condition, Extent, Function, Node, Op, Positions, Reducer, Relation,
-    RuleError, Running, Subscript, Symbol, Trips, Type,
+    Atom, Body, Combine, Condition, Extent, Extreme, Function, Node, Op, Positions, Reducer,
+    Relation, RuleError, Running, Subscript, Symbol, Trips, Type,
 };
 
 use super::proto::{Attr, NodeDef};
@@ -187,6 +187,10 @@ impl Describer {
                 Atom::Symbol(symbol) => format!("d{}", self.dimensions[symbol].0),
                 Atom::Quotient(over, under) => {
                     format!("{} {} /", self.extent(over), self.extent(under))
+                }
+                Atom::Extreme(extreme, all) => {
+                    let both = |a, b| format!("{a} {b} {}", extreme.name());
+                    (all.iter().map(|x| self.extent(x)).reduce(both)).unwrap_or_default()
                 }
             });
             let factors = factors.chain((coefficient != 1).then(|| coefficient.to_string()));
@@ -481,6 +485,7 @@ fn extent(text: &str, dimensions: &Dimensions) -> Option<Extent> {
             "+" => pair().map(|(right, left)| left + right)?,
             "*" => pair().map(|(right, left)| left * right)?,
             "/" => pair().map(|(right, left)| left / right)?,
+            "min" | "max" => Extreme::from_name(word)?.of(<[_; 2]>::from(pair()?)),
             _ => match word.strip_prefix('d') {
                 Some(number) => dimensions.get(&number.parse().ok()?)?.clone(),
                 None => Extent::from_i64(word.parse().ok()?),

@@ -6,7 +6,9 @@
 use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::sync::Arc;
 
-use eingraph_ir::{Atom, DType, Extent, NodeId, Number, Op, Symbol, SymbolKind, Values, solve};
+use eingraph_ir::{
+    Atom, DType, Extent, Extreme, NodeId, Number, Op, Symbol, SymbolKind, Values, solve,
+};
 
 use super::writer::{Value, Writer};
 use crate::formats::graphdef::proto::Attr;
@@ -225,6 +227,17 @@ impl<'a> Writer<'a> {
             Atom::Quotient(over, under) => {
                 let [over, under] = [over, under].map(|side| self.polynomial(side, shown));
                 return self.typed("FloorDiv", &[&over, &under], DType::I64, &[]);
+            }
+            Atom::Extreme(extreme, all) => {
+                let op = match extreme {
+                    Extreme::Min => "Minimum",
+                    Extreme::Max => "Maximum",
+                };
+                let fold = |so_far, candidate| {
+                    let value = self.polynomial(candidate, shown);
+                    self.combine(op, so_far, value)
+                };
+                return all.iter().fold(None, fold).expect("it has candidates");
             }
         };
         let (extent, place) = match symbol.kind {

@@ -285,7 +285,7 @@ fn diagonals(call: &mut Call<'_, '_, '_>) -> Built {
     let [rows, columns] = matrix_extents(call, x)?;
     let (mut shape, last) = (call.shape(x), call.rank(x) - 2);
     shape.truncate(last);
-    shape.push(super::statics::lesser(&rows, &columns).unwrap_or(rows));
+    shape.push(rows.minimum(&columns));
     let subscripts = (0..=last).chain([last]).map(Subscript::axis).collect();
     call.build(|builder| builder.view(x, shape, subscripts))
 }

@@ -1,6 +1,8 @@
 //! TensorFlow's ops that take parts of a tensor: slices and splits.
 
-use eingraph_ir::{Combine, Extent, NodeId, Positions, RuleError, Subscript, resolve_axis};
+use eingraph_ir::{
+    Combine, Extent, Extreme, NodeId, Positions, RuleError, Subscript, resolve_axis,
+};
 
 use super::call::{Built, Call, MAX_ITEMS, Rule};
 
@@ -114,33 +116,15 @@ impl Call<'_, '_, '_> {
         self.slice(x, spans)
     }
 
-    /// A bound of a slice as a position from `low` to `high`, on an axis of this extent.
-    ///
-    /// Where it depends on the run whether the bound is clamped, the run is required not to.
-    fn bound(
-        &mut self,
-        bound: &Extent,
-        extent: &Extent,
-        [low, high]: [&Extent; 2],
-    ) -> Built<Extent> {
+    /// The position that a bound of a slice stands for, which may lie outside the axis. One beyond any
+    /// extent stands for the `edges`.
+    fn bound(&mut self, bound: &Extent, extent: &Extent, edges: [&Extent; 2]) -> Built<Extent> {
         let beyond_any = i64::from(i32::MAX);
         match bound.known().filter(|_| extent.known().is_none()) {
-            Some(bound) if bound >= beyond_any => return Ok(high.clone()),
-            Some(bound) if bound <= -beyond_any => return Ok(low.clone()),
-            _ => {}
+            Some(bound) if bound >= beyond_any => Ok(edges[1].clone()),
+            Some(bound) if bound <= -beyond_any => Ok(edges[0].clone()),
+            _ => self.position(bound, extent),
         }
-        let position = self.position(bound, extent)?;
-        if position.at_most(low) == Some(true) {
-            return Ok(low.clone());
-        }
-        if high.at_most(&position) == Some(true) {
-            return Ok(high.clone());
-        }
-        let mistake =
-            format!("was imported for an axis of extent {extent} that reaches to position {bound}");
-        self.require(low, &position, &mistake)?;
-        self.require(&position, high, &mistake)?;
-        Ok(position)
     }
 
     /// An index, which counts from the end if it is negative.
@@ -172,11 +156,27 @@ impl Call<'_, '_, '_> {
             }
         }
         let [start, end] = ends;
-        let distance = (&end - &start) * direction.clone();
-        let length = match distance.at_most(&Extent::ZERO) {
-            Some(true) => Extent::ZERO,
-            _ => (distance - Extent::ONE) / (stride * direction) + Extent::ONE,
+        let count =
+            |distance: &Extent| (distance - &Extent::ONE) / (&stride * &direction) + Extent::ONE;
+        // A clamped extent would not stretch, so the run is required to have the one element.
+        if extent.known().is_none() && ((&end - &start) * direction.clone()).is_one() {
+            let length = Extent::ONE;
+            return Ok(Span::Run {
+                start,
+                step,
+                length,
+            });
+        }
+        // It runs from the later of the start and one edge to the earlier of the end and the other.
+        let (starts, ends) = match step {
+            1.. => ([&start, &low], [&end, &high]),
+            _ => ([&end, &low], [&start, &high]),
         };
+        let distances = ends
+            .into_iter()
+            .flat_map(|end| starts.map(|start| end - start));
+        let length = count(&Extreme::Min.of(distances).maximum(&Extent::ZERO));
+        let start = start.maximum(&low).minimum(&high);
         Ok(Span::Run {
             start,
             step,

@@ -226,7 +226,7 @@ fn apply(function: Function, operands: &[&Extent], dtype: DType) -> Option<Exten
     let divides = |a, b| dtype.is_integer() && is_never_negative(a) && is_never_negative(b);
     Some(match (function, operands) {
         (Function::Neg, &[a]) => &Extent::ZERO - a,
-        (Function::Abs, &[a]) => greater(a, &(&Extent::ZERO - a))?,
+        (Function::Abs, &[a]) => a.maximum(&(&Extent::ZERO - a)),
         (Function::Floor | Function::Round, &[a]) => a.clone(),
         (Function::Sign, &[a]) => Extent::from_i64(a.known()?.signum()),
         (Function::Not, &[a]) => &Extent::ONE - a,
@@ -238,8 +238,8 @@ fn apply(function: Function, operands: &[&Extent], dtype: DType) -> Option<Exten
         (Function::Rem, &[a, b]) if divides(a, b) => a - &(b * &(a / b)),
         (Function::FloorDivide, &[a, b]) => a / b,
         (Function::Remainder, &[a, b]) => a - &(b * &(a / b)),
-        (Function::Maximum, &[a, b]) => greater(a, b)?,
-        (Function::Minimum, &[a, b]) => lesser(a, b)?,
+        (Function::Maximum, &[a, b]) => a.maximum(b),
+        (Function::Minimum, &[a, b]) => a.minimum(b),
         (Function::Eq, &[a, b]) => truth(is_equal(a, b)?),
         (Function::Ne, &[a, b]) => truth(!is_equal(a, b)?),
         (Function::Le, &[a, b]) | (Function::Ge, &[b, a]) => truth(a.at_most(b)?),
@@ -256,25 +256,4 @@ fn is_equal(a: &Extent, b: &Extent) -> Option<bool> {
         (Some(false), _) | (_, Some(false)) => Some(false),
         _ => None,
     }
-}
-
-pub(super) fn lesser(a: &Extent, b: &Extent) -> Option<Extent> {
-    let greater = greater(a, b)?;
-    Some(match greater == *a {
-        true => b.clone(),
-        false => a - &(&greater - b),
-    })
-}
-
-pub(super) fn greater(a: &Extent, b: &Extent) -> Option<Extent> {
-    if b.at_most(a) == Some(true) {
-        return Some(a.clone());
-    }
-    if a.at_most(b) == Some(true) {
-        return Some(b.clone());
-    }
-    // Rounded down, `(a + 1) / (b + 1)` is 0 exactly when `a < b`.
-    let next = |x: &Extent| x + &Extent::ONE;
-    let is_less = Extent::ONE / next(&(next(a) / next(b)));
-    (is_never_negative(a) && is_never_negative(b)).then(|| a + &((b - a) * is_less))
 }

@@ -6,7 +6,6 @@ use eingraph_ir::{Extent, Function, NodeId, Number, Reducer, RuleError, Subscrip
 
 use super::call::{Built, Call, Rule};
 use super::slices::Span;
-use super::statics::greater;
 
 /// The largest window of a max pool that is compared element by element, in one fused region. It
 /// admits 5 × 5 and 3 × 3 × 3, and keeps the op to about a hundred nodes.
@@ -119,11 +118,14 @@ fn same_padding(
     span: &Extent,
     stride: &Extent,
 ) -> (Extent, Extent) {
-    // Each is a stride too long, so that neither can be negative.
-    let (reach, length) = (&(count * stride) + span, extent + stride);
-    let may_fall_short = stride.at_most(span) != Some(true);
-    let longer = may_fall_short.then(|| greater(&reach, &length)).flatten();
-    let (total, two) = (longer.unwrap_or(reach) - length, Extent::from_i64(2));
+    let (total, two) = (
+        &(count * stride) + span - (extent + stride),
+        Extent::from_i64(2),
+    );
+    let total = match stride.at_most(span) {
+        Some(true) => total,
+        _ => total.maximum(&Extent::ZERO),
+    };
     let before = match span.at_most(&two) {
         Some(true) => Extent::ZERO,
         _ => &total / &two,
