@@ -26,6 +26,7 @@
 //! | pass and keep the many tensors of a model | [`Record`] |
 //! | contract arrays by an equation that is known only at run time | [`einsum`], [`tensordot`], [`contract`], [`contraction_order`] |
 //! | build a graph at run time | [`Graph`], [`AnyTensor`], [`Tensor`] |
+//! | add an operation or a derivative of your own | [`Kernel`], [`Graph::custom_gradient`], [`Graph::recompute`] |
 //! | run a graph, and keep its variables | [`Session`], [`feeds!`], [`RunOptions`] |
 //! | choose threads, a memory limit or the search effort | [`Config`] |
 //! | run on a GPU, or on many machines | [`Gpu`], [`Cluster`], [`Place`] |
@@ -59,6 +60,7 @@ mod formats;
 mod gpu;
 mod graph;
 mod interrupt;
+mod kernel;
 mod lock;
 mod metadata;
 mod oneshot;
@@ -94,6 +96,7 @@ pub use formats::safetensors::{Checkpoint, IntoCheckpoint, read_record, write_re
 pub use gpu::Gpu;
 pub use graph::builder::{Operand, TensordotAxes};
 pub use graph::{AnyTensor, Dependencies, Graph, Operation, Operations, Tensor, default_graph};
+pub use kernel::{Kernel, KernelCall};
 pub use metadata::{RunMetadata, StepMetadata};
 pub use oneshot::{contract, contraction_order, einsum, tensordot};
 pub use place::{Device, Place};

@@ -2,7 +2,9 @@
 
 mod bad_input;
 mod builder;
+mod calls;
 mod contractions;
+mod kernels;
 mod layouts;
 mod naive;
 mod plans;

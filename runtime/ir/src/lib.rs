@@ -36,8 +36,8 @@ pub use infer::{
     check_test, order_steps, resolve_axes, resolve_axis,
 };
 pub use op::{
-    Body, Callee, Combine, Derivative, Extern, Node, NodeId, Op, Positions, Routine, Subscript,
-    Trips,
+    Body, Callee, Combine, Derivative, Extern, Liveness, Node, NodeId, Op, Positions, Routine,
+    Subscript, Trips,
 };
 pub use reducer::{Reducer, Running};
 pub use signature::{Instance, Signature};

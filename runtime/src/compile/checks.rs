@@ -1,7 +1,7 @@
 //! Refuses places and destinations that do not suit a run.
 
 use super::prune::Pruned;
-use super::term::Program;
+use super::term::{Program, Term};
 use crate::array::Layout;
 use crate::error::{Error, Result};
 use crate::graph::RESULT;
@@ -16,6 +16,17 @@ pub(super) fn check_places(pruned: &Pruned, workers: usize) -> Result<()> {
             workers - 1
         ))),
         _ => Ok(()),
+    })
+}
+
+pub(super) fn check_externs(program: &Program) -> Result<()> {
+    let is_away =
+        |term: &&Term| matches!(term.site.workers, Workers::One(1..)) && term.calls_extern();
+    program.terms.iter().find(is_away).map_or(Ok(()), |term| {
+        Err(Error::invalid(format!(
+            "`{}` runs code that only worker 0 has, but is placed on another\nhelp: place it on worker 0, or turn strict placement off",
+            term.name
+        )))
     })
 }
 

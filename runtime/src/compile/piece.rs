@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use eingraph_ir::Solution;
 
 use super::bind::bind;
-use super::checks::{check_destinations, check_places};
+use super::checks::{check_destinations, check_externs, check_places};
 use super::fit::fit;
 use super::lower::{Boundary, lower};
 use super::options::Options;
@@ -13,7 +13,7 @@ use super::passes::merge::Regrouping;
 use super::pipeline::{ORDER, Pipeline, REFINE};
 use super::prune::Pruned;
 use super::term::Program;
-use crate::array::Layout;
+use crate::array::{Layout, Strides};
 use crate::error::Result;
 use crate::exec::schedule::Schedule;
 use crate::interrupt;
@@ -59,7 +59,11 @@ impl Piece {
             dimensions,
             feeds,
             (target.workers > 1, target.device),
+            &|program, strides| Self::function(program, strides, target.options),
         )?;
+        if target.options.is_strict {
+            check_externs(&program)?;
+        }
         check_destinations(pruned, &program, destinations)?;
         let strides = feeds.iter().enumerate();
         let boundary = Boundary {
@@ -77,6 +81,19 @@ impl Piece {
             halvings: 0,
         };
         Ok((whole, pipeline.ruled_out.into_inner()))
+    }
+
+    /// Plans a function that is not inlined, for feeds with these strides.
+    fn function(program: Program, strides: Vec<Strides>, options: &Options) -> Result<Schedule> {
+        let piece = Self {
+            program: Pipeline::new(options, None, 1).run(ORDER, Cow::Owned(program))?,
+            boundary: Boundary {
+                feeds: strides.into_iter().map(|own| (own, false)).collect(),
+                ..Boundary::default()
+            },
+            halvings: 0,
+        };
+        piece.schedule(options)
     }
 
     /// The first draft that fits the memory, with its kernels planned.

@@ -19,6 +19,12 @@ impl fmt::Display for Error {
             Self::Finalized { tensor } => {
                 write!(f, "cannot add `{tensor}`: the graph is finalized")
             }
+            Self::Kernel {
+                kernel,
+                tensor,
+                reason,
+                ..
+            } => write!(f, "the kernel `{kernel}` failed in `{tensor}`: {reason}"),
             Self::Closed => f.write_str("the session is closed"),
             Self::Cancelled => f.write_str("the run was cancelled"),
             Self::TimedOut { timeout } => write!(f, "the run passed its timeout of {timeout:?}"),

@@ -3,7 +3,9 @@
 mod message;
 
 use std::io;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use eingraph_ir::RuleError;
@@ -189,6 +191,19 @@ pub enum Error {
         /// On a cluster, the rank of the worker that met it.
         worker: Option<usize>,
     },
+    /// A user's [`Kernel`](crate::Kernel) returned an error, which is this one's
+    /// [`source`](std::error::Error::source), or it panicked.
+    #[non_exhaustive]
+    Kernel {
+        /// The kernel's name.
+        kernel: String,
+        /// The name of the node that called it.
+        tensor: String,
+        /// The message of the error or the panic.
+        reason: String,
+        #[doc(hidden)]
+        source: Source,
+    },
     /// A tensor has more elements than can be addressed.
     #[non_exhaustive]
     TooLarge {
@@ -278,6 +293,22 @@ pub struct Mismatch {
     pub found: String,
 }
 
+/// The error that a kernel returned. Comparisons go by its message, which is beside it.
+#[derive(Clone, Debug)]
+pub struct Source(Option<Arc<dyn std::error::Error + Send + Sync>>);
+
+impl PartialEq for Source {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Eq for Source {}
+
+// Nothing here changes it.
+impl UnwindSafe for Source {}
+impl RefUnwindSafe for Source {}
+
 pub(crate) const NEGATIVE_POWER: &str = "a negative power of an integer";
 
 impl Error {
@@ -296,6 +327,20 @@ impl Error {
                 "integer division by zero"
             },
             worker: None,
+        }
+    }
+
+    pub(crate) fn kernel(
+        kernel: &str,
+        tensor: &str,
+        reason: String,
+        source: Option<Box<dyn std::error::Error + Send + Sync>>,
+    ) -> Self {
+        Self::Kernel {
+            kernel: kernel.into(),
+            tensor: tensor.into(),
+            reason,
+            source: Source(source.map(Arc::from)),
         }
     }
 
@@ -334,4 +379,11 @@ impl Error {
     }
 }
 
-impl std::error::Error for Error {}
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        match self {
+            Self::Kernel { source, .. } => Some(source.0.as_deref()?),
+            _ => None,
+        }
+    }
+}

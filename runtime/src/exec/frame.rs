@@ -192,6 +192,7 @@ impl Frame<'_> {
     pub(super) fn step(&self, step: &Step, context: &Context<'_>) -> Result<()> {
         match &step.work {
             Work::Kernel(kernel) => self.kernel(step, kernel, context),
+            Work::Extern(external) => self.external(step, external, context),
             Work::Loop(repeat) => self.repeat(step, repeat, context),
             Work::Control(control) => self.control(step, control, context),
             Work::Exchange(messages) => self.exchange(step, messages, context),

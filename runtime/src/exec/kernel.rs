@@ -10,7 +10,7 @@ pub(crate) enum Kernel {
     Product(Arc<Product>),
     Indexed(Box<Indexed>),
     Uniform(Uniform),
-    /// A routine's, or a user's own.
+    /// A routine's.
     Opaque(Box<dyn OpaqueKernel>),
     #[cfg(feature = "gpu")]
     Gpu(Box<eingraph_gpu::Kernel>),

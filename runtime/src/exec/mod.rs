@@ -8,6 +8,7 @@ pub(crate) mod context;
 mod control;
 mod display;
 pub(crate) mod exchange;
+mod external;
 pub(crate) mod faults;
 pub(crate) mod flow;
 mod frame;

@@ -3,8 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use eingraph_ir::DType;
-use eingraph_kernels::{Reach, Spec};
+use eingraph_ir::{DType, Extern};
+use eingraph_kernels::{Reach, Spec, Strided};
 use smallvec::SmallVec;
 
 use super::constant::Constant;
@@ -16,6 +16,7 @@ use super::shape::Shape;
 use super::summary::Summary;
 use super::tiles::LoopAxis;
 use crate::gpu::OpenGpu;
+use crate::kernel::Code;
 use crate::place::Device;
 
 /// The steps of a run, and where each value lives.
@@ -85,6 +86,7 @@ pub(crate) enum Work {
     /// A kernel that is yet to be planned. A schedule that runs has none.
     Draft(Spec),
     Kernel(Kernel),
+    Extern(Box<External>),
     Loop(Box<Repeat>),
     Control(Box<ControlStep>),
     /// Its input, if it has one, is what it sends from.
@@ -97,7 +99,11 @@ impl Work {
         match self {
             Self::Loop(repeat) => &repeat.bodies,
             Self::Control(control) => &control.bodies,
-            Self::Draft(_) | Self::Kernel(_) | Self::Exchange(_) | Self::Move(_) => &[],
+            Self::Draft(_)
+            | Self::Kernel(_)
+            | Self::Extern(_)
+            | Self::Exchange(_)
+            | Self::Move(_) => &[],
         }
     }
 
@@ -105,7 +111,44 @@ impl Work {
         match self {
             Self::Loop(repeat) => &mut repeat.bodies,
             Self::Control(control) => &mut control.bodies,
-            Self::Draft(_) | Self::Kernel(_) | Self::Exchange(_) | Self::Move(_) => &mut [],
+            Self::Draft(_)
+            | Self::Kernel(_)
+            | Self::Extern(_)
+            | Self::Exchange(_)
+            | Self::Move(_) => &mut [],
+        }
+    }
+}
+
+/// The call of what an [`Extern`] holds. Its arrays are in C order.
+#[derive(Debug)]
+pub(crate) struct External {
+    pub(crate) entry: Entry,
+    pub(crate) inputs: Vec<Strided>,
+    pub(crate) outputs: Vec<Strided>,
+}
+
+#[derive(Debug)]
+pub(crate) enum Entry {
+    Kernel(Arc<Code>),
+    Function(Arc<OutOfLine>),
+}
+
+/// A function that is planned once for all its calls.
+pub(crate) struct OutOfLine(pub(crate) Schedule);
+
+/// Calls share their schedules, so printing each in full could take exponential time.
+impl std::fmt::Debug for OutOfLine {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("OutOfLine").finish_non_exhaustive()
+    }
+}
+
+impl Entry {
+    pub(crate) fn of(external: &Extern) -> Self {
+        match Arc::clone(&external.kernel).downcast() {
+            Ok(code) => Self::Kernel(code),
+            Err(other) => Self::Function(other.downcast().expect("it is one of the two")),
         }
     }
 }

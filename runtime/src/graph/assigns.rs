@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use eingraph_ir::Op;
+use eingraph_ir::{Liveness, Op};
 use foldhash::HashMap;
 
 use super::Entry;
@@ -46,7 +46,17 @@ impl Assigns {
     /// Adds those of a graph's nodes that it lacks. A variable follows nothing, since its
     /// initialiser is no part of a run.
     pub(crate) fn catch_up(&mut self, entries: &[Arc<Entry>]) {
+        let mut liveness = Liveness::default();
         for entry in entries.get(self.trees.len()..).unwrap_or_default() {
+            // A call's result follows only the arguments that it needs.
+            if let Some(call) = entry.node.inputs.first().map(|id| &entries[id.0])
+                && self.trees[call.id.0].is_some()
+                && let Some(arguments) = liveness.arguments(&entry.node, &call.node)
+            {
+                let earlier = arguments.iter().chain(&call.control).chain(&entry.control);
+                self.push(earlier.map(|id| id.0), None);
+                continue;
+            }
             let earlier = entry.node.inputs.iter().chain(&entry.control);
             let earlier = earlier.filter(|_| !entry.is_variable()).map(|id| id.0);
             let is_assign = matches!(entry.node.op, Op::Assign);

@@ -15,6 +15,7 @@ use crate::place::Place;
 pub(crate) enum Owner {
     Loop,
     Branch,
+    Call,
 }
 
 /// Takes a body's own inputs, and gives its results.
@@ -114,6 +115,7 @@ impl Owner {
         let (owner, help) = match self {
             Self::Loop => ("loop", "carry the value, and move this out of the loop"),
             Self::Branch => ("branch", "make it outside the branch"),
+            Self::Call => ("call", "make it outside the call"),
         };
         let may_order = self == Self::Branch;
         for Entry { name, node, .. } in entries.iter().map(|entry| &**entry) {
@@ -142,7 +144,7 @@ impl Owner {
             Self::Loop => {
                 ", or unroll the loop: in the builder with a Rust `for`, and in a block with an `on` in its body"
             }
-            Self::Branch => "",
+            Self::Branch | Self::Call => "",
         };
         Err(Error::invalid(format!(
             "a {owner} runs as a whole at one place, but it is `on({whole})` and its `{}` is `on({})`\n\

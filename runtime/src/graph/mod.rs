@@ -7,6 +7,7 @@ mod assigns;
 mod body;
 mod branch;
 pub(crate) mod builder;
+mod calls;
 mod default;
 mod dot;
 mod draft;

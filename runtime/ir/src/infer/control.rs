@@ -22,10 +22,8 @@ pub(super) fn call(
     let Derivative::Custom(rule) = &callee.derivative else {
         return Ok(());
     };
-    let values = body.results().iter().map(|&id| body.ty(id));
-    let cotangents = values.clone().filter(|ty| ty.is_continuous());
-    let given = inputs(body).chain(values).chain(cotangents);
-    let given: Vec<_> = given.map(|ty| Operand { name, ty }).collect();
+    let given = body.rule_inputs();
+    let given: Vec<_> = given.iter().map(|ty| Operand { name, ty }).collect();
     let what = format!("the gradient of `{name}`");
     takes(&what, &Vec::from_iter(inputs(rule)), &given, conditions)?;
     let wanted: Vec<&Type> = inputs(body).filter(|ty| ty.is_continuous()).collect();

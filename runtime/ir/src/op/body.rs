@@ -84,6 +84,25 @@ impl Body {
         &self.nodes[id.0].1.ty
     }
 
+    /// The types that a [custom derivative](super::Derivative::Custom) of it takes.
+    pub fn rule_inputs(&self) -> Vec<Type> {
+        let inputs = (0..self.inputs).map(|position| self.ty(NodeId(position)));
+        let results = self.results.iter().map(|&id| self.ty(id));
+        let cotangents = results.clone().filter(|ty| ty.is_continuous());
+        inputs.chain(results).chain(cotangents).cloned().collect()
+    }
+
+    /// The same nodes under other names, in its loops and branches too.
+    #[must_use]
+    pub fn renamed(&self, rename: &dyn Fn(&str) -> Arc<str>) -> Self {
+        let mut body = self.clone();
+        for (name, node) in &mut body.nodes {
+            *name = rename(name);
+            (node.op.own_bodies_mut()).for_each(|inner| *inner = Arc::new(inner.renamed(rename)));
+        }
+        body
+    }
+
     pub(crate) fn substitute(
         &self,
         value: &dyn Fn(&Symbol) -> Option<Extent>,

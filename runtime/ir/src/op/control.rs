@@ -1,6 +1,7 @@
 //! What the ops with several results hold besides a [`Body`].
 
 use std::any::Any;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 
 use super::Body;
@@ -34,6 +35,8 @@ pub enum Derivative {
     /// By a rule that takes the arguments, the results, and a cotangent for each result that is a
     /// float or complex. It gives a cotangent for each argument that is.
     Custom(Arc<Body>),
+    /// It is an error to ask. A rule that calls its own function is unrolled, and ends in this.
+    Unknown,
 }
 
 /// A user's kernel for one set of argument types.
@@ -46,6 +49,10 @@ pub struct Extern {
     /// The code, whose type only the runtime knows.
     pub kernel: Arc<dyn Any + Send + Sync>,
 }
+
+// A panic of the kernel is caught where it is called.
+impl UnwindSafe for Extern {}
+impl RefUnwindSafe for Extern {}
 
 impl PartialEq for Extern {
     fn eq(&self, other: &Self) -> bool {

@@ -6,6 +6,7 @@
 mod body;
 mod combine;
 mod control;
+mod liveness;
 mod node;
 mod positions;
 mod routine;
@@ -13,6 +14,7 @@ mod routine;
 pub use body::Body;
 pub use combine::Combine;
 pub use control::{Callee, Derivative, Extern, Trips};
+pub use liveness::Liveness;
 pub use node::{Node, NodeId};
 pub use positions::{Positions, Subscript};
 pub use routine::Routine;
@@ -97,7 +99,8 @@ pub enum Op {
     },
     /// The operand itself, which a gradient takes for a constant.
     StopGradient,
-    /// The results of a function's body on the operands.
+    /// The results of a function's body on the operands. Each [needs](Liveness) only those that lead
+    /// to it. In the call `a/b/call`, the body's node `y` is known as `a/b/y`.
     Call(Arc<Callee>),
     /// The values that `body` carries, after its last step.
     ///
@@ -219,8 +222,18 @@ impl Op {
         let bodies = match self {
             Self::Call(callee) => match &callee.derivative {
                 Derivative::Custom(rule) => [Some(&callee.body), Some(rule)],
-                Derivative::OfBody | Derivative::Recompute => [Some(&callee.body), None],
+                _ => [Some(&callee.body), None],
             },
+            Self::Loop { body, .. } => [Some(body), None],
+            Self::Branch { then, otherwise } => [Some(then), Some(otherwise)],
+            _ => [None, None],
+        };
+        bodies.into_iter().flatten()
+    }
+
+    /// The bodies of a loop or a branch. That of a call is shared, and its names are its own.
+    pub fn own_bodies_mut(&mut self) -> impl Iterator<Item = &mut Arc<Body>> {
+        let bodies = match self {
             Self::Loop { body, .. } => [Some(body), None],
             Self::Branch { then, otherwise } => [Some(then), Some(otherwise)],
             _ => [None, None],

@@ -1,8 +1,10 @@
 //! The first pass: gives each extent its value, checks what had to wait for that, and turns nodes
 //! into terms.
 
+mod calls;
 mod control;
 mod indexed;
+mod inline;
 mod opaque;
 mod settled;
 
@@ -15,10 +17,11 @@ use eingraph_ir::{
 use eingraph_kernels::Code;
 use smallvec::SmallVec;
 
+use self::calls::{Calls, Compile};
 use super::index_map::{Affine, IndexMap};
 use super::network::Network;
 use super::prune::{Pruned, Source};
-use super::term::{Inputs, Kind, Program, Shape, Site, TermId, size};
+use super::term::{Kind, Program, Shape, Site, TermId, size};
 use crate::array::{Layout, Packs};
 use crate::error::{Error, Result};
 use crate::exec::constant::Constant;
@@ -30,7 +33,9 @@ pub(crate) fn bind(
     dimensions: &Solution,
     feeds: &[Layout<'_>],
     (has_sites, device): (bool, Device),
+    compile: &Compile<'_>,
 ) -> Result<Program> {
+    let calls = &Calls::new(pruned, compile);
     let mut scope = Scope::default();
     // For each node with results, the positions of those that are needed.
     let mut wanted = vec![Vec::new(); pruned.nodes.len()];
@@ -48,9 +53,10 @@ pub(crate) fn bind(
         let (entry, program) = (&node.entry, &mut scope.program);
         let binder = Binder {
             name: &entry.name,
-            node: &entry.node,
+            node: &*calls.inliner.inside(&entry.node).map_err(Error::rule)?,
             wanted,
             dimensions,
+            calls,
         };
         program.name = Arc::clone(&entry.name);
         program.site.device = entry.place.device.unwrap_or(device);
@@ -71,7 +77,7 @@ pub(crate) fn bind(
         let first = program.terms.len();
         let id = match node.source {
             Source::Computed => {
-                let inputs: Inputs = node.inputs.iter().map(|&input| ids[input]).collect();
+                let inputs = calls.operands(node, wanted, &ids);
                 binder.term(&mut scope, &inputs, &shape, &node.packs)?
             }
             _ if shape.contains(&0) => program.push(Kind::Empty, &[], entry.dtype(), &shape),
@@ -118,6 +124,7 @@ struct Binder<'a> {
     /// The positions of the node's results that are needed.
     wanted: &'a [usize],
     dimensions: &'a Solution,
+    calls: &'a Calls<'a>,
 }
 
 impl Binder<'_> {
@@ -262,7 +269,7 @@ impl Binder<'_> {
                 let results = self.branch(scope, [then, otherwise], inputs)?;
                 return Ok(scope.hold(results));
             }
-            Op::Call(_) => todo!("their terms"),
+            Op::Call(callee) => return self.call(scope, callee, inputs),
             Op::Result { position, .. } => {
                 let result = scope.results[&inputs[0]][*position];
                 return Ok(result.expect("a node that is bound is wanted"));

@@ -70,7 +70,7 @@ impl Kernels<'_> {
             (Spec::Uniform(uniform), None) => Kernel::Uniform(*uniform),
             (Spec::Opaque(spec), None) => Kernel::Opaque(match &spec.code {
                 Code::Routine(routine) => plan_routine(*routine, spec, level),
-                Code::Extern(_) => todo!("a user's kernel"),
+                Code::Extern(_) => unreachable!("it needs no planning, and is never a draft"),
             }),
         }
     }

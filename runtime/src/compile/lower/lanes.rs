@@ -31,8 +31,12 @@ pub(super) fn arrange(schedule: &mut Schedule) {
         |stretch: Range<usize>| reorder(steps, stretch, &mut order, &mut schedule.stages);
     for (position, step) in steps.iter().enumerate() {
         // A loop's steps write its inputs, which the chains know nothing of, and exchanges keep their order.
+        // A user's kernel may use threads and locks of its own, so it stays on the caller's thread.
         let is_large = step.summary.cost() > MAX_STEP
-            || matches!(step.work, Work::Control(_) | Work::Exchange(_));
+            || matches!(
+                step.work,
+                Work::Control(_) | Work::Exchange(_) | Work::Extern(_)
+            );
         bytes = bytes.saturating_add(step.summary.bytes());
         if is_large || bytes > MAX_BYTES {
             flush(start..position);

@@ -7,6 +7,7 @@ mod arena;
 mod build;
 mod emit;
 mod exchange;
+mod external;
 mod fuse;
 mod in_place;
 mod lanes;

@@ -1,12 +1,10 @@
 //! Drafts the step of an opaque call, which writes all its results at once.
 
-use eingraph_ir::DType;
-use eingraph_kernels::{OpaqueSpec, Spec, Strided};
+use eingraph_kernels::{Code, OpaqueSpec, Spec};
 
 use super::emit::Emitter;
-use super::placement::Placement;
+use super::placement::{Placement, strided};
 use super::region;
-use crate::compile::index_map::IndexMap;
 use crate::compile::opaque::{Opaque, TensorType};
 use crate::compile::term::{Term, TermId, size};
 use crate::exec::schedule::{Slot, Step, Work};
@@ -16,6 +14,10 @@ impl Emitter<'_> {
     /// Gives the place of the term's value, if it has one.
     pub(super) fn opaque(&mut self, id: TermId, opaque: &Opaque) -> Option<Placement> {
         let (program, term) = (self.program, &self.program[id]);
+        if let Code::Extern(external) = &opaque.code {
+            self.external(id, opaque, external);
+            return None;
+        }
         let input = |(position, &input): (usize, &TermId)| {
             let Term { dtype, shape, .. } = &program[input];
             strided(*dtype, shape, self.input(term, position))
@@ -62,19 +64,4 @@ impl Emitter<'_> {
         }
         to
     }
-}
-
-fn strided(dtype: DType, shape: &[usize], placement: &Placement) -> (Slot, Strided) {
-    let access = placement
-        .view(&IndexMap::identity(shape), shape.len())
-        .access();
-    let shape = shape.to_vec();
-    (
-        placement.slot,
-        Strided {
-            dtype,
-            shape,
-            access,
-        },
-    )
 }

@@ -1,6 +1,7 @@
 //! Where a term's elements lie: a buffer, an offset and a stride for each axis.
 
-use eingraph_kernels::Access;
+use eingraph_ir::DType;
+use eingraph_kernels::{Access, Strided};
 
 use crate::array::{Strides, contiguous_strides};
 use crate::compile::index_map::IndexMap;
@@ -62,10 +63,31 @@ impl Placement {
         Some(Self { strides, ..*self }.view(&IndexMap::split(&lengths, to)?, to.len()))
     }
 
+    pub(super) fn is_in_c_order(&self, shape: &[usize]) -> bool {
+        let dense = contiguous_strides(shape);
+        (0..shape.len()).all(|axis| shape[axis] == 1 || self.strides[axis] == dense[axis])
+    }
+
     pub(super) fn access(&self) -> Access {
         Access {
             offset: self.offset,
             strides: self.strides.to_vec(),
         }
     }
+}
+
+/// A buffer, and where a tensor lies in it.
+pub(super) fn strided(dtype: DType, shape: &[usize], placement: &Placement) -> (Slot, Strided) {
+    let access = placement
+        .view(&IndexMap::identity(shape), shape.len())
+        .access();
+    let shape = shape.to_vec();
+    (
+        placement.slot,
+        Strided {
+            dtype,
+            shape,
+            access,
+        },
+    )
 }

@@ -5,10 +5,10 @@
 
 mod ordering;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use eingraph_ir::{NodeId, Op};
+use eingraph_ir::{Liveness, NodeId, Op};
 
 use crate::array::Packs;
 use crate::error::{Error, Result};
@@ -51,7 +51,7 @@ pub(crate) struct Pruned {
 pub(crate) struct Needed {
     pub(crate) entry: Arc<Entry>,
     pub(crate) source: Source,
-    /// The positions of its operands, unless it is fed.
+    /// The positions of its operands, unless it is fed. A call has only those that are needed.
     pub(crate) inputs: Vec<usize>,
     /// The positions of its control inputs, likewise.
     pub(crate) control: Vec<usize>,
@@ -86,6 +86,7 @@ impl Pruned {
             store: &store,
             fed: HashMap::new(),
             follows_control: !request.is_initialiser,
+            arguments: HashMap::new(),
         };
         for (position, entry) in request.feeds.iter().enumerate() {
             if walk.fed.insert(store.own(entry)?, position).is_some() {
@@ -103,13 +104,7 @@ impl Pruned {
         let fetches: Vec<Key> = fetches.collect::<Result<_>>()?;
         let targets: Vec<Key> = targets.collect::<Result<_>>()?;
 
-        let (mut needed, mut unvisited) = (BTreeSet::new(), [&fetches[..], &targets].concat());
-        while let Some(key) = unvisited.pop() {
-            if needed.insert(key) {
-                unvisited.extend(walk.inputs(key).chain(walk.control(key)));
-            }
-        }
-        let needed: Vec<Key> = needed.into_iter().collect();
+        let needed = walk.needed([&fetches[..], &targets].concat());
         walk.check_built_in(&needed)?;
         let position = |key: Key| needed.partition_point(|other| *other < key);
         let nodes = needed.iter().map(|&key| Needed {
@@ -244,9 +239,38 @@ struct Walk<'a> {
     /// The position of each feed.
     fed: HashMap<NodeId, usize>,
     follows_control: bool,
+    /// For each call, which of its operands the needed results need.
+    arguments: HashMap<NodeId, Arc<[bool]>>,
 }
 
 impl Walk<'_> {
+    /// The `unvisited` nodes and all that they depend on, in order.
+    fn needed(&mut self, mut unvisited: Vec<Key>) -> Vec<Key> {
+        let (mut needed, mut liveness) = (BTreeSet::new(), Liveness::default());
+        // The calls whose operands have not been visited, with their results that are needed.
+        let mut calls: BTreeMap<NodeId, Vec<usize>> = BTreeMap::new();
+        loop {
+            while let Some(key @ (id, is_fed)) = unvisited.pop() {
+                if !needed.insert(key) || is_fed {
+                    continue;
+                }
+                unvisited.extend(self.inputs(key).chain(self.control(key)));
+                let node = &self.store.entry(id).node;
+                if let Op::Result { position, .. } = node.op {
+                    calls.entry(node.inputs[0]).or_default().push(position);
+                }
+            }
+            // Only later nodes use a result, so those of the last call are all known.
+            let Some((call, wanted)) = calls.pop_last() else {
+                return needed.into_iter().collect();
+            };
+            if let Op::Call(callee) = &self.store.entry(call).node.op {
+                (self.arguments).insert(call, liveness.inputs(&callee.body, &wanted));
+                unvisited.extend(self.inputs((call, false)));
+            }
+        }
+    }
+
     fn value(&self, id: NodeId) -> Key {
         (id, self.fed.contains_key(&id))
     }
@@ -288,7 +312,12 @@ impl Walk<'_> {
             true => &[][..],
             false => &entry.node.inputs,
         };
-        inputs.iter().map(|&input| self.value(input))
+        let used = matches!(entry.node.op, Op::Call(_)).then(|| self.arguments.get(&id));
+        let is_used = move |&position: &usize| {
+            used.is_none_or(|used| used.is_some_and(|used| used[position]))
+        };
+        let positions = (0..inputs.len()).filter(is_used);
+        positions.map(|position| self.value(inputs[position]))
     }
 
     fn control(&self, (id, fed): Key) -> impl Iterator<Item = Key> {

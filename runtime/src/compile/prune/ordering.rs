@@ -2,9 +2,9 @@
 //!
 //! One node is ordered after another if a path of operands and control edges leads back to it.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
-use eingraph_ir::Op;
+use eingraph_ir::{Liveness, Op};
 
 use super::{Needed, Source};
 use crate::error::{Error, Result};
@@ -35,7 +35,21 @@ pub(super) fn resolve(nodes: &[Needed]) -> Result<Ordering> {
         }
     }
     let (mut assigns, mut seen) = (Assigns::default(), HashMap::new());
+    let mut liveness = Liveness::default();
     for (position, node) in nodes[..end].iter().enumerate() {
+        // A call's result follows only the arguments that it needs.
+        if let Some(call) = node.inputs.first().map(|&call| &nodes[call])
+            && let Some(arguments) = liveness.arguments(&node.entry.node, &call.entry.node)
+        {
+            let arguments: HashSet<_> = arguments.into_iter().collect();
+            let is_used = |&&input: &&usize| arguments.contains(&nodes[input].entry.id);
+            let earlier = call.inputs.iter().filter(is_used);
+            assigns.push(
+                earlier.chain(&call.control).chain(&node.control).copied(),
+                None,
+            );
+            continue;
+        }
         let earlier = || node.inputs.iter().chain(&node.control).copied();
         if let Some(variable) = variable(node)
             && let Some(last) = last.get_mut(&variable).filter(|last| **last < position)

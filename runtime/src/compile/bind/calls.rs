@@ -1,0 +1,194 @@
+//! Binds a call. The function's body joins the program, or is planned once by itself.
+
+use std::cell::{Cell, RefCell};
+use std::sync::Arc;
+
+use eingraph_ir::{Body, Callee, Derivative, Extern, Liveness, Node, NodeId, Op};
+use eingraph_kernels::Code;
+use foldhash::HashMap;
+
+use super::inline::{Inliner, scope_of};
+use super::{Binder, Scope};
+use crate::array::{Strides, contiguous_strides};
+use crate::compile::prune::{Needed, Pruned, Source};
+use crate::compile::term::{Inputs, Kind, Program, Term, TermId};
+use crate::error::{Error, Result};
+use crate::exec::schedule::{OutOfLine, Schedule};
+use crate::interrupt;
+use crate::place::Device;
+
+/// Plans a function by itself, for feeds with these strides.
+pub(crate) type Compile<'a> = dyn Fn(Program, Vec<Strides>) -> Result<Schedule> + 'a;
+
+/// The address of a function's body, the positions of the results that are wanted, and its device.
+type Instance = (*const Body, Vec<usize>, Device);
+
+/// What all the calls of one run share.
+pub(super) struct Calls<'a> {
+    pub(super) inliner: Inliner,
+    liveness: RefCell<Liveness>,
+    compile: &'a Compile<'a>,
+    compiled: RefCell<HashMap<Instance, Arc<Extern>>>,
+    /// How many calls that a gradient recomputes have been bound.
+    recomputed: Cell<usize>,
+}
+
+impl<'a> Calls<'a> {
+    pub(super) fn new(pruned: &Pruned, compile: &'a Compile<'a>) -> Self {
+        let computed = (pruned.nodes.iter()).filter(|node| node.source == Source::Computed);
+        Self {
+            inliner: Inliner::new(computed.map(|node| &node.entry.node)),
+            liveness: RefCell::default(),
+            compile,
+            compiled: RefCell::default(),
+            recomputed: Cell::new(0),
+        }
+    }
+
+    /// The operands of a node of the run, given the terms of those before it. Pruning has left out
+    /// those of a call that the `wanted` results don't need, and any term stands in for them.
+    pub(super) fn operands(&self, node: &Needed, wanted: &[usize], ids: &[TermId]) -> Inputs {
+        let mut kept = node.inputs.iter().map(|&input| ids[input]);
+        let Op::Call(callee) = &node.entry.node.op else {
+            return kept.collect();
+        };
+        let used = self.liveness.borrow_mut().inputs(&callee.body, wanted);
+        let operand = |&is_used: &bool| is_used.then(|| kept.next()).flatten();
+        used.iter().map(operand).map(|id| id.unwrap_or(0)).collect()
+    }
+}
+
+impl Binder<'_> {
+    /// The term that [holds](Scope::hold) the wanted results of a call.
+    pub(super) fn call(
+        &self,
+        scope: &mut Scope,
+        callee: &Callee,
+        inputs: &[TermId],
+    ) -> Result<TermId> {
+        let outside = scope.program.site;
+        if callee.derivative == Derivative::Recompute {
+            self.calls.recomputed.set(self.calls.recomputed.get() + 1);
+            scope.program.site.recomputed = self.calls.recomputed.get();
+        }
+        let results = match self.calls.inliner.is_out_of_line(callee) {
+            true => self.out_of_line(scope, callee, inputs),
+            false => self.expand(scope, &callee.body, scope_of(self.name), inputs),
+        };
+        (scope.program.site, scope.program.name) = (outside, Arc::clone(self.name));
+        Ok(scope.hold(results?))
+    }
+
+    /// Binds what the wanted results of `body` need.
+    fn expand(
+        &self,
+        scope: &mut Scope,
+        body: &Body,
+        prefix: &str,
+        inputs: &[TermId],
+    ) -> Result<Vec<Option<TermId>>> {
+        let body = (self.calls.inliner.flatten(body, prefix)).map_err(Error::rule)?;
+        let needed = self.calls.liveness.borrow_mut().nodes(&body, self.wanted);
+        let (mut ids, packs) = (inputs.to_vec(), Arc::default);
+        for ((name, node), wanted) in body.nodes().iter().zip(&needed).skip(body.inputs()) {
+            let Some(wanted) = wanted else {
+                ids.push(0);
+                continue;
+            };
+            interrupt::check()?;
+            let binder = Binder {
+                name,
+                node,
+                wanted,
+                ..*self
+            };
+            let shape = binder.shape()?;
+            scope.program.name = Arc::clone(name);
+            scope.program.check_size(&shape)?;
+            let operands: Inputs = node.inputs.iter().map(|input| ids[input.0]).collect();
+            ids.push(binder.term(scope, &operands, &shape, &packs())?);
+        }
+        let result = |id: &NodeId| needed[id.0].as_ref().map(|_| ids[id.0]);
+        Ok(body.results().iter().map(result).collect())
+    }
+
+    /// Calls the function as if it were a user's kernel, with only the operands that it needs.
+    fn out_of_line(
+        &self,
+        scope: &mut Scope,
+        callee: &Callee,
+        inputs: &[TermId],
+    ) -> Result<Vec<Option<TermId>>> {
+        let (body, program) = (&callee.body, &scope.program);
+        let used = self.calls.liveness.borrow_mut().inputs(body, self.wanted);
+        let used = Vec::from_iter((0..inputs.len()).filter(|&position| used[position]));
+        let instance = (Arc::as_ptr(body), self.wanted.to_vec(), program.site.device);
+        let known = self.calls.compiled.borrow().get(&instance).cloned();
+        let external = match known {
+            Some(external) => external,
+            None => {
+                let operands = used.iter().map(|&n| (n, &program[inputs[n]]));
+                self.compile(callee, &Vec::from_iter(operands), instance.2)?
+            }
+        };
+        (self.calls.compiled.borrow_mut()).insert(instance, Arc::clone(&external));
+
+        let node = &Node {
+            op: Op::Extern(Arc::clone(&external)),
+            ..self.node.clone()
+        };
+        let operands: Inputs = used.iter().map(|&position| inputs[position]).collect();
+        // The function's own steps are on its device, and it takes its operands from the CPU.
+        scope.program.site.device = Device::Cpu;
+        let call =
+            Binder { node, ..*self }.opaque(scope, Code::Extern(external), &operands, &[])?;
+        let mut results = vec![None; body.results().len()];
+        for (&position, &result) in self.wanted.iter().zip(&scope.results[&call]) {
+            results[position] = result;
+        }
+        Ok(results)
+    }
+
+    /// Plans the wanted results of a function, for `operands` at these positions.
+    fn compile(
+        &self,
+        callee: &Callee,
+        operands: &[(usize, &Term)],
+        device: Device,
+    ) -> Result<Arc<Extern>> {
+        let (mut scope, prefix) = (Box::<Scope>::default(), format!("{}/", callee.name));
+        scope.program.site.device = device;
+        let mut inputs = vec![0; callee.body.inputs()];
+        for (feed, &(position, operand)) in operands.iter().enumerate() {
+            let kind = match operand.kind {
+                Kind::Empty => Kind::Empty,
+                _ => Kind::Feed(feed),
+            };
+            scope.program.name = format!("{prefix}{}", callee.body.nodes()[position].0).into();
+            inputs[position] = (scope.program).push(kind, &[], operand.dtype, &operand.shape);
+        }
+        let results = self.expand(&mut scope, &callee.body, &prefix, &inputs)?;
+        let wanted = self.wanted.iter().filter_map(|&position| results[position]);
+        scope.program.results = wanted.collect();
+        self.planned(callee, &mut scope.program, operands)
+    }
+
+    /// Calls nest deeply, so what takes much stack is apart from what recurses.
+    #[inline(never)]
+    fn planned(
+        &self,
+        callee: &Callee,
+        program: &mut Program,
+        operands: &[(usize, &Term)],
+    ) -> Result<Arc<Extern>> {
+        let strides = operands.iter().map(|(_, x)| contiguous_strides(&x.shape));
+        let schedule = (self.calls.compile)(std::mem::take(program), strides.collect())?;
+        let (body, ty) = (&callee.body, |id: NodeId| callee.body.ty(id).clone());
+        Ok(Arc::new(Extern {
+            name: format!("call {}", callee.name).into(),
+            parameters: operands.iter().map(|&(n, _)| ty(NodeId(n))).collect(),
+            results: self.wanted.iter().map(|&n| ty(body.results()[n])).collect(),
+            kernel: Arc::new(OutOfLine(schedule)),
+        }))
+    }
+}
