@@ -40,8 +40,8 @@ fn broken_rule(program: &Program, id: TermId) -> Option<&'static str> {
             "a view has a subscript for each axis of its input, which is no view",
         ),
         Kind::Concat { .. } | Kind::Overlay(_) => (
-            inputs.all(|input| input.kind == Kind::Copy),
-            "what is written into a larger term is a copy",
+            inputs.all(|input| matches!(input.kind, Kind::Copy | Kind::Loop(_))),
+            "what is written into a larger term is a copy, whole or in tiles",
         ),
         Kind::Result(_) => (
             inputs.all(|input| matches!(input.kind, Kind::Opaque(_))),
