@@ -15,6 +15,7 @@ const RARE: &str = r#"
     0 1 2 3 13 65 2147483648 4294967296 4611686018427387904 9223372036854775807 9223372036854775808
     0.5 1e39 1e999 1u8 1f32 "" "..." "i,i" "ii->i" "...i,...i" _ r#fn r#x Self self crate super é
     f32 f64 i32 i64 bool c32 c64 usize Float Real mut pub inf nan true () [] {} + - * / % @ < !
+    if else while loop break continue 'a {break;} {continue} {let x = 0; x} {if true { break; }} ..=
 "#;
 
 fuzz_mutator!(|data: &mut [u8], size: usize, max_size: usize, seed: u32| {

@@ -2,6 +2,8 @@
 //!
 //! A part that failed to parse is an `Err`, so the rest can still be checked.
 
+use std::rc::Rc;
+
 use eingraph_ir::{DType, Function, Number};
 use proc_macro2::{Ident, Span, TokenStream};
 
@@ -69,17 +71,14 @@ pub(crate) struct Item {
 }
 
 impl Item {
-    /// Every statement in source order, those inside blocks and loops included.
+    /// Every statement in source order, those inside blocks, loops and branches included.
     pub fn statements(&self) -> Vec<&Statement> {
         let mut pending: Vec<_> = self.body.iter().flatten().rev().collect();
         let mut statements = Vec::new();
         while let Some(statement) = pending.pop() {
-            if let Statement::After(After { body, .. })
-            | Statement::On(On { body, .. })
-            | Statement::For(For { body, .. }) = statement
-            {
-                pending.extend(body.iter().rev());
-            }
+            pending.extend(statement.body().iter().rev());
+            let blocks = statement.exprs().into_iter().flat_map(Expr::blocks);
+            pending.extend(blocks.flatten().rev());
             statements.push(statement);
         }
         statements
@@ -189,13 +188,51 @@ pub(crate) enum Statement {
     UnsetVar(Prefix, Parameter),
     Let(Let),
     Assignment(Assignment),
-    For(For),
+    Loop(Loop),
+    /// An `if` that gives no value. Each of its sides is a [block](ExprKind::Block).
+    If(Expr),
+    Jump(Jump),
+    /// `assign(…);`
+    Assign(Expr),
     After(After),
     On(On),
-    /// The last expression of a `fn`.
+    /// The last expression of a `fn`, or of a side of an `if`.
     Tail(Expr),
     /// A statement that failed to parse, and the names that it seems to define.
     Broken(Vec<Name>, Reported),
+}
+
+impl Statement {
+    /// The statements in its own braces.
+    pub fn body(&self) -> &[Self] {
+        match self {
+            Self::After(After { body, .. })
+            | Self::On(On { body, .. })
+            | Self::Loop(Loop { body, .. }) => body,
+            _ => &[],
+        }
+    }
+
+    /// The expressions that it computes, apart from those of its [`body`](Self::body).
+    pub fn exprs(&self) -> Vec<&Expr> {
+        match self {
+            Self::Let(binding) | Self::Var(binding) => vec![&binding.value],
+            Self::After(after) => after.operands.iter().flatten().flatten().collect(),
+            Self::Tail(expr) | Self::If(expr) | Self::Assign(expr) => vec![expr],
+            Self::Assignment(assignment) => vec![&assignment.value, &assignment.target],
+            Self::Loop(Loop { head, .. }) => match head {
+                Head::For(range) => vec![&range.start, &range.end],
+                Head::While(test) => vec![test],
+                Head::Loop => Vec::new(),
+            },
+            Self::Input(..)
+            | Self::Jump(_)
+            | Self::On(_)
+            | Self::Dim(..)
+            | Self::UnsetVar(..)
+            | Self::Broken(..) => Vec::new(),
+        }
+    }
 }
 
 #[derive(Debug)]
@@ -239,13 +276,40 @@ impl Assignment {
 }
 
 #[derive(Debug)]
-pub(crate) struct For {
+pub(crate) struct Loop {
     pub keyword: Span,
+    pub head: Head,
+    pub body: Vec<Statement>,
+}
+
+/// What comes before the body of a loop.
+#[derive(Debug)]
+pub(crate) enum Head {
+    For(Box<Range>),
+    While(Expr),
+    Loop,
+}
+
+/// `i in 0..N`.
+#[derive(Debug)]
+pub(crate) struct Range {
     pub variable: Name,
     pub start: Expr,
     pub end: Expr,
     pub is_inclusive: bool,
-    pub body: Vec<Statement>,
+}
+
+/// `break` or `continue`.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Jump {
+    pub keyword: Span,
+    pub breaks: bool,
+}
+
+impl std::fmt::Display for Jump {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(if self.breaks { "break" } else { "continue" })
+    }
 }
 
 #[derive(Debug)]
@@ -328,6 +392,8 @@ pub(crate) enum ExprKind {
     Cast(Box<Expr>, ElemExpr),
     /// Conditions with their values, and the value of the last `else`.
     If(Vec<(Expr, Expr)>, Box<Expr>),
+    /// A side of an `if` that is more than an expression. If it has a value, that is its last statement.
+    Block(Rc<[Statement]>),
     Call(Call),
     /// A tensor at its subscripts, or an entry of an array.
     Subscripted(Box<Expr>, Vec<Expr>),
@@ -410,7 +476,45 @@ impl Expr {
         }
     }
 
-    /// The expressions directly inside this one, apart from the extents of binders.
+    /// The sides of an `if`, in order. Any other expression has none.
+    pub fn sides(&self) -> Vec<&Self> {
+        let ExprKind::If(arms, otherwise) = &self.kind else {
+            return Vec::new();
+        };
+        let sides = arms.iter().map(|(_, side)| side);
+        sides.chain([&**otherwise]).collect()
+    }
+
+    /// Whether it is an `if` with statements in a side, or in a side of an `if` that is one.
+    pub fn has_statements(&self) -> bool {
+        let has = |side: &&Self| matches!(side.kind, ExprKind::Block(_)) || side.has_statements();
+        self.sides().iter().any(has)
+    }
+
+    /// As a side of an `if`: its statements, and its value if it has one.
+    pub fn parts_of_side(&self) -> (&[Statement], Option<&Self>) {
+        let ExprKind::Block(statements) = &self.kind else {
+            return (&[], Some(self));
+        };
+        match statements.split_last() {
+            Some((Statement::Tail(value), before)) => (before, Some(value)),
+            _ => (statements, None),
+        }
+    }
+
+    /// The outermost blocks in it.
+    pub fn blocks(&self) -> Vec<&[Statement]> {
+        let (mut blocks, mut pending) = (Vec::new(), vec![self]);
+        while let Some(expr) = pending.pop() {
+            match &expr.kind {
+                ExprKind::Block(statements) => blocks.push(&**statements),
+                _ => pending.extend(expr.children().into_iter().rev()),
+            }
+        }
+        blocks
+    }
+
+    /// The expressions directly inside this one, apart from the extents of binders and from statements.
     pub fn children(&self) -> Vec<&Self> {
         match &self.kind {
             ExprKind::Number(..)
@@ -419,6 +523,7 @@ impl Expr {
             | ExprKind::Path(_)
             | ExprKind::Const(_)
             | ExprKind::Stated(..)
+            | ExprKind::Block(_)
             | ExprKind::Rest => Vec::new(),
             ExprKind::Record(Literal { fields, base, .. }) => {
                 let values = fields.iter().map(|(_, value)| value);

@@ -95,6 +95,7 @@ impl Display for Expr {
                 }
                 write!(f, "{{ {otherwise} }}")
             }
+            ExprKind::Block(_) => f.write_str("…"),
             ExprKind::Call(call) => {
                 let positional = call.arguments.iter().map(Self::to_string);
                 let keyword = call

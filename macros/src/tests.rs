@@ -99,6 +99,25 @@ const VALID: &[&str] = &[
         }
         after(y) { on(device = cpu) { var copy = stages[0]; } }
     }"#,
+    r#"
+    struct State<N> { x: f64[N], tries: [i64[]; 2] }
+    fn solve<N>(a: f64[N, N], mut s: State<N>, end: i64[]) -> (State<N>, i64[]) {
+        let mut steps = 0;
+        while sum[i](s.x[i] * s.x[i]) > 1e-9 & steps < 1000 {
+            steps += 1;
+            for k in 0..2 { for j in k + 1..=end { if a[k, j] == 0 { continue; } s.tries[k] += j; } }
+            if steps > N { break } else if steps % 2 == 0 { s.x = a @ s.x; } else { s.x[0] = 1; }
+            let (y, n) = if s.x[0] > 0 { let z = -s.x; steps += 1; (z, 0) } else { (0.5, end) };
+            loop { s = if n > 0 { s * 2 } else { 0 }; if grad(y @ y, y)[0] > 0 { break; } }
+        }
+        (s, steps)
+    }
+    graph Norm {
+        input training: bool[];
+        var mean: f32[300] = zeros();
+        pub let mut y[i] = if training { exp(mean[i]) } else if i > 1 { 1 } else { 0 };
+        if training { assign(mean, y); after(y) { y -= mean; } }
+    }"#,
 ];
 
 /// Tokens that no valid block above has.
@@ -260,6 +279,8 @@ fn nesting_works_up_to_a_limit_and_is_refused_past_it() {
         ("[", "][0]"),
         ("if x > 0 { ", " } else { 1 }"),
         ("if true || 0 < 1 + 1 * ", " { x } else { 1 }"),
+        ("if x > 0 { id(", ") } else { 1 }"),
+        ("if x > 0 { let y = ", "; y } else { 1 }"),
         ("einsum(\"\", ", ")"),
         ("id(sum[i](v[i] * id(", ")))"),
     ];
@@ -290,6 +311,15 @@ fn length_has_no_limit() {
         format!("x{}", " + x * 2 - 1".repeat(LENGTH)),
         format!("let t[] = v[i]{}; t", " * v[i] / x".repeat(LENGTH)),
         format!("{}{{ x }}", "if x > 0 { 1 } else ".repeat(LENGTH)),
+        format!("{}{{ x }}", "if x > 0 { id(x) } else ".repeat(LENGTH)),
+        format!(
+            "let mut y = x; {}{{ y = x; }} y",
+            "if x > 0 { y += 1; } else ".repeat(LENGTH)
+        ),
+        format!(
+            "let mut y = x; {}y",
+            "if y > 0 { y = id(y); }".repeat(LENGTH)
+        ),
         format!("{}x", "let x = id(x);".repeat(LENGTH)),
         format!("[{}][0]", "x,".repeat(LENGTH)),
         format!("sum[i](ones([1{}])[i]) as f32", " + 1".repeat(LENGTH)),
@@ -326,6 +356,14 @@ fn length_has_no_limit() {
     assert_eq!(
         [32, 33, 300].map(|n| messages(&looped(n)).is_empty()),
         [true, false, false]
+    );
+    let jumping = |n| {
+        let steps = "if y > 0 { break; } y = id(y);".repeat(n);
+        function(&format!("let mut y = x; loop {{ {steps} }} y"))
+    };
+    assert_eq!(
+        [120, 127, 3000].map(|n| messages(&jumping(n)).len()),
+        [0, 1, 1]
     );
     let link = |n| format!("fn g{n}(x: f32[]) -> f32[] {{ g{}(x) }}", (n + 1) % 300);
     let cycle = messages(&(0..300).map(link).collect::<String>());

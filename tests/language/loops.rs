@@ -1,4 +1,4 @@
-//! `for` loops, rolled and unrolled.
+//! `for` loops, rolled and unrolled, and their ranges.
 
 use eingraph::{Config, Graph, Session, feeds, graph};
 use ndarray::array;
@@ -14,6 +14,76 @@ fn a_range_is_any_two_extents() {
     check!([] (x: i64[] = 0) -> i64[] { let mut s = x; for i in -2..1 { s += i; } s } == -3);
     check!([] (x: i64[] = 7) -> i64[] { let mut s = x; for _ in 3..1 { s = 0; } s } == 7);
     check!([N] (x: f32[N] = &[1.0, 2.0, 3.0]) -> f32[] { let mut s = 0.0; for i in N / 2..N { s += x[i] * i; } s } == 8.0);
+}
+
+#[test]
+fn a_range_may_use_outer_variables() {
+    graph! {
+        fn cholesky<N>(a: f64[N, N]) -> f64[N, N] {
+            let mut l = zeros([N, N]);
+            for k in 0..N {
+                for i in k..N {
+                    let mut rest = a[i, k];
+                    for j in 0..k { rest -= l[i, j] * l[k, j]; }
+                    l[i, k] = if i == k { sqrt(rest) } else { rest / l[k, k] };
+                }
+            }
+            l
+        }
+
+        fn pairs<N>(x: f64[N]) -> (f64[], f64[N]) {
+            let mut total = 0.0;
+            for k in 0..N { for j in k + 1..N { total += x[k] * x[j]; } }
+            (total, grad(total, x))
+        }
+    }
+    let l = array![[2.0, 0.0, 0.0], [1.0, 4.0, 0.0], [-3.0, 2.0, 1.0]];
+    assert_eq!(cholesky::run(&l.dot(&l.t())).unwrap(), l);
+    assert_eq!(
+        pairs::run(&[1.0, 2.0, 3.0]).unwrap(),
+        (11.0, array![5.0, 4.0, 3.0])
+    );
+    check!([] (x: i64[] = 0) -> i64[] { let mut s = x; for k in 0..3 { for j in -k..=k { s = 10 * s + j % 3; } } s } == 20_112_012);
+}
+
+#[test]
+fn a_range_may_use_any_integer_scalar() {
+    graph! {
+        fn digits(from: i64[], to: i64[]) -> (i64[], i64[]) {
+            let (mut open, mut closed) = (0, 0);
+            for i in from..to { open = 10 * open + i % 10; }
+            for i in from..=to { closed = 10 * closed + i % 10; }
+            (open, closed)
+        }
+
+        fn rows<R, N>(starts: i32[R + 1], x: f32[N]) -> f32[R] {
+            let mut sums = zeros([R]);
+            for r in 0..R { for n in starts[r] as i64..starts[r + 1] as i64 { sums[r] += x[n]; } }
+            sums
+        }
+    }
+    assert_eq!(digits::run(2, 5).unwrap(), (234, 2345));
+    assert_eq!(digits::run(5, 5).unwrap(), (0, 5));
+    assert_eq!(digits::run(5, 2).unwrap(), (0, 0));
+    assert_eq!(digits::run(-2, 1).unwrap(), (890, 8901));
+    assert_eq!(digits::run(i64::MAX - 1, i64::MAX).unwrap(), (6, 67));
+    assert_eq!(digits::run(i64::MAX, i64::MIN).unwrap(), (0, 0));
+    let sums = rows::run(&[0, 2, 2, 3], &[1.0, 2.0, 4.0]).unwrap();
+    assert_eq!(sums, array![3.0, 0.0, 4.0]);
+    // The ends are read once, before the first step.
+    check!([] (x: i64[] = 3) -> i64[] { let mut n = x; for _ in 0..n { n += 1; } n } == 6);
+}
+
+#[test]
+fn an_unrolled_loop_unrolls_those_that_its_range_uses() {
+    graph! {
+        fn triangle(a: [i64[]; 3]) -> i64[] {
+            let mut s = 0;
+            for k in 0..3 { for j in k + 1..3 { s = 100 * s + 10 * a[k] + a[j]; } }
+            s
+        }
+    }
+    assert_eq!(triangle::run(&[1, 2, 3]).unwrap(), 121_323);
 }
 
 #[test]

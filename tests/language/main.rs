@@ -4,6 +4,7 @@
 
 mod advice;
 mod assignment;
+mod branches;
 mod calls;
 #[path = "../common/errors.rs"]
 mod errors;
@@ -16,6 +17,7 @@ mod gradients;
 mod graphs;
 mod hygiene;
 mod indices;
+mod jumps;
 mod loops;
 mod names;
 mod placement;

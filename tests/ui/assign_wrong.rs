@@ -1,7 +1,6 @@
 eingraph::graph! {
     graph Model<B> {
         input x: f32[B, 3];
-        input ok: bool[];
         var weight: f32[3, 2] = zeros();
         let hidden = x @ weight;
 
@@ -13,8 +12,8 @@ eingraph::graph! {
         let f = assign(hidden, hidden);
         let g = assign(weight[0, 0], 1);
         let h = assign(weight);
-        let i = if ok { assign(weight, -weight) } else { weight };
-        let j[r, s] = if ok { 0 } else { assign(weight, ones())[r, s] };
+        let i = if weight > 0 { assign(weight, -weight) } else { weight };
+        let j[r, s] = if r < s { 0 } else { assign(weight, ones())[r, s] };
         assign(weight, weight * 2);
         let weight = weight * 2;
         let k = assign(weight, weight);

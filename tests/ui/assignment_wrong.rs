@@ -14,7 +14,6 @@ eingraph::graph! {
         y[i] = m[i, j];
         y[i] = m[i, i + 1];
         y[i, j] = m[i, j];
-        if x[0] > 0 { y = x; }
         y[0] = 1;
     }
 

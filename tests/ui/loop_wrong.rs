@@ -5,14 +5,14 @@ eingraph::graph! {
         for i in 0..4 { y *= gains[i]; }
         for i in 0..N { y *= gains[i]; }
         for i in 0..3 { y = concat([y, y], 0); }
-        for i in 0..3 { for j in 0..i { y += 1; } }
+        for i in 0..3 { y[j: i] += 1; }
         for i in 0..3 { let z[i] = x[i]; i += 1; y += z; }
         for i in 0..3 { let inner = y; y = inner; }
         y += inner;
         for i in (0..3).rev() { y += i; }
         for i in x { y += i; }
-        while true { y += 1; }
-        for i in 0..3 { y += 1; break; }
+        for i in 0..x[0] { y += 1; }
+        for i in 0..argmax[n](x[n]) { y *= gains[i]; }
         for i in 0..3 { y * 2 }
         y
     }

@@ -8,7 +8,7 @@ use eingraph_ir::table::{Form, Step};
 use eingraph_ir::{Combine, Function, NodeId, Subscript, list};
 
 use super::Checker;
-use super::locals::Kind;
+use super::locals::{Kind, Slot};
 use super::stated::Stated;
 use super::tree::{Tree, Wants, field, joined};
 use super::unbound::Left;
@@ -39,6 +39,7 @@ impl<'a> Checker<'a, '_> {
             return self.replace(base, value.into());
         }
 
+        self.flow.right_side = Some(expr);
         let old = all(kept
             .iter()
             .map(|target| self.tree(target, &Wants::default())))?;
@@ -95,6 +96,13 @@ impl<'a> Checker<'a, '_> {
         };
         local.value.as_ref().map_err(|reported| *reported)?;
         let help = match local.kind {
+            Kind::Mutable if self.locals.position(&name.text) < Some(self.flow.frozen) => {
+                let message = format!(
+                    "cannot assign to `{name}` in the middle of an expression, whose parts have no order\n\
+                     help: give this `if` a `let` of its own"
+                );
+                return self.errors.fail(name.span(), message);
+            }
             Kind::Mutable => {
                 self.note_copy(local.name);
                 return Ok(());
@@ -132,9 +140,8 @@ impl<'a> Checker<'a, '_> {
     }
 
     /// Has one column of a local stand for `row`.
-    pub(super) fn rebind(&mut self, (local, column): (usize, usize), row: NodeId) {
-        if let Ok(tree) = &mut self.locals.all[local].value {
-            let old = std::mem::replace(&mut tree.columns[column], row);
+    pub(super) fn rebind(&mut self, slot: Slot, row: NodeId) {
+        if let Some(old) = self.locals.replace(slot, row) {
             self.inherit(old, row);
         }
     }

@@ -12,6 +12,7 @@ use eingraph_ir::{Along, Condition, DType, Extent, Reduction};
 
 use super::Checker;
 use super::consts::looks_like_const;
+use super::deferred::Deferred;
 use super::guards::Guard;
 use super::literal::named_number;
 use super::subscript::Window;
@@ -147,6 +148,8 @@ pub(super) struct Scope<'a> {
     pub accesses: Vec<Access<'a>>,
     /// By the address of the expression, which is borrowed for as long as the scope lives.
     roles: HashMap<*const Expr, Role>,
+    /// The rows so far of each side of an `if`, and of each test after its first.
+    pub deferred: HashMap<*const Expr, Deferred>,
     /// The binders around the expression being scanned.
     visible: Vec<usize>,
     /// What the affine subscripts ask of the indices, once their extents are being found.
@@ -246,7 +249,7 @@ impl<'a> Checker<'a, '_> {
             .visible
             .iter()
             .map(|&binder| scope.bindings[binder].name);
-        let is_guarded = self.in_branch || !scope.guards.is_empty();
+        let is_guarded = self.flow.is_guarded();
         let inner = Scope {
             guards: Vec::from_iter(is_guarded.then_some(Guard::Outer)),
             outer: visible.chain(scope.outer.iter().copied()).collect(),
@@ -348,6 +351,7 @@ impl<'a> Checker<'a, '_> {
             },
             ExprKind::Call(call) => !self.builtin(call).is_some_and(|f| f.is_elementwise(call)),
             ExprKind::Chain(_, links) => is_indexed && has_matmul(links),
+            ExprKind::If(..) => expr.has_statements(),
             ExprKind::List(_)
             | ExprKind::Tuple(_)
             | ExprKind::Subscripted(..)
@@ -363,23 +367,21 @@ impl<'a> Checker<'a, '_> {
         }
     }
 
-    /// Visits the children of `expr`, minding which of them are the branches of an `if`.
+    /// Visits the children of `expr`, minding which of them only a test of an `if` leads to.
     pub(super) fn each_child(
         &mut self,
         expr: &'a Expr,
         visit: &mut dyn FnMut(&mut Self, &'a Expr),
     ) {
-        let (outer, children) = (self.in_branch, expr.children());
-        for (position, child) in children.iter().enumerate() {
-            // The children of an `if` are tests and values in turn, and then a last value.
-            let is_value = position % 2 == 1 || position + 1 == children.len();
-            self.in_branch = outer || (is_value && matches!(expr.kind, ExprKind::If(..)));
+        for (position, child) in expr.children().into_iter().enumerate() {
             let depth = self.scope.guards.len();
             self.scope.guards.extend(Guard::around(expr, position));
-            visit(self, child);
+            match expr.kind {
+                ExprKind::If(..) if position > 0 => self.in_part(child, |x| visit(x, child)),
+                _ => visit(self, child),
+            }
             self.scope.guards.truncate(depth);
         }
-        self.in_branch = outer;
     }
 
     fn scan_reducer(&mut self, expr: &'a Expr, name: &Name, axes: &'a [Axis], body: &'a Expr) {

@@ -73,7 +73,7 @@ impl<'a> Checker<'a, '_> {
         let header = &mut self.block.headers[position];
         header.demand = demand;
         header.conditions = conditions.take();
-        header.has_places = self.has_places;
+        header.has_places = self.places.count() > 0;
         header
             .links
             .consts
@@ -139,6 +139,7 @@ impl<'a> Checker<'a, '_> {
                 return all(results).map(|_| Vec::new());
             };
             self.defining = None;
+            self.flow.right_side = Some(expr);
             let stated = Stated {
                 is_result: true,
                 ..Stated::new(written, results)
@@ -170,14 +171,17 @@ impl<'a> Checker<'a, '_> {
         )
     }
 
-    /// A statement of a `fn` or a loop. One that needs state is reported, and defines its names all the same.
+    /// A statement of a `fn`, a loop or an `if`. One that needs state is reported, and defines its names all the same.
     pub(super) fn pure(&mut self, statement: &'a Statement) {
         const PURE: &str = "a `fn` keeps no state, so take the value and return the new one";
         let is_graph = matches!(self.item.kind, ItemKind::Graph);
+        let construct = self.flow.construct();
         let mut refuse = |span, keyword: &str, help: &str| {
-            let message = match is_graph {
-                true => format!("`{keyword}` can't be in a loop\nhelp: move it out of the loop"),
-                false => format!("`{keyword}` belongs in a `graph`\nhelp: {help}"),
+            let message = match construct.filter(|_| is_graph) {
+                Some([a, it]) => {
+                    format!("`{keyword}` can't be in {a}\nhelp: move it out of the {it}")
+                }
+                None => format!("`{keyword}` belongs in a `graph`\nhelp: {help}"),
             };
             self.errors.report(span, message)
         };
@@ -189,9 +193,12 @@ impl<'a> Checker<'a, '_> {
                 self.binding(binding);
             }
             Statement::Assignment(assignment) => drop(self.assignment(assignment)),
-            Statement::For(repeated) => self.repetition(repeated),
-            Statement::On(on) if self.loops.is_empty() => self.on(on, &mut Self::pure),
-            Statement::On(on) => self.on(on, &mut Self::repeated),
+            Statement::Loop(repeated) => self.repetition(repeated),
+            Statement::If(expr) => drop(self.if_statement(expr)),
+            Statement::Jump(jump) => drop(self.jump(*jump)),
+            Statement::Assign(call) => drop(self.lone_assign(call)),
+            Statement::On(on) if construct.is_none() => self.on(on, &mut Self::pure),
+            Statement::On(on) => self.on(on, &mut Self::nested),
             Statement::Broken(names, reported) => {
                 names
                     .iter()
@@ -269,6 +276,8 @@ impl<'a> Checker<'a, '_> {
     pub(super) fn binding(&mut self, binding: &'a Let) -> Vec<usize> {
         let names = binding.pattern.names();
         let stated = binding.annotation.as_ref().map(|a| self.annotation(a));
+        let is_indexed = matches!(binding.pattern, Pattern::Indexed(..));
+        self.flow.right_side = (!is_indexed).then_some(&binding.value);
         let (trees, stated) = match self.bound_values(binding, Kind::Let, stated.as_ref()) {
             Ok(trees) => (trees, stated),
             Err(reported) => (vec![Err(reported); names.len()], None),
@@ -409,7 +418,7 @@ impl<'a> Checker<'a, '_> {
 
     /// The value of a name that states no type.
     fn unstated(&mut self, name: &'a Name, kind: Kind, expr: &'a Expr) -> Result<Tree> {
-        if self.form_of(expr) != Form::Tensor {
+        if self.form_of(expr) != Form::Tensor || expr.has_statements() {
             return self.tree(expr, &Wants::default());
         }
         self.scanned(expr, |checker| {

@@ -1,7 +1,7 @@
 //! `grad`. The macro checks the types, and the runtime adds the backward pass when it builds.
 
-use eingraph_ir::table::Step;
-use eingraph_ir::{NodeId, Op, check_gradient};
+use eingraph_ir::table::{Step, Steps};
+use eingraph_ir::{Bound, NodeId, Op, check_gradient};
 
 use super::Checker;
 use super::locals::Local;
@@ -147,13 +147,30 @@ impl<'a> Checker<'a, '_> {
     /// one that it carries. A body that is built once can't see its earlier steps.
     pub(super) fn differentiates_steps(&self, head: NodeId, end: NodeId) -> bool {
         let rows = &self.store.rows;
-        let carried = head.0 + 1..=head.0 + rows[head.0].inputs.len();
+        let carried = head.0 + 1..=head.0 + rows[head.0].carried().len();
+        // Where unrolling is no way out, only what a gradient can flow through counts.
+        let is_strict = !matches!(
+            &rows[head.0].step,
+            Step::Loop {
+                steps: Steps::Count { .. },
+                ..
+            }
+        );
+        let stops = |id: usize| match &rows[id].step {
+            Step::Apply(Op::StopGradient) => true,
+            Step::Apply(_) | Step::Carried | Step::Result { .. } => {
+                (self.store.ty(NodeId(id)).elem)
+                    .always(|dtype| !Bound::Field.members().contains(&dtype))
+            }
+            _ => false,
+        };
         // The rows up to the end that `start` is computed from, in this step or in any.
         let sources = |start: Vec<NodeId>, in_any_step: bool| {
             let (mut is_source, mut pending) = (vec![false; end.0], start);
             while let Some(NodeId(id)) = pending.pop() {
                 let is_carried = carried.contains(&id);
-                if std::mem::replace(&mut is_source[id], true)
+                if (is_strict && stops(id))
+                    || std::mem::replace(&mut is_source[id], true)
                     || id == head.0
                     || (is_carried && !in_any_step)
                 {

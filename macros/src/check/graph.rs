@@ -73,7 +73,11 @@ impl<'a> Checker<'a, '_> {
                     self.field(found, &binding.prefix, local);
                 }
             }
-            Statement::Assignment(_) | Statement::For(_) => self.pure(statement),
+            Statement::Assignment(_)
+            | Statement::Loop(_)
+            | Statement::If(_)
+            | Statement::Jump(_)
+            | Statement::Assign(_) => self.pure(statement),
             Statement::After(After { operands, body, .. }) => {
                 let after = self.awaited(operands);
                 self.after(after, |checker| {

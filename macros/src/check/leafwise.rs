@@ -7,7 +7,7 @@ use super::Checker;
 use super::binding::Role;
 use super::builtin::Builtin;
 use super::tree::{Tree, Wants, columns, paired_lengths};
-use super::value::{Value, Want, has_matmul};
+use super::value::{Value, has_matmul};
 use crate::ast::{Call, Expr, ExprKind};
 use crate::errors::{Result, all};
 use crate::print::listed;
@@ -26,7 +26,8 @@ impl<'a> Checker<'a, '_> {
     /// Whether the operation at the top of `expr` works element by element on its children.
     pub(super) fn is_elementwise(&self, expr: &Expr) -> bool {
         match &expr.kind {
-            ExprKind::Unary(..) | ExprKind::Cast(..) | ExprKind::If(..) => true,
+            ExprKind::Unary(..) | ExprKind::Cast(..) => true,
+            ExprKind::If(..) => !self.is_branch(expr),
             ExprKind::Chain(_, links) => !has_matmul(links),
             ExprKind::Call(call) => self
                 .builtin(call)
@@ -92,10 +93,12 @@ impl<'a> Checker<'a, '_> {
     ) -> Result<()> {
         let is_record = self.form_of(expr) != Form::Tensor;
         if self.is_elementwise(expr) && (is_record || self.takes_shape(expr)) {
-            let mut outcomes = Vec::new();
+            let (mut outcomes, was_masked) = (Vec::new(), self.flow.is_masked);
+            self.flow.is_masked |= matches!(expr.kind, ExprKind::If(..));
             self.each_child(expr, &mut |checker, child| {
                 outcomes.push(checker.leaf_operands(child, wants, records))
             });
+            self.flow.is_masked = was_masked;
             return all(outcomes).map(drop);
         }
         let values = if is_record {
@@ -105,7 +108,13 @@ impl<'a> Checker<'a, '_> {
             self.scan(expr, false);
             return Ok(());
         } else {
-            let value = self.whole(expr, &Want::default())?;
+            let tree = self.tree(expr, &Wants::default())?;
+            if tree.form != Form::Tensor {
+                self.scope.assign(expr, Role::Leaves(tree.values()));
+                records.push(tree);
+                return Ok(());
+            }
+            let value = self.tensor(tree)?;
             if self.ty(&value).rank() > 0 {
                 let message = format!(
                     "only scalars and like records combine with a record, but `{}` is {}",

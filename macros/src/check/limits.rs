@@ -4,7 +4,7 @@
 use eingraph_ir::limits::{
     check_call_depth, check_entries, check_loop_depth, check_nodes, check_unrolled,
 };
-use eingraph_ir::table::{Effect, Row, Step};
+use eingraph_ir::table::{Effect, Row, Sides, Step, Steps};
 use eingraph_ir::{Extent, Op};
 
 use super::store::Ruled;
@@ -15,7 +15,7 @@ use super::{Callee, Checker};
 pub(super) struct Demand {
     /// A call counts as one more, since it takes time and a name even if it adds none.
     nodes: usize,
-    /// The calls, loops and `after` blocks that are open at once, the item included.
+    /// The calls, loops, branches and `after` blocks that are open at once, the item included.
     depth: usize,
     /// The loops among those that are not unrolled.
     loops: usize,
@@ -52,6 +52,7 @@ impl Checker<'_, '_> {
             loops: 0,
         }];
         let mut scopes = self.store.scopes.iter().peekable();
+        let sides = Sides::new(&self.store.rows);
         for (position, row) in self.store.rows.iter().enumerate() {
             open.retain(|around| around.end > position);
             let around = open[open.len() - 1];
@@ -63,13 +64,16 @@ impl Checker<'_, '_> {
             }
             if let Step::Loop {
                 symbol,
-                count,
+                steps,
                 end,
                 unrolls,
                 ..
             } = &row.step
             {
-                let steps = if *unrolls { least(count) } else { 1 };
+                let steps = match steps {
+                    Steps::Count { count, .. } if *unrolls => least(count),
+                    _ => 1,
+                };
                 check_unrolled(steps, &symbol.name)?;
                 open.push(Around {
                     end: *end,
@@ -81,7 +85,9 @@ impl Checker<'_, '_> {
             let nodes = own.nodes.saturating_mul(around.times);
             demand = Demand {
                 nodes: demand.nodes.saturating_add(nodes),
-                depth: demand.depth.max(open.len() + own.depth),
+                depth: demand
+                    .depth
+                    .max(open.len() + sides.depth(position) + own.depth),
                 loops: demand.loops.max(around.loops + own.loops),
             };
         }

@@ -1,6 +1,6 @@
 //! The values that names stand for, which shadow and go out of scope as in Rust.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use eingraph_ir::NodeId;
 use eingraph_ir::table::Form;
@@ -41,10 +41,15 @@ pub(super) struct Local<'a> {
     shadows: Option<usize>,
 }
 
+/// The position of a local, and one of its columns.
+pub(super) type Slot = (usize, usize);
+
 #[derive(Default)]
 pub(super) struct Locals<'a> {
     pub all: Vec<Local<'a>>,
     visible: HashMap<&'a str, usize>,
+    /// Each replacement so far, with the row from before it.
+    history: Vec<(Slot, NodeId)>,
 }
 
 impl<'a> Locals<'a> {
@@ -61,14 +66,45 @@ impl<'a> Locals<'a> {
         position
     }
 
-    /// Ends the scope of all but the first `len`.
-    pub fn truncate(&mut self, len: usize) {
-        for local in self.all.drain(len..).rev() {
+    /// Ends the scope of all but the first `len`, and returns those that it ends.
+    pub fn truncate(&mut self, len: usize) -> Vec<Local<'a>> {
+        let ended = self.all.split_off(len);
+        for local in ended.iter().rev() {
             match local.shadows {
                 Some(outer) => self.visible.insert(&local.name.text, outer),
                 None => self.visible.remove(local.name.text.as_str()),
             };
         }
+        ended
+    }
+
+    pub fn row(&self, (local, column): Slot) -> Option<NodeId> {
+        Some(self.all[local].value.as_ref().ok()?.columns[column])
+    }
+
+    /// Has `slot` stand for `row`, and returns the row that it stood for.
+    pub fn replace(&mut self, slot: Slot, row: NodeId) -> Option<NodeId> {
+        let tree = self.all[slot.0].value.as_mut().ok()?;
+        let old = std::mem::replace(&mut tree.columns[slot.1], row);
+        self.history.push((slot, old));
+        Some(old)
+    }
+
+    pub fn mark(&self) -> usize {
+        self.history.len()
+    }
+
+    /// Takes back the replacements since `mark`, and returns the last for each slot that is still
+    /// in scope.
+    pub fn undo(&mut self, mark: usize) -> BTreeMap<Slot, NodeId> {
+        let mut last = BTreeMap::new();
+        for (slot, old) in self.history.drain(mark..).rev() {
+            if let Some(Ok(tree)) = self.all.get_mut(slot.0).map(|local| &mut local.value) {
+                let new = std::mem::replace(&mut tree.columns[slot.1], old);
+                last.entry(slot).or_insert(new);
+            }
+        }
+        last
     }
 
     pub fn position(&self, name: &str) -> Option<usize> {

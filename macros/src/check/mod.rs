@@ -8,28 +8,34 @@ mod arguments;
 mod assignment;
 mod binding;
 mod body;
+mod branches;
 mod builtin;
 mod call;
 mod consts;
+mod deferred;
 mod einsum;
 mod extents;
 mod extreme;
+mod flow;
 mod generate;
 mod gradient;
 mod graph;
 mod guards;
 mod indexed;
+mod jumps;
 mod leafwise;
 mod limits;
 mod literal;
 mod locals;
 mod loops;
 mod names;
+mod outcomes;
 mod placement;
 mod product;
 mod reach;
 mod record;
 mod rounding;
+mod select;
 mod signature;
 mod state;
 mod stated;
@@ -40,6 +46,7 @@ mod suggest;
 mod tree;
 mod types;
 mod unbound;
+mod unrolling;
 mod untyped;
 mod value;
 mod windows;
@@ -223,8 +230,8 @@ struct Checker<'a, 'b> {
     /// What its callees need of its dimensions. They check that themselves when they are built.
     inherited: Vec<Condition>,
     locals: Locals<'a>,
-    /// The loops around the statement being checked, outermost first.
-    loops: Vec<loops::Loop>,
+    flow: flow::Flow,
+    places: placement::Places,
     /// The name that the statement being checked defines.
     defining: Option<&'a Name>,
     /// What the values of `let`s need, if nothing has given them an element type.
@@ -235,14 +242,6 @@ struct Checker<'a, 'b> {
     renamings: HashMap<*const Name, gradient::Renaming>,
     /// The rows whose element type is the default that a `let mut` got, with its name.
     undecided: HashMap<NodeId, &'a Name>,
-    /// Whether the extent being checked may use the variables of loops.
-    takes_counters: bool,
-    /// Whether the statements so far hold an `on`, or call a `fn` of the block that does.
-    has_places: bool,
-    /// The axis that the `on` blocks around the statement split, if they do.
-    split: Option<usize>,
-    /// Whether a branch of an `if` is being checked.
-    in_branch: bool,
     scope: Scope<'a>,
 }
 
@@ -257,17 +256,14 @@ impl<'a, 'b> Checker<'a, 'b> {
             store: Store::default(),
             inherited: Vec::new(),
             locals: Locals::default(),
-            loops: Vec::new(),
+            flow: flow::Flow::default(),
+            places: placement::Places::default(),
             undecided: HashMap::new(),
-            takes_counters: false,
-            has_places: false,
-            split: None,
             defining: None,
             defaulted: HashMap::new(),
             adaptable: HashMap::new(),
             divisions: HashMap::new(),
             renamings: HashMap::new(),
-            in_branch: false,
             scope: Scope::default(),
         }
     }
@@ -379,23 +375,8 @@ fn used_first(
 
 /// The first call of each `fn` of the block in `item`.
 fn calls(item: &Item, block: &Block<'_>) -> Vec<(usize, Place)> {
-    let mut pending = Vec::new();
-    for statement in item.statements().into_iter().rev() {
-        match statement {
-            Statement::Let(binding) | Statement::Var(binding) => pending.push(&binding.value),
-            Statement::After(after) => pending.extend(after.operands.iter().flatten().flatten()),
-            Statement::Tail(value) => pending.push(value),
-            Statement::Assignment(assignment) => {
-                pending.extend([&assignment.value, &assignment.target])
-            }
-            Statement::Input(..)
-            | Statement::For(_)
-            | Statement::On(_)
-            | Statement::Dim(..)
-            | Statement::UnsetVar(..)
-            | Statement::Broken(..) => {}
-        }
-    }
+    let statements = item.statements().into_iter().rev();
+    let mut pending: Vec<_> = statements.flat_map(Statement::exprs).collect();
     let mut calls: Vec<(usize, Place)> = Vec::new();
     while let Some(expr) = pending.pop() {
         pending.extend(expr.children());

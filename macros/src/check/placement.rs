@@ -3,12 +3,14 @@
 //! Only nodes of the graph have a place, and those in the body of a loop do not. So each loop around
 //! an `on` is unrolled.
 
+use std::rc::Rc;
 use std::sync::Arc;
 
 use eingraph_ir::table::{DEVICES, Effect, Workers};
 use eingraph_ir::{Extent, Number, RuleError};
 
 use super::Checker;
+use super::flow::Within;
 use super::suggest::did_you_mean;
 use super::tree::TreeType;
 use crate::ast::{Expr, ExprKind, Name, On, Setting, Statement};
@@ -26,18 +28,44 @@ const SETTINGS: &[(&str, Option<&str>)] = &[
 
 const USAGE: &str = "`on` takes one of `worker = …`, `split = …`, `everywhere` and `anywhere`, or `device = …`, or both";
 
+/// What the `on` blocks of an item have done so far.
+#[derive(Default)]
+pub(super) struct Places {
+    /// How each was come to: in the item itself, or through a call.
+    met: Vec<Rc<str>>,
+    /// The axis that those around the statement split, if they do.
+    split: Option<usize>,
+}
+
+impl Places {
+    pub fn count(&self) -> usize {
+        self.met.len()
+    }
+
+    /// How the first was come to, after `count` others.
+    pub fn since(&self, count: usize) -> Option<Rc<str>> {
+        self.met.get(count).cloned()
+    }
+}
+
 impl<'a> Checker<'a, '_> {
+    /// Notes an `on`. `how` says what each loop around it does to come to it.
+    pub(super) fn unroll_for_place(&mut self, how: &str) {
+        self.places.met.push(how.into());
+    }
+
     /// Has `check` take each statement of the block.
     pub(super) fn on(&mut self, on: &'a On, check: &mut dyn FnMut(&mut Self, &'a Statement)) {
         // After a mistake the block is checked as if it were anywhere.
         let (workers, device) = self.placement(on).unwrap_or((Workers::Anywhere, None));
         self.unroll_for_place("holds an `on`");
-        let outer = self.split;
-        self.split = match workers {
+        let outer = self.places.split;
+        self.places.split = match workers {
             Workers::Same => outer,
             Workers::Split(axis) => Some(axis),
             _ => None,
         };
+        self.flow.within.push(Within::On);
         self.in_scope(Effect::On(workers, device), |checker| {
             for statement in &on.body {
                 let Statement::Tail(expr) = statement else {
@@ -49,7 +77,8 @@ impl<'a> Checker<'a, '_> {
                 checker.errors.report(expr.place, message);
             }
         });
-        self.split = outer;
+        self.flow.within.pop();
+        self.places.split = outer;
     }
 
     fn placement(&mut self, on: &On) -> Result<(Workers, Option<Arc<str>>)> {
@@ -178,7 +207,7 @@ impl<'a> Checker<'a, '_> {
     /// Reports a `var` in which no tensor has the axis that the `on` around it splits.
     pub(super) fn check_split_variable(&mut self, name: &Name, ty: &TreeType) {
         let rank = ty.columns.iter().map(|column| column.rank()).max();
-        let (Some(axis), Some(rank)) = (self.split, rank) else {
+        let (Some(axis), Some(rank)) = (self.places.split, rank) else {
             return;
         };
         if axis < rank {

@@ -27,8 +27,11 @@ pub(super) struct Gradient {
 pub(super) struct Assign {
     /// The row of each leaf, and the path of its variable.
     pub leaves: Vec<(NodeId, Rc<str>)>,
+    pub variable: Rc<str>,
     /// The name that its statement defines.
     pub statement: Option<Rc<str>>,
+    /// Whether it is in a side of an `if`.
+    pub is_conditional: bool,
     pub place: Place,
 }
 
@@ -91,11 +94,18 @@ fn check_assign(assign: &Assign, needed: &HashSet<NodeId>, errors: &mut Errors) 
         .as_deref()
         .filter(|name| *name != "_")
         .unwrap_or("update");
-    let message = format!(
-        "nothing can run {what}, since no `pub let` uses it or waits for it\n\
-         help: make it an output to fetch: `pub let {name} = assign(…);`\n\
-         help: or have an output wait for it: `after({name}) {{ pub let … }}`"
-    );
+    let message = match assign.is_conditional {
+        true => format!(
+            "nothing can run {what}, since no `pub let` uses what its `if` gives or assigns\n\
+             help: make it an output to fetch: `pub let {name} = if … {{ assign({0}, …) }} else {{ {0} }};`",
+            assign.variable
+        ),
+        false => format!(
+            "nothing can run {what}, since no `pub let` uses it or waits for it\n\
+             help: make it an output to fetch: `pub let {name} = assign(…);`\n\
+             help: or have an output wait for it: `after({name}) {{ pub let … }}`"
+        ),
+    };
     errors.report(assign.place, message);
 }
 
@@ -170,7 +180,7 @@ impl<'u> Reach<'u> {
         outputs.iter().map(sources).collect()
     }
 
-    /// The inputs of a call or a gradient that its result at `position` may come from.
+    /// The inputs of a call, a gradient or a branch that its result at `position` may come from.
     fn under_result(&self, step: NodeId, position: usize) -> impl Iterator<Item = NodeId> {
         let row = &self.rows[step.0];
         let used = match row.step {
@@ -182,7 +192,10 @@ impl<'u> Reach<'u> {
             },
             _ => None,
         };
-        let is_used = move |n: &usize| used.is_none_or(|used| used.contains(&NodeId(*n)));
+        let is_used = move |n: &usize| match &row.step {
+            Step::Branch(branch) => branch.leads_to(*n, position),
+            _ => used.is_none_or(|used| used.contains(&NodeId(*n))),
+        };
         (0..row.inputs.len()).filter(is_used).map(|n| row.inputs[n])
     }
 
@@ -196,14 +209,19 @@ impl<'u> Reach<'u> {
             let row = &self.rows[id.0];
             match &row.step {
                 Step::Apply(Op::Input(_) | Op::Variable(_)) => continue,
-                Step::Loop { .. } => {}
+                Step::Loop { end, .. } => {
+                    let carried = row.carried().len();
+                    pending.extend(&row.inputs[carried..]);
+                    pending.extend(self.rows[*end].inputs.get(1 + carried));
+                }
                 Step::Carried => {
                     let (head, Step::Loop { end, .. }) =
                         (row.inputs[0], &self.rows[row.inputs[0].0].step)
                     else {
                         unreachable!("a value is carried by a loop");
                     };
-                    pending.extend([row.inputs[1], self.rows[*end].inputs[id.0 - head.0]]);
+                    let next = self.rows[*end].inputs[id.0 - head.0];
+                    pending.extend([head, row.inputs[1], next]);
                 }
                 Step::Result { position, .. } if self.rows[row.inputs[0].0].step == Step::End => {
                     let head = self.rows[row.inputs[0].0].inputs[0];

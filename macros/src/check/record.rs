@@ -46,7 +46,7 @@ impl<'a> Checker<'a, '_> {
                 .map(|entry| self.form_of(entry))
                 .find(is_tree)
                 .map(array),
-            _ if self.is_elementwise(expr) => expr
+            _ if matches!(expr.kind, ExprKind::If(..)) || self.is_elementwise(expr) => expr
                 .children()
                 .into_iter()
                 .map(|x| self.form_of(x))
@@ -108,6 +108,7 @@ impl<'a> Checker<'a, '_> {
                 (entry.clone(), picks.collect())
             }
             ExprKind::Record(literal) => return self.record(literal, expr, wants),
+            ExprKind::If(..) if self.is_branch(expr) => return self.outcome(expr, wants),
             ExprKind::Repeat(entry, length) => {
                 let (entry, count) = (self.tree(entry, &wants.entry()), self.length(length)?);
                 let (entry, form) =

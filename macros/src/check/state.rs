@@ -3,7 +3,7 @@
 //! Which assign a read sees, and whether two assigns clash, depends on what a run fetches and feeds,
 //! so the session decides those.
 
-use eingraph_ir::table::{Effect, Scope, Step};
+use eingraph_ir::table::{Effect, Scope, Step, Steps};
 use eingraph_ir::{Extent, NodeId, Op};
 
 use super::Checker;
@@ -113,7 +113,13 @@ impl<'a> Checker<'a, '_> {
                 (Step::Apply(Op::Assign), _) => return Some("an `assign`".to_owned()),
                 (Step::Apply(Op::Size { extent, .. }), _) => std::slice::from_ref(extent),
                 (Step::Call { sizes, .. }, _) => sizes,
-                (Step::Loop { start, count, .. }, _) => &[start.clone(), count.clone()],
+                (
+                    Step::Loop {
+                        steps: Steps::Count { start, count },
+                        ..
+                    },
+                    _,
+                ) => &[start.clone(), count.clone()],
                 _ => &[],
             };
             let shape = &self.store.ty(NodeId(position)).shape;
@@ -175,6 +181,17 @@ impl<'a> Checker<'a, '_> {
         checked
     }
 
+    /// `assign(…);`, which only an `if` around it can lead to.
+    pub(super) fn lone_assign(&mut self, call: &'a Expr) -> Result<()> {
+        self.defining = None;
+        if self.flow.construct().is_some() {
+            return self.tree(call, &Wants::default()).map(drop);
+        }
+        let message = "this `assign` would never run, since a run does only what its fetches need\n\
+                       help: name it with `pub let` and fetch it, or wait for it with `after`";
+        self.errors.fail(call.place, message)
+    }
+
     /// `assign(target, expr)`, where `place` is that of the word `assign`.
     pub(super) fn assign(
         &mut self,
@@ -187,20 +204,11 @@ impl<'a> Checker<'a, '_> {
                            help: return the new value, and assign that where the `fn` is called";
             return self.errors.fail(place, message);
         }
-        if !self.loops.is_empty() {
+        if !self.flow.loops.is_empty() {
             let message = format!(
                 "`assign` can't be in a loop\n\
                  help: carry a copy, `let mut new = {};`, and assign that after the loop",
                 brief(target)
-            );
-            return self.errors.fail(place, message);
-        }
-        if self.in_branch {
-            let message = format!(
-                "`if` computes both of its branches, so this `assign` would always happen\n\
-                 help: select the value instead: `assign({0}, if … {{ {1} }} else {{ {0} }})`",
-                brief(target),
-                brief(expr)
             );
             return self.errors.fail(place, message);
         }
@@ -233,7 +241,9 @@ impl<'a> Checker<'a, '_> {
                 .into_iter()
                 .map(|leaf| (leaf.node, leaf.label))
                 .collect(),
+            variable: brief(target).into(),
             statement: self.defining.map(|name| name.text.as_str().into()),
+            is_conditional: self.flow.is_guarded(),
             place,
         });
         Ok(tree)

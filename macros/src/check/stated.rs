@@ -102,6 +102,11 @@ impl<'a> Checker<'a, '_> {
                 let parts = parts.iter().enumerate();
                 Ok(parts.map(|(n, part)| self.tree(part, &wants(n))).collect())
             }
+            ExprKind::If(..) if types.len() != 1 => {
+                let wants: Vec<_> = types.iter().map(Wants::of).collect();
+                let trees = self.outcomes(expr, &wants, Some(types))?;
+                Ok(trees.into_iter().map(Ok).collect())
+            }
             ExprKind::Call(call)
                 if self.block.function(&call.callee.text, self.item).is_some()
                     || matches!(self.builtin(call), Some(Builtin::Grad)) =>

@@ -107,7 +107,11 @@ impl<'a> Checker<'a, '_> {
             }
             ExprKind::Chain(first, links) => return self.chain(first, links, want),
             ExprKind::Cast(inner, to) => return self.cast(inner, to, want),
-            ExprKind::If(arms, otherwise) => return self.select(arms, otherwise, want),
+            ExprKind::If(..) if expr.has_statements() => {
+                let outcome = self.outcome(expr, &want.clone().into())?;
+                return self.tensor(outcome);
+            }
+            ExprKind::If(arms, _) => return self.select(expr, arms, want),
             ExprKind::Call(call) => return self.call(call, expr, want),
             ExprKind::Number(number, suffix) => self.number(*number, *suffix, want, expr.place)?,
             ExprKind::Name(name) if self.locals.has(&name.text) => {
@@ -255,36 +259,6 @@ impl<'a> Checker<'a, '_> {
             false => builder.cast(x[0], to),
         })?;
         Ok(Value { node, ..value })
-    }
-
-    fn select(
-        &mut self,
-        arms: &'a [(Expr, Expr)],
-        otherwise: &'a Expr,
-        want: &Want,
-    ) -> Result<Value> {
-        let truth = want.with(Some(DType::Bool.into()));
-        let tests = all(arms.iter().map(|(test, _)| self.value(test, &truth)));
-        let exprs: Vec<_> = arms
-            .iter()
-            .map(|(_, value)| value)
-            .chain([otherwise])
-            .collect();
-        let outer = std::mem::replace(&mut self.in_branch, true);
-        let values = self.operands(&exprs, want);
-        self.in_branch = outer;
-        let mut values = values?;
-        let last = values.pop().expect("an `if` has an `else`");
-        let mut arms = tests?.into_iter().zip(values).rev();
-        arms.try_fold(last, |otherwise, (test, value)| {
-            let (label, place) = (value.label.clone(), value.place);
-            let selected = self.map(Function::Select, &[test, value, otherwise], place)?;
-            Ok(Value {
-                label,
-                place,
-                ..selected
-            })
-        })
     }
 
     fn call(&mut self, call: &'a Call, expr: &'a Expr, want: &Want) -> Result<Value> {

@@ -23,7 +23,7 @@ pub(super) struct Cursor<'e> {
     /// Where an error about a missing token goes.
     end: Span,
     depth: usize,
-    /// Whether this is the head of an `if` or a `for`, where a `{` after a name opens the block.
+    /// Whether this is the head of an `if` or a loop, where a `{` after a name opens the block.
     pub is_head: bool,
     pub errors: &'e mut Errors,
 }

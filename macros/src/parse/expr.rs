@@ -35,7 +35,7 @@ impl Cursor<'_> {
         self.operators_from(0)
     }
 
-    /// The expression before the block of an `if` or a `for`.
+    /// The expression before the block of an `if` or a loop.
     pub(super) fn head(&mut self) -> Result<Expr> {
         let outer = std::mem::replace(&mut self.is_head, true);
         let expr = self.expr();
@@ -44,8 +44,14 @@ impl Cursor<'_> {
     }
 
     pub(super) fn operators_from(&mut self, lowest: u8) -> Result<Expr> {
-        let start = self.span();
-        let mut left = self.cast()?;
+        let first = self.unary()?;
+        self.operators_after(first, lowest)
+    }
+
+    /// The expression whose first operand has been taken.
+    pub(super) fn operators_after(&mut self, first: Expr, lowest: u8) -> Result<Expr> {
+        let start = first.place.first;
+        let mut left = self.casts(first)?;
         while let Some((_, operator)) = self.operator()? {
             let precedence = operator.precedence();
             if precedence < lowest {
@@ -93,9 +99,8 @@ impl Cursor<'_> {
         Ok(operators.find(|(text, _)| text.as_bytes()[0] as char == symbol && self.sees(text)))
     }
 
-    fn cast(&mut self) -> Result<Expr> {
-        let start = self.span();
-        let mut expr = self.unary()?;
+    fn casts(&mut self, mut expr: Expr) -> Result<Expr> {
+        let start = expr.place.first;
         if self.word(0) != Some("as") {
             return Ok(expr);
         }
@@ -204,7 +209,7 @@ impl Cursor<'_> {
                 self.advance(1);
                 ExprKind::Number(value, Some(DType::Bool))
             }
-            (_, Some("if")) => self.deeper(Self::conditional)?,
+            (_, Some("if")) => self.deeper(Self::value_of_if)?,
             (_, Some("where")) => {
                 let message = "there is no `where` function\n\
                                help: write it as in `if test { a } else { b }`";
@@ -256,32 +261,6 @@ impl Cursor<'_> {
                 })
             }
         }
-    }
-
-    fn conditional(&mut self) -> Result<ExprKind> {
-        let start = self.span();
-        let mut arms = Vec::new();
-        while self.eat_word("if") {
-            arms.push((self.head()?, self.branch()?));
-            if !self.eat_word("else") {
-                let message = "this `if` has no `else`\n\
-                               `if` selects between two values, so it needs both";
-                return self.errors.fail(start, message);
-            }
-        }
-        Ok(ExprKind::If(arms, Box::new(self.branch()?)))
-    }
-
-    fn branch(&mut self) -> Result<Expr> {
-        let braces = self.group(Delimiter::Brace, "`{`")?;
-        self.inside(&braces, |inner| {
-            if !inner.sees_assignment() && inner.word(0) != Some("let") {
-                return inner.expr();
-            }
-            let message = "`if` selects between two values, so a branch holds no statements\n\
-                           help: write it as in `x = if test { y } else { x };`";
-            inner.errors.fail(inner.span(), message)
-        })
     }
 
     /// A name or a path, with the brackets and parentheses that make it a reducer or a call.

@@ -1,5 +1,6 @@
 //! Tokens to syntax. This file reads items; it resolves no names, and always reaches the end.
 
+mod control;
 mod cursor;
 mod expr;
 mod mutation;

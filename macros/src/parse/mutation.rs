@@ -1,10 +1,10 @@
-//! Assignments, and the loops that repeat them.
+//! Assignments: to a name, to a part of one or to positions, and plain or compound.
 
 use eingraph_ir::Function;
 use proc_macro2::Delimiter;
 
 use super::cursor::Cursor;
-use crate::ast::{Assignment, Expr, ExprKind, For, Link, Operator};
+use crate::ast::{Assignment, Expr, ExprKind, Link, Operator};
 use crate::errors::Result;
 
 const COMPOUND: &[(&str, Operator)] = &[
@@ -83,60 +83,6 @@ impl Cursor<'_> {
             inner.advance(1);
             let extent = inner.expr()?;
             Ok(inner.finish(start, ExprKind::Stated(name, extent.into())))
-        })
-    }
-
-    /// Takes the whole loop, even if its head is wrong.
-    pub(super) fn repetition(&mut self) -> Result<For> {
-        let head = self.range();
-        while head.is_err() && !self.is_done() && !self.sees_group(0, Delimiter::Brace) {
-            self.advance(1);
-        }
-        let braces = self.eat_group(Delimiter::Brace);
-        let (head, Some(braces)) = (head?, braces) else {
-            return self.expected("`{`");
-        };
-        let body = self.inside(&braces, |inner| Ok(inner.statements()))?;
-        Ok(For { body, ..head })
-    }
-
-    fn range(&mut self) -> Result<For> {
-        const EXAMPLE: &str = "help: write it as in `for i in 0..N { … }`";
-        let keyword = self.span();
-        if !self.eat_word("for") {
-            let message = format!("a loop has a count that is known before it starts\n{EXAMPLE}");
-            return self.errors.fail(keyword, message);
-        }
-        let variable = self.name("the name of the loop's variable")?;
-        if !self.eat_word("in") {
-            return self.expected("`in`");
-        }
-        if self.sees_group(0, Delimiter::Parenthesis)
-            && self.sees_at(1, ".")
-            && !self.sees_at(1, "..")
-        {
-            let message = "a range has no methods here, and counts up by one\n\
-                           help: compute from the variable, as in `N - 1 - i` or `2 * i`";
-            return self.errors.fail(self.span(), message);
-        }
-        let start = self.head()?;
-        if !self.eat("..") {
-            return self
-                .errors
-                .fail(start.place, format!("a loop runs over a range\n{EXAMPLE}"));
-        }
-        let is_inclusive = self.eat("=");
-        let end = self.head()?;
-        if !self.sees_group(0, Delimiter::Brace) {
-            return self.expected("`{`");
-        }
-        Ok(For {
-            keyword,
-            variable,
-            start,
-            end,
-            is_inclusive,
-            body: Vec::new(),
         })
     }
 }

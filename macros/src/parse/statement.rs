@@ -29,8 +29,9 @@ impl Cursor<'_> {
         statements
     }
 
-    fn sees_statement(&self) -> bool {
-        matches!(self.word(0), Some("let" | "pub" | "for"))
+    pub(super) fn sees_statement(&self) -> bool {
+        matches!(self.word(0), Some("let" | "pub" | "break" | "continue"))
+            || self.sees_loop()
             || ["input", "var", "dim"]
                 .iter()
                 .any(|word| self.declares(word))
@@ -94,10 +95,17 @@ impl Cursor<'_> {
             return self.after().map(|after| out.push(Statement::After(after)));
         } else if self.sees_on() {
             return self.on().map(|on| out.push(Statement::On(on)));
-        } else if matches!(self.word(0), Some("for" | "while" | "loop")) {
+        } else if self.sees_loop() {
             let broken = |reported| Statement::Broken(Vec::new(), reported);
-            out.push(self.repetition().map_or_else(broken, Statement::For));
+            out.push(self.repetition().map_or_else(broken, Statement::Loop));
             return Ok(());
+        } else if self.word(0) == Some("if") {
+            return self.if_statement(out);
+        } else if matches!(self.word(0), Some("break" | "continue")) {
+            out.push(Statement::Jump(self.jump()?));
+            if self.is_done() {
+                return Ok(());
+            }
         } else if self.sees_assignment() {
             out.push(Statement::Assignment(self.assignment()?));
             if self.is_done() {
@@ -234,13 +242,6 @@ impl Cursor<'_> {
                 "the result of a `fn` is its last expression\nhelp: remove `return` and the `;`";
             return self.errors.fail(start, message);
         }
-        if let Some(word @ ("break" | "continue")) = self.word(0) {
-            let message = format!(
-                "a loop runs all of its steps, so there is no `{word}`\n\
-                 help: keep a value as it is with `x = if done {{ x }} else {{ … }};`"
-            );
-            return self.errors.fail(start, message);
-        }
         if self.word(0) == Some("on")
             && self.sees_group(1, Delimiter::Parenthesis)
             && self.sees_at(2, ";")
@@ -249,11 +250,15 @@ impl Cursor<'_> {
             return self.errors.fail(start, message);
         }
         let value = self.expr()?;
+        self.alone(value)
+    }
+
+    /// An expression that stands where a statement would.
+    pub(super) fn alone(&mut self, value: Expr) -> Result<Statement> {
         if self.sees(";") {
             let message = match &value.kind {
                 ExprKind::Call(call) if call.callee.text == "assign" => {
-                    "this `assign` would never run, since a run does only what its fetches need\n\
-                     help: name it with `pub let` and fetch it, or wait for it with `after`"
+                    return Ok(Statement::Assign(value));
                 }
                 ExprKind::Call(call) if call.callee.text == "after" => {
                     "`after` needs a block\nhelp: put the statements that wait in `{ … }`"

@@ -34,7 +34,7 @@ pub const MAX_RECORD_DEPTH: usize = 32;
 /// Loops that are not unrolled.
 pub const MAX_LOOP_DEPTH: usize = 32;
 
-/// The calls, loops and `after` blocks that are open while an item is built, itself included.
+/// The calls, loops, branches and `after` blocks that are open while an item is built, itself included.
 pub const MAX_CALL_DEPTH: usize = 128;
 
 /// Refuses an operation on too many tensors.
@@ -62,7 +62,7 @@ pub fn check_loop_depth(depth: usize) -> Result<(), RuleError> {
 pub fn check_call_depth(depth: usize, item: &str) -> Result<(), RuleError> {
     at_most(depth, MAX_CALL_DEPTH, &|| {
         format!(
-            "calls nest more than {MAX_CALL_DEPTH} deep: {depth} at `{item}`, with the loops and `after` blocks around them"
+            "calls nest more than {MAX_CALL_DEPTH} deep: {depth} at `{item}`, with the loops, branches and `after` blocks around them"
         )
     })
 }

@@ -8,7 +8,8 @@ use borsh::io::{ErrorKind, Read, Result, Write};
 use borsh::{BorshDeserialize, BorshSerialize};
 
 use super::{
-    Declaration, Effect, Form, Member, Parameter, Row, Scope, Step, Table, Untyped, Workers,
+    Branch, Declaration, Effect, Form, Member, Parameter, Row, Scope, Step, Steps, Table, Untyped,
+    Workers,
 };
 use crate::condition::{Condition, Relation};
 use crate::element::{Bound, DType, Elem, Param};
@@ -100,6 +101,7 @@ structs! {
     Member { name, key, form }
     Scope { start, end, effect }
     Row { name, step, inputs, each, is_target, renames, untyped, conditions }
+    Branch { sides, results, may_select }
     Untyped { elem, is_open }
     Param { position, name, bound }
     Symbol { kind, id, name }
@@ -116,7 +118,7 @@ enums! {
         2 Random { is_normal, ty, first, strides },
         3 Call { slot, arguments, sizes, results },
         4 Grad,
-        5 Loop { symbol, start, count, end, unrolls },
+        5 Loop { symbol, steps, end, unrolls },
         6 Carried,
         7 End,
         8 Result { position, ty },
@@ -124,7 +126,9 @@ enums! {
         10 Put(position),
         11 Stack,
         12 Fold(function),
+        13 Branch(branch),
     }
+    Steps { 0 Count { start, count }, 1 Between { is_inclusive }, 2 Tested, }
     Form { 0 Tensor, 1 Record(name, members), 2 Array(length, entry), }
     Effect { 0 After(rows), 1 AfterNone, 2 On(workers, device), }
     Workers { 0 Same, 1 Anywhere, 2 Everywhere, 3 One(worker), 4 Split(axis), }

@@ -5,12 +5,14 @@
 //! rows through the same rules, with the dimensions, element types and consts of each call.
 
 mod codec;
+mod control;
 mod form;
 mod scope;
 mod untyped;
 
 use std::sync::Arc;
 
+pub use self::control::{Branch, Side, Sides, Steps};
 pub use self::form::{Declaration, Form, Member};
 pub use self::scope::{DEVICES, Effect, Scope, Workers};
 pub use self::untyped::Untyped;
@@ -101,19 +103,21 @@ pub enum Step {
     /// The gradients of the first input with respect to the others.
     Grad,
     /// The variable of a loop whose body ends at row `end`. The inputs are the first values of the
-    /// [`Carried`](Self::Carried) rows, which follow directly.
+    /// [`Carried`](Self::Carried) rows, which follow directly, and then those that `steps` takes.
     Loop {
         /// What a [`Pick`](Self::Pick) calls the variable.
         symbol: Symbol,
-        start: Extent,
-        count: Extent,
+        steps: Steps,
         end: usize,
         unrolls: bool,
     },
     Carried,
-    /// The end of the loop that is the first input. The others are the next values that it carries.
+    /// The end of the loop that is the first input. The others are the next values that it carries,
+    /// and then a `bool[]` if it may stop: whether it goes on.
     End,
-    /// A column that the call, gradient or loop just before it gives.
+    /// Runs one of two sides, whose rows are before it.
+    Branch(Branch),
+    /// A column that the call, gradient, loop or branch just before it gives.
     Result {
         position: usize,
         ty: Type,

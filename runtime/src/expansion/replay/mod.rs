@@ -3,7 +3,9 @@
 //! Each row goes through its rule again, with the extents and element types of this call, so the
 //! graph trusts nothing that the macro concluded.
 
+mod branches;
 mod calls;
+mod known;
 mod loops;
 mod rows;
 mod scopes;
@@ -14,7 +16,7 @@ use std::fmt::Display;
 use std::sync::Arc;
 
 use eingraph_ir::limits::MAX_ENTRIES;
-use eingraph_ir::table::{FIRST_VALUE, Form, Row, Scope, Step, Table};
+use eingraph_ir::table::{FIRST_VALUE, Form, Row, Scope, Side, Sides, Step, Table};
 use eingraph_ir::{
     Builder, Condition, Elem, Extent, NodeId, Number, Op, Operand, RuleError, Symbol, SymbolKind,
     Type, list,
@@ -87,9 +89,11 @@ struct Replay<'a> {
     elems: Vec<Elem>,
     /// What the arguments must still meet at run time.
     conditions: Vec<Condition>,
-    /// The scopes that have not been entered yet.
-    scopes: &'a [Scope],
-    /// The nodes of each row so far.
+    at: Cursor<'a>,
+    sides: Sides,
+    /// Whether a branch has turned out not to fit in a body, after which those that can are selects.
+    selects: bool,
+    /// The nodes of each row, from when it was last added.
     nodes: Vec<Column>,
     /// The columns of the arguments, or of the latest call, gradient or loop.
     returned: Vec<Column>,
@@ -97,6 +101,16 @@ struct Replay<'a> {
     versions: Box<Versions>,
     /// For each node of a row that renames, the node that has its value.
     renamed: HashMap<NodeId, NodeId>,
+}
+
+/// How far a replay has got.
+#[derive(Clone, Copy)]
+struct Cursor<'a> {
+    row: usize,
+    /// The scopes that have not been entered yet.
+    scopes: &'a [Scope],
+    /// The side of a branch that is being added. The rows of any other are passed over.
+    side: Option<Side>,
 }
 
 impl<'a> Replay<'a> {
@@ -116,8 +130,14 @@ impl<'a> Replay<'a> {
                 .collect(),
             elems: elems.map(|dtype| dtype.to_ir().into()).collect(),
             conditions: Vec::new(),
-            scopes: &table.scopes,
-            nodes: Vec::new(),
+            at: Cursor {
+                row: 0,
+                scopes: &table.scopes,
+                side: None,
+            },
+            sides: Sides::new(&table.rows),
+            selects: false,
+            nodes: vec![Vec::new(); table.rows.len()],
             returned: Vec::new(),
             versions: Box::default(),
             renamed: HashMap::new(),
@@ -158,21 +178,26 @@ impl<'a> Replay<'a> {
         Ok(built)
     }
 
-    /// Adds rows, each inside its scopes, until there are `end`.
+    /// Adds the rows up to `end`, each inside its scopes.
     fn rows_until(&mut self, end: usize) -> Result<()> {
         // A `fn` may hold `on` blocks, so recursing for them would use stack at every level of calls.
         let mut places = OpenPlaces::new();
-        while self.nodes.len() < end {
-            places.retain(|(end, _)| *end > self.nodes.len());
-            let next = self.scopes.split_first();
-            let Some((scope, later)) = next.filter(|(scope, _)| scope.start == self.nodes.len())
-            else {
-                let column = self.row(self.nodes.len())?;
-                self.nodes.push(column);
+        while self.at.row < end {
+            let Cursor { row, scopes, side } = self.at;
+            places.retain(|(end, _)| *end > row);
+            if let Some((scope, later)) = scopes.split_first().filter(|(x, _)| x.start == row) {
+                self.at.scopes = later;
+                if self.sides.innermost(scope.end - 1) == side {
+                    self.enter(scope, &mut places)?;
+                }
                 continue;
-            };
-            self.scopes = later;
-            self.enter(scope, &mut places)?;
+            }
+            if self.sides.innermost(row) == side {
+                // A loop leaves the cursor at its last row.
+                let column = self.row(row)?;
+                self.nodes[self.at.row] = column;
+            }
+            self.at.row += 1;
         }
         Ok(())
     }
@@ -183,7 +208,7 @@ impl<'a> Replay<'a> {
         let passed = list(passed.map(|(symbol, value)| format!("`{}` is {value}", symbol.name)));
         match error {
             Error::Invalid { message } if !passed.is_empty() => {
-                let (owner, item) = (self.owners[self.nodes.len()], &self.table.name);
+                let (owner, item) = (self.owners[self.at.row], &self.table.name);
                 Error::invalid(format!(
                     "{message}\nthis is in `{owner}` of `{item}`, where {passed}"
                 ))

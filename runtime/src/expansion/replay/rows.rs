@@ -86,6 +86,7 @@ impl<'a> Replay<'a> {
                 self.returned = self.call(*slot, row, owner, arguments, sizes, results)?;
             }
             Step::Loop { .. } => self.repeat(position)?,
+            Step::Branch(branch) => self.returned = self.branch(position, branch)?,
             _ => return self.plain_row(position),
         }
         Ok(Vec::new())
@@ -159,7 +160,7 @@ impl<'a> Replay<'a> {
                 self.returned = self.regrouped(targets, &gradients);
                 Ok(Vec::new())
             }
-            Step::Call { .. } | Step::Loop { .. } | Step::Carried | Step::End => {
+            Step::Call { .. } | Step::Loop { .. } | Step::Branch(_) | Step::Carried | Step::End => {
                 unreachable!("these have methods of their own")
             }
             Step::Result { position, ty } => {

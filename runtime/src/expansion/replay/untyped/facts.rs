@@ -102,6 +102,19 @@ impl Facts {
         }
     }
 
+    /// The facts of the numbers from the first of `ends` to the last. One with a type has no facts.
+    pub(super) fn of_counter(ends: impl Iterator<Item = Option<Self>>) -> Self {
+        let any = Self::of_number(Number::Int(i64::MIN / 2));
+        let ends: Vec<_> = ends.map(|end| end.unwrap_or(any)).collect();
+        let size = Self::join(ends.iter().copied()).size.min(any.size);
+        Self {
+            size,
+            is_nonzero: false,
+            may_be_negative: ends[0].may_be_negative || !ends[0].fits(),
+            ..any
+        }
+    }
+
     /// The facts of numbers that may be any of `all`.
     pub(super) fn join(all: impl IntoIterator<Item = Self>) -> Self {
         let join = |a: Self, b: Self| Self {

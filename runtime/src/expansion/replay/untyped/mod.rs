@@ -8,7 +8,7 @@ mod recipes;
 
 use std::collections::HashMap;
 
-use eingraph_ir::table::{Effect, Step};
+use eingraph_ir::table::{Effect, Step, Steps};
 use eingraph_ir::{Builder, DType, NodeId, Number, Op, RuleError};
 
 use self::facts::{Facts, Kind};
@@ -202,9 +202,16 @@ impl<'a> Replay<'a> {
                 }
                 Step::Apply(Op::Size { extent, .. }) => Facts::of_extent(&self.extent(extent)),
                 Step::Apply(Op::Iota { extent, .. }) => Facts::of_range(&self.extent(extent)),
-                Step::Loop { start, count, .. } => {
+                Step::Loop {
+                    steps: Steps::Count { start, count },
+                    ..
+                } => {
                     let [start, end] = [start, &(start + count)].map(|bound| self.extent(bound));
                     Facts::join([Facts::of_extent(&start), Facts::of_range(&end)])
+                }
+                Step::Loop { .. } => {
+                    let ends = row.inputs[row.carried().len()..].iter();
+                    Facts::of_counter(ends.map(|x| rows[x.0].is_open().then(|| facts[x.0])))
                 }
                 Step::Const { slot } => Facts::of_const(self.definition.values[*slot]),
                 _ => {
