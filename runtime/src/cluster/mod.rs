@@ -12,24 +12,11 @@ use std::time::Duration;
 use eingraph_kernels::Level;
 
 use crate::cluster::spread::Mesh;
-use crate::cluster::team::{Machines, Team};
+use crate::cluster::team::{Allotment, Machines, Resources, Team};
 use crate::error::{Error, Result};
 
 /// The most workers that can be imagined.
 const MAX_IMAGINED: usize = 1 << 16;
-
-/// The choices of a session that bear on its workers, but not on its plans.
-#[derive(Clone, Copy, Debug)]
-#[cfg_attr(
-    not(feature = "mpi"),
-    allow(dead_code, reason = "only workers are told them")
-)]
-pub(crate) struct Resources {
-    pub(crate) threads: Option<usize>,
-    pub(crate) packing_limit: Option<usize>,
-    /// A position in the list of GPUs.
-    pub(crate) gpu: usize,
-}
 
 /// The ranks of an MPI job, as workers that share a session's runs.
 ///
@@ -50,17 +37,7 @@ pub struct Cluster {
     workers: usize,
     machines: Machines,
     /// What this process has been given, if the workers are real.
-    joined: Option<Share>,
-}
-
-#[derive(Clone, Copy, Debug)]
-struct Share {
-    /// Its part of the cores that it has in common with other ranks.
-    threads: usize,
-    /// The best that all workers have, so that they round alike.
-    level: Level,
-    /// The ranks that share its machine's memory, itself included.
-    ranks: usize,
+    joined: Option<Allotment>,
 }
 
 impl Cluster {
@@ -76,7 +53,11 @@ impl Cluster {
     /// another MPI library than the program does.
     pub fn join() -> Result<Self> {
         #[cfg(feature = "mpi")]
-        return mpi::launch::join();
+        return mpi::launch::join().map(|(workers, machines, own)| Self {
+            workers,
+            machines,
+            joined: Some(own),
+        });
         #[cfg(not(feature = "mpi"))]
         Err(Error::invalid(
             "this program was built without MPI\nhelp: turn on eingraph's feature `mpi`",
@@ -141,7 +122,7 @@ impl Cluster {
     }
 
     pub(crate) fn threads(&self) -> Option<usize> {
-        self.joined.map(|share| share.threads)
+        self.joined.map(|own| own.threads)
     }
 
     /// Workers that do not exist have all the memory that a plan wants.
@@ -150,11 +131,11 @@ impl Cluster {
     }
 
     pub(crate) fn workers_here(&self) -> usize {
-        self.joined.map_or(1, |share| share.ranks)
+        self.joined.map_or(1, |own| own.ranks)
     }
 
     pub(crate) fn level(&self) -> Option<Level> {
-        self.joined.map(|share| share.level)
+        self.joined.map(|own| own.level)
     }
 
     #[cfg_attr(

@@ -6,6 +6,7 @@ use std::fmt::Debug;
 use std::sync::Arc;
 
 use eingraph_ir::DType;
+use eingraph_kernels::Level;
 
 use super::spread::{Mesh, Spread};
 use crate::array::{ArrayIn, ArrayOut, Memory, Results};
@@ -36,6 +37,30 @@ pub(crate) struct Machines {
     /// The nanoseconds that a message takes, besides its bytes.
     pub(crate) latency: f64,
     pub(crate) bytes_per_nanosecond: f64,
+}
+
+/// The choices of a session that bear on its workers, but not on its plans.
+#[derive(Clone, Copy, Debug)]
+#[cfg_attr(
+    not(feature = "mpi"),
+    allow(dead_code, reason = "only workers are told them")
+)]
+pub(crate) struct Resources {
+    pub(crate) threads: Option<usize>,
+    pub(crate) packing_limit: Option<usize>,
+    /// A position in the list of GPUs.
+    pub(crate) gpu: usize,
+}
+
+/// What one rank has to work with.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Allotment {
+    /// Its part of the cores that it has in common with other ranks.
+    pub(super) threads: usize,
+    /// The best that all workers have, so that they round alike.
+    pub(super) level: Level,
+    /// The ranks that share its machine's memory, itself included.
+    pub(super) ranks: usize,
 }
 
 /// Where a feed is when a run starts.

@@ -1,66 +1,77 @@
-//! Rough times of terms on one core, in nanoseconds.
+//! The cost model: rough times on one core, all in nanoseconds.
 //!
-//! They decide what runs side by side, what is shared among workers, and how progress is counted.
-//! The speeds are from the `gemm` and `fused` benchmarks, in cache.
+//! They decide how products are ordered, merged and sliced, what is tiled or folded, what runs side
+//! by side, what is sharded among workers, and how progress is counted. The speeds are from the
+//! `gemm` and `fused` benchmarks, in cache.
 
 use eingraph_ir::{DType, Function};
 
-use super::opaque::Opaque;
-use super::term::{Program, Term, size};
+pub(crate) type Nanoseconds = f64;
 
-pub(crate) const STEP: f64 = 25.0;
+/// Starting a step.
+pub(crate) const STEP: Nanoseconds = 25.0;
+
+/// Starting a step on one slice of a contraction, whose operands must be found first.
+pub(super) const SLICE_STEP: Nanoseconds = 1.25 * STEP;
+
+/// Starting a step on a tile, with caches and threads to warm. It was fitted, as the time of this
+/// much traffic, to attention with S from 256 to 5,120 and to dense layers with an epilogue.
+pub(super) const TILE_STEP: Nanoseconds = traffic(8192.0);
+
+/// One multiply-add of a GEMM whose element type is not looked at: between `f32`'s and `f64`'s.
+pub(super) const MULTIPLY_ADD: Nanoseconds = 1.0 / 32.0;
+
+/// Likewise, elementwise work at one point.
+pub(super) const ELEMENTWISE: Nanoseconds = 8.0 * MULTIPLY_ADD;
+
+/// What the search for a contraction order charges for each element that a step reads or writes.
+///
+/// On 500 small networks, orders found with this took 0.2% more multiply-adds than the fewest
+/// known, in the mean. Twice as much doubled that.
+pub(super) const ORDER_ELEMENT: Nanoseconds = 2.0 * MULTIPLY_ADD;
+
 const FLOP_BYTES_PER_NANOSECOND: f64 = 400.0;
 const FUSED_BYTES_PER_NANOSECOND: f64 = 60.0;
+const MEMORY_BYTES_PER_NANOSECOND: f64 = 10.0;
+
+/// A larger tensor goes to memory and back.
+const CACHED_BYTES: usize = 1 << 20;
 
 /// A function such as `exp` takes as long as this many simple ones.
 const SLOW_PASSES: f64 = 4.0;
 
-/// What a core moves to or from memory, for a tensor of more than `CACHED_BYTES`.
-pub(crate) const MEMORY_BYTES_PER_NANOSECOND: f64 = 10.0;
-const CACHED_BYTES: usize = 1 << 20;
-
-/// One elementwise operation or reducer, by its name.
-pub(crate) fn fused(operation: &str, points: f64, dtype: DType) -> f64 {
-    let is_slow = operation == "uniform"
-        || (Function::ALL.iter()).any(|f| f.is_slow() && f.name() == operation);
-    pass(points, dtype) * if is_slow { SLOW_PASSES } else { 1.0 }
+/// Moving bytes to or from memory.
+pub(crate) const fn traffic(bytes: f64) -> Nanoseconds {
+    bytes / MEMORY_BYTES_PER_NANOSECOND
 }
 
-/// Nothing is known of its kernel, so it counts as a slow function of its largest tensor.
-pub(crate) fn opaque(program: &Program, term: &Term, opaque: &Opaque) -> f64 {
-    let terms = term
-        .inputs
-        .iter()
-        .map(|&input| &program[input])
-        .chain([term]);
-    let terms = terms.map(|term| (&term.shape, term.dtype));
-    let results = opaque.results.iter().map(|ty| (&ty.shape, ty.dtype));
-    let each = terms
-        .chain(results)
-        .map(|(shape, dtype)| pass(size(shape) as f64, dtype));
-    SLOW_PASSES * each.fold(0.0, f64::max)
-}
-
-fn pass(points: f64, dtype: DType) -> f64 {
-    points * dtype.size().max(4) as f64 / FUSED_BYTES_PER_NANOSECOND
-}
-
-/// What it adds to write a term to memory, and to read it again.
-pub(crate) fn stored(term: &Term) -> f64 {
-    match term.bytes() {
+/// What it adds to write a tensor, and to read it again.
+pub(crate) fn stored(bytes: usize) -> Nanoseconds {
+    match bytes {
         ..=CACHED_BYTES => 0.0,
-        bytes => 2.0 * bytes as f64 / MEMORY_BYTES_PER_NANOSECOND,
+        _ => traffic(2.0 * bytes as f64),
     }
 }
 
-/// The real multiplications and additions in a product.
-pub(crate) fn flops(program: &Program, product: &Term) -> f64 {
-    program.points(product) * if product.dtype.is_complex() { 8.0 } else { 2.0 }
+/// One elementwise operation or reducer, by its name.
+pub(crate) fn fused(operation: &str, points: f64, dtype: DType) -> Nanoseconds {
+    let is_slow = |function: &Function| function.is_slow() && function.name() == operation;
+    match operation == "uniform" || Function::ALL.iter().any(is_slow) {
+        true => slow_pass(points, dtype),
+        false => pass(points, dtype),
+    }
 }
 
-pub(crate) fn product(program: &Program, product: &Term) -> f64 {
-    let operands = product.inputs.iter().map(|&input| &program[input]);
-    let traffic = operands.chain([product]).map(|term| term.bytes() as f64);
-    flops(program, product) * product.dtype.real().size() as f64 / FLOP_BYTES_PER_NANOSECOND
-        + traffic.sum::<f64>() / FUSED_BYTES_PER_NANOSECOND
+pub(super) fn slow_pass(points: f64, dtype: DType) -> Nanoseconds {
+    SLOW_PASSES * pass(points, dtype)
+}
+
+fn pass(points: f64, dtype: DType) -> Nanoseconds {
+    points * dtype.size().max(4) as f64 / FUSED_BYTES_PER_NANOSECOND
+}
+
+/// A GEMM whose operands and result have `bytes` together.
+pub(super) fn product(flops: f64, dtype: DType, bytes: f64) -> Nanoseconds {
+    flops * dtype.real().size() as f64 / FLOP_BYTES_PER_NANOSECOND
+        + bytes / FUSED_BYTES_PER_NANOSECOND
 }

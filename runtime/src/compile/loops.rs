@@ -4,49 +4,12 @@
 //! under the memory limit.
 
 use std::ops::Range;
-use std::sync::Arc;
 
-use smallvec::SmallVec;
-
-use super::term::{Program, Shape};
-use crate::exec::flow::Flow;
+use super::term::{Control, Cut, Loop, Program, Shape};
 use crate::exec::tiles::LoopAxis;
 
 /// The most axes of a loop whose last piece is shorter. Each doubles the number of bodies.
 const MAX_RAGGED: usize = 3;
-
-/// For each axis of a loop, the axis of a tensor that it steps along, if any.
-pub(crate) type Cut = SmallVec<[Option<usize>; 4]>;
-
-#[derive(Clone, Debug)]
-#[cfg_attr(feature = "mpi", derive(serde::Serialize, serde::Deserialize))]
-pub(crate) struct Loop {
-    pub(crate) axes: Vec<LoopAxis>,
-    /// How each input is cut. A body's feeds are the pieces of the inputs.
-    pub(crate) inputs: Vec<Cut>,
-    /// Along an axis that does not cut the result, the bodies add to it, starting from zero.
-    pub(crate) result: Cut,
-    /// If the bodies add, the pieces that fall to this worker. The default is all.
-    pub(crate) share: Option<Range<usize>>,
-    /// One for each choice of pieces in [`chunks`].
-    pub(crate) bodies: Vec<Program>,
-}
-
-/// A user's loop or branch. It changes the first inputs of its term, which it *carries*.
-#[derive(Clone, Debug)]
-#[cfg_attr(feature = "mpi", derive(serde::Serialize, serde::Deserialize))]
-pub(crate) struct Control {
-    pub(crate) flow: Flow,
-    /// Whether every worker runs it, each with its piece of the bodies.
-    pub(crate) is_shared: bool,
-    /// A loop has one, and a branch two. Their feeds are the number of the step and then the term's
-    /// inputs. Their results are the next values of those that are carried.
-    pub(crate) bodies: Vec<Program>,
-    /// For each body, why these shapes rule it out, if they do. That is an error only if it runs.
-    pub(crate) refusals: Vec<Option<Arc<str>>>,
-    /// The carried inputs that every body writes and none reads, so that they need no first value.
-    pub(crate) unread: Vec<usize>,
-}
 
 impl Control {
     pub(crate) fn carried(&self) -> usize {

@@ -23,6 +23,7 @@ pub(crate) mod order;
 pub(crate) mod passes;
 pub(crate) mod piece;
 pub(crate) mod pipeline;
+mod program;
 pub(crate) mod prune;
 pub(crate) mod term;
 mod verify;

@@ -2,14 +2,11 @@
 
 use foldhash::HashMap;
 
+use super::cost::{ELEMENTWISE, MULTIPLY_ADD, Nanoseconds};
 use super::order;
 use super::order::Effort;
 
 pub(crate) type Labels = Vec<usize>;
-
-/// Elementwise work per point, in multiply-adds of the contraction kernel. The `fused` and `gemm`
-/// benchmarks differ by about this much in cache.
-pub(crate) const ELEMENTWISE: f64 = 8.0;
 
 /// Labels are numbered from 0 in the order that they occur.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -118,13 +115,13 @@ impl Network {
         self.passes().iter().map(|(points, _)| points).sum()
     }
 
-    /// A rough cost of the steps, in multiply-adds, with memory traffic.
-    pub(crate) fn cost(&self) -> f64 {
+    /// That of the steps, with memory traffic.
+    pub(crate) fn cost(&self) -> Nanoseconds {
         self.passes().iter().map(|(_, cost)| cost).sum()
     }
 
     /// The points and the cost of each sum of one operand, and of each step.
-    fn passes(&self) -> Vec<(f64, f64)> {
+    fn passes(&self) -> Vec<(f64, Nanoseconds)> {
         let tensors = self.tensors();
         let size = |labels: &[usize]| volume(labels, &self.extents);
         let lone_sums = self.operands.iter().zip(&tensors);
@@ -139,7 +136,7 @@ impl Network {
             // If one tensor has every index, there is no reuse and the step is bound by memory.
             let cost = match sizes.contains(&points) {
                 true => ELEMENTWISE * points,
-                false => points + ELEMENTWISE / 2.0 * sizes.iter().sum::<f64>(),
+                false => MULTIPLY_ADD * points + ELEMENTWISE / 2.0 * sizes.iter().sum::<f64>(),
             };
             (points, cost)
         });

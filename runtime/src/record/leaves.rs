@@ -2,10 +2,7 @@
 
 use std::fmt::Display;
 
-use super::{Handles, Holds, Receives};
-use crate::array::{ArrayIn, ArrayOut};
 use crate::error::{Error, Result};
-use crate::graph::AnyTensor;
 
 /// The dotted path of the field being visited.
 #[derive(Debug, Default)]
@@ -96,30 +93,6 @@ impl<L> Leaves<L> {
             visit(entry, self);
             self.leave();
         }
-    }
-}
-
-impl<'a> Leaves<&'a AnyTensor> {
-    #[must_use]
-    pub fn handles(mut self, record: &'a dyn Handles) -> Self {
-        record.handles(&mut self);
-        self
-    }
-}
-
-impl<'a> Leaves<ArrayIn<'a>> {
-    #[must_use]
-    pub fn arrays<H, R: Holds<H> + ?Sized>(mut self, record: &'a R) -> Self {
-        record.arrays(&mut self);
-        self
-    }
-}
-
-impl<'a> Leaves<ArrayOut<'a>> {
-    #[must_use]
-    pub fn places<H, R: Receives<H> + ?Sized>(mut self, record: &'a mut R) -> Self {
-        record.places(&mut self);
-        self
     }
 }
 

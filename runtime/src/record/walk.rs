@@ -33,6 +33,30 @@ pub trait Receives<H> {
 #[derive(Debug)]
 pub struct Slot<T, const RANK: usize>(PhantomData<T>);
 
+impl<'a> Leaves<&'a AnyTensor> {
+    #[must_use]
+    pub fn handles(mut self, record: &'a dyn Handles) -> Self {
+        record.handles(&mut self);
+        self
+    }
+}
+
+impl<'a> Leaves<ArrayIn<'a>> {
+    #[must_use]
+    pub fn arrays<H, R: Holds<H> + ?Sized>(mut self, record: &'a R) -> Self {
+        record.arrays(&mut self);
+        self
+    }
+}
+
+impl<'a> Leaves<ArrayOut<'a>> {
+    #[must_use]
+    pub fn places<H, R: Receives<H> + ?Sized>(mut self, record: &'a mut R) -> Self {
+        record.places(&mut self);
+        self
+    }
+}
+
 impl Handles for AnyTensor {
     fn handles<'a>(&'a self, all: &mut Leaves<&'a Self>) {
         all.push(self);

@@ -13,8 +13,7 @@ use mpi::traits::{Communicator, CommunicatorCollectives};
 
 use super::world::World;
 use super::{main_thread, master, worker};
-use crate::cluster::team::Machines;
-use crate::cluster::{Cluster, Share};
+use crate::cluster::team::{Allotment, Machines};
 use crate::error::{Error, Result};
 
 /// Where launchers say how many ranks they have started. One that runs inside another comes first.
@@ -30,22 +29,26 @@ const LAUNCHERS: [(&str, &str); 5] = [
     ("SLURM_STEP_NUM_TASKS", "srun"),
 ];
 
-pub(crate) fn join() -> Result<Cluster> {
-    static JOINED: OnceLock<Result<Cluster>> = OnceLock::new();
+/// The number of workers, what the planner may assume of them, and what rank 0 has.
+type Joined = (usize, Machines, Allotment);
+
+pub(in crate::cluster) fn join() -> Result<Joined> {
+    static JOINED: OnceLock<Result<Joined>> = OnceLock::new();
     JOINED.get_or_init(start).clone()
 }
 
-fn start() -> Result<Cluster> {
+fn start() -> Result<Joined> {
     let launched = LAUNCHERS.iter().find_map(|&(variable, launcher)| {
         Some((
             std::env::var(variable).ok()?.parse::<usize>().ok()?,
             launcher,
         ))
     });
-    let (rank, workers, (share, machines)) = main_thread::initialize(move |world, threading| {
-        check(world, launched, threading)?;
-        Ok((world.rank(), world.size(), survey(world)))
-    })?;
+    let (rank, workers, (allotment, machines)) =
+        main_thread::initialize(move |world, threading| {
+            check(world, launched, threading)?;
+            Ok((world.rank(), world.size(), survey(world)))
+        })?;
     if rank > 0 {
         let report = std::panic::take_hook();
         std::panic::set_hook(Box::new(move |panic| {
@@ -53,16 +56,12 @@ fn start() -> Result<Cluster> {
             report(panic);
             World::abort()
         }));
-        worker::serve(rank, workers, share);
+        worker::serve(rank, workers, allotment);
     }
     // SAFETY: the function takes nothing and does not unwind. It is registered after MPI's own,
     // so it runs before them.
     unsafe { libc::atexit(master::dismiss) };
-    Ok(Cluster {
-        workers,
-        machines,
-        joined: Some(share),
-    })
+    Ok((workers, machines, allotment))
 }
 
 fn check(world: &World, launched: Option<(usize, &str)>, threading: Threading) -> Result<()> {
@@ -86,7 +85,7 @@ fn check(world: &World, launched: Option<(usize, &str)>, threading: Threading) -
 }
 
 /// What this rank has to work with, and what the planner may assume of all.
-fn survey(world: &World) -> (Share, Machines) {
+fn survey(world: &World) -> (Allotment, Machines) {
     let host = world.all.split_shared(0);
     // Ranks that the launcher has not bound to cores of their own divide those that they share.
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
@@ -106,7 +105,7 @@ fn survey(world: &World) -> (Share, Machines) {
     }
     let ranks = host.size() as usize;
     (
-        Share {
+        Allotment {
             threads,
             level,
             ranks,

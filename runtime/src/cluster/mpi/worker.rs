@@ -14,9 +14,8 @@ use super::main_thread;
 use super::protocol::{Command, Failure, Order, Reply, Settings};
 use super::world::{World, wait};
 use crate::array::{AnyArray, AnyFeed, ArrayIn, ArrayOut, Budget, Memory, Packs};
-use crate::cluster::Share;
 use crate::cluster::spread::Mesh;
-use crate::cluster::team::{Location, Relocation, Report, Shards};
+use crate::cluster::team::{Allotment, Location, Relocation, Report, Shards};
 use crate::compile::options::{Machine, Options};
 use crate::compile::piece::Piece;
 use crate::error::Result;
@@ -29,7 +28,7 @@ use crate::watch::{RunOptions, Watch};
 struct Worker {
     rank: usize,
     mesh: Mesh,
-    share: Share,
+    allotment: Allotment,
     plans: HashMap<u64, (Schedule, Threads, Arc<Budget>)>,
     values: Values,
     workspaces: Workspaces,
@@ -69,11 +68,11 @@ impl Shard {
     }
 }
 
-pub(super) fn serve(rank: usize, workers: usize, share: Share) -> ! {
+pub(super) fn serve(rank: usize, workers: usize, allotment: Allotment) -> ! {
     let mut worker = Worker {
         rank,
         mesh: Mesh::new(workers),
-        share,
+        allotment,
         plans: HashMap::default(),
         values: Values::default(),
         workspaces: Workspaces::default(),
@@ -117,7 +116,7 @@ impl Worker {
             memory_limit: settings.memory_limit,
             machine: Machine {
                 memory: settings.machine_memory,
-                workers: self.share.ranks,
+                workers: self.allotment.ranks,
                 unset: 0,
             },
             optimize: settings.optimize,
@@ -130,7 +129,7 @@ impl Worker {
             Report::new(&schedule, self.rank),
             Budget::new(settings.packing_limit),
         );
-        let threads = Threads::new(settings.threads.unwrap_or(self.share.threads));
+        let threads = Threads::new(settings.threads.unwrap_or(self.allotment.threads));
         self.plans.insert(number, (schedule, threads, budget));
         Ok(Reply::Planned(report))
     }

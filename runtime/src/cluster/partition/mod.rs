@@ -4,67 +4,30 @@
 //! `traffic`, `timeline` puts the work and the exchanges in one order, and `piece` writes what one
 //! worker does as an ordinary program. Sharing out a reduced axis changes rounding.
 
+mod model;
 mod piece;
 mod problem;
 mod search;
+mod setting;
 mod task;
 mod timeline;
 mod traffic;
 mod views;
 
 use foldhash::HashMap;
-use problem::{Choice, Problem};
+pub(super) use model::Partition;
+use model::{Choice, Delivery, Problem};
 use search::Search;
-pub(crate) use task::time_alone;
-use timeline::Event;
-use traffic::{Holding, Needs, Route};
+pub(super) use setting::Setting;
+pub(super) use task::time_alone;
+use traffic::{Holding, Needs};
 
-use super::spread::{Mesh, Spread};
-use super::team::{Machines, Stay};
+use super::spread::Spread;
+use super::team::Stay;
 use crate::compile::term::{Kind, Program};
 
 /// The share of one worker's time that several must beat.
 const MARGIN: f64 = 0.9;
-
-#[derive(Clone, Copy)]
-pub(crate) struct Setting<'a> {
-    pub(crate) mesh: &'a Mesh,
-    pub(crate) machines: &'a Machines,
-    /// The bytes that a worker's block of a tensor should keep to.
-    pub(crate) cap: f64,
-    /// The nanoseconds that it takes to involve the other workers at all.
-    pub(crate) overhead: f64,
-}
-
-impl Setting<'_> {
-    /// The messages, one after another, in a collective and the agreement before it.
-    fn barrier_messages(&self) -> f64 {
-        3.0 * (self.mesh.workers as f64).log2().ceil()
-    }
-}
-
-/// A program with a spread for each node.
-pub(crate) struct Partition {
-    problem: Problem,
-    spreads: Vec<Spread>,
-    /// Whether each worker computes its block of each node.
-    is_live: Vec<Vec<bool>>,
-    deliveries: Vec<Delivery>,
-    /// The delivery that an operand of a node needs, by the node and the operand's position.
-    taken: HashMap<(usize, usize), usize>,
-    events: Vec<Event>,
-    /// Where each feed that is read must be.
-    pub(crate) feed_spreads: Vec<Option<Spread>>,
-    /// The predicted time of a run.
-    pub(crate) nanoseconds: f64,
-}
-
-/// A route, with the node that it starts from and the block of that on each worker.
-struct Delivery {
-    source: usize,
-    held: Needs,
-    route: Route,
-}
 
 impl Partition {
     /// The best that the search finds, unless that is to leave all with the client, and its score:

@@ -5,15 +5,16 @@ use std::sync::Arc;
 use eingraph_ir::{DType, Function, Number, Values};
 use foldhash::HashMap;
 
-use super::timeline::Event;
-use super::{Delivery, Partition, views};
+use super::model::{Delivery, Event, Partition};
+use super::views;
 use crate::cluster::spread::Mesh;
 use crate::compile::block::Block;
 use crate::compile::exchange::Exchange;
 use crate::compile::index_map::IndexMap;
 use crate::compile::indexed::Indexed;
-use crate::compile::loops::{Control, Loop};
-use crate::compile::term::{Inputs, Kind, Program, Shape, Term, TermId, Unique, size};
+use crate::compile::term::{
+    Control, Inputs, Kind, Loop, Program, Shape, Term, TermId, Unique, size,
+};
 use crate::exec::constant::Constant;
 use crate::exec::exchange::Pattern;
 

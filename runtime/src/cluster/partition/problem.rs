@@ -1,45 +1,12 @@
 //! What the search is given: a task for each term and result, with what is settled and what it costs.
 
+use super::model::{Choice, Node, Partition, Problem};
+use super::setting::Setting;
 use super::task::{self, Task};
-use super::{Partition, Setting, views};
-use crate::cluster::spread::{Mesh, Span, Spread};
+use super::views;
+use crate::cluster::spread::Spread;
 use crate::cluster::team::Stay;
 use crate::compile::term::{Kind, Program, TermId, Unique};
-
-/// The terms, and then a node for each result that is not the next value of a feed.
-pub(super) struct Problem {
-    pub(super) program: Program,
-    /// `None` for a term that is placeless or not read.
-    pub(super) nodes: Vec<Option<Node>>,
-    /// The node whose last operand each result is, unless that is empty.
-    pub(super) results: Vec<Option<usize>>,
-}
-
-#[derive(Default)]
-pub(super) struct Node {
-    pub(super) task: Task,
-    pub(super) choice: Choice,
-    /// Its time on one worker.
-    pub(super) nanoseconds: f64,
-    /// The bytes of an element, if the term is whole in memory.
-    pub(super) stored: usize,
-    /// The nodes that read it, each with the position of the operand.
-    pub(super) readers: Vec<(usize, usize)>,
-    /// The results of a call, or of a loop that runs in one place, which are where it is.
-    pub(super) followers: Vec<usize>,
-    /// The bodies of a loop or a branch, if they are shared among the workers.
-    pub(super) bodies: Vec<Partition>,
-}
-
-#[derive(Clone, Default, PartialEq)]
-pub(super) enum Choice {
-    #[default]
-    Free,
-    Fixed(Spread),
-    /// It is a feed that is there now, and would stay for this many runs where it is moved to.
-    Resting(Spread, f64),
-    Follower,
-}
 
 impl Problem {
     /// `results` gives each result's spread, or else the feed that it is the next value of.
@@ -202,24 +169,5 @@ impl Problem {
         }
         node.choice = Choice::Fixed(setting.mesh.everywhere());
         (node.nanoseconds, node.bodies) = (nanoseconds, bodies);
-    }
-}
-
-impl Node {
-    /// The share of the work that falls to the busiest worker.
-    pub(super) fn share(&self, mesh: &Mesh, spread: &Spread) -> f64 {
-        let part = |(axis, span): (usize, &Span)| {
-            let (_, parts) = mesh.position(spread.cuts(), 0, |own| own == axis);
-            span.grains().div_ceil(parts) as f64 / span.grains() as f64
-        };
-        self.task.space.iter().enumerate().map(part).product()
-    }
-}
-
-impl std::ops::Index<usize> for Problem {
-    type Output = Node;
-
-    fn index(&self, id: usize) -> &Node {
-        self.nodes[id].as_ref().expect("the term has a place")
     }
 }

@@ -10,9 +10,10 @@ use std::collections::BinaryHeap;
 use eingraph_ir::{sort_by, sort_by_key};
 use foldhash::HashSet;
 
-use super::problem::{Choice, Problem};
+use super::model::{Choice, Problem};
+use super::setting::Setting;
 use super::traffic::{Holding, Needs};
-use super::{Setting, views};
+use super::views;
 use crate::cluster::spread::Spread;
 use crate::compile::block::Block;
 

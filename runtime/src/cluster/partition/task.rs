@@ -9,9 +9,8 @@ use super::views;
 use crate::cluster::spread::{Mesh, Span, Spread};
 use crate::compile::block::Block;
 use crate::compile::index_map::{Affine, IndexMap};
-use crate::compile::loops::Loop;
 use crate::compile::lower::stored_terms;
-use crate::compile::term::{Kind, Program, Term, TermId, Unique};
+use crate::compile::term::{Kind, Loop, Program, Term, TermId, Unique};
 use crate::compile::{cost, loops};
 
 #[derive(Debug, Default)]
@@ -302,7 +301,11 @@ pub(super) fn times(program: &Program) -> impl Iterator<Item = (f64, bool)> {
     let terms = program.terms.iter().zip(stored_terms(program, false));
     terms.map(|(term, is_stored)| {
         let is_stored = is_stored && term.is_computed() && !views::is_placeless(term);
-        let memory = if is_stored { cost::stored(term) } else { 0.0 };
+        let memory = if is_stored {
+            cost::stored(term.bytes())
+        } else {
+            0.0
+        };
         (nanoseconds(program, term) + memory, is_stored)
     })
 }
@@ -317,7 +320,7 @@ fn nanoseconds(program: &Program, term: &Term) -> f64 {
     match &term.kind {
         Kind::Feed(_) | Kind::Carried | Kind::Final | Kind::Result(_) => 0.0,
         _ if views::is_placeless(term) => 0.0,
-        Kind::Product { .. } => cost::STEP + cost::product(program, term),
+        Kind::Product { .. } => cost::STEP + program.product_cost(term),
         Kind::Loop(Unique(each)) => (each.bodies.iter().zip(loops::repeats(&each.axes)))
             .map(|(body, times)| time_alone(body) * times)
             .sum(),
@@ -325,7 +328,7 @@ fn nanoseconds(program: &Program, term: &Term) -> f64 {
             control.bodies.iter().map(time_alone).fold(0.0, f64::max) * control.flow.expected_runs()
         }
         Kind::Map(function) => fused(function.name()),
-        Kind::Opaque(opaque) => cost::STEP + cost::opaque(program, term, opaque),
+        Kind::Opaque(opaque) => cost::STEP + program.opaque_cost(term, opaque),
         _ => fused("copy"),
     }
 }

@@ -5,23 +5,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Delivery, Partition, Setting, views};
+use super::model::{Delivery, Event, Partition};
+use super::setting::Setting;
+use super::views;
 use crate::cluster::spread::Spread;
 use crate::compile::term::Kind;
 use crate::exec::exchange::Pattern;
 
 /// How many of the events that are ready compete to come next.
 const WINDOW: usize = 64;
-
-#[derive(Clone, Copy)]
-pub(super) enum Event {
-    Compute(usize),
-    Deliver(usize),
-    /// A control edge, which needs a barrier if it passes between workers.
-    Wait {
-        is_barrier: bool,
-    },
-}
 
 struct Timed {
     event: Event,

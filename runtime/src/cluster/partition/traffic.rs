@@ -4,11 +4,11 @@
 
 use smallvec::SmallVec;
 
-use super::Setting;
+use super::setting::Setting;
 use super::task::Task;
 use crate::cluster::spread::Spread;
 use crate::compile::block::Block;
-use crate::compile::cost::MEMORY_BYTES_PER_NANOSECOND;
+use crate::compile::cost;
 use crate::exec::exchange::Pattern;
 
 /// Two needs travel together if their hull is at most this much larger, as with a stencil's halos.
@@ -120,7 +120,7 @@ impl<'a> Holding<'a> {
             .as_ref()
             .filter(|_| adds && is_whole && self.partials > 1)?;
         let bytes = 2.0 * whole.volume() * self.element * (1.0 - 1.0 / workers as f64);
-        let adding = 3.0 * whole.volume() * self.element / MEMORY_BYTES_PER_NANOSECOND;
+        let adding = cost::traffic(3.0 * whole.volume() * self.element);
         Some(Route {
             pattern: Pattern::Sum,
             blocks: self.held.clone(),
@@ -174,7 +174,7 @@ impl<'a> Holding<'a> {
             }
         };
         let adding = if self.partials > 1 {
-            2.0 * most / MEMORY_BYTES_PER_NANOSECOND
+            cost::traffic(2.0 * most)
         } else {
             0.0
         };

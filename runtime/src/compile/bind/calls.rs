@@ -1,62 +1,18 @@
 //! Binds a call. The function's body joins the program, or is planned once by itself.
 
-use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
-use eingraph_ir::{Body, Callee, Derivative, Extern, Liveness, Node, NodeId, Op};
+use eingraph_ir::{Body, Callee, Derivative, Extern, Node, NodeId, Op};
 use eingraph_kernels::Code;
-use foldhash::HashMap;
 
-use super::inline::{Inliner, scope_of};
+use super::inline::scope_of;
 use super::{Binder, Scope};
-use crate::array::{Strides, contiguous_strides};
-use crate::compile::prune::{Needed, Pruned, Source};
+use crate::array::contiguous_strides;
 use crate::compile::term::{Inputs, Kind, Program, Term, TermId};
 use crate::error::{Error, Result};
-use crate::exec::schedule::{OutOfLine, Schedule};
+use crate::exec::schedule::OutOfLine;
 use crate::interrupt;
 use crate::place::Device;
-
-/// Plans a function by itself, for feeds with these strides.
-pub(crate) type Compile<'a> = dyn Fn(Program, Vec<Strides>) -> Result<Schedule> + 'a;
-
-/// The address of a function's body, the positions of the results that are wanted, and its device.
-type Instance = (*const Body, Vec<usize>, Device);
-
-/// What all the calls of one run share.
-pub(super) struct Calls<'a> {
-    pub(super) inliner: Inliner,
-    liveness: RefCell<Liveness>,
-    compile: &'a Compile<'a>,
-    compiled: RefCell<HashMap<Instance, Arc<Extern>>>,
-    /// How many calls that a gradient recomputes have been bound.
-    recomputed: Cell<usize>,
-}
-
-impl<'a> Calls<'a> {
-    pub(super) fn new(pruned: &Pruned, compile: &'a Compile<'a>) -> Self {
-        let computed = (pruned.nodes.iter()).filter(|node| node.source == Source::Computed);
-        Self {
-            inliner: Inliner::new(computed.map(|node| &node.entry.node)),
-            liveness: RefCell::default(),
-            compile,
-            compiled: RefCell::default(),
-            recomputed: Cell::new(0),
-        }
-    }
-
-    /// The operands of a node of the run, given the terms of those before it. Pruning has left out
-    /// those of a call that the `wanted` results don't need, and any term stands in for them.
-    pub(super) fn operands(&self, node: &Needed, wanted: &[usize], ids: &[TermId]) -> Inputs {
-        let mut kept = node.inputs.iter().map(|&input| ids[input]);
-        let Op::Call(callee) = &node.entry.node.op else {
-            return kept.collect();
-        };
-        let used = self.liveness.borrow_mut().inputs(&callee.body, wanted);
-        let operand = |&is_used: &bool| is_used.then(|| kept.next()).flatten();
-        used.iter().map(operand).map(|id| id.unwrap_or(0)).collect()
-    }
-}
 
 impl Binder<'_> {
     /// The term that [holds](Scope::hold) the wanted results of a call.

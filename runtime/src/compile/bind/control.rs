@@ -8,8 +8,7 @@ use eingraph_ir::{Body, DType, Function, NodeId, Number, Op, Trips};
 
 use super::settled::settled;
 use super::{Binder, Scope};
-use crate::compile::loops::Control;
-use crate::compile::term::{Inputs, Kind, Program, TermId, Unique, size};
+use crate::compile::term::{Control, Inputs, Kind, Program, TermId, Unique, size};
 use crate::error::{Error, Result};
 use crate::exec::flow::Flow;
 

@@ -1,6 +1,7 @@
 //! The first pass: gives each extent its value, checks what had to wait for that, and turns nodes
 //! into terms.
 
+mod callees;
 mod calls;
 mod control;
 mod indexed;
@@ -17,7 +18,7 @@ use eingraph_ir::{
 use eingraph_kernels::Code;
 use smallvec::SmallVec;
 
-use self::calls::{Calls, Compile};
+use self::callees::{Calls, Compile};
 use super::index_map::{Affine, IndexMap};
 use super::network::Network;
 use super::prune::{Pruned, Source};

@@ -10,13 +10,14 @@ use eingraph_ir::sort_by;
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
+use crate::compile::cost::Nanoseconds;
 use crate::exec::schedule::{Schedule, Slot, Stage, Step, Work};
 
-/// The cost, in nanoseconds, above which a kernel's own threads do as well as lanes.
-const MAX_STEP: f64 = 60e3;
+/// The cost above which a kernel's own threads do as well as lanes.
+const MAX_STEP: Nanoseconds = 60e3;
 
 /// The least that a stage must save on two threads: what it costs to wake one.
-const MIN_SAVING: f64 = 8e3;
+const MIN_SAVING: Nanoseconds = 8e3;
 
 /// The most that one stretch may write, since reordering can keep all of that alive at once.
 const MAX_BYTES: usize = 8 << 20;
@@ -61,7 +62,7 @@ pub(super) fn arrange(schedule: &mut Schedule) {
 struct Chain {
     steps: Vec<usize>,
     wave: usize,
-    cost: f64,
+    cost: Nanoseconds,
 }
 
 /// Appends the positions of a stretch to `order`, and its stages to `stages`.

@@ -15,13 +15,13 @@ impl Summary {
         let costs = operations
             .iter()
             .map(|name| cost::fused(name, points, term.dtype));
-        let cost = cost::stored(term) + costs.sum::<f64>();
+        let cost = cost::stored(term.bytes()) + costs.sum::<f64>();
         Self::new(term, Description::Fused(operations), 0.0, cost)
     }
 
     /// One with several results is shown with the type of the first.
     pub(super) fn opaque(program: &Program, term: &Term, opaque: &Opaque) -> Self {
-        let cost = cost::opaque(program, term, opaque) + cost::stored(term);
+        let cost = program.opaque_cost(term, opaque) + cost::stored(term.bytes());
         let mut summary = Self::new(
             term,
             Description::Text(opaque.code.name().into()),
@@ -55,8 +55,8 @@ impl Summary {
 
     pub(super) fn product(program: &Program, term: &Term) -> Self {
         let (flops, cost) = (
-            cost::flops(program, term),
-            cost::product(program, term) + cost::stored(term),
+            program.flops(term),
+            program.product_cost(term) + cost::stored(term.bytes()),
         );
         let operands = [0, 1].map(|side| {
             let name = &program[program.base(term.inputs[side])].name;

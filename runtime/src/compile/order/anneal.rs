@@ -8,8 +8,7 @@
 
 use fastrand::Rng;
 
-use super::Step;
-use super::network::{Network, Node, TRAFFIC_WEIGHT, Tensor, tree_steps};
+use super::network::{Network, Node, Step, TRAFFIC_WEIGHT, Tensor, tree_steps};
 use crate::interrupt;
 
 /// A base-2 logarithm with [`FRACTION_BITS`] bits after the point.

@@ -3,8 +3,7 @@
 //! Every way to split every subset in two is tried, outer products included, so `n` operands take
 //! `3^n / 2` trials and `2^n` table entries.
 
-use super::Step;
-use super::network::{Network, Node, step_score, tree_steps};
+use super::network::{Network, Node, Step, step_score, tree_steps};
 use crate::interrupt;
 
 /// Sizes stop growing here, so that products and quotients of two stay finite. No contraction that

@@ -9,8 +9,7 @@ use std::mem;
 
 use fastrand::Rng;
 
-use super::Step;
-use super::network::{Network, Scored, Tensor, step_score};
+use super::network::{Network, Scored, Step, Tensor, step_score};
 
 /// A new tensor is paired with at most this many of the latest holders of each of its indices,
 /// so that an index on hundreds of operands does not make the search quadratic.

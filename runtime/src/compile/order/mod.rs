@@ -6,6 +6,7 @@
 //! then improves for as long as [`schedule`] finds it worthwhile.
 
 mod anneal;
+mod effort;
 mod exact;
 mod greedy;
 mod network;
@@ -14,10 +15,8 @@ mod schedule;
 #[cfg(test)]
 mod tests;
 
-use network::Network;
-
-/// The two tensors that a step multiplies. Operands are `0..n`, and step `s` makes `n + s`.
-type Step = (usize, usize);
+pub use effort::Effort;
+use network::{Network, Step};
 
 /// An order of pairwise products that reduces the operands of a contraction to one tensor.
 #[derive(Clone, Debug, PartialEq)]
@@ -66,24 +65,6 @@ impl ContractionOrder {
             peak: totals.peak,
         }
     }
-}
-
-/// How hard to search for a contraction order.
-///
-/// At every level the search grows with the cost of the contraction itself, up to a ceiling. It
-/// is counted in trials rather than seconds, so the order does not depend on the machine's speed.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-#[cfg_attr(feature = "mpi", derive(serde::Serialize, serde::Deserialize))]
-pub enum Effort {
-    /// About a sixteenth of the normal search, for contractions that run once.
-    Quick,
-    /// Microseconds for a few operands, milliseconds for a hundred, and up to about a second for
-    /// a thousand.
-    #[default]
-    Normal,
-    /// About sixteen times the normal search, for contractions that run long or often.
-    Thorough,
 }
 
 /// Finds a cheap order for the contraction of `operands`, each a list of labels, into `output`.

@@ -7,13 +7,13 @@ use std::cmp::Ordering;
 
 use smallvec::SmallVec;
 
-use super::Step;
+use crate::compile::cost;
 
-/// The multiply-adds charged for each element that a step reads or writes.
-///
-/// On 500 small networks, orders found with this weight took 0.2% more multiply-adds than the
-/// fewest known, in the mean. Twice the weight doubled that.
-pub(super) const TRAFFIC_WEIGHT: f64 = 2.0;
+/// The two tensors that a step multiplies. Operands are `0..n`, and step `s` makes `n + s`.
+pub(super) type Step = (usize, usize);
+
+/// The search counts in multiply-adds, as it reports them. An element counts as this many.
+pub(super) const TRAFFIC_WEIGHT: f64 = cost::ORDER_ELEMENT / cost::MULTIPLY_ADD;
 
 /// An order and the sum of the [`step_score`]s of its steps.
 #[derive(Clone, Debug)]

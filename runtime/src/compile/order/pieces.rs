@@ -4,8 +4,7 @@
 //! the tree needs from it. Neither depends on the order inside any piece, so the scores of the
 //! pieces add up, and the work stays linear however large the network is.
 
-use super::Step;
-use super::network::{Index, Network, Node, Tensor, tree_steps};
+use super::network::{Index, Network, Node, Step, Tensor, tree_steps};
 use crate::interrupt;
 
 /// Replaces each piece of `steps` by what `improve` makes of the piece's network and order.

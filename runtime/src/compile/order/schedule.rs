@@ -9,8 +9,8 @@
 use fastrand::Rng;
 
 use super::greedy::{self, Rule};
-use super::network::{Network, Scored};
-use super::{Effort, Step, anneal, exact, pieces};
+use super::network::{Network, Scored, Step};
+use super::{Effort, anneal, exact, pieces};
 use crate::interrupt;
 
 /// A move takes as long as a thousand multiply-adds, so this keeps the search to a fifth of the

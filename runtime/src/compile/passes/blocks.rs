@@ -8,8 +8,7 @@ use std::sync::Arc;
 use eingraph_ir::{DType, Function};
 
 use crate::compile::loops;
-use crate::compile::loops::Loop;
-use crate::compile::term::{Inputs, Kind, Program, Term, Unique};
+use crate::compile::term::{Inputs, Kind, Loop, Program, Term, Unique};
 use crate::exec::tiles::LoopAxis;
 
 /// The most pieces that are added in turn, as the blocks of a product are.

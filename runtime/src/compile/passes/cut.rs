@@ -10,8 +10,7 @@ use smallvec::{SmallVec, smallvec};
 
 use crate::compile::index_map::IndexMap;
 use crate::compile::loops;
-use crate::compile::loops::{Cut, Loop};
-use crate::compile::term::{Inputs, Kind, Program, Shape, Term, TermId, Unique, size};
+use crate::compile::term::{Cut, Inputs, Kind, Loop, Program, Shape, Term, TermId, Unique, size};
 use crate::exec::tiles::LoopAxis;
 
 /// Stored terms that are to run in one loop, with the fused terms and views between them.

@@ -11,9 +11,8 @@ use eingraph_ir::{Combine, DType, Function, Number};
 use eingraph_kernels::Transfer;
 use foldhash::HashMap;
 
-use crate::compile::loops::Loop;
 use crate::compile::lower::Boundary;
-use crate::compile::term::{Inputs, Kind, Program, Term, TermId, Unique};
+use crate::compile::term::{Inputs, Kind, Loop, Program, Term, TermId, Unique};
 use crate::error::{Error, Result};
 use crate::exec::schedule::{Schedule, Slot};
 use crate::gpu::OpenGpu;

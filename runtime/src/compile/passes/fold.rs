@@ -6,8 +6,8 @@
 #![allow(unsafe_code)]
 
 use crate::array::{AnyArray, Budget};
+use crate::compile::cost::{ELEMENTWISE, MULTIPLY_ADD, Nanoseconds};
 use crate::compile::lower;
-use crate::compile::network::ELEMENTWISE;
 use crate::compile::options::Options;
 use crate::compile::term::{Kind, Program, Site, TermId};
 use crate::error::Result;
@@ -16,8 +16,8 @@ use crate::exec::context::Context;
 use crate::exec::workspaces::Workspaces;
 use crate::interrupt;
 
-/// Some tens of milliseconds, in multiply-adds.
-const MAX_COST: f64 = 1e9;
+/// Some tens of milliseconds.
+const MAX_COST: Nanoseconds = 1e9 * MULTIPLY_ADD;
 
 const MAX_BYTES: usize = 8 << 20;
 
@@ -99,7 +99,7 @@ fn choose(program: &Program) -> Vec<TermId> {
             _ => inherited.filter(|_| {
                 let own = match term.kind {
                     Kind::Product { .. } => {
-                        program.points(term).max(ELEMENTWISE * term.size() as f64)
+                        (MULTIPLY_ADD * program.points(term)).max(ELEMENTWISE * term.size() as f64)
                     }
                     _ => ELEMENTWISE * program.points(term),
                 };

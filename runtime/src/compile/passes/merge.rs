@@ -10,8 +10,9 @@ use std::sync::Arc;
 
 use eingraph_ir::{Bound, DType, Function, Reducer, list};
 
+use crate::compile::cost::{ELEMENTWISE, MULTIPLY_ADD, Nanoseconds};
 use crate::compile::index_map::{Affine, IndexMap};
-use crate::compile::network::{ELEMENTWISE, Labels, Network};
+use crate::compile::network::{Labels, Network};
 use crate::compile::order::Effort;
 use crate::compile::term::{Kind, Program, Term, TermId};
 use crate::graph::printable;
@@ -112,12 +113,12 @@ enum Reach {
 #[derive(Clone, Copy, Default)]
 struct Work {
     /// By [`Network::cost`].
-    cost: f64,
+    cost: Nanoseconds,
     points: f64,
 }
 
 impl Work {
-    fn add(&mut self, cost: f64, points: f64) {
+    fn add(&mut self, cost: Nanoseconds, points: f64) {
         self.cost += cost;
         self.points += points;
     }
@@ -147,7 +148,7 @@ impl Merged {
         self.network.search(Effort::Quick);
         let gain = f64::max(
             self.written.points / self.network.points().max(1.0),
-            self.written.cost / self.network.cost().max(1.0),
+            self.written.cost / self.network.cost().max(MULTIPLY_ADD),
         );
         let ids = self.taken.iter().rev().chain([&root]);
         let mut names: Vec<_> = ids.map(|&id| Arc::clone(&program[id].name)).collect();

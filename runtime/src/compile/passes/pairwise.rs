@@ -10,10 +10,9 @@ use eingraph_ir::{DType, Function, Reducer};
 use super::slice::{self, Slicing};
 use crate::compile::index_map::Affine;
 use crate::compile::loops;
-use crate::compile::loops::{Cut, Loop};
 use crate::compile::network::{Labels, Network};
 use crate::compile::order::Effort;
-use crate::compile::term::{Kind, Program, Shape, TermId, Unique};
+use crate::compile::term::{Cut, Kind, Loop, Program, Shape, TermId, Unique};
 use crate::error::Result;
 use crate::place::Workers;
 
@@ -25,7 +24,7 @@ pub(crate) fn lower(
     workers: usize,
     effort: Effort,
 ) -> Result<Program> {
-    program.try_rewrite(|new, id, inputs| {
+    program.try_rewrite(&mut |new, id, inputs| {
         let term = &program[id];
         let Kind::Network(network) = &term.kind else {
             return Ok(new.keep(term, inputs));

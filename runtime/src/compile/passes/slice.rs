@@ -5,6 +5,7 @@
 //! refined after each cut. The pieces of a summed index are added up. Both change
 //! rounding.
 
+use crate::compile::cost::{MULTIPLY_ADD, Nanoseconds, SLICE_STEP};
 use crate::compile::loops::halved;
 use crate::compile::network::{Labels, Network, union, volume};
 use crate::compile::order::Effort;
@@ -15,9 +16,6 @@ use crate::interrupt;
 /// that never ends.
 const MAX_OVERHEAD: f64 = 1e3;
 
-/// What starting a step costs, in multiply-adds.
-const STEP_COST: f64 = 1e3;
-
 /// The most pieces, far past what could ever be run.
 const MAX_PIECES: f64 = 1e15;
 
@@ -25,8 +23,8 @@ const MAX_PIECES: f64 = 1e15;
 const RETRIES: usize = 8;
 const FAIR_OVERHEAD: f64 = 1.25;
 
-/// The multiply-adds below which no slices are made for the workers' sake: about a millisecond.
-const MIN_SHARED: f64 = 2e7;
+/// The cost below which no slices are made for the workers' sake: most of a millisecond.
+const MIN_SHARED: Nanoseconds = 2e7 * MULTIPLY_ADD;
 
 /// How many cuts in a row may fail to save a twentieth of the workers' time.
 const MAX_IDLE_CUTS: usize = 3;
@@ -235,19 +233,20 @@ impl Slicer {
         varies
     }
 
-    fn cost(&self) -> f64 {
+    fn cost(&self) -> Nanoseconds {
         self.time(self.pieces())
     }
 
     /// The steps that depend on no sliced label run once, and the others for each of `pieces`.
-    fn time(&self, pieces: f64) -> f64 {
+    fn time(&self, pieces: f64) -> Nanoseconds {
         let (chunks, varies) = (self.chunks(), self.varies());
         let steps = self
             .points
             .iter()
             .zip(&varies[self.network.operands.len()..]);
         let cost = |(labels, &varies): (&Labels, &bool)| {
-            (STEP_COST + volume(labels, &chunks)) * if varies { pieces } else { 1.0 }
+            (SLICE_STEP + MULTIPLY_ADD * volume(labels, &chunks))
+                * if varies { pieces } else { 1.0 }
         };
         steps.map(cost).sum()
     }

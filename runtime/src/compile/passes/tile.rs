@@ -12,6 +12,7 @@ use eingraph_ir::sort_by_key;
 use smallvec::SmallVec;
 
 use super::cut::{Nest, Trace, may_be_cut, summed_extents};
+use crate::compile::cost::{self, Nanoseconds};
 use crate::compile::loops::halved;
 use crate::compile::lower::stored_terms;
 use crate::compile::term::{Kind, Program, TermId};
@@ -25,15 +26,13 @@ const MIN_BYTES: usize = 512 << 10;
 /// Bounds the work of growing a nest.
 const MAX_STEPS: usize = 12;
 
-// These weigh a tiling in bytes of memory traffic. They were fitted to attention with S from 256 to
+// These give the memory traffic of a tiling. They were fitted to attention with S from 256 to
 // 5,120 and to dense layers with an epilogue, on caches of 1 MiB a core.
 
 /// The size of tile at which half of the saving is lost to the cache's limits.
 const HALF_CACHED: f64 = (2 << 20) as f64;
-/// What packing a byte again costs, from the second-level cache and from beyond it.
+/// The bytes of traffic that packing a byte again is worth, from the second-level cache and from beyond it.
 const REPACK: [f64; 2] = [0.25, 0.5];
-/// What starting a step on a tile costs.
-const STEP_BYTES: f64 = 8192.0;
 /// The shortest piece of an innermost axis, in elements.
 const MIN_RUN: usize = 256;
 /// A step this many times smaller than the largest has too little traffic for its runs to matter.
@@ -90,7 +89,7 @@ struct Tiling<'a> {
     nest: Nest<'a>,
     axes: Vec<LoopAxis>,
     traces: Vec<Trace>,
-    saving: f64,
+    saving: Nanoseconds,
 }
 
 impl<'a> Steps<'a> {
@@ -213,7 +212,7 @@ impl<'a> Steps<'a> {
         let (mut axes, traces): (Vec<LoopAxis>, Vec<Trace>) = traced.unzip();
         let scale = Scale::new(&nest, &traces, self.cap)?;
 
-        let mut best: Option<(f64, Vec<LoopAxis>)> = None;
+        let mut best: Option<(Nanoseconds, Vec<LoopAxis>)> = None;
         loop {
             let choices = (0..axes.len()).filter_map(|axis| {
                 let mut finer = axes.clone();
@@ -334,7 +333,7 @@ impl Scale {
     }
 
     /// What packing the same operands for many tiles costs.
-    fn loss(&self, axes: &[LoopAxis]) -> f64 {
+    fn loss(&self, axes: &[LoopAxis]) -> Nanoseconds {
         let loss = |(bytes, varies): &(f64, Vec<bool>)| {
             let (mut piece, mut times) = (*bytes, 1.0);
             for (axis, &varies) in axes.iter().zip(varies) {
@@ -345,13 +344,13 @@ impl Scale {
             }
             bytes * (times - 1.0) * REPACK[usize::from(piece > MIN_BYTES as f64)]
         };
-        self.packed.iter().map(loss).sum()
+        cost::traffic(self.packed.iter().map(loss).sum())
     }
 
-    fn saving(&self, axes: &[LoopAxis]) -> f64 {
+    fn saving(&self, axes: &[LoopAxis]) -> Nanoseconds {
         let tiles: f64 = axes.iter().map(|axis| axis.pieces() as f64).product();
         let saved = self.traffic / (1.0 + self.tile(axes) / HALF_CACHED);
-        saved - self.loss(axes) - tiles * self.steps * STEP_BYTES
+        cost::traffic(saved) - self.loss(axes) - tiles * self.steps * cost::TILE_STEP
     }
 }
 

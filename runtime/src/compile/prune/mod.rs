@@ -3,6 +3,7 @@
 //! What is left is a pure function. The variables that it reads are further feeds, and the values
 //! that it assigns are further results.
 
+mod needed;
 mod ordering;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -10,7 +11,7 @@ use std::sync::Arc;
 
 use eingraph_ir::{Liveness, NodeId, Op};
 
-use crate::array::Packs;
+pub(crate) use self::needed::{Needed, Source};
 use crate::error::{Error, Result};
 use crate::graph::{Entry, Graph, Store};
 
@@ -45,34 +46,6 @@ pub(crate) struct Pruned {
     pub(crate) has_gifts: bool,
     /// The value of each dimension that need not be fed.
     pub(crate) default_extents: Vec<(eingraph_ir::Extent, eingraph_ir::Extent)>,
-}
-
-#[derive(Debug)]
-pub(crate) struct Needed {
-    pub(crate) entry: Arc<Entry>,
-    pub(crate) source: Source,
-    /// The positions of its operands, unless it is fed. A call has only those that are needed.
-    pub(crate) inputs: Vec<usize>,
-    /// The positions of its control inputs, likewise.
-    pub(crate) control: Vec<usize>,
-    /// Whether it must run for its own sake, and before any later node that waits for it.
-    pub(crate) is_target: bool,
-    /// If it is a constant, its packed copies, which all plans share.
-    pub(crate) packs: Arc<Packs>,
-}
-
-/// Where a needed node's value comes from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Source {
-    /// Its op, on its inputs.
-    Computed,
-    Feed(usize),
-    /// It is the value of the node at this position.
-    Same(usize),
-    /// It is `true`.
-    True,
-    /// Nothing uses a value.
-    Nothing,
 }
 
 /// A node, and whether it stands for its feed. A fed node that something waits for also runs, and
