@@ -75,7 +75,7 @@ impl Config {
 
     /// Turns the optimiser off or on. It is on by default.
     ///
-    /// With it off, each operation runs by itself and as written: nothing is shared, folded,
+    /// With it off, each operation runs by itself and as written: nothing is deduplicated, folded,
     /// re-associated, fused or done in place. That is for comparing results and finding faults. The
     /// operands of a single contraction are still ordered by search.
     pub fn optimize(mut self, optimize: bool) -> Self {
@@ -83,7 +83,7 @@ impl Config {
         self
     }
 
-    /// Shares runs among the workers of a cluster, where that pays or the graph's places say so.
+    /// Splits runs among the workers of a cluster, where that pays or the graph's places say so.
     ///
     /// The threads and the limits here are then those of each worker.
     pub fn cluster(mut self, cluster: &Cluster) -> Self {

@@ -141,9 +141,9 @@ impl fmt::Display for RunMetadata {
             .map(|step| printable(&step.0.name))
             .collect();
         let width = column_width(names.iter().map(String::as_str).chain(["step"]));
-        let is_shared = self.loads.len() > 1;
+        let is_distributed = self.loads.len() > 1;
         let worker = |cell: &dyn fmt::Display| {
-            if is_shared {
+            if is_distributed {
                 format!("  {cell:>6}")
             } else {
                 String::new()
@@ -173,7 +173,7 @@ impl fmt::Display for RunMetadata {
                 step.0.work
             )?;
         }
-        for (worker, (peak, sent)) in self.loads.iter().enumerate().filter(|_| is_shared) {
+        for (worker, (peak, sent)) in self.loads.iter().enumerate().filter(|_| is_distributed) {
             writeln!(
                 f,
                 "worker {worker}: {peak} bytes at peak, {sent} bytes sent"

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use eingraph_kernels::Row;
 
 use crate::array::{AnyArray, AnyFeed, ArrayIn, ArrayOut, Memory, Packs};
-use crate::cluster::spread::{Span, Spread};
+use crate::cluster::sharding::{Sharding, Span};
 use crate::cluster::team::{Lease, Location, Relocation, Team};
 use crate::error::Result;
 use crate::gpu::OpenGpu;
@@ -19,7 +19,7 @@ pub(crate) struct Value {
     /// In C order. It is empty if this worker has no block, or has it on the GPU alone.
     pub(crate) array: AnyArray,
     packs: Packs,
-    pub(crate) spread: Spread,
+    pub(crate) sharding: Sharding,
     /// `None` if the master has the whole, and no other worker has any.
     lease: Option<Lease>,
     /// The GPU that has the only copy, among the packs.
@@ -34,21 +34,21 @@ impl Value {
         Self {
             array,
             packs: Packs::default(),
-            spread: Spread::HOME,
+            sharding: Sharding::HOME,
             lease: None,
             gpu: None,
         }
     }
 
     /// Zeros for the master's block. The others make theirs when they are first written.
-    pub(crate) fn blank(variable: &Entry, spread: &Spread, team: &Team) -> Result<Self> {
+    pub(crate) fn blank(variable: &Entry, sharding: &Sharding, team: &Team) -> Result<Self> {
         let block = team
             .mesh
-            .block(spread, &Span::all(&variable.fixed_shape()), 0);
+            .block(sharding, &Span::all(&variable.fixed_shape()), 0);
         let shape = block.map_or_else(|| [0][..].into(), |block| block.shape());
         Ok(Self {
-            spread: spread.clone(),
-            lease: (*spread != Spread::HOME)
+            sharding: sharding.clone(),
+            lease: (*sharding != Sharding::HOME)
                 .then(|| team.lease())
                 .transpose()?,
             ..Self::new(AnyArray::zeros(variable.dtype(), &shape)?)
@@ -89,14 +89,14 @@ impl Value {
         self.lease.as_ref().map(|lease| lease.number)
     }
 
-    /// The same elements, spread in another way.
+    /// The same elements, sharded in another way.
     pub(crate) fn moved(
         &self,
         variable: &Entry,
-        spread: &Spread,
+        sharding: &Sharding,
         team: &Team,
     ) -> Result<Arc<Self>> {
-        let mut moved = Self::blank(variable, spread, team)?;
+        let mut moved = Self::blank(variable, sharding, team)?;
         relocate(
             variable,
             (self.location(variable), self),
@@ -152,12 +152,12 @@ impl Value {
 
     #[cfg(feature = "safetensors")]
     pub(crate) fn is_all_here(&self) -> bool {
-        self.spread.provides(&Spread::HOME) && !self.is_on_gpu()
+        self.sharding.provides(&Sharding::HOME) && !self.is_on_gpu()
     }
 
     fn location(&self, variable: &Entry) -> Location {
         match self.number() {
-            Some(number) => Location::Workers(number, self.spread.clone()),
+            Some(number) => Location::Workers(number, self.sharding.clone()),
             None => Location::Master(
                 variable
                     .fixed_shape()

@@ -170,7 +170,7 @@ impl Progress<'_> {
         self.step
     }
 
-    /// The share of the run's estimated work that is done. It never falls, and ends at 1.
+    /// The fraction of the run's estimated work that is done. It never falls, and ends at 1.
     pub fn fraction(&self) -> f64 {
         self.fraction
     }
@@ -230,12 +230,12 @@ impl<'a> Watch<'a> {
 }
 
 impl Observer for Watch<'_> {
-    fn advanced(&self, step: &Summary, share: f64) {
+    fn advanced(&self, step: &Summary, part: f64) {
         let Some(callback) = &self.options.progress else {
             return;
         };
         let mut seen = self.seen();
-        seen.cost += step.cost() * share;
+        seen.cost += step.cost() * part;
         if thread::current().id() == self.caller {
             let fraction = (seen.cost / self.schedule.cost()).min(1.0);
             seen.reported = fraction;

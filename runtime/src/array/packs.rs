@@ -21,8 +21,8 @@ use crate::{
     gpu::{OpenGpu, failure},
 };
 
-/// By default, copies may take this share of the constants and variables that a plan only reads.
-const SHARE: usize = 8;
+/// By default, copies may take the size of the constants and variables that a plan only reads, over this.
+const DIVISOR: usize = 8;
 
 /// They may always take this much, which no one misses.
 const LEAST: usize = 8 << 20;
@@ -32,7 +32,7 @@ const LEAST: usize = 8 << 20;
 pub(crate) struct Budget {
     given: Option<usize>,
     /// The most that any plan has read.
-    steady: AtomicUsize,
+    invariant: AtomicUsize,
     used: AtomicUsize,
 }
 
@@ -46,11 +46,12 @@ impl Budget {
 
     /// Hears of a plan that reads `bytes` of constants and variables.
     pub(crate) fn cover(&self, bytes: usize) {
-        self.steady.fetch_max(bytes, Ordering::Relaxed);
+        self.invariant.fetch_max(bytes, Ordering::Relaxed);
     }
 
     fn allocate(self: &Arc<Self>, bytes: usize) -> Option<Packed> {
-        let limit = (self.given).unwrap_or(LEAST.max(self.steady.load(Ordering::Relaxed) / SHARE));
+        let limit =
+            (self.given).unwrap_or(LEAST.max(self.invariant.load(Ordering::Relaxed) / DIVISOR));
         let more = |used: usize| used.checked_add(bytes).filter(|&used| used <= limit);
         (self
             .used

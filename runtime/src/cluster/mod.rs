@@ -4,14 +4,14 @@
 mod mpi;
 mod partition;
 pub(crate) mod planning;
-pub(crate) mod spread;
+pub(crate) mod sharding;
 pub(crate) mod team;
 
 use std::time::Duration;
 
 use eingraph_kernels::Level;
 
-use crate::cluster::spread::Mesh;
+use crate::cluster::sharding::Mesh;
 use crate::cluster::team::{Allotment, Machines, Resources, Team};
 use crate::error::{Error, Result};
 
@@ -64,7 +64,7 @@ impl Cluster {
         ))
     }
 
-    /// Workers that do not exist, to see how runs would be shared. It needs no MPI.
+    /// Workers that do not exist, to see how runs would be split. It needs no MPI.
     ///
     /// A session on them makes plans, but runs only those that stay on one worker.
     ///
@@ -146,7 +146,7 @@ impl Cluster {
         #[cfg(feature = "mpi")]
         let remote = self
             .joined
-            .map(|_| mpi::master::Master::shared(self.workers, resources));
+            .map(|_| mpi::master::Master::remote(self.workers, resources));
         #[cfg(not(feature = "mpi"))]
         let remote = None;
         Team {

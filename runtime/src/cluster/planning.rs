@@ -4,8 +4,8 @@
 use std::borrow::Cow;
 
 use super::partition::{Partition, Setting, time_alone};
-use super::spread::{Span, Spread};
-use super::team::{Homes, Others, Report, Stay, Team, Teamwork};
+use super::sharding::{Sharding, Span};
+use super::team::{ClusterPlan, Homes, Others, Report, Stay, Team};
 use crate::array::{Layout, contiguous_strides};
 use crate::compile::fit::{MAX_HALVINGS, fit};
 use crate::compile::lower::Boundary;
@@ -30,7 +30,7 @@ pub(crate) struct Planner<'a> {
 impl Planner<'_> {
     /// The master sees only whether its own piece fits the limit. If another's does not, it tries
     /// again with a lower cap.
-    pub(crate) fn plan(&self) -> Result<(Schedule, Teamwork)> {
+    pub(crate) fn plan(&self) -> Result<(Schedule, ClusterPlan)> {
         let (mut halvings, mut refusal) = (0, None);
         loop {
             let error = match self.attempt(&mut halvings) {
@@ -47,7 +47,7 @@ impl Planner<'_> {
     }
 
     /// Starts from a number of halvings of the cap, and leaves there the number that it took.
-    fn attempt(&self, first: &mut u32) -> Result<(Schedule, Teamwork)> {
+    fn attempt(&self, first: &mut u32) -> Result<(Schedule, ClusterPlan)> {
         let Self { options, team, .. } = *self;
         let draft = |options: &Options, cap, halvings| {
             let partition = match team.is_alone() {
@@ -77,19 +77,19 @@ impl Planner<'_> {
         let mut read = vec![None; self.feeds.len()];
         for term in &self.whole.program.terms {
             if let Kind::Feed(feed) = term.kind {
-                let spread = partition
+                let sharding = partition
                     .as_ref()
-                    .map(|partition| partition.feed_spreads[feed].clone());
-                read[feed] = spread.unwrap_or(Some(Spread::HOME));
+                    .map(|partition| partition.feed_shardings[feed].clone());
+                read[feed] = sharding.unwrap_or(Some(Sharding::HOME));
             }
         }
-        let teamwork = Teamwork {
+        let cluster = ClusterPlan {
             read: read.split_off(self.pruned.feeds.len()),
             team: team.clone(),
             nanoseconds,
             others: others.transpose()?,
         };
-        Ok((schedule, teamwork))
+        Ok((schedule, cluster))
     }
 
     /// Networks are either sliced, or left whole for their products to be split one by one.
@@ -101,9 +101,9 @@ impl Planner<'_> {
             cap: (cap.or(options.memory_limit)).map_or(f64::INFINITY, |cap| cap as f64),
             overhead: team.overhead(),
         };
-        let mut feeds = vec![Stay::Fixed(Spread::HOME); self.feeds.len()];
+        let mut feeds = vec![Stay::Fixed(Sharding::HOME); self.feeds.len()];
         feeds[self.pruned.feeds.len()..][..homes.read.len()].clone_from_slice(&homes.read);
-        let mut results = vec![(Spread::HOME, None); self.pruned.fetches.len()];
+        let mut results = vec![(Sharding::HOME, None); self.pruned.fetches.len()];
         results.extend(homes.assigned.iter().map(|home| (home.clone(), None)));
         for &(result, feed) in &self.whole.boundary.updates {
             results[result].1 = Some(feed);
@@ -128,14 +128,14 @@ impl Planner<'_> {
 
     fn piece(&self, partition: &Partition, worker: usize, halvings: u32) -> Piece {
         let mut boundary = self.whole.boundary.clone();
-        let variables = (boundary.feeds.iter_mut().zip(self.feeds)).zip(&partition.feed_spreads);
-        for (((strides, _), whole), spread) in variables.skip(self.pruned.feeds.len()) {
-            let block = |spread| {
+        let variables = (boundary.feeds.iter_mut().zip(self.feeds)).zip(&partition.feed_shardings);
+        for (((strides, _), whole), sharding) in variables.skip(self.pruned.feeds.len()) {
+            let block = |sharding| {
                 self.team
                     .mesh
-                    .block(spread, &Span::all(whole.shape), worker)
+                    .block(sharding, &Span::all(whole.shape), worker)
             };
-            if let Some(block) = spread.as_ref().and_then(block) {
+            if let Some(block) = sharding.as_ref().and_then(block) {
                 *strides = contiguous_strides(&block.shape());
             }
         }
@@ -174,7 +174,7 @@ impl Planner<'_> {
         Ok(Others {
             lease,
             assigned: assigned
-                .map(|result| partition.result_spread(result))
+                .map(|result| partition.result_sharding(result))
                 .collect(),
             reports: reports?,
         })

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use eingraph_ir::DType;
 use eingraph_kernels::Level;
 
-use super::spread::{Mesh, Spread};
+use super::sharding::{Mesh, Sharding};
 use crate::array::{ArrayIn, ArrayOut, Memory, Results};
 use crate::compile::block::Block;
 use crate::compile::options::Options;
@@ -66,9 +66,9 @@ pub(super) struct Allotment {
 /// Where a feed is when a run starts.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Stay {
-    Fixed(Spread),
+    Fixed(Sharding),
     /// It is there now. A plan may want it elsewhere, if the move pays within this many runs.
-    Resting(Spread, f64),
+    Resting(Sharding, f64),
 }
 
 /// Where the variables that a run reads are, and where those that it only assigns are to be.
@@ -76,7 +76,7 @@ pub(crate) enum Stay {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Homes {
     pub(crate) read: Vec<Stay>,
-    pub(crate) assigned: Vec<Spread>,
+    pub(crate) assigned: Vec<Sharding>,
 }
 
 /// The master's hold on the other workers.
@@ -157,7 +157,7 @@ pub(crate) enum Location {
     /// One block, on the master.
     Master(Block),
     /// A value under its number. As a destination it is made if it is new.
-    Workers(u64, Spread),
+    Workers(u64, Sharding),
 }
 
 /// What a worker's piece comes to.
@@ -173,11 +173,11 @@ pub(crate) struct Report {
 
 /// What a plan for a cluster has besides the master's schedule.
 #[derive(Debug)]
-pub(crate) struct Teamwork {
+pub(crate) struct ClusterPlan {
     pub(crate) team: Team,
     pub(crate) nanoseconds: f64,
     /// Where each variable must be, unless the run does not look at it.
-    pub(crate) read: Vec<Option<Spread>>,
+    pub(crate) read: Vec<Option<Sharding>>,
     /// `None` if the master does it all.
     pub(crate) others: Option<Others>,
 }
@@ -185,7 +185,7 @@ pub(crate) struct Teamwork {
 #[derive(Debug)]
 pub(crate) struct Others {
     pub(crate) lease: Option<Lease>,
-    pub(crate) assigned: Vec<Spread>,
+    pub(crate) assigned: Vec<Sharding>,
     /// One for each worker from rank 1 on.
     pub(crate) reports: Vec<Report>,
 }
@@ -201,7 +201,7 @@ impl Report {
     }
 }
 
-impl Teamwork {
+impl ClusterPlan {
     /// Runs the master's `schedule`, while the other workers run their pieces if they have any.
     ///
     /// # Safety

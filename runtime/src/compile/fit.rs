@@ -75,15 +75,15 @@ fn within_machine<T>(
     draft: Drafter<'_, T>,
 ) -> Result<Draft<T>> {
     let memory = options.machine.memory();
-    let share = memory / options.machine.workers;
+    let quota = memory / options.machine.workers;
     let room = |draft: &Schedule| {
         let taken = [
-            RESERVE.min(share / 8),
+            RESERVE.min(quota / 8),
             draft.given_bytes(),
             draft.result_bytes(),
         ];
         // Cutting finer than this would free next to nothing.
-        (taken.into_iter().fold(share, usize::saturating_sub)).max(share / 64)
+        (taken.into_iter().fold(quota, usize::saturating_sub)).max(quota / 64)
     };
     // A feed may be a mapped file, or the same array as another, and then takes less than its size.
     let needed = |allocated: usize, draft: &Schedule| match draft.given_bytes() {
@@ -102,7 +102,7 @@ fn within_machine<T>(
         free => free,
     };
     let limited = Options {
-        memory_limit: Some(share),
+        memory_limit: Some(quota),
         ..*options
     };
     let (mut drafts, mut too_large) = (drafts(&limited, first, draft), None);
@@ -116,7 +116,7 @@ fn within_machine<T>(
             // Finer cuts are slower, so they must save something worth having.
             Ok(found) => {
                 let is_worse = |best: &Draft<T>| {
-                    let slack = if is_possible(&best.0) { share / 128 } else { 0 };
+                    let slack = if is_possible(&best.0) { quota / 128 } else { 0 };
                     best.0.host_bytes() > found.0.host_bytes().saturating_add(slack)
                 };
                 if best.as_ref().is_none_or(is_worse) {

@@ -31,7 +31,7 @@ impl Loop {
     /// The numbers of the pieces to run, in C order of the axes.
     pub(crate) fn pieces(&self) -> Range<usize> {
         let all = || 0..self.axes.iter().map(|axis| axis.pieces()).product();
-        self.share.clone().unwrap_or_else(all)
+        self.shard.clone().unwrap_or_else(all)
     }
 
     /// The same loop over a block with these `extents`, which starts and ends where pieces do.
@@ -49,7 +49,7 @@ impl Loop {
         Self {
             bodies: chunks(&axes).into_iter().map(body).collect(),
             axes,
-            share: None,
+            shard: None,
             inputs: self.inputs.clone(),
             result: self.result.clone(),
         }

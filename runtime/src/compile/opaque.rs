@@ -38,6 +38,11 @@ impl Opaque {
         self.routine().is_none_or(Routine::may_fail)
     }
 
+    /// Whether its kernel takes tensors with any strides, and not only those in C order.
+    pub(crate) fn takes_strides(&self) -> bool {
+        matches!(self.routine(), Some(Routine::Scan { .. }))
+    }
+
     /// Whether a slice of its term along `axis` needs only the like slice of each input.
     pub(crate) fn is_batch_axis(&self, axis: usize) -> bool {
         self.empty.is_empty()

@@ -67,7 +67,8 @@ impl Piece {
         check_destinations(pruned, &program, destinations)?;
         let strides = feeds.iter().enumerate();
         let boundary = Boundary {
-            feeds: (strides.map(|(n, feed)| (feed.strides.into(), pruned.is_steady(n)))).collect(),
+            feeds: (strides.map(|(n, feed)| (feed.strides.into(), pruned.is_invariant(n))))
+                .collect(),
             destinations: destinations.iter().map(|to| to.strides.into()).collect(),
             is_protected: !destinations.is_empty(),
             updates: pruned.updates(),

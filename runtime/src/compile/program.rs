@@ -144,7 +144,8 @@ impl Program {
         new.terms.reserve(read().count() * 5 / 4);
         for id in read() {
             let inputs: Inputs = self[id].inputs.iter().map(|&input| ids[input]).collect();
-            (new.name, new.site) = (Arc::clone(&self[id].name), self[id].site);
+            new.name = Arc::clone(&self[id].name);
+            new.site = self[id].site;
             ids[id] = replace(&mut new, id, &inputs)?;
         }
         new.results = self.results.iter().map(|&result| ids[result]).collect();

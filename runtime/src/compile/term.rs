@@ -128,7 +128,7 @@ pub(crate) struct Loop {
     /// Along an axis that does not cut the result, the bodies add to it, starting from zero.
     pub(crate) result: Cut,
     /// If the bodies add, the pieces that fall to this worker. The default is all.
-    pub(crate) share: Option<Range<usize>>,
+    pub(crate) shard: Option<Range<usize>>,
     /// One for each choice of pieces in [`chunks`](super::loops::chunks).
     pub(crate) bodies: Vec<Program>,
 }
@@ -139,7 +139,7 @@ pub(crate) struct Loop {
 pub(crate) struct Control {
     pub(crate) flow: Flow,
     /// Whether every worker runs it, each with its piece of the bodies.
-    pub(crate) is_shared: bool,
+    pub(crate) is_distributed: bool,
     /// A loop has one, and a branch two. Their feeds are the number of the step and then the term's
     /// inputs. Their results are the next values of those that are carried.
     pub(crate) bodies: Vec<Program>,
@@ -223,7 +223,7 @@ impl Term {
             Kind::Loop(Unique(each)) => each.bodies[0].terms.iter().any(Self::may_fault),
             Kind::Control(Unique(control)) => {
                 let mut terms = control.bodies.iter().flat_map(|body| &body.terms);
-                control.is_shared
+                control.is_distributed
                     || control.refusals.iter().any(Option::is_some)
                     || terms.any(Self::may_fault)
             }

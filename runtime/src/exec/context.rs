@@ -69,8 +69,8 @@ pub(crate) type Journal = Mutex<Vec<Vec<Row>>>;
 
 /// Hears of steps as they run, from any thread.
 pub(crate) trait Observer: Sync {
-    /// A further `share` of the step is done.
-    fn advanced(&self, step: &Summary, share: f64);
+    /// A further `fraction` of the step is done.
+    fn advanced(&self, step: &Summary, fraction: f64);
 
     fn finished(&self, step: &Summary, started: Instant);
 

@@ -77,10 +77,10 @@ impl Frame<'_> {
                 buffers: &buffers.all,
             };
             steps += 1;
-            match context.link.filter(|_| control.is_shared) {
+            match context.link.filter(|_| control.is_distributed) {
                 None => frame.run(&inner)?,
                 Some(link) => {
-                    frame.run_in_concert(link, &inner)?;
+                    frame.run_in_lockstep(link, &inner)?;
                     if steps.is_multiple_of(STEPS_PER_AGREEMENT) {
                         link.agree()?;
                     }
@@ -144,7 +144,7 @@ impl ControlStep {
             // has failed or been stopped.
             unsafe { feeds[position + 1].memory.origin.read() != 0 }
         });
-        match context.link.filter(|_| self.is_shared) {
+        match context.link.filter(|_| self.is_distributed) {
             None => test,
             Some(link) => link.any(test.unwrap_or_else(|error| {
                 link.fail(error);

@@ -23,8 +23,8 @@ impl Frame<'_> {
         external: &External,
         context: &Context<'_>,
     ) -> Result<()> {
-        let inputs = self.arrays(&external.inputs, step.inputs.iter().copied());
-        let outputs = self.arrays(&external.outputs, step.outputs());
+        let inputs = self.arrays(&external.spec.inputs, step.inputs.iter().copied());
+        let outputs = self.arrays(&external.spec.outputs, step.outputs());
         match &external.entry {
             Entry::Kernel(code) => {
                 // SAFETY: each array lies in its buffer in C order. The inputs are feeds or

@@ -116,7 +116,7 @@ impl Frame<'_> {
         match context.link {
             None => frame.run(context),
             // No worker starts unless all have their memory.
-            Some(link) => (link.agree()).and_then(|()| frame.run_in_concert(link, context)),
+            Some(link) => (link.agree()).and_then(|()| frame.run_in_lockstep(link, context)),
         }?;
         // The buffers are in use until the GPU is done.
         context.gpu.map_or(Ok(()), |queue| {
@@ -136,7 +136,7 @@ impl Frame<'_> {
         let (stages, mut next) = (self.schedule.stages.iter(), steps.start);
         for lanes in stages.filter(|lanes| steps.contains(&lanes[0].start)) {
             self.steps(next..lanes[0].start, context)?;
-            // With threads to spare, the kernels in each lane may still share their work out.
+            // With threads to spare, the kernels in each lane may still split their work.
             let alone = context.threads.alone();
             let spare = context.threads.count() >= 2 * lanes.len();
             let each = Context {

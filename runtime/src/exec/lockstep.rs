@@ -11,13 +11,17 @@ use crate::error::Result;
 impl Frame<'_> {
     /// A failure of this worker's goes to the link, and it then takes only the steps that others
     /// take too. An error from here means that all workers have given up.
-    pub(super) fn run_in_concert(&self, link: &dyn Link, context: &Context<'_>) -> Result<()> {
+    pub(super) fn run_in_lockstep(&self, link: &dyn Link, context: &Context<'_>) -> Result<()> {
         let (steps, mut next) = (&self.schedule.steps, 0);
         let alone = |steps| {
             self.run_range(steps, context)
                 .unwrap_or_else(|error| link.fail(error))
         };
-        for (position, step) in steps.iter().enumerate().filter(|(_, step)| is_shared(step)) {
+        for (position, step) in steps
+            .iter()
+            .enumerate()
+            .filter(|(_, step)| is_distributed(step))
+        {
             alone(next..position);
             self.observed_step(step, context)?;
             next = position + 1;
@@ -46,10 +50,10 @@ impl Frame<'_> {
     }
 }
 
-fn is_shared(step: &Step) -> bool {
+fn is_distributed(step: &Step) -> bool {
     match &step.work {
         Work::Exchange(_) => true,
-        Work::Control(control) => control.is_shared,
+        Work::Control(control) => control.is_distributed,
         _ => false,
     }
 }

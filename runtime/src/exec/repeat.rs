@@ -31,7 +31,7 @@ impl Frame<'_> {
             Ok(())
         };
 
-        // Each thread takes whole pieces if those share out evenly. Otherwise the kernels of each
+        // Each thread takes whole pieces if those divide evenly. Otherwise the kernels of each
         // piece share the threads. The bits are the same either way.
         let threads = context.threads.count();
         let is_even = pieces >= 4 * threads || pieces.is_multiple_of(threads);

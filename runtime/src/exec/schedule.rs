@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use eingraph_ir::{DType, Extern};
-use eingraph_kernels::{Reach, Spec, Strided};
+use eingraph_kernels::{OpaqueSpec, Reach, Spec};
 use smallvec::SmallVec;
 
 use super::constant::Constant;
@@ -124,8 +124,7 @@ impl Work {
 #[derive(Debug)]
 pub(crate) struct External {
     pub(crate) entry: Entry,
-    pub(crate) inputs: Vec<Strided>,
-    pub(crate) outputs: Vec<Strided>,
+    pub(crate) spec: OpaqueSpec,
 }
 
 #[derive(Debug)]
@@ -170,7 +169,7 @@ pub(crate) struct Move {
 #[derive(Debug)]
 pub(crate) struct ControlStep {
     pub(crate) flow: Flow,
-    pub(crate) is_shared: bool,
+    pub(crate) is_distributed: bool,
     /// Where each feed starts in its buffer.
     pub(crate) offsets: Vec<isize>,
     pub(crate) bodies: Vec<Schedule>,

@@ -12,7 +12,7 @@ use eingraph_ir::{Extent, Type};
 use foldhash::HashMap;
 
 use super::depth::fan_out;
-use super::layout::Lengths;
+use super::layout::ArrayLengths;
 use super::site::{Built, Site, Tensors};
 use crate::element::DType;
 use crate::error::{Error, Result};
@@ -63,7 +63,7 @@ struct Known {
     nodes: usize,
     calls: usize,
     results: Vec<Type>,
-    lengths: Box<[Lengths; 2]>,
+    lengths: Box<ArrayLengths>,
 }
 
 /// Runs `build`, which adds the item `name` at `site`. `callee` tells that item from all others.

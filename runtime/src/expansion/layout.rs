@@ -5,6 +5,7 @@ use eingraph_ir::table::Form;
 use eingraph_ir::{Extent, NodeId};
 
 use crate::error::{Error, Result};
+use crate::record::check_lengths;
 
 /// The node of each copy of a row.
 pub(super) type Column = Vec<NodeId>;
@@ -14,6 +15,20 @@ pub(super) type Column = Vec<NodeId>;
 pub(super) struct Lengths {
     pub(super) paths: Vec<String>,
     pub(super) values: Vec<usize>,
+}
+
+impl Lengths {
+    /// Refuses `found` unless it has the length of each array.
+    pub(super) fn check(&self, found: &[usize]) -> Result<()> {
+        check_lengths(&self.paths, &self.values, found)
+    }
+}
+
+/// The arrays in a function's signature.
+#[derive(Clone, Debug, Default)]
+pub(super) struct ArrayLengths {
+    pub(super) parameters: Lengths,
+    pub(super) results: Lengths,
 }
 
 #[derive(Default)]

@@ -9,14 +9,14 @@ use std::sync::{Arc, LazyLock, OnceLock};
 
 use ndarray::{Array, Dimension};
 
-use super::layout::Lengths;
+use super::layout::ArrayLengths;
 use super::site::{Build, Site};
 use crate::array::{AnyFeed, ArrayIn, ArrayOut, Destination, Results, Shape};
 use crate::config::Config;
 use crate::element::{DType, Element};
 use crate::error::{Error, Result};
 use crate::graph::Graph;
-use crate::record::{Leaves, Make, Source, check_lengths};
+use crate::record::{Leaves, Make, Source};
 use crate::session::{Callable, Engine, Plan};
 
 /// A `fn` of a [`graph!`](crate::graph) block with a [`Config`], plans and buffers of its own.
@@ -94,8 +94,7 @@ pub struct Runner {
     callable: Callable,
     /// The names of the `usize` parameters.
     sizes: Vec<String>,
-    /// The arrays of the parameters, and of the results.
-    lengths: [Lengths; 2],
+    lengths: ArrayLengths,
 }
 
 impl Runner {
@@ -136,7 +135,7 @@ impl Runner {
 
     #[inline(never)]
     pub fn run_with<R>(&self, feeds: Leaves<ArrayIn<'_>>, take: Take<R>) -> Result<R> {
-        self.check(0, &feeds.lengths)?;
+        self.lengths.parameters.check(&feeds.lengths)?;
         self.taken(&feeds.items, take)
     }
 
@@ -145,20 +144,16 @@ impl Runner {
         feeds: Leaves<ArrayIn<'_>>,
         mut destinations: Leaves<ArrayOut<'_>>,
     ) -> Result<()> {
-        self.check(0, &feeds.lengths)?;
-        self.check(1, &destinations.lengths)?;
+        self.lengths.parameters.check(&feeds.lengths)?;
+        self.lengths.results.check(&destinations.lengths)?;
         self.written(&feeds.items, &mut destinations.items)
     }
 
     pub fn plan_with(&self, feeds: Leaves<ArrayIn<'_>>) -> Result<Plan> {
-        self.check(0, &feeds.lengths)?;
+        self.lengths.parameters.check(&feeds.lengths)?;
         self.callable
             .plan(&feeds.items)
             .map_err(|error| self.explained(error))
-    }
-
-    fn check(&self, side: usize, found: &[usize]) -> Result<()> {
-        check_lengths(&self.lengths[side].paths, &self.lengths[side].values, found)
     }
 
     #[inline]
@@ -169,7 +164,7 @@ impl Runner {
             .map_err(|error| self.explained(error))?;
         Ok(take(&mut Arrays(
             results,
-            self.lengths[1].values.clone().into_iter(),
+            self.lengths.results.values.clone().into_iter(),
         )))
     }
 
@@ -362,7 +357,7 @@ impl Runners {
             match list.0.get() {
                 Some(entry)
                     if *entry.elems == *elems
-                        && entry.runner.lengths[0].values.iter().eq(lengths) =>
+                        && entry.runner.lengths.parameters.values.iter().eq(lengths) =>
                 {
                     return Ok(&entry.runner);
                 }

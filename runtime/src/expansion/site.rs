@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::Deref;
 
-use super::layout::Lengths;
+use super::layout::ArrayLengths;
 use crate::array::{Fits, Shape};
 use crate::element::Element;
 use crate::error::Result;
@@ -36,8 +36,7 @@ pub struct Tensors {
     pub(super) inputs: Vec<AnyTensor>,
     /// The positions of those among them that stand for a `usize`.
     pub(super) sizes: Vec<usize>,
-    /// The arrays of the parameters, and of the outputs.
-    pub(super) lengths: Box<[Lengths; 2]>,
+    pub(super) lengths: Box<ArrayLengths>,
     /// How many of the outputs' lengths have been taken.
     arrays_taken: usize,
     pub(super) outputs: std::vec::IntoIter<AnyTensor>,
@@ -104,7 +103,7 @@ impl<T> From<&Number<T>> for Extent {
 impl Source for Tensors {
     fn length(&mut self) -> usize {
         self.arrays_taken += 1;
-        self.lengths[1].values[self.arrays_taken - 1]
+        self.lengths.results.values[self.arrays_taken - 1]
     }
 }
 

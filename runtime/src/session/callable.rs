@@ -14,7 +14,7 @@ use super::{Plan, dimensions};
 use crate::array::{ArrayIn, ArrayOut, Budget, Layout, Results, contiguous_strides};
 use crate::cluster::Cluster;
 use crate::cluster::planning::Planner;
-use crate::cluster::spread::Spread;
+use crate::cluster::sharding::Sharding;
 use crate::cluster::team::{Homes, Resources, Team};
 use crate::compile::options::{Machine, Options};
 use crate::compile::piece::{Piece, Target};
@@ -130,7 +130,7 @@ impl Engine {
 
     /// The GPU, if runs read a variable there and leave its next value there. Several workers pass
     /// their blocks through the CPU's memory, and so keep them in that.
-    pub(super) fn keeper(&self, variable: &Entry) -> Result<Option<OpenGpu>> {
+    pub(super) fn resident_gpu(&self, variable: &Entry) -> Result<Option<OpenGpu>> {
         let gpu = self.gpu_for(variable)?;
         #[cfg(feature = "gpu")]
         let gpu = gpu.filter(|gpu| {
@@ -143,7 +143,7 @@ impl Engine {
     }
 
     /// Where a variable's value is put when it is given.
-    pub(super) fn home(&self, variable: &Entry) -> Spread {
+    pub(super) fn home(&self, variable: &Entry) -> Sharding {
         let (workers, shape) = (variable.place.workers, variable.fixed_shape());
         self.team
             .mesh
@@ -285,7 +285,7 @@ impl Plans {
         let kept = |first: usize, variables: &mut dyn Iterator<Item = &Arc<Entry>>| {
             let kept = (first..)
                 .zip(variables)
-                .map(|(place, variable)| Ok(engine.keeper(variable)?.map(|_| place)));
+                .map(|(place, variable)| Ok(engine.resident_gpu(variable)?.map(|_| place)));
             kept.filter_map(Result::transpose)
                 .collect::<Result<Vec<usize>>>()
         };
@@ -294,7 +294,7 @@ impl Plans {
             .assigns
             .iter()
             .map(|(variable, _)| variable)
-            .filter(|_| !pruned.has_gifts);
+            .filter(|_| !pruned.is_set);
         let on_gpu = [
             kept(pruned.feeds.len(), &mut pruned.variables.iter())?,
             kept(pruned.fetches.len(), &mut assigned)?,
@@ -318,15 +318,15 @@ impl Plans {
                     team: &engine.team,
                     homes,
                 };
-                (planner.plan()).map(|(schedule, teamwork)| (schedule, Some(Box::new(teamwork))))
+                (planner.plan()).map(|(schedule, cluster)| (schedule, Some(Box::new(cluster))))
             }
         };
-        let (schedule, teamwork) = interrupt::check().and(planned)?;
-        let steady = feeds
+        let (schedule, cluster) = interrupt::check().and(planned)?;
+        let invariant = feeds
             .iter()
             .enumerate()
-            .filter(|&(feed, _)| pruned.is_steady(feed));
-        let bytes = steady.map(|(_, feed)| {
+            .filter(|&(feed, _)| pruned.is_invariant(feed));
+        let bytes = invariant.map(|(_, feed)| {
             feed.shape
                 .iter()
                 .product::<usize>()
@@ -335,7 +335,7 @@ impl Plans {
         (engine.budget).cover(bytes.fold(schedule.constant_bytes(), usize::saturating_add));
         let executable = Executable {
             schedule,
-            teamwork,
+            cluster,
             regroupings,
         };
         Ok(((forms, homes.clone()), executable))

@@ -3,8 +3,8 @@
 #![allow(unsafe_code)]
 
 use crate::array::{ArrayIn, ArrayOut, Results};
-use crate::cluster::spread::Spread;
-use crate::cluster::team::{Others, Shards, Teamwork};
+use crate::cluster::sharding::Sharding;
+use crate::cluster::team::{ClusterPlan, Others, Shards};
 use crate::compile::passes::merge::Regrouping;
 use crate::error::Result;
 use crate::exec::context::Context;
@@ -14,7 +14,7 @@ use crate::exec::schedule::Schedule;
 pub(super) struct Executable {
     /// On a cluster, that of rank 0.
     pub(super) schedule: Schedule,
-    pub(super) teamwork: Option<Box<Teamwork>>,
+    pub(super) cluster: Option<Box<ClusterPlan>>,
     /// What the printed plan points out.
     pub(super) regroupings: Vec<Regrouping>,
 }
@@ -35,23 +35,21 @@ impl Executable {
     ) -> Result<Results> {
         // SAFETY: the caller's promise.
         unsafe {
-            match &self.teamwork {
+            match &self.cluster {
                 None => self.schedule.run(feeds, destinations, context),
-                Some(teamwork) => {
-                    teamwork.run(&self.schedule, feeds, destinations, shards, context)
-                }
+                Some(cluster) => cluster.run(&self.schedule, feeds, destinations, shards, context),
             }
         }
     }
 
     /// The other workers' part in the plan, if they have any.
     pub(super) fn others(&self) -> Option<&Others> {
-        self.teamwork.as_ref()?.others.as_ref()
+        self.cluster.as_ref()?.others.as_ref()
     }
 
     /// Where a plan for a cluster needs one of its variables to be, if it looks at that one.
-    pub(super) fn variable_spread(&self, variable: usize) -> Option<&Spread> {
-        self.teamwork.as_ref()?.read[variable].as_ref()
+    pub(super) fn variable_sharding(&self, variable: usize) -> Option<&Sharding> {
+        self.cluster.as_ref()?.read[variable].as_ref()
     }
 
     /// The peak bytes and the bytes sent of each worker that takes part.

@@ -14,7 +14,7 @@ use super::callable::{Engine, Plans};
 use super::executable::Executable;
 use super::state::{Change, State, Turn};
 use crate::array::{AnyFeed, ArrayIn, ArrayOut, Results};
-use crate::cluster::spread::Spread;
+use crate::cluster::sharding::Sharding;
 use crate::cluster::team::{Homes, Shards, Stay};
 use crate::compile::prune::{Pruned, Request};
 use crate::error::{Error, Result};
@@ -76,7 +76,7 @@ impl Open {
             let value = values
                 .get(&variable.id)
                 .filter(|_| engine.is_large(variable));
-            value.map_or_else(|| engine.home(variable), |value| value.spread.clone())
+            value.map_or_else(|| engine.home(variable), |value| value.sharding.clone())
         };
         let stay = |variable: &Arc<Entry>| match variable.place.workers {
             Workers::Any => Stay::Resting(now(variable), RUNS_PER_MOVE),
@@ -121,8 +121,8 @@ impl Open {
         Ok(results)
     }
 
-    /// Gives the variables of a request their gifts, all at once.
-    pub(super) fn give(
+    /// Gives the variables of a request their new values, all at once.
+    pub(super) fn set(
         &self,
         plans: &Plans,
         feeds: &[ArrayIn<'_>],
@@ -166,15 +166,18 @@ impl Open {
         for (nth, (variable, _)) in pruned.assigns.iter().enumerate() {
             let feed = patched.next_if(|(result, _)| *result == pruned.fetches.len() + nth);
             let present = feed.map(|(_, feed)| &*values[feed - pruned.feeds.len()]);
-            let spread = others.map_or(&Spread::HOME, |others| &others.assigned[nth]);
+            let sharding = others.map_or(&Sharding::HOME, |others| &others.assigned[nth]);
             let turn = turn.expect("a run that assigns has the turn");
-            let gpu = self.engine.keeper(variable)?.filter(|_| !pruned.has_gifts);
+            let gpu = self
+                .engine
+                .resident_gpu(variable)?
+                .filter(|_| !pruned.is_set);
             let fits =
-                |spare: &Value| spare.spread == *spread && spare.is_on_gpu() == gpu.is_some();
+                |spare: &Value| spare.sharding == *sharding && spare.is_on_gpu() == gpu.is_some();
             let new = || match gpu {
                 #[cfg(feature = "gpu")]
                 Some(gpu) => Value::blank_on(gpu, variable),
-                None => Value::blank(variable, spread, team),
+                None => Value::blank(variable, sharding, team),
             };
             let (blank, rows) = turn.blank(variable, fits, new, present)?;
             journal.extend(present.map(|_| rows));
@@ -198,7 +201,7 @@ impl Open {
             blank.destination()
         });
         let mut blanks: SmallVec<[ArrayOut<'_>; 8]> = blanks.collect();
-        // SAFETY: the caller's promise. Values and blanks are in C order, are spread as the plan
+        // SAFETY: the caller's promise. Values and blanks are in C order, are sharded as the plan
         // says, and come in the order that `Pruned` describes. Patched blanks are copies.
         let results =
             unsafe { execute(executable, &feeds, &mut blanks, shards.as_ref(), context) }?;
@@ -221,8 +224,8 @@ impl Open {
         values: &mut Snapshot,
     ) -> Result<()> {
         for (nth, (variable, value)) in pruned.variables.iter().zip(values).enumerate() {
-            let wanted = executable.variable_spread(nth);
-            if let Some(wanted) = wanted.filter(|wanted| !value.spread.provides(wanted)) {
+            let wanted = executable.variable_sharding(nth);
+            if let Some(wanted) = wanted.filter(|wanted| !value.sharding.provides(wanted)) {
                 let moved = value.moved(variable, wanted, &self.engine.team)?;
                 self.state.exchange(variable.id, value, &moved);
                 *value = moved;
@@ -277,7 +280,7 @@ impl Open {
             }
             let initial = self.graph.handle(initial);
             let request = Request {
-                gifts: vec![(&variable, initial.entry())],
+                sets: vec![(&variable, initial.entry())],
                 is_initialiser: true,
                 ..Request::default()
             };
@@ -301,7 +304,7 @@ impl Open {
         };
         // A variable comes after all that its initialiser reads, so these runs initialise nothing.
         let mut pending = pending.into_values().flatten();
-        pending.try_for_each(|plans| self.give(&plans, &[], &turn, &unobserved))
+        pending.try_for_each(|plans| self.set(&plans, &[], &turn, &unobserved))
     }
 
     /// Initialises the variables whose initialisers read one that this run assigns, so that their

@@ -71,9 +71,9 @@ impl Plan {
     /// The time of a run by the planner's rough model: on one core, or on a cluster as it is
     /// [described](crate::Cluster::network).
     pub fn predicted_time(&self) -> Duration {
-        let teamwork = self.0.teamwork.as_ref();
+        let cluster = self.0.cluster.as_ref();
         let nanoseconds =
-            teamwork.map_or_else(|| self.0.schedule.cost(), |teamwork| teamwork.nanoseconds);
+            cluster.map_or_else(|| self.0.schedule.cost(), |cluster| cluster.nanoseconds);
         Duration::try_from_secs_f64(nanoseconds / 1e9).unwrap_or(Duration::MAX)
     }
 

@@ -78,7 +78,7 @@ impl State {
         }
     }
 
-    /// Puts a copy that is spread in another way in the place of `old`, unless that has changed.
+    /// Puts a copy that is sharded in another way in the place of `old`, unless that has changed.
     pub(super) fn exchange(&self, variable: NodeId, old: &Arc<Value>, moved: &Arc<Value>) {
         let mut values = self.values.write().unwrap_or_else(PoisonError::into_inner);
         if let Some(value) = (values.get_mut(&variable)).filter(|value| Arc::ptr_eq(value, old)) {

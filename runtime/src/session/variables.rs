@@ -63,14 +63,14 @@ impl Session {
         let make = || {
             let request = Request {
                 feeds: fed.iter().collect(),
-                gifts: variables.iter().zip(&variables).collect(),
+                sets: variables.iter().zip(&variables).collect(),
                 ..Request::default()
             };
             Ok((key().collect(), Plans::new(&self.graph, &request)?))
         };
         let plans = (open.plans).get_or_make(|other| other.iter().copied().eq(key()), make)?;
         let turn = open.state.own_turn(&open.engine.threads)?;
-        open.give(&plans, &feeds.arrays, &turn, &open.engine.context())
+        open.set(&plans, &feeds.arrays, &turn, &open.engine.context())
     }
 
     #[cfg(feature = "safetensors")]
@@ -84,7 +84,7 @@ impl Session {
     pub(crate) fn blank_elsewhere(&self, variable: &Entry) -> Result<Option<Value>> {
         let engine = &self.open()?.engine;
         let home = Some(engine.home(variable))
-            .filter(|home| *home != crate::cluster::spread::Spread::HOME);
+            .filter(|home| *home != crate::cluster::sharding::Sharding::HOME);
         (home.map(|home| Value::blank(variable, &home, &engine.team))).transpose()
     }
 

@@ -101,7 +101,8 @@ fn survey(world: &World) -> (Allotment, Machines) {
     let mut machines = Machines::NETWORKED;
     machines.cores = least(world, threads as i32).into();
     if host.size() as usize == world.size() {
-        (machines.latency, machines.bytes_per_nanosecond) = (1e3, 5.0);
+        machines.latency = 1e3;
+        machines.bytes_per_nanosecond = 5.0;
     }
     let ranks = host.size() as usize;
     (

@@ -16,7 +16,7 @@ use mpi::traits::CommunicatorCollectives;
 use super::protocol::{Order, Reply};
 use super::world::{World, wait};
 use crate::array::Memory;
-use crate::cluster::spread::{Mesh, Span, Spread};
+use crate::cluster::sharding::{Mesh, Sharding, Span};
 use crate::cluster::team::{Location, Relocation};
 use crate::compile::block::Block;
 use crate::error::{Error, Result};
@@ -108,9 +108,9 @@ impl Run {
         output: Memory,
     ) -> Result<()> {
         let (Relocation { from, to, .. }, mesh) = (relocation, Mesh::new(self.workers));
-        let spread = match from {
-            Location::Master(_) => &Spread::HOME,
-            Location::Workers(_, spread) => spread,
+        let sharding = match from {
+            Location::Master(_) => &Sharding::HOME,
+            Location::Workers(_, sharding) => sharding,
         };
         let mut messages = Messages {
             pattern: Pattern::Direct,
@@ -123,7 +123,7 @@ impl Run {
                 relocation.block(to, &mesh, receiver)?,
             );
             let common = mesh
-                .serves(spread, sender, receiver)
+                .serves(sharding, sender, receiver)
                 .then(|| held.overlap(&wanted))??;
             let (peer, own) = if is_sent {
                 (receiver, held)
@@ -218,7 +218,7 @@ impl Relocation {
     pub(super) fn block(&self, location: &Location, mesh: &Mesh, worker: usize) -> Option<Block> {
         match location {
             Location::Master(block) => (worker == 0).then(|| block.clone()),
-            Location::Workers(_, spread) => mesh.block(spread, &Span::all(&self.shape), worker),
+            Location::Workers(_, sharding) => mesh.block(sharding, &Span::all(&self.shape), worker),
         }
     }
 }

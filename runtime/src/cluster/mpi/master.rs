@@ -38,7 +38,7 @@ pub(crate) struct Master {
 }
 
 impl Master {
-    pub(crate) fn shared(workers: usize, resources: Resources) -> Arc<dyn Remote> {
+    pub(crate) fn remote(workers: usize, resources: Resources) -> Arc<dyn Remote> {
         Arc::new(Self { workers, resources })
     }
 

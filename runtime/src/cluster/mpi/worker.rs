@@ -14,7 +14,7 @@ use super::main_thread;
 use super::protocol::{Command, Failure, Order, Reply, Settings};
 use super::world::{World, wait};
 use crate::array::{AnyArray, AnyFeed, ArrayIn, ArrayOut, Budget, Memory, Packs};
-use crate::cluster::spread::Mesh;
+use crate::cluster::sharding::Mesh;
 use crate::cluster::team::{Allotment, Location, Relocation, Report, Shards};
 use crate::compile::options::{Machine, Options};
 use crate::compile::piece::Piece;

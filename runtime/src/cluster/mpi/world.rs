@@ -28,9 +28,9 @@ const DATA: Tag = 2;
 /// wait is worth a core.
 const PART_BYTES: usize = 4 << 20;
 
-/// A wait polls for this long, then sleeps for a share of the time so far, up to a bound.
+/// A wait polls for this long, then sleeps for a fraction of the time so far, up to a bound.
 const POLLING: Duration = Duration::from_millis(2);
-const SLEEP_SHARE: u32 = 16;
+const SLEEP_DIVISOR: u32 = 16;
 const MAX_SLEEP: Duration = Duration::from_millis(1);
 
 static CALLS: Mutex<Signals> = Mutex::new(Signals(RefCell::new(Vec::new())));
@@ -244,7 +244,7 @@ pub(super) fn wait<T>(mut ready: impl FnMut() -> Option<T>) -> T {
         }
         match start.elapsed() {
             waited if waited < POLLING => thread::yield_now(),
-            waited => thread::sleep(MAX_SLEEP.min(waited / SLEEP_SHARE)),
+            waited => thread::sleep(MAX_SLEEP.min(waited / SLEEP_DIVISOR)),
         }
     }
 }

@@ -1,8 +1,8 @@
-//! Shares a program among workers: who computes which block of each term, and what passes between.
+//! Partitions a program among workers: who computes which block of each term, and what passes between.
 //!
-//! `problem` describes each term as a `task`, `search` chooses their spreads by the cost of their
+//! `problem` describes each term as a `task`, `search` chooses their shardings by the cost of their
 //! `traffic`, `timeline` puts the work and the exchanges in one order, and `piece` writes what one
-//! worker does as an ordinary program. Sharing out a reduced axis changes rounding.
+//! worker does as an ordinary program. Sharding a reduced axis changes rounding.
 
 mod model;
 mod piece;
@@ -22,11 +22,11 @@ pub(super) use setting::Setting;
 pub(super) use task::time_alone;
 use traffic::{Holding, Needs};
 
-use super::spread::Spread;
+use super::sharding::Sharding;
 use super::team::Stay;
 use crate::compile::term::{Kind, Program};
 
-/// The share of one worker's time that several must beat.
+/// The fraction of one worker's time that several must beat.
 const MARGIN: f64 = 0.9;
 
 impl Partition {
@@ -35,12 +35,12 @@ impl Partition {
     pub(crate) fn new(
         program: Program,
         feeds: &[Stay],
-        results: &[(Spread, Option<usize>)],
+        results: &[(Sharding, Option<usize>)],
         setting: &Setting<'_>,
     ) -> (f64, Option<Self>) {
         let problem = Problem::new(program, feeds, results, setting);
-        let first = Search::new(&problem, setting, &Spread::HOME);
-        let is_home = |id: usize| first.spreads[id] == Spread::HOME;
+        let first = Search::new(&problem, setting, &Sharding::HOME);
+        let is_home = |id: usize| first.shardings[id] == Sharding::HOME;
         let alone = problem.ids().all(is_home).then(|| first.total());
         if let Some(alone) = alone.filter(|&alone| MARGIN * alone < setting.overhead) {
             return (alone, None);
@@ -48,13 +48,13 @@ impl Partition {
         let second = Search::new(&problem, setting, &setting.mesh.everywhere());
         let [first, second] = [first, second].map(|mut search| {
             search.improve();
-            (search.total() + setting.overhead, search.spreads)
+            (search.total() + setting.overhead, search.shardings)
         });
-        let (score, spreads) = if second.0 < first.0 { second } else { first };
+        let (score, shardings) = if second.0 < first.0 { second } else { first };
         if let Some(alone) = alone.filter(|&alone| MARGIN * alone < score) {
             return (alone, None);
         }
-        let partition = Self::routed(problem, spreads, feeds.len(), setting);
+        let partition = Self::routed(problem, shardings, feeds.len(), setting);
         match partition.stays_home() {
             true => (score - setting.overhead, None),
             false => (score, Some(partition.arranged(setting))),
@@ -65,25 +65,30 @@ impl Partition {
     fn among_all(
         program: Program,
         feeds: &[Stay],
-        results: &[(Spread, Option<usize>)],
+        results: &[(Sharding, Option<usize>)],
         setting: &Setting<'_>,
     ) -> Self {
         let problem = Problem::new(program, feeds, results, setting);
-        let mut search = Search::new(&problem, setting, &Spread::HOME);
+        let mut search = Search::new(&problem, setting, &Sharding::HOME);
         search.improve();
-        let spreads = search.spreads;
-        Self::routed(problem, spreads, feeds.len(), setting).arranged(setting)
+        let shardings = search.shardings;
+        Self::routed(problem, shardings, feeds.len(), setting).arranged(setting)
     }
 
-    fn routed(problem: Problem, spreads: Vec<Spread>, feeds: usize, setting: &Setting<'_>) -> Self {
+    fn routed(
+        problem: Problem,
+        shardings: Vec<Sharding>,
+        feeds: usize,
+        setting: &Setting<'_>,
+    ) -> Self {
         let mut partition = Self {
-            is_live: vec![Vec::new(); spreads.len()],
+            is_live: vec![Vec::new(); shardings.len()],
             problem,
-            spreads,
+            shardings,
             deliveries: Vec::new(),
             taken: HashMap::default(),
             events: Vec::new(),
-            feed_spreads: vec![None; feeds],
+            feed_shardings: vec![None; feeds],
             nanoseconds: 0.0,
         };
         partition.route(setting);
@@ -96,15 +101,15 @@ impl Partition {
         self
     }
 
-    pub(crate) fn result_spread(&self, result: usize) -> Spread {
+    pub(crate) fn result_sharding(&self, result: usize) -> Sharding {
         let node = self.problem.results[result];
-        node.map_or(Spread::HOME, |node| self.spreads[node].clone())
+        node.map_or(Sharding::HOME, |node| self.shardings[node].clone())
     }
 
     /// Works back from the results to what each worker must compute and be sent.
     fn route(&mut self, setting: &Setting<'_>) {
         let Self {
-            problem, spreads, ..
+            problem, shardings, ..
         } = self;
         let (program, mesh) = (&problem.program, setting.mesh);
         let workers: Vec<usize> = (0..mesh.workers).collect();
@@ -112,14 +117,14 @@ impl Partition {
         let targets = program.targets.iter();
         (targets.filter_map(|&id| views::source(program, id))).for_each(|id| is_target[id] = true);
         for id in problem.ids().rev().filter(|&id| id < program.terms.len()) {
-            let (node, spread) = (&problem[id], &spreads[id]);
+            let (node, sharding) = (&problem[id], &shardings[id]);
             let needs = |&(reader, position): &(usize, usize)| -> Needs {
                 let (task, is_live) = (&problem[reader].task, &self.is_live[reader]);
                 // A result is wanted wherever it belongs.
                 let kind = program.terms.get(reader).map(|term| &term.kind);
                 let is_result = matches!(kind, None | Some(Kind::Feed(_)));
                 let block = |worker: usize| {
-                    let read = task.reads(program, mesh, &spreads[reader], position, worker);
+                    let read = task.reads(program, mesh, &shardings[reader], position, worker);
                     let read = read.filter(|_| is_result || is_live[worker])?;
                     Some(views::source_block(
                         program,
@@ -132,7 +137,7 @@ impl Partition {
             let needs: Vec<Needs> = node.readers.iter().map(needs).collect();
             let holding = Holding::new(
                 setting,
-                (&node.task, spread),
+                (&node.task, sharding),
                 program[id].dtype.size(),
                 &workers,
             );
@@ -147,9 +152,11 @@ impl Partition {
                     route,
                 }));
             let is_feed = matches!(program[id].kind, Kind::Feed(_));
-            let is_live = |worker: usize| match spread {
-                Spread::On(holder) => *holder == worker,
-                _ if spread.is_cut() || is_feed || is_target[id] || !node.bodies.is_empty() => true,
+            let is_live = |worker: usize| match sharding {
+                Sharding::On(holder) => *holder == worker,
+                _ if sharding.is_cut() || is_feed || is_target[id] || !node.bodies.is_empty() => {
+                    true
+                }
                 _ => {
                     needs.iter().any(|needs| needs[worker].is_some())
                         || node
@@ -160,7 +167,7 @@ impl Partition {
             };
             self.is_live[id] = (0..mesh.workers).map(is_live).collect();
             if let Kind::Feed(feed) = program[id].kind {
-                self.feed_spreads[feed] = Some(spread.clone());
+                self.feed_shardings[feed] = Some(sharding.clone());
             }
         }
     }
@@ -171,10 +178,10 @@ impl Partition {
         let is_home = |id: usize| match program.terms.get(id).map(|term| &term.kind) {
             Some(Kind::Feed(_)) if self.problem[id].task.operands.is_empty() => {
                 let is_moved = matches!(self.problem[id].choice, Choice::Resting(..));
-                self.spreads[id] == Spread::HOME
-                    || !is_moved && self.spreads[id].provides(&Spread::HOME)
+                self.shardings[id] == Sharding::HOME
+                    || !is_moved && self.shardings[id].provides(&Sharding::HOME)
             }
-            Some(Kind::Feed(_)) | None => self.spreads[id] == Spread::HOME,
+            Some(Kind::Feed(_)) | None => self.shardings[id] == Sharding::HOME,
             Some(_) => !self.is_live[id][1..].contains(&true),
         };
         self.deliveries.is_empty() && self.problem.ids().all(is_home)

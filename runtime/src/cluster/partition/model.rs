@@ -4,13 +4,13 @@ use foldhash::HashMap;
 
 use super::task::Task;
 use super::traffic::{Needs, Route};
-use crate::cluster::spread::{Mesh, Span, Spread};
+use crate::cluster::sharding::{Mesh, Sharding, Span};
 use crate::compile::term::Program;
 
-/// A program with a spread for each node.
+/// A program with a sharding for each node.
 pub(crate) struct Partition {
     pub(super) problem: Problem,
-    pub(super) spreads: Vec<Spread>,
+    pub(super) shardings: Vec<Sharding>,
     /// Whether each worker computes its block of each node.
     pub(super) is_live: Vec<Vec<bool>>,
     pub(super) deliveries: Vec<Delivery>,
@@ -18,7 +18,7 @@ pub(crate) struct Partition {
     pub(super) taken: HashMap<(usize, usize), usize>,
     pub(super) events: Vec<Event>,
     /// Where each feed that is read must be.
-    pub(crate) feed_spreads: Vec<Option<Spread>>,
+    pub(crate) feed_shardings: Vec<Option<Sharding>>,
     /// The predicted time of a run.
     pub(crate) nanoseconds: f64,
 }
@@ -61,7 +61,7 @@ pub(super) struct Node {
     pub(super) readers: Vec<(usize, usize)>,
     /// The results of a call, or of a loop that runs in one place, which are where it is.
     pub(super) followers: Vec<usize>,
-    /// The bodies of a loop or a branch, if they are shared among the workers.
+    /// The bodies of a loop or a branch, if they are split among the workers.
     pub(super) bodies: Vec<Partition>,
 }
 
@@ -69,17 +69,17 @@ pub(super) struct Node {
 pub(super) enum Choice {
     #[default]
     Free,
-    Fixed(Spread),
+    Fixed(Sharding),
     /// It is a feed that is there now, and would stay for this many runs where it is moved to.
-    Resting(Spread, f64),
+    Resting(Sharding, f64),
     Follower,
 }
 
 impl Node {
-    /// The share of the work that falls to the busiest worker.
-    pub(super) fn share(&self, mesh: &Mesh, spread: &Spread) -> f64 {
+    /// The fraction of the work that falls to the busiest worker.
+    pub(super) fn fraction(&self, mesh: &Mesh, sharding: &Sharding) -> f64 {
         let part = |(axis, span): (usize, &Span)| {
-            let (_, parts) = mesh.position(spread.cuts(), 0, |own| own == axis);
+            let (_, parts) = mesh.position(sharding.cuts(), 0, |own| own == axis);
             span.grains().div_ceil(parts) as f64 / span.grains() as f64
         };
         self.task.space.iter().enumerate().map(part).product()

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 
 use super::model::{Delivery, Event, Partition};
 use super::views;
-use crate::cluster::spread::Mesh;
+use crate::cluster::sharding::Mesh;
 use crate::compile::block::Block;
 use crate::compile::exchange::Exchange;
 use crate::compile::index_map::IndexMap;
@@ -83,8 +83,8 @@ struct Cutter<'a> {
 impl Cutter<'_> {
     fn compute(&mut self, id: TermId) -> TermId {
         let (term, node) = (&self.whole[id], &self.partition.problem[id]);
-        let spread = &self.partition.spreads[id];
-        let block = self.mesh.block(spread, &node.task.space, self.worker);
+        let sharding = &self.partition.shardings[id];
+        let block = self.mesh.block(sharding, &node.task.space, self.worker);
         let block = block.expect("a node is live only where it has a block");
         let own: Block = block.0[..node.task.rank].iter().cloned().collect();
         let (dtype, shape) = (term.dtype, own.shape());
@@ -138,7 +138,7 @@ impl Cutter<'_> {
         self.piece.push(kind, &inputs, dtype, &shape)
     }
 
-    /// Where the steps are shared, a number stands in for an operand that is held elsewhere.
+    /// Where the steps are partitioned, a number stands in for an operand that is held elsewhere.
     fn control(
         &mut self,
         id: TermId,
@@ -159,31 +159,31 @@ impl Cutter<'_> {
                 self.held[input] = inputs.last().copied();
             }
         }
-        let shared = &self.partition.problem[id].bodies;
-        if !shared.is_empty() {
-            let piece = |shared: &Partition| {
-                let mut body = shared.program(self.mesh, self.worker);
+        let partitioned = &self.partition.problem[id].bodies;
+        if !partitioned.is_empty() {
+            let piece = |partitioned: &Partition| {
+                let mut body = partitioned.program(self.mesh, self.worker);
                 for value in (0..body.results.len()).filter(|&value| operands[value].is_none()) {
                     body.results[value] = body.push(Kind::Feed(value + 1), &[], DType::Bool, &[]);
                 }
                 body
             };
             control = Arc::new(Control {
-                is_shared: true,
+                is_distributed: true,
                 unread: Vec::new(),
-                ..control.with(shared.iter().map(piece).collect())
+                ..control.with(partitioned.iter().map(piece).collect())
             });
         }
         let own = (self.piece).push(Kind::Control(Unique(control)), &inputs, DType::Bool, &[]);
-        (self.piece.targets).extend((!shared.is_empty()).then_some(own));
+        (self.piece.targets).extend((!partitioned.is_empty()).then_some(own));
         own
     }
 
     /// The block of an operand that the worker reads, if it reads any, with its term.
     fn operand(&mut self, node: usize, position: usize) -> Option<(TermId, Block)> {
         let (partition, whole) = (self.partition, self.whole);
-        let (task, spread) = (&partition.problem[node].task, &partition.spreads[node]);
-        let wanted = task.reads(whole, self.mesh, spread, position, self.worker)?;
+        let (task, sharding) = (&partition.problem[node].task, &partition.shardings[node]);
+        let wanted = task.reads(whole, self.mesh, sharding, position, self.worker)?;
 
         let (mut id, mut block) = (task.operands[position].term, wanted.clone());
         let mut above = Vec::new();
@@ -200,7 +200,8 @@ impl Cutter<'_> {
             };
             let beneath = views::input_block(whole, term, &block);
             above.push((id, block, beneath.clone()));
-            (id, block) = (input, beneath);
+            id = input;
+            block = beneath;
         };
         for (id, block, beneath) in above.into_iter().rev() {
             let (term, shape) = (&whole[id], block.shape());
@@ -223,12 +224,12 @@ impl Cutter<'_> {
 
     /// A block of a term with a place, from the worker's own or else from a delivery.
     fn fetch(&mut self, id: TermId, block: &Block, delivery: Option<&usize>) -> TermId {
-        let (task, spread) = (
+        let (task, sharding) = (
             &self.partition.problem[id].task,
-            &self.partition.spreads[id],
+            &self.partition.shardings[id],
         );
-        let is_complete = task.partial(self.mesh, spread, self.worker).1 == 1;
-        let held = task.held(self.mesh, spread, self.worker);
+        let is_complete = task.partial(self.mesh, sharding, self.worker).1 == 1;
+        let held = task.held(self.mesh, sharding, self.worker);
         let held = held.filter(|held| is_complete && held.holds(block));
         let found = self.held[id].zip(held).or_else(|| {
             let outer = self.partition.deliveries[*delivery?].route.blocks[self.worker].clone();
@@ -295,7 +296,7 @@ impl Cutter<'_> {
             route,
         } = &self.partition.deliveries[number];
         let (term, task) = (&self.whole[*source], &self.partition.problem[*source].task);
-        let (mesh, spread, worker) = (self.mesh, &self.partition.spreads[*source], self.worker);
+        let (mesh, sharding, worker) = (self.mesh, &self.partition.shardings[*source], self.worker);
         let wanted = route.blocks[worker].as_ref();
         let mut shape = wanted.map_or_else(Shape::new, Block::shape);
         let mut exchange = Exchange::new(route.pattern, route.nanoseconds);
@@ -320,15 +321,15 @@ impl Cutter<'_> {
             }
             Pattern::Broadcast { root } => exchange.receives.push((root, whole)),
             Pattern::Direct | Pattern::Barrier => {
-                partials = task.partial(mesh, spread, worker).1;
+                partials = task.partial(mesh, sharding, worker).1;
                 // What passes from one worker to another, in the block of each.
                 let passed = |from: usize, to: usize| {
                     let (held, wanted) = (held[from].as_ref()?, route.blocks[to].as_ref()?);
                     let common = mesh
-                        .serves(spread, from, to)
+                        .serves(sharding, from, to)
                         .then(|| held.overlap(wanted))??;
                     let (partial, mut place) =
-                        (task.partial(mesh, spread, from).0, common.within(wanted));
+                        (task.partial(mesh, sharding, from).0, common.within(wanted));
                     if partials > 1 {
                         place.0.insert(0, partial..partial + 1);
                     }
@@ -356,7 +357,7 @@ impl Cutter<'_> {
         let is_read = exchange.own.is_some() || !exchange.sends.is_empty();
         self.piece.name = Arc::clone(&term.name);
         let mut input = self.held[*source].filter(|_| is_read);
-        if route.pattern == Pattern::Sum && !mesh.serves(spread, worker, 0) {
+        if route.pattern == Pattern::Sum && !mesh.serves(sharding, worker, 0) {
             let zeros = self.piece.fill(Number::Int(0), term.dtype, &shape);
             input = Some(self.piece.copy(zeros));
         }
@@ -391,7 +392,7 @@ fn part_of(each: &Loop, block: &Block) -> Loop {
     if let Some(turns) = block.0.last().filter(|_| summed > 0) {
         let [own, all] = [&part, each].map(|each| each.pieces().len() as u128);
         let [start, end] = [turns.start, turns.end].map(|turn| (turn as u128 * own / all) as usize);
-        part.share = Some(start..end);
+        part.shard = Some(start..end);
     }
     part
 }

@@ -4,16 +4,16 @@ use super::model::{Choice, Node, Partition, Problem};
 use super::setting::Setting;
 use super::task::{self, Task};
 use super::views;
-use crate::cluster::spread::Spread;
+use crate::cluster::sharding::Sharding;
 use crate::cluster::team::Stay;
 use crate::compile::term::{Kind, Program, TermId, Unique};
 
 impl Problem {
-    /// `results` gives each result's spread, or else the feed that it is the next value of.
+    /// `results` gives each result's sharding, or else the feed that it is the next value of.
     pub(super) fn new(
         program: Program,
         feeds: &[Stay],
-        results: &[(Spread, Option<usize>)],
+        results: &[(Sharding, Option<usize>)],
         setting: &Setting<'_>,
     ) -> Self {
         let (readers, times) = (program.readers(), Vec::from_iter(task::times(&program)));
@@ -32,13 +32,13 @@ impl Problem {
             let node = has_place.then(|| problem.node(id, time, feeds, setting));
             problem.nodes.push(node);
         }
-        for (&result, (spread, feed)) in problem.program.results.iter().zip(results) {
+        for (&result, (sharding, feed)) in problem.program.results.iter().zip(results) {
             let term = &problem.program[result];
             let own = (term.kind != Kind::Empty).then(|| {
                 let own = feed.and_then(|feed| feed_nodes[feed]).unwrap_or_else(|| {
                     problem.nodes.push(Some(Node {
                         task: Task::over(&term.shape),
-                        choice: Choice::Fixed(spread.clone()),
+                        choice: Choice::Fixed(sharding.clone()),
                         ..Node::default()
                     }));
                     problem.nodes.len() - 1
@@ -82,15 +82,16 @@ impl Problem {
         let placed = setting.mesh.placed(term.site.workers, own);
         node.choice = placed.map_or(Choice::Free, Choice::Fixed);
         match &term.kind {
-            _ if term.calls_extern() => node.choice = Choice::Fixed(Spread::HOME),
+            _ if term.calls_extern() => node.choice = Choice::Fixed(Sharding::HOME),
             Kind::Feed(feed) => match feeds[*feed].clone() {
-                Stay::Fixed(spread) => node.choice = Choice::Fixed(spread),
-                Stay::Resting(spread, runs) => {
-                    (node.choice, node.stored) = (Choice::Resting(spread, runs), term.dtype.size())
+                Stay::Fixed(sharding) => node.choice = Choice::Fixed(sharding),
+                Stay::Resting(sharding, runs) => {
+                    node.choice = Choice::Resting(sharding, runs);
+                    node.stored = term.dtype.size();
                 }
             },
             Kind::Control(_) if node.choice == Choice::Free => {
-                self.share_steps(id, &mut node, setting)
+                self.partition_bodies(id, &mut node, setting)
             }
             Kind::Result(_) => {
                 let call = self.nodes[term.inputs[0]].as_mut();
@@ -110,8 +111,8 @@ impl Problem {
         node
     }
 
-    /// Shares the bodies of a loop or a branch out as a run is, if that pays. Its operands are like variables.
-    fn share_steps(&self, id: TermId, node: &mut Node, setting: &Setting<'_>) {
+    /// Partitions the bodies of a loop or a branch as a run is, if that pays. Its operands are like variables.
+    fn partition_bodies(&self, id: TermId, node: &mut Node, setting: &Setting<'_>) {
         let Kind::Control(Unique(control)) = &self.program[id].kind else {
             return;
         };
@@ -120,11 +121,11 @@ impl Problem {
             let mut chain = views::chain(&self.program, input);
             let beneath = chain.find(|&id| self.program[id].kind != Kind::Copy);
             match beneath.and_then(|id| Some(&self.nodes[id].as_ref()?.choice)) {
-                Some(Choice::Fixed(spread) | Choice::Resting(spread, _)) => spread.clone(),
-                _ => Spread::HOME,
+                Some(Choice::Fixed(sharding) | Choice::Resting(sharding, _)) => sharding.clone(),
+                _ => Sharding::HOME,
             }
         };
-        let now: Vec<Spread> = self.program[id].inputs.iter().map(now).collect();
+        let now: Vec<Sharding> = self.program[id].inputs.iter().map(now).collect();
         let counter = Stay::Fixed(setting.mesh.everywhere());
         let operands = now.iter().map(|now| Stay::Resting(now.clone(), count));
         let feeds: Vec<Stay> = [counter.clone()].into_iter().chain(operands).collect();
@@ -147,11 +148,11 @@ impl Problem {
         else {
             return;
         };
-        let home = |(position, now): (usize, Spread)| match position < carried.len() {
-            true => body.result_spread(position),
-            false => body.feed_spreads[position + 1].clone().unwrap_or(now),
+        let home = |(position, now): (usize, Sharding)| match position < carried.len() {
+            true => body.result_sharding(position),
+            false => body.feed_shardings[position + 1].clone().unwrap_or(now),
         };
-        let homes: Vec<Spread> = now.into_iter().enumerate().map(home).collect();
+        let homes: Vec<Sharding> = now.into_iter().enumerate().map(home).collect();
         let (nanoseconds, mut bodies) = (count * body.nanoseconds, vec![body]);
         if let [_, _] = control.bodies[..] {
             let operands = homes.iter().cloned().map(Stay::Fixed);
@@ -168,6 +169,7 @@ impl Problem {
             operand.home = Some(home);
         }
         node.choice = Choice::Fixed(setting.mesh.everywhere());
-        (node.nanoseconds, node.bodies) = (nanoseconds, bodies);
+        node.nanoseconds = nanoseconds;
+        node.bodies = bodies;
     }
 }

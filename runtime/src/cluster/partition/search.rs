@@ -1,4 +1,4 @@
-//! Chooses a spread for each node, so that the sum of their times and of their exchanges' is least.
+//! Chooses a sharding for each node, so that the sum of their times and of their exchanges' is least.
 //!
 //! A move cuts one costly node, and floods that cut through its neighbours for as far as its axis
 //! goes: a batch dimension runs through a whole model. Single nodes are then tried against their
@@ -14,7 +14,7 @@ use super::model::{Choice, Problem};
 use super::setting::Setting;
 use super::traffic::{Holding, Needs};
 use super::views;
-use crate::cluster::spread::Spread;
+use crate::cluster::sharding::Sharding;
 use crate::compile::block::Block;
 
 /// The workers whose traffic stands for all, besides those that nodes are placed on.
@@ -33,13 +33,13 @@ const EXCESS: f64 = 1e3;
 /// A gain below this many nanoseconds is a tie.
 const TIE: f64 = 1.0;
 
-type Changes = Vec<(usize, Spread)>;
+type Changes = Vec<(usize, Sharding)>;
 
 pub(super) struct Search<'a> {
     problem: &'a Problem,
     setting: &'a Setting<'a>,
     sample: Vec<usize>,
-    pub(super) spreads: Vec<Spread>,
+    pub(super) shardings: Vec<Sharding>,
     /// What is read of each node, and by how many operands.
     needs: Vec<Vec<(Needs, usize)>>,
     /// The time of each node and of the routes from it.
@@ -49,12 +49,12 @@ pub(super) struct Search<'a> {
 
 impl<'a> Search<'a> {
     /// Each free node is where `default` says, or with its operands if that is a single worker.
-    pub(super) fn new(problem: &'a Problem, setting: &'a Setting<'a>, default: &Spread) -> Self {
+    pub(super) fn new(problem: &'a Problem, setting: &'a Setting<'a>, default: &Sharding) -> Self {
         let (nodes, workers) = (problem.nodes.len(), setting.mesh.workers);
         let mut sample: Vec<usize> = (0..SAMPLE)
             .map(|n| n * (workers - 1) / (SAMPLE - 1))
             .collect();
-        let mut spreads = vec![default.clone(); nodes];
+        let mut shardings = vec![default.clone(); nodes];
         for id in problem.ids() {
             let node = &problem[id];
             let mut sources = node
@@ -62,17 +62,19 @@ impl<'a> Search<'a> {
                 .operands
                 .iter()
                 .filter_map(|operand| operand.source);
-            let away = sources.find(|&x| x < id && matches!(spreads[x], Spread::On(1..)));
+            let away = sources.find(|&x| x < id && matches!(shardings[x], Sharding::On(1..)));
             match &node.choice {
-                Choice::Fixed(spread) => spreads[id] = spread.clone(),
-                Choice::Resting(spread, _) if spread.is_cut() => spreads[id] = spread.clone(),
-                Choice::Free if *default == Spread::HOME => {
-                    spreads[id] = away.map_or(Spread::HOME, |source| spreads[source].clone())
+                Choice::Fixed(sharding) => shardings[id] = sharding.clone(),
+                Choice::Resting(sharding, _) if sharding.is_cut() => {
+                    shardings[id] = sharding.clone()
+                }
+                Choice::Free if *default == Sharding::HOME => {
+                    shardings[id] = away.map_or(Sharding::HOME, |source| shardings[source].clone())
                 }
                 _ => {}
             }
-            (node.followers.iter()).for_each(|&other| spreads[other] = spreads[id].clone());
-            if let Spread::On(worker) = spreads[id] {
+            (node.followers.iter()).for_each(|&other| shardings[other] = shardings[id].clone());
+            if let Sharding::On(worker) = shardings[id] {
                 sample.push(worker);
             }
         }
@@ -82,7 +84,7 @@ impl<'a> Search<'a> {
             problem,
             setting,
             sample,
-            spreads,
+            shardings,
             needs: vec![Vec::new(); nodes],
             costs: vec![0.0; nodes],
             trials: 0,
@@ -108,11 +110,11 @@ impl<'a> Search<'a> {
             };
             is_seeded[seed] = true;
             let mut moves = Vec::new();
-            for spread in self.cuts(seed) {
-                if flooded.contains(&(seed, spread.clone())) || self.trials > MAX_TRIALS {
+            for sharding in self.cuts(seed) {
+                if flooded.contains(&(seed, sharding.clone())) || self.trials > MAX_TRIALS {
                     continue;
                 }
-                let [all, gentle] = [true, false].map(|all| self.flood(seed, &spread, all));
+                let [all, gentle] = [true, false].map(|all| self.flood(seed, &sharding, all));
                 flooded.extend(all.iter().cloned());
                 moves.extend((gentle != all).then_some(gentle));
                 moves.push(all);
@@ -125,24 +127,24 @@ impl<'a> Search<'a> {
         }
     }
 
-    /// Tries one node at its neighbours' spreads. At a tie it goes to one worker.
+    /// Tries one node at its neighbours' shardings. At a tie it goes to one worker.
     fn settle(&mut self, id: usize) {
         if !self.is_free(id) || self.trials > 2 * MAX_TRIALS {
             return;
         }
-        let mut choices = vec![Spread::HOME, self.setting.mesh.everywhere()];
+        let mut choices = vec![Sharding::HOME, self.setting.mesh.everywhere()];
         for (other, links, is_reader) in self.neighbours(id).take(2 * MAX_AXES) {
-            let spread = match &self.spreads[other] {
-                Spread::On(worker) => Some(Spread::On(*worker)),
+            let sharding = match &self.shardings[other] {
+                Sharding::On(worker) => Some(Sharding::On(*worker)),
                 cut => self.translate(cut, links, !is_reader, id),
             };
-            choices.extend(spread.filter(|spread| !choices.contains(spread)));
+            choices.extend(sharding.filter(|sharding| !choices.contains(sharding)));
         }
-        choices.retain(|spread| *spread != self.spreads[id]);
-        let is_repeated = self.spreads[id] == self.setting.mesh.everywhere();
+        choices.retain(|sharding| *sharding != self.shardings[id]);
+        let is_repeated = self.shardings[id] == self.setting.mesh.everywhere();
         let moves = choices
             .into_iter()
-            .map(|spread| vec![(id, spread)])
+            .map(|sharding| vec![(id, sharding)])
             .collect();
         self.take_best(moves, if is_repeated { TIE } else { -TIE });
     }
@@ -163,12 +165,12 @@ impl<'a> Search<'a> {
     /// Gives the change in the total, and the changes that undo these.
     fn apply(&mut self, mut changes: Changes) -> (f64, Changes) {
         let mut touched = Vec::new();
-        changes.retain(|(id, spread)| self.is_free(*id) && self.spreads[*id] != *spread);
-        for (id, spread) in &mut changes {
+        changes.retain(|(id, sharding)| self.is_free(*id) && self.shardings[*id] != *sharding);
+        for (id, sharding) in &mut changes {
             let node = &self.problem[*id];
-            (node.followers.iter()).for_each(|&other| self.spreads[other] = spread.clone());
+            (node.followers.iter()).for_each(|&other| self.shardings[other] = sharding.clone());
             self.note_needs(*id, false);
-            std::mem::swap(&mut self.spreads[*id], spread);
+            std::mem::swap(&mut self.shardings[*id], sharding);
             self.note_needs(*id, true);
             touched.extend(
                 node.task
@@ -202,7 +204,7 @@ impl<'a> Search<'a> {
                 let read = task.reads(
                     program,
                     self.setting.mesh,
-                    &self.spreads[id],
+                    &self.shardings[id],
                     position,
                     worker,
                 );
@@ -224,21 +226,21 @@ impl<'a> Search<'a> {
     fn cost(&mut self, id: usize) -> f64 {
         // A pipeline may name every worker, and so lengthen each need.
         self.trials += (1 + self.needs[id].len()) * self.sample.len().div_ceil(2 * SAMPLE);
-        let (node, spread, mesh) = (&self.problem[id], &self.spreads[id], self.setting.mesh);
+        let (node, sharding, mesh) = (&self.problem[id], &self.shardings[id], self.setting.mesh);
         let Some(term) = self.problem.program.terms.get(id) else {
             return 0.0;
         };
-        let holding = |spread| {
+        let holding = |sharding| {
             Holding::new(
                 self.setting,
-                (&node.task, spread),
+                (&node.task, sharding),
                 term.dtype.size(),
                 &self.sample,
             )
         };
         let excess = |bytes: f64| EXCESS * (bytes - self.setting.cap).max(0.0);
         let (here, needs) = (
-            holding(spread),
+            holding(sharding),
             self.needs[id].iter().map(|(needs, _)| needs),
         );
         let routes = here.routes(needs).0.into_iter();
@@ -253,13 +255,13 @@ impl<'a> Search<'a> {
                 .sum::<f64>();
         }
         let held = here.held.iter().flatten().next().map_or(0.0, Block::volume);
-        cost + node.nanoseconds * node.share(mesh, spread) + excess(held * node.stored as f64)
+        cost + node.nanoseconds * node.fraction(mesh, sharding) + excess(held * node.stored as f64)
     }
 
     /// The ways to cut a node that are worth a flood.
-    fn cuts(&self, id: usize) -> Vec<Spread> {
+    fn cuts(&self, id: usize) -> Vec<Sharding> {
         let (space, mesh) = (&self.problem[id].task.space, self.setting.mesh);
-        let mut cuts = Vec::from_iter(Some(self.spreads[id].clone()).filter(Spread::is_cut));
+        let mut cuts = Vec::from_iter(Some(self.shardings[id].clone()).filter(Sharding::is_cut));
         let mut longest: Vec<usize> = (0..space.len())
             .filter(|&x| space[x].grains() > 1)
             .collect();
@@ -268,7 +270,7 @@ impl<'a> Search<'a> {
         sort_by(&mut firsts, &Ord::cmp);
         for &axis in &firsts {
             let axes = |_| [axis].into_iter().chain(longest.iter().copied());
-            let has_axis = |spread: &Spread| spread.cuts().contains(&axis.try_into().ok());
+            let has_axis = |sharding: &Sharding| sharding.cuts().contains(&axis.try_into().ok());
             let most = mesh.cutting(space, axes);
             // The cube can cut an axis that is too short for the mesh.
             let [_, cube] = mesh.grids();
@@ -286,7 +288,7 @@ impl<'a> Search<'a> {
                 cuts.push(mesh.cutting_along(sides.clone(), space, axes));
             }
         }
-        cuts.retain(Spread::is_cut);
+        cuts.retain(Sharding::is_cut);
         cuts
     }
 
@@ -310,14 +312,14 @@ impl<'a> Search<'a> {
         sources.chain(readers)
     }
 
-    /// The spread of node `to` that goes with a neighbour's, if they have a cut axis in common.
+    /// The sharding of node `to` that goes with a neighbour's, if they have a cut axis in common.
     fn translate(
         &self,
-        from: &Spread,
+        from: &Sharding,
         links: &[Option<usize>],
         is_of_reader: bool,
         to: usize,
-    ) -> Option<Spread> {
+    ) -> Option<Sharding> {
         let linked = |side: usize| {
             let axis = usize::from(from.cuts()[side]?);
             match is_of_reader {
@@ -325,36 +327,36 @@ impl<'a> Search<'a> {
                 false => *links.get(axis)?,
             }
         };
-        let spread = self
+        let sharding = self
             .setting
             .mesh
             .cutting(&self.problem[to].task.space, linked);
-        spread.is_cut().then_some(spread)
+        sharding.is_cut().then_some(sharding)
     }
 
     /// Follows a cut outwards, through the largest tensors first. Unless it goes through `all`, it
     /// stops at nodes that are cut already.
-    fn flood(&mut self, seed: usize, spread: &Spread, all: bool) -> Changes {
+    fn flood(&mut self, seed: usize, sharding: &Sharding, all: bool) -> Changes {
         let mut found = HashSet::default();
-        let (mut changes, mut offers) = (Changes::new(), vec![spread.clone()]);
+        let (mut changes, mut offers) = (Changes::new(), vec![sharding.clone()]);
         let mut queue = BinaryHeap::from([(usize::MAX, Reverse(0), seed)]);
         while let Some((_, Reverse(offer), id)) = queue.pop() {
             if !found.insert(id) {
                 continue;
             }
-            let spread = offers[offer].clone();
+            let sharding = offers[offer].clone();
             for (other, links, is_reader) in self.neighbours(id) {
                 self.trials += 1;
-                if found.contains(&other) || (!all && self.spreads[other].is_cut()) {
+                if found.contains(&other) || (!all && self.shardings[other].is_cut()) {
                     continue;
                 }
-                if let Some(offer) = self.translate(&spread, links, is_reader, other) {
+                if let Some(offer) = self.translate(&sharding, links, is_reader, other) {
                     let bytes = self.problem.program[if is_reader { other } else { id }].bytes();
                     queue.push((bytes, Reverse(offers.len()), other));
                     offers.push(offer);
                 }
             }
-            changes.push((id, spread));
+            changes.push((id, sharding));
         }
         changes
     }

@@ -1,6 +1,6 @@
 //! The workers that a program is partitioned among, and what they allow.
 
-use crate::cluster::spread::Mesh;
+use crate::cluster::sharding::Mesh;
 use crate::cluster::team::Machines;
 
 #[derive(Clone, Copy)]

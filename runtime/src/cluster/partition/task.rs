@@ -1,4 +1,4 @@
-//! A term as work that can be shared out: a space of points, and what each block of them reads.
+//! A term as work that can be sharded: a space of points, and what each block of them reads.
 
 use std::ops::Range;
 
@@ -6,7 +6,7 @@ use eingraph_ir::{Combine, DType, Reducer};
 use eingraph_kernels::Transfer;
 
 use super::views;
-use crate::cluster::spread::{Mesh, Span, Spread};
+use crate::cluster::sharding::{Mesh, Sharding, Span};
 use crate::compile::block::Block;
 use crate::compile::index_map::{Affine, IndexMap};
 use crate::compile::lower::stored_terms;
@@ -18,7 +18,7 @@ pub(super) struct Task {
     /// The term's own axes, and then those that it reduces.
     pub(super) space: Vec<Span>,
     pub(super) rank: usize,
-    /// What joins the partial results of workers that have shared a reduced axis.
+    /// What joins the partial results of workers that have sharded a reduced axis.
     pub(super) reducer: Option<Reducer>,
     pub(super) operands: Vec<Operand>,
     /// Positions along axes of the space. A block that lacks one reads only the first operand.
@@ -33,8 +33,8 @@ pub(super) struct Operand {
     /// For each axis of the source, the axis of the space that it goes with.
     pub(super) links: Vec<Option<usize>>,
     axes: Vec<Follows>,
-    /// How it must be spread, if that does not depend on the task.
-    pub(super) home: Option<Spread>,
+    /// How it must be sharded, if that does not depend on the task.
+    pub(super) home: Option<Sharding>,
     /// Whether partial results start from it, so that only the first may.
     is_start: bool,
 }
@@ -176,7 +176,7 @@ impl Task {
     }
 
     /// A worker takes a block of the table, and the points that land there. If the points are
-    /// added, it may also take any share of them.
+    /// added, it may also take any fraction of them.
     fn write(
         &mut self,
         program: &Program,
@@ -208,7 +208,7 @@ impl Task {
     }
 
     /// A worker takes a range of pieces along some axes of the loop. If the pieces are added, the
-    /// last axis of the space also shares out any number of them, in the order that they run.
+    /// last axis of the space also deals out any number of them, in the order that they run.
     fn repeat(&mut self, program: &Program, term: &Term, each: &Loop) {
         self.space.iter_mut().for_each(Span::fuse);
         let mut own = Vec::new();
@@ -231,13 +231,18 @@ impl Task {
     }
 
     /// The part of the term that `worker` computes, or has a partial result for.
-    pub(super) fn held(&self, mesh: &Mesh, spread: &Spread, worker: usize) -> Option<Block> {
-        mesh.block(spread, &self.space[..self.rank], worker)
+    pub(super) fn held(&self, mesh: &Mesh, sharding: &Sharding, worker: usize) -> Option<Block> {
+        mesh.block(sharding, &self.space[..self.rank], worker)
     }
 
     /// Which of the partial results for its block a worker has, and how many there are.
-    pub(super) fn partial(&self, mesh: &Mesh, spread: &Spread, worker: usize) -> (usize, usize) {
-        mesh.position(spread.cuts(), worker, |axis| axis >= self.rank)
+    pub(super) fn partial(
+        &self,
+        mesh: &Mesh,
+        sharding: &Sharding,
+        worker: usize,
+    ) -> (usize, usize) {
+        mesh.position(sharding.cuts(), worker, |axis| axis >= self.rank)
     }
 
     /// The block of an operand's own term that `worker` reads.
@@ -245,7 +250,7 @@ impl Task {
         &self,
         program: &Program,
         mesh: &Mesh,
-        spread: &Spread,
+        sharding: &Sharding,
         position: usize,
         worker: usize,
     ) -> Option<Block> {
@@ -254,10 +259,10 @@ impl Task {
         if let Some(home) = &operand.home {
             return mesh.block(home, &Span::all(shape), worker);
         }
-        let block = mesh.block(spread, &self.space, worker)?;
+        let block = mesh.block(sharding, &self.space, worker)?;
         let is_open = |(axis, position): &(usize, usize)| block.0[*axis].contains(position);
         let is_read = match operand.is_start {
-            true => self.partial(mesh, spread, worker).0 == 0,
+            true => self.partial(mesh, sharding, worker).0 == 0,
             false => self.gates.iter().all(is_open),
         };
         let range = |(follows, &extent): (&Follows, &usize)| match *follows {

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::model::{Delivery, Event, Partition};
 use super::setting::Setting;
 use super::views;
-use crate::cluster::spread::Spread;
+use crate::cluster::sharding::Sharding;
 use crate::compile::term::Kind;
 use crate::exec::exchange::Pattern;
 
@@ -28,7 +28,7 @@ pub(super) fn arrange(partition: &Partition, setting: &Setting<'_>) -> (Vec<Even
         partition,
         setting,
         events: Vec::new(),
-        computed: vec![0; partition.spreads.len()],
+        computed: vec![0; partition.shardings.len()],
         delivered: vec![None; partition.deliveries.len()],
         waits: BTreeMap::new(),
         settled: 0,
@@ -48,13 +48,13 @@ pub(super) fn arrange(partition: &Partition, setting: &Setting<'_>) -> (Vec<Even
         let waits = program[id].site.waits;
         after.extend(waiters.get(&waits).map(|waiters| list.wait(waits, waiters)));
         let time =
-            problem[id].nanoseconds * problem[id].share(setting.mesh, &partition.spreads[id]);
+            problem[id].nanoseconds * problem[id].fraction(setting.mesh, &partition.shardings[id]);
         list.computed[id] = list.push(Event::Compute(id), list.workers(id), time, after);
     }
     for &result in problem.results.iter().flatten() {
         list.operands(result);
     }
-    let is_away = |id: usize| matches!(partition.spreads[id], Spread::On(1..));
+    let is_away = |id: usize| matches!(partition.shardings[id], Sharding::On(1..));
     let window = if problem.ids().any(is_away) {
         WINDOW
     } else {
@@ -139,9 +139,9 @@ impl List<'_> {
             let sources = targets.filter_map(|&target| views::source(program, target));
             sources.filter(|&id| !matches!(program[id].kind, Kind::Feed(_)))
         };
-        let is_barrier = work(self.settled).any(|id| match &partition.spreads[id] {
-            Spread::On(worker) => !waiters.iter().eq([worker]),
-            spread => spread.is_cut(),
+        let is_barrier = work(self.settled).any(|id| match &partition.shardings[id] {
+            Sharding::On(worker) => !waiters.iter().eq([worker]),
+            sharding => sharding.is_cut(),
         });
         let earlier = self.waits.range(..count).next_back();
         let mut after = Vec::from_iter(earlier.map(|(_, &event)| event));
@@ -150,7 +150,8 @@ impl List<'_> {
         after.extend(self.waits.get(&self.settled));
         let (mut workers, mut time) = (Vec::new(), 0.0);
         if is_barrier {
-            (workers, self.settled) = ((0..self.setting.mesh.workers).collect(), count);
+            workers = (0..self.setting.mesh.workers).collect();
+            self.settled = count;
             time = (self.setting.machines).time(self.setting.barrier_messages(), 0.0);
         }
         let event = self.push(Event::Wait { is_barrier }, workers, time, after);

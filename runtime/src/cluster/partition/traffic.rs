@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::setting::Setting;
 use super::task::Task;
-use crate::cluster::spread::Spread;
+use crate::cluster::sharding::Sharding;
 use crate::compile::block::Block;
 use crate::compile::cost;
 use crate::exec::exchange::Pattern;
@@ -31,7 +31,7 @@ pub(super) struct Route {
 pub(super) struct Holding<'a> {
     setting: &'a Setting<'a>,
     task: &'a Task,
-    spread: &'a Spread,
+    sharding: &'a Sharding,
     workers: &'a [usize],
     pub(super) held: Needs,
     /// How many partial results make up each element.
@@ -43,18 +43,18 @@ impl<'a> Holding<'a> {
     /// `element` is the size of one in bytes.
     pub(super) fn new(
         setting: &'a Setting<'a>,
-        (task, spread): (&'a Task, &'a Spread),
+        (task, sharding): (&'a Task, &'a Sharding),
         element: usize,
         workers: &'a [usize],
     ) -> Self {
-        let held = |&worker: &usize| task.held(setting.mesh, spread, worker);
+        let held = |&worker: &usize| task.held(setting.mesh, sharding, worker);
         Self {
             setting,
             task,
-            spread,
+            sharding,
             workers,
             held: workers.iter().map(held).collect(),
-            partials: task.partial(setting.mesh, spread, 0).1,
+            partials: task.partial(setting.mesh, sharding, 0).1,
             element: element as f64,
         }
     }
@@ -115,7 +115,7 @@ impl<'a> Holding<'a> {
         let workers = self.setting.mesh.workers;
         let adds = self.task.reducer == Some(eingraph_ir::Reducer::Sum);
         let is_own = |&axis: &u16| usize::from(axis) < self.task.rank;
-        let is_whole = !self.spread.cuts().iter().flatten().any(is_own);
+        let is_whole = !self.sharding.cuts().iter().flatten().any(is_own);
         let whole = self.held[0]
             .as_ref()
             .filter(|_| adds && is_whole && self.partials > 1)?;
@@ -154,20 +154,20 @@ impl<'a> Holding<'a> {
         let (readers, most, total) = missing.fold((0, 0.0_f64, 0.0), |(n, most, total), bytes| {
             (n + 1, most.max(bytes), total + bytes)
         });
-        // One reader in the sample is a task on one worker, and several stand for their share of all.
+        // One reader in the sample is a task on one worker, and several stand for their fraction of all.
         let scale = match readers {
             1 => 1.0,
             _ => workers as f64 / self.workers.len() as f64,
         };
         let first = blocks.iter().flatten().next();
         let is_alike = blocks.iter().flatten().all(|block| Some(block) == first);
-        let (pattern, messages, bytes) = match *self.spread {
-            Spread::On(root) if is_alike && readers > 1 && readers + 1 == blocks.len() => {
+        let (pattern, messages, bytes) = match *self.sharding {
+            Sharding::On(root) if is_alike && readers > 1 && readers + 1 == blocks.len() => {
                 let messages = self.setting.barrier_messages();
                 (Pattern::Broadcast { root }, messages, 2.0 * most)
             }
-            Spread::On(_) => (Pattern::Direct, readers as f64 * scale, total * scale),
-            Spread::Across(_) => {
+            Sharding::On(_) => (Pattern::Direct, readers as f64 * scale, total * scale),
+            Sharding::Across(_) => {
                 let each = self.held[0].as_ref().map_or(1.0, Block::volume) * self.element;
                 let senders = (most / each).ceil().max(self.partials as f64 - 1.0);
                 (Pattern::Direct, senders.max(1.0), most)

@@ -55,7 +55,8 @@ pub(super) fn input_block(program: &Program, term: &Term, block: &Block) -> Bloc
                     if needed.0[axis].len() > 1 {
                         break;
                     }
-                    (first, last) = (first % stride, last % stride);
+                    first = first % stride;
+                    last = last % stride;
                 }
             }
             needed

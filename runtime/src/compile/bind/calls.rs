@@ -31,7 +31,8 @@ impl Binder<'_> {
             true => self.out_of_line(scope, callee, inputs),
             false => self.expand(scope, &callee.body, scope_of(self.name), inputs),
         };
-        (scope.program.site, scope.program.name) = (outside, Arc::clone(self.name));
+        scope.program.site = outside;
+        scope.program.name = Arc::clone(self.name);
         Ok(scope.hold(results?))
     }
 

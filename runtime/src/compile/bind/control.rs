@@ -80,7 +80,7 @@ impl Binder<'_> {
         let refusal = inner.finish(&outer.program, bound, body, &carried, flow)?;
         let control = Control {
             flow,
-            is_shared: false,
+            is_distributed: false,
             bodies: vec![inner.scope.program],
             refusals: vec![refusal],
             unread: Vec::new(),
@@ -133,7 +133,7 @@ impl Binder<'_> {
 
         let mut control = Control {
             flow: Flow::Branch,
-            is_shared: false,
+            is_distributed: false,
             bodies: Vec::new(),
             refusals: Vec::new(),
             unread: (0..origins.len())

@@ -232,7 +232,7 @@ impl Emitter<'_> {
         Slot::Temporary(self.schedule.temporaries.len() - 1)
     }
 
-    pub(super) fn is_steady(&self, slot: Slot) -> bool {
+    pub(super) fn is_invariant(&self, slot: Slot) -> bool {
         match slot {
             Slot::Constant(_) => true,
             Slot::Feed(feed) => self.boundary.feeds[feed].1,
@@ -353,7 +353,7 @@ impl Emitter<'_> {
             dtype: term.dtype,
             axes: layout::product_axes(program, term, sides.map(|side| &side.strides[..])),
             offsets: sides.map(|side| side.offset),
-            is_invariant: [0, 1].map(|side| self.is_steady(sides[side].slot)),
+            is_invariant: [0, 1].map(|side| self.is_invariant(sides[side].slot)),
         }));
         let inputs = smallvec![sides[0].slot, sides[1].slot];
         self.schedule.steps.push(Step::new(

@@ -41,7 +41,8 @@ impl Emitter<'_> {
             if is_scattered && size(&shape) >= MIN_COPIED && self.options.memory_limit.is_none() {
                 let dense = self.dense(term.dtype, &shape);
                 self.copy(term, (&input, &hull), (&dense, &Block::whole(&shape)));
-                (input, corner) = (dense, Some(&hull));
+                input = dense;
+                corner = Some(&hull);
             }
             for (peer, block) in &exchange.sends {
                 let block = corner.map_or_else(|| block.clone(), |corner| block.within(corner));

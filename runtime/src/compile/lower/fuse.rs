@@ -1,4 +1,4 @@
-//! Groups elementwise terms and reductions that can run as one pass over memory.
+//! Fusion: groups elementwise terms and reductions that can run as one pass over memory.
 //!
 //! Terms are visited from the results backwards. One joins the group that reads it if nothing else
 //! does, if that group reads it in only one way, and if it would not be computed more often than

@@ -12,7 +12,7 @@ use crate::compile::term::size;
 use crate::exec::schedule::{Schedule, Slot, Step, Work};
 use crate::place::Device;
 
-/// A variable is patched if at most this share of it changes. Each change is made twice.
+/// A variable is patched if at most this fraction of it changes. Each change is made twice.
 const MAX_PATCHED: f64 = 0.25;
 
 /// With `in_results`, an intermediate may also live in a result.
@@ -98,11 +98,11 @@ pub(super) fn carry(schedule: &mut Schedule, boundary: &Boundary) {
             }
         }
     }
-    let mut is_shared = Vec::with_capacity(spans.len());
+    let mut is_in_place = Vec::with_capacity(spans.len());
     for (value, (read, written)) in spans.into_iter().enumerate() {
         let step = &mut steps[written];
         let input = (step.inputs.iter()).position(|&slot| slot == Slot::Feed(value + 1));
-        is_shared.push(match (&mut step.work, input) {
+        is_in_place.push(match (&mut step.work, input) {
             (Work::Draft(Spec::Region(region)), Some(input))
                 if read == Some(written)
                     && reads_as_it_writes(region, input, size(&results[value].1)) =>
@@ -117,7 +117,7 @@ pub(super) fn carry(schedule: &mut Schedule, boundary: &Boundary) {
     }
     for slot in steps.iter_mut().flat_map(|step| &mut step.inputs) {
         if let Slot::Feed(feed @ 1..) = *slot
-            && is_shared.get(feed - 1) == Some(&true)
+            && is_in_place.get(feed - 1) == Some(&true)
         {
             *slot = Slot::Result(feed - 1);
         }
@@ -125,7 +125,8 @@ pub(super) fn carry(schedule: &mut Schedule, boundary: &Boundary) {
     drop_idle(steps);
 }
 
-/// Finds the variables whose next value is their present one with a few elements scattered in.
+/// Finds the variables whose next value is their present one with a few elements scattered in,
+/// such as a KV cache.
 /// The session has the previous value at hand, and can bring that up to date without a whole copy.
 pub(super) fn patch(schedule: &mut Schedule, boundary: &Boundary) {
     let Schedule {

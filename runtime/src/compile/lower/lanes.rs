@@ -1,4 +1,4 @@
-//! Puts independent chains of steps side by side, where each step is too small to share out.
+//! Puts independent chains of steps side by side, where each step is too small for several threads.
 //!
 //! Large steps use every thread by themselves and stay where they are, and so does a step that a
 //! control edge leads from. Between those, steps are linked into chains and the chains sorted into
@@ -41,11 +41,13 @@ pub(super) fn arrange(schedule: &mut Schedule) {
         bytes = bytes.saturating_add(step.summary.bytes());
         if is_large || bytes > MAX_BYTES {
             flush(start..position);
-            (start, bytes) = (position, step.summary.bytes());
+            start = position;
+            bytes = step.summary.bytes();
         }
         if is_large || step.is_barrier {
             flush(start..position + 1);
-            (start, bytes) = (position + 1, 0);
+            start = position + 1;
+            bytes = 0;
         }
     }
     flush(start..steps.len());

@@ -8,7 +8,6 @@ mod boundary;
 mod build;
 mod emit;
 mod exchange;
-mod external;
 mod fuse;
 mod in_place;
 mod lanes;

@@ -19,7 +19,7 @@ impl Emitter<'_> {
         let inputs: Vec<&Placement> = inputs.collect();
         let feeds = inputs
             .iter()
-            .map(|input| (input.strides.clone(), self.is_steady(input.slot)));
+            .map(|input| (input.strides.clone(), self.is_invariant(input.slot)));
         let boundary = Boundary {
             feeds: [(Strides::new(), false)].into_iter().chain(feeds).collect(),
             is_carried: true,
@@ -56,7 +56,7 @@ impl Emitter<'_> {
         let summary = Summary::controlled(&self.program[term.inputs[shown]], control.flow, &bodies);
         let work = Work::Control(Box::new(ControlStep {
             flow: control.flow,
-            is_shared: control.is_shared,
+            is_distributed: control.is_distributed,
             offsets,
             bodies,
             doubled,
@@ -80,7 +80,7 @@ impl Emitter<'_> {
         let boundary = Boundary {
             feeds: (inputs
                 .iter()
-                .map(|input| (input.strides.clone(), self.is_steady(input.slot))))
+                .map(|input| (input.strides.clone(), self.is_invariant(input.slot))))
             .collect(),
             destinations: vec![output.strides.clone()],
             ..Boundary::default()

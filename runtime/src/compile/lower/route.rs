@@ -38,7 +38,8 @@ pub(super) fn route(program: &mut Program, boundary: &Boundary) -> Routes {
         if program[id].kind == Kind::Empty {
             continue;
         }
-        (program.name, program.site) = (Arc::clone(&program[id].name), program[id].site);
+        program.name = Arc::clone(&program[id].name);
+        program.site = program[id].site;
         let mut placement = Placement::contiguous(Slot::Result(position), &program[id].shape);
         if let Some(strides) = boundary.destinations.get(position) {
             placement.strides.clone_from(strides);
@@ -67,7 +68,8 @@ pub(super) fn upstream(
         let Some(further) = through(program, id, &placement) else {
             break;
         };
-        (id, placement) = (program[id].inputs[0], further);
+        id = program[id].inputs[0];
+        placement = further;
     }
     (id, placement)
 }

@@ -117,7 +117,8 @@ fn absorb(later: &mut Step, earlier: Step) {
     }
     (second.stores.iter_mut()).for_each(|store| store.value = places[store.value]);
     second.stores.append(&mut all.stores);
-    (second.values, later.inputs) = (all.values, inputs);
+    second.values = all.values;
+    later.inputs = inputs;
     later.further_outputs.extend(written);
     later.summary.absorb(earlier.summary);
 }

@@ -29,7 +29,8 @@ impl Summary {
             cost,
         );
         if let Some(first) = opaque.results.first() {
-            (summary.dtype, summary.shape) = (first.dtype, first.shape.clone());
+            summary.dtype = first.dtype;
+            summary.shape = first.shape.clone();
         }
         summary
     }
@@ -68,10 +69,10 @@ impl Summary {
     pub(super) fn repeated(term: &Term, repeat: &Repeat) -> Self {
         let times = loops::repeats(&repeat.axes);
         let pieces = repeat.pieces.len() as f64;
-        let share = pieces / times.iter().sum::<f64>();
+        let fraction = pieces / times.iter().sum::<f64>();
         let total = |each: fn(&Schedule) -> f64| {
             let bodies = repeat.bodies.iter().zip(&times);
-            share * bodies.map(|(body, times)| each(body) * times).sum::<f64>()
+            fraction * bodies.map(|(body, times)| each(body) * times).sum::<f64>()
         };
         let work = Description::Loop {
             pieces,

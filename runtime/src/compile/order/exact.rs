@@ -38,7 +38,8 @@ pub(super) fn steps(network: &Network) -> Vec<Step> {
                 let summed_here = summed / (subsets[left].summed * subsets[right].summed);
                 let score = below + step_score(size * summed_here, size);
                 if score < best {
-                    (best, split) = (score, right);
+                    best = score;
+                    split = right;
                 }
             }
             right = (right - 1) & others;

@@ -166,8 +166,8 @@ struct Budget {
 impl Budget {
     fn new(network: &Network, effort: Effort) -> Self {
         let operands = network.operands.len() as f64;
-        let piece_share = (ANNEALED_PIECE as f64 / operands).min(1.0);
-        let labels = piece_share * network.indices.len() as f64;
+        let piece_fraction = (ANNEALED_PIECE as f64 / operands).min(1.0);
+        let labels = piece_fraction * network.indices.len() as f64;
         let hyper_indices = network.indices.iter().filter(|index| index.uses > 2);
         let hyper_legs = hyper_indices.map(|index| index.uses).sum::<usize>() as f64;
         // Timed: a move slows with the labels in its piece, and with those that its tensors share

@@ -14,7 +14,7 @@ use crate::exec::tiles::LoopAxis;
 /// The most pieces that are added in turn, as the blocks of a product are.
 const MAX_PIECES: usize = 128;
 
-/// The most pieces in a block, and about the fewest blocks, which workers may have to share.
+/// The most pieces in a block, and about the fewest blocks, which workers may have to shard.
 const BLOCK: usize = 32;
 
 pub(crate) fn nest(program: &mut Program) {
@@ -34,8 +34,8 @@ fn blocked(program: &Program, term: &Term) -> Option<Loop> {
     let pieces = summed().map(|axis| each.axes[axis].pieces());
     let pieces = pieces.fold(1, usize::saturating_mul);
     let is_exact = term.dtype.is_integer() || term.dtype == DType::Bool;
-    // A loop has been through here before it is shared among workers.
-    if pieces <= MAX_PIECES || is_exact || each.share.is_some() {
+    // A loop has been through here before it is split among workers.
+    if pieces <= MAX_PIECES || is_exact || each.shard.is_some() {
         return None;
     }
     let (mut axes, mut room) = (each.axes.clone(), (pieces / BLOCK).min(BLOCK));
@@ -69,6 +69,6 @@ fn blocked(program: &Program, term: &Term) -> Option<Loop> {
         axes,
         inputs: each.inputs.clone(),
         result: each.result.clone(),
-        share: None,
+        shard: None,
     })
 }

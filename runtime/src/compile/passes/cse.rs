@@ -1,4 +1,4 @@
-//! Computes each common subexpression once. This does not change rounding.
+//! Common subexpression elimination: computes each once. This does not change rounding.
 
 use std::borrow::Cow;
 

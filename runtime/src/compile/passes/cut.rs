@@ -122,7 +122,7 @@ impl Nest<'_> {
             axes,
             inputs,
             result,
-            share: None,
+            shard: None,
             bodies,
         };
         (Kind::Loop(Unique(Arc::new(each))), ids)
@@ -158,7 +158,8 @@ impl Nest<'_> {
                 .map(|trace| self.own_axis(id, trace))
                 .collect();
             let shape = loops::piece(&term.shape, &cut, chunks);
-            (body.name, body.site.device) = (Arc::clone(&term.name), term.site.device);
+            body.name = Arc::clone(&term.name);
+            body.site.device = term.site.device;
             let piece = match &term.kind {
                 Kind::View(map) => {
                     body.view(inputs[0], &shape, IndexMap::identity(&shape).then(map))

@@ -32,7 +32,7 @@ pub(crate) struct Devices {
 impl Devices {
     /// Takes the program of a whole run, or of a worker's piece.
     pub(crate) fn place(self, program: &Program, boundary: &Boundary) -> Result<Program> {
-        let residence = |&(_, is_steady): &(_, bool)| (!is_steady).then_some(Device::Cpu);
+        let residence = |&(_, is_invariant): &(_, bool)| (!is_invariant).then_some(Device::Cpu);
         let mut feeds = Vec::from_iter(boundary.feeds.iter().map(residence));
         let mut results = vec![Device::Cpu; program.results.len()];
         let [feeds_there, results_there] = &boundary.on_gpu;
@@ -246,7 +246,7 @@ impl<'a> Assigner<'a> {
                 (_, false) => device,
             };
             inputs[position] = self.on(input, there)?;
-            feeds[position] = Some(there).filter(|_| !self.is_steady(inputs[position]));
+            feeds[position] = Some(there).filter(|_| !self.is_invariant(inputs[position]));
             if matches!(term.kind, Kind::Control(_)) && self.old[input].kind == Kind::Copy {
                 self.homes[input] = Some(there);
                 self.made.insert((input, there), inputs[position]);
@@ -283,7 +283,7 @@ impl<'a> Assigner<'a> {
     }
 
     /// Whether a new term can be read on either device.
-    fn is_steady(&self, id: TermId) -> bool {
+    fn is_invariant(&self, id: TermId) -> bool {
         match self.new[self.new.base(id)].kind {
             Kind::Feed(feed) => self.feeds[feed].is_none(),
             ref kind => matches!(kind, Kind::Constant(_)),
@@ -355,7 +355,8 @@ impl<'a> Assigner<'a> {
     /// A term with the name and the type of an old one.
     fn push(&mut self, like: TermId, kind: Kind, inputs: &[TermId], device: Device) -> TermId {
         let term = &self.old[like];
-        (self.new.name, self.new.site.device) = (Arc::clone(&term.name), device);
+        self.new.name = Arc::clone(&term.name);
+        self.new.site.device = device;
         self.new.push(kind, inputs, term.dtype, &term.shape)
     }
 }

@@ -1,4 +1,4 @@
-//! Computes at planning time what depends on no feed. It uses the same kernels as a run would.
+//! Constant folding: computes at planning time what depends on no feed, with the kernels of a run.
 //!
 //! Planning has one thread and each plan keeps its own results, so the work and the memory
 //! are bounded, and what lies past the bounds is left to the run.
@@ -26,7 +26,7 @@ const MAX_BYTES: usize = 8 << 20;
 const MAX_EXPANSION: usize = 4096;
 
 pub(crate) fn fold(program: &mut Program, options: &Options) -> Result<()> {
-    // With no feed, all of the work would move to where it cannot be traced or shared among threads.
+    // With no feed, all of the work would move to where it cannot be traced or split among threads.
     if !program
         .terms
         .iter()

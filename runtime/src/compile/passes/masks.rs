@@ -1,4 +1,4 @@
-//! Recomputes a large, cheap term where it is used, rather than storing it.
+//! Rematerialisation: recomputes a large, cheap term where it is used, rather than storing it.
 //!
 //! A causal mask is the usual case: a few operations make it from far fewer elements than it has,
 //! and every head reads it. Each reader gets a copy of the expression at its own shape, which then

@@ -20,7 +20,7 @@ use crate::graph::printable;
 /// Bounds each search, so that planning a long chain takes linear time.
 const MAX_OPERANDS: usize = 24;
 
-/// The share of the written cost that a new order must beat.
+/// The fraction of the written cost that a new order must beat.
 const MARGIN: f64 = 0.85;
 
 /// How many times cheaper a grouping must be for a plan to point it out.

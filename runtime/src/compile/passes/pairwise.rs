@@ -17,7 +17,7 @@ use crate::error::Result;
 use crate::place::Workers;
 
 /// Slices each contraction that has an intermediate of more than `cap` bytes, or that `workers`
-/// could then share.
+/// could then split.
 pub(crate) fn lower(
     program: &Program,
     cap: Option<usize>,
@@ -160,7 +160,7 @@ impl<'a> Lowering<'a> {
             axes,
             inputs: inputs.iter().map(|factor| cut(&factor.labels)).collect(),
             result,
-            share: None,
+            shard: None,
             bodies,
         })));
         let inputs: Vec<TermId> = inputs.iter().map(|factor| factor.id).collect();

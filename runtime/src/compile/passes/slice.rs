@@ -24,7 +24,7 @@ const RETRIES: usize = 8;
 const FAIR_OVERHEAD: f64 = 1.25;
 
 /// The cost below which no slices are made for the workers' sake: most of a millisecond.
-const MIN_SHARED: Nanoseconds = 2e7 * MULTIPLY_ADD;
+const MIN_DISTRIBUTED: Nanoseconds = 2e7 * MULTIPLY_ADD;
 
 /// How many cuts in a row may fail to save a twentieth of the workers' time.
 const MAX_IDLE_CUTS: usize = 3;
@@ -55,8 +55,8 @@ pub(super) fn choose(
         cap.map_or(f64::INFINITY, |cap| cap.max(1) as f64),
         best.cost(),
     );
-    let is_shared = workers > 1 && whole > MIN_SHARED;
-    if best.peak() <= cap && !is_shared {
+    let is_distributed = workers > 1 && whole > MIN_DISTRIBUTED;
+    if best.peak() <= cap && !is_distributed {
         return None;
     }
     let mut refiner = Refiner { effort, rounds: 0 };
@@ -76,8 +76,8 @@ pub(super) fn choose(
         }
     }
     let is_bearable = best.cost() <= MAX_OVERHEAD * whole;
-    if is_bearable && is_shared {
-        best.share_out(workers as f64, cap, &mut refiner);
+    if is_bearable && is_distributed {
+        best.distribute(workers as f64, cap, &mut refiner);
     }
     is_bearable.then(|| Slicing {
         axes: (best.sliced().map(|label| (label, best.axes[label]))).collect(),
@@ -134,7 +134,7 @@ impl Slicer {
     }
 
     /// Cuts further, for as long as that lets the workers finish sooner.
-    fn share_out(&mut self, workers: f64, cap: f64, refiner: &mut Refiner) {
+    fn distribute(&mut self, workers: f64, cap: f64, refiner: &mut Refiner) {
         let time = |slicer: &Self| slicer.time((slicer.pieces() / workers).ceil());
         let (mut finer, mut idle) = (self.clone(), 0);
         let is_even = |slicer: &Self| {

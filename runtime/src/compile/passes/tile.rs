@@ -325,7 +325,7 @@ impl Scale {
 
     fn tile(&self, axes: &[LoopAxis]) -> f64 {
         axes.iter()
-            .fold(self.largest, |bytes, axis| bytes * share(axis))
+            .fold(self.largest, |bytes, axis| bytes * fraction(axis))
     }
 
     fn fits(&self, axes: &[LoopAxis]) -> bool {
@@ -338,7 +338,7 @@ impl Scale {
             let (mut piece, mut times) = (*bytes, 1.0);
             for (axis, &varies) in axes.iter().zip(varies) {
                 match varies {
-                    true => piece *= share(axis),
+                    true => piece *= fraction(axis),
                     false => times *= axis.pieces() as f64,
                 }
             }
@@ -354,6 +354,6 @@ impl Scale {
     }
 }
 
-fn share(axis: &LoopAxis) -> f64 {
+fn fraction(axis: &LoopAxis) -> f64 {
     axis.chunk as f64 / axis.extent as f64
 }

@@ -23,7 +23,7 @@ pub(crate) struct Request<'a> {
     /// Nodes to run for their effects.
     pub(crate) targets: Vec<&'a Arc<Entry>>,
     /// Variables that are simply to be given the values of nodes, as by `set`.
-    pub(crate) gifts: Vec<(&'a Arc<Entry>, &'a Arc<Entry>)>,
+    pub(crate) sets: Vec<(&'a Arc<Entry>, &'a Arc<Entry>)>,
     /// An initialiser takes no notice of control edges.
     pub(crate) is_initialiser: bool,
 }
@@ -41,9 +41,10 @@ pub(crate) struct Pruned {
     /// Positions in `nodes`.
     pub(crate) fetches: Vec<usize>,
     /// Each assigned variable in order, with the position of its last assign. These follow the fetches.
-    /// A request has either assigns or gifts, which must be in order too.
+    /// A request has either assigns or `sets`, which must be in order too.
     pub(crate) assigns: Vec<(Arc<Entry>, usize)>,
-    pub(crate) has_gifts: bool,
+    /// Whether the assigns are the `sets` of the request.
+    pub(crate) is_set: bool,
     /// The value of each dimension that need not be fed.
     pub(crate) default_extents: Vec<(eingraph_ir::Extent, eingraph_ir::Extent)>,
 }
@@ -67,9 +68,9 @@ impl Pruned {
                 return Err(Error::RepeatedFeed { tensor });
             }
         }
-        let gifts = request.gifts.iter().map(|(_, value)| value);
+        let sets = request.sets.iter().map(|(_, value)| value);
         let fetches =
-            (request.fetches.iter().chain(gifts)).map(|entry| Ok(walk.value(store.own(entry)?)));
+            (request.fetches.iter().chain(sets)).map(|entry| Ok(walk.value(store.own(entry)?)));
         let targets = request
             .targets
             .iter()
@@ -95,7 +96,7 @@ impl Pruned {
             nodes: nodes.collect(),
             feeds: request.feeds.iter().copied().cloned().collect(),
             fetches: fetches.into_iter().map(position).collect(),
-            has_gifts: !request.gifts.is_empty(),
+            is_set: !request.sets.is_empty(),
             default_extents: store.default_extents(),
             ..Self::default()
         };
@@ -108,7 +109,7 @@ impl Pruned {
         let given = pruned
             .fetches
             .drain(request.fetches.len()..)
-            .zip(&request.gifts);
+            .zip(&request.sets);
         (pruned.assigns).extend(given.map(|(value, &(variable, _))| (Arc::clone(variable), value)));
         Ok(pruned)
     }
@@ -118,7 +119,7 @@ impl Pruned {
     }
 
     /// Whether a feed is a variable that the run leaves as it is.
-    pub(crate) fn is_steady(&self, feed: usize) -> bool {
+    pub(crate) fn is_invariant(&self, feed: usize) -> bool {
         let variable = feed
             .checked_sub(self.feeds.len())
             .and_then(|n| self.variables.get(n));

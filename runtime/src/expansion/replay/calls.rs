@@ -7,7 +7,6 @@ use eingraph_ir::{
 
 use super::{Column, Layout, Replay, Site, Tensors, operand};
 use crate::error::{Error, Result};
-use crate::record::check_lengths;
 
 impl<'a> Replay<'a> {
     /// Gives each dimension its value, and the parameters their arguments if there are any.
@@ -110,7 +109,7 @@ impl<'a> Replay<'a> {
         self.symbols.extend(solved);
         let declared =
             parameters(&table.parameters, &mut |declared| self.length(declared))?.lengths;
-        check_lengths(&declared.paths, &declared.values, found).map(|()| given)
+        declared.check(found).map(|()| given)
     }
 
     /// Lists the inputs of an instance in the order of the parameters.
@@ -167,7 +166,7 @@ impl<'a> Replay<'a> {
         let ids = built.outputs.map(|output| self.graph.read().id_of(&output));
         let (ids, layout) = (ids.collect::<Result<Vec<_>>>()?, self.layout(results)?);
         let declared = &layout.lengths;
-        check_lengths(&declared.paths, &declared.values, &built.lengths[1].values)?;
+        declared.check(&built.lengths.results.values)?;
         Ok(layout.columns(&ids))
     }
 }

@@ -174,7 +174,8 @@ impl<'a> Replay<'a> {
         if self.site.arguments.is_none() {
             self.add_inputs(&mut built)?;
         }
-        *built.lengths = [parameters.lengths, results.lengths];
+        built.lengths.parameters = parameters.lengths;
+        built.lengths.results = results.lengths;
         Ok(built)
     }
 

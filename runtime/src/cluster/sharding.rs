@@ -1,10 +1,10 @@
-//! How a tensor, or the work of computing one, is shared among the workers.
+//! How a tensor, or the work of computing one, is split among the workers.
 //!
-//! The workers form a mesh with a side for each prime factor of their number. A spread cuts one
+//! The workers form a mesh with a side for each prime factor of their number. A sharding cuts one
 //! axis along each side, or repeats the same block along it.
 //!
 //! Short axes cannot be cut along a long side: a state vector has none for 3 workers. So if their
-//! number is no power of two, the first that make one also form a cube with sides of 2. A spread
+//! number is no power of two, the first that make one also form a cube with sides of 2. A sharding
 //! cuts along the mesh or along the cube, and each worker outside the cube repeats one inside it.
 
 use std::ops::Range;
@@ -16,7 +16,7 @@ use crate::place::Workers;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "mpi", derive(serde::Serialize, serde::Deserialize))]
-pub(crate) enum Spread {
+pub(crate) enum Sharding {
     /// Whole, on one worker.
     On(usize),
     /// The axis that each side of the mesh cuts.
@@ -41,7 +41,7 @@ pub(crate) struct Mesh {
     own: usize,
 }
 
-impl Spread {
+impl Sharding {
     /// With the client.
     pub(crate) const HOME: Self = Self::On(0);
 
@@ -56,7 +56,7 @@ impl Spread {
         self.cuts().iter().any(Option::is_some)
     }
 
-    /// Whether a value that is spread in this way has every block of `wanted` in its place.
+    /// Whether a value that is sharded in this way has every block of `wanted` in its place.
     pub(crate) fn provides(&self, wanted: &Self) -> bool {
         self == wanted || matches!((self, wanted), (Self::Across(_), Self::On(_)) if !self.is_cut())
     }
@@ -109,32 +109,32 @@ impl Mesh {
         }
     }
 
-    pub(crate) fn everywhere(&self) -> Spread {
-        Spread::Across(smallvec![None; self.sides.len()])
+    pub(crate) fn everywhere(&self) -> Sharding {
+        Sharding::Across(smallvec![None; self.sides.len()])
     }
 
     /// What a user's choice comes to, unless it is left to the planner.
-    pub(crate) fn placed(&self, workers: Workers, space: &[Span]) -> Option<Spread> {
+    pub(crate) fn placed(&self, workers: Workers, space: &[Span]) -> Option<Sharding> {
         match workers {
             Workers::Any => None,
-            Workers::One(rank) => Some(Spread::On(rank % self.workers)),
+            Workers::One(rank) => Some(Sharding::On(rank % self.workers)),
             Workers::All => Some(self.everywhere()),
             Workers::Split(axis) => (axis < space.len())
                 .then(|| self.cutting(space, |_| [axis]))
-                .filter(Spread::is_cut),
+                .filter(Sharding::is_cut),
         }
     }
 
     /// Where a variable lives until a plan moves it.
-    pub(crate) fn home(&self, workers: Workers, shape: &[usize], is_large: bool) -> Spread {
+    pub(crate) fn home(&self, workers: Workers, shape: &[usize], is_large: bool) -> Sharding {
         if self.workers == 1 || shape.contains(&0) {
-            return Spread::HOME;
+            return Sharding::HOME;
         }
         let space = Span::all(shape);
         let outermost = || is_large.then(|| self.cutting(&space, |_| 0..shape.len()));
         (self.placed(workers, &space))
-            .or_else(|| outermost().filter(Spread::is_cut))
-            .unwrap_or(Spread::HOME)
+            .or_else(|| outermost().filter(Sharding::is_cut))
+            .unwrap_or(Sharding::HOME)
     }
 
     /// Cuts along the mesh, or along the cube if that gives more blocks.
@@ -142,9 +142,9 @@ impl Mesh {
         &self,
         space: &[Span],
         axes: impl Fn(usize) -> A,
-    ) -> Spread {
+    ) -> Sharding {
         let [mesh, cube] = (self.grids()).map(|sides| self.cutting_along(sides, space, &axes));
-        let blocks = |spread: &Spread| self.position(spread.cuts(), 0, |_| true).1;
+        let blocks = |sharding: &Sharding| self.position(sharding.cuts(), 0, |_| true).1;
         if blocks(&cube) > blocks(&mesh) {
             cube
         } else {
@@ -158,7 +158,7 @@ impl Mesh {
         sides: Range<usize>,
         space: &[Span],
         axes: impl Fn(usize) -> A,
-    ) -> Spread {
+    ) -> Sharding {
         let mut cuts: Cuts = smallvec![None; self.sides.len()];
         for side in sides {
             let has_room = |&axis: &usize| {
@@ -168,7 +168,7 @@ impl Mesh {
             let axis = axes(side).into_iter().find(has_room);
             cuts[side] = axis.and_then(|axis| axis.try_into().ok());
         }
-        Spread::Across(cuts)
+        Sharding::Across(cuts)
     }
 
     /// The sides of the mesh, and those of the cube, which may be none.
@@ -190,20 +190,25 @@ impl Mesh {
         })
     }
 
-    pub(crate) fn block(&self, spread: &Spread, space: &[Span], worker: usize) -> Option<Block> {
-        if matches!(spread, Spread::On(holder) if *holder != worker) {
+    pub(crate) fn block(
+        &self,
+        sharding: &Sharding,
+        space: &[Span],
+        worker: usize,
+    ) -> Option<Block> {
+        if matches!(sharding, Sharding::On(holder) if *holder != worker) {
             return None;
         }
         let range = |(axis, span): (usize, &Span)| {
-            let (part, parts) = self.position(spread.cuts(), worker, |own| own == axis);
+            let (part, parts) = self.position(sharding.cuts(), worker, |own| own == axis);
             span.part(part, parts)
         };
         Some(space.iter().enumerate().map(range).collect())
     }
 
     /// Of the workers that hold the same block, `reader` turns to just one, and to itself if it can.
-    pub(crate) fn serves(&self, spread: &Spread, holder: usize, reader: usize) -> bool {
-        let (cuts, [mesh, cube]) = (spread.cuts(), self.grids());
+    pub(crate) fn serves(&self, sharding: &Sharding, holder: usize, reader: usize) -> bool {
+        let (cuts, [mesh, cube]) = (sharding.cuts(), self.grids());
         let agree = |mut sides: Range<usize>| {
             sides.all(|side| {
                 let (length, step) = self.sides[side];
