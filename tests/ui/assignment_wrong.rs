@@ -14,7 +14,7 @@ eingraph::graph! {
         y[i] = m[i, j];
         y[i] = m[i, i + 1];
         y[i, j] = m[i, j];
-        y[0] = 1;
+        y
     }
 
     fn tensors_as_indices<N, T>(mut x: f32[N], k: f32[T], pos: i64[], ids: i32[T], mask: bool[N]) -> f32[N] {

@@ -226,7 +226,7 @@ impl<'a> Checker<'a, '_> {
             extents.extend(lengths);
             for (declared, row) in ty.columns.iter().zip(&tree.columns) {
                 let Type { elem, shape } = self.store.ty(*row);
-                let clues = if self.undecided.contains_key(row) {
+                let clues = if self.numbers.undecided.contains_key(row) {
                     &mut defaults
                 } else {
                     &mut elems

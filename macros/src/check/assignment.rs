@@ -69,7 +69,7 @@ impl<'a> Checker<'a, '_> {
             let (value, mut advice) = (value?, None);
             if let (Form::Tensor, Form::Tensor) = (&value.form, &old[position].form) {
                 let elem = self.store.ty(value.columns[0]).elem.clone();
-                if !self.undecided.contains_key(&value.columns[0]) {
+                if !self.numbers.undecided.contains_key(&value.columns[0]) {
                     self.infer(old[position].columns[0], &elem);
                 }
                 let [old, new] = [&old[position], &value].map(|x| self.store.ty(x.columns[0]));

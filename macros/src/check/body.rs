@@ -309,13 +309,8 @@ impl<'a> Checker<'a, '_> {
     fn named(&mut self, name: &'a Name, is_mutable: bool, tree: Tree) -> Result<Tree> {
         let was_open = self.store.rows[tree.columns[0].0].is_open();
         let tree = self.own_rows(&name.text, tree)?;
-        match self.defaulted.remove(&std::ptr::from_ref(name)) {
-            Some(_) if is_mutable => drop(self.undecided.insert(tree.columns[0], name)),
-            Some(needs) => {
-                self.store.set_open(tree.columns[0], was_open);
-                self.adaptable.insert(tree.columns[0], needs);
-            }
-            None => {}
+        if self.numbers.name(name, is_mutable, tree.columns[0]) {
+            self.store.set_open(tree.columns[0], was_open);
         }
         Ok(tree)
     }
@@ -435,7 +430,9 @@ impl<'a> Checker<'a, '_> {
             return Want::elem(Some(inferred.clone()));
         }
         let needs = self.needs(expr).filter(|_| kind != Kind::Variable);
-        self.defaulted.extend(needs.map(|needs| (key, needs)));
+        self.numbers
+            .defaulted
+            .extend(needs.map(|needs| (key, needs)));
         match (kind, needs) {
             (Kind::Mutable, Some(Needs::Quotient)) => Needs::want(Some(Needs::Integer)),
             _ => Needs::want(needs),

@@ -155,7 +155,7 @@ impl Checker<'_, '_> {
         })?;
         let shape = self.store.ty(select).shape.clone();
         self.store.take_back(start);
-        self.undecided.remove(&select);
+        self.numbers.undecided.remove(&select);
         let mut rows = [select; 2];
         for ((row, value), side) in rows.iter_mut().zip(values).zip(sides) {
             *row = self.deferring(side, |checker| {

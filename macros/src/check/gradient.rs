@@ -1,6 +1,6 @@
 //! `grad`. The macro checks the types, and the runtime adds the backward pass when it builds.
 
-use eingraph_ir::table::{Step, Steps};
+use eingraph_ir::table::Step;
 use eingraph_ir::{Bound, NodeId, Op, check_gradient};
 
 use super::Checker;
@@ -144,18 +144,11 @@ impl<'a> Checker<'a, '_> {
     }
 
     /// Whether a gradient in the loop from `head` to `end` reaches a value before the loop through
-    /// one that it carries. A body that is built once can't see its earlier steps.
-    pub(super) fn differentiates_steps(&self, head: NodeId, end: NodeId) -> bool {
+    /// one that it carries. A body that is built once can't see its earlier steps. If it `is_strict`,
+    /// only the rows that a gradient can flow through count.
+    pub(super) fn differentiates_steps(&self, head: NodeId, end: NodeId, is_strict: bool) -> bool {
         let rows = &self.store.rows;
         let carried = head.0 + 1..=head.0 + rows[head.0].carried().len();
-        // Where unrolling is no way out, only what a gradient can flow through counts.
-        let is_strict = !matches!(
-            &rows[head.0].step,
-            Step::Loop {
-                steps: Steps::Count { .. },
-                ..
-            }
-        );
         let stops = |id: usize| match &rows[id].step {
             Step::Apply(Op::StopGradient) => true,
             Step::Apply(_) | Step::Carried | Step::Result { .. } => {

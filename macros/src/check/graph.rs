@@ -126,7 +126,7 @@ impl<'a> Checker<'a, '_> {
             Kind::Variable => FieldKind::Variable,
             _ => FieldKind::Output,
         };
-        if self.adaptable.get(&tree.columns[0]) == Some(&Needs::Quotient) {
+        if self.numbers.adaptable.get(&tree.columns[0]) == Some(&Needs::Quotient) {
             let place = name.span().into();
             self.refuse_rounding(
                 &Value {

@@ -29,6 +29,7 @@ mod literal;
 mod locals;
 mod loops;
 mod names;
+mod numbers;
 mod outcomes;
 mod placement;
 mod product;
@@ -54,13 +55,12 @@ mod windows;
 use std::collections::{BTreeSet, HashMap};
 
 use eingraph_ir::table::Table;
-use eingraph_ir::{Condition, Elem, NodeId, Param, Symbol, Type};
+use eingraph_ir::{Condition, Elem, Param, Symbol, Type};
 
 use self::binding::Scope;
 use self::locals::Locals;
 use self::store::Store;
 pub(crate) use self::tree::TreeType;
-use self::untyped::Needs;
 use crate::ast::{ExprKind, Item, ItemKind, Name, Path, Prefix, Statement, TypeKind};
 use crate::errors::{Error, Errors, Place, Result};
 use crate::print::listed;
@@ -234,14 +234,8 @@ struct Checker<'a, 'b> {
     places: placement::Places,
     /// The name that the statement being checked defines.
     defining: Option<&'a Name>,
-    /// What the values of `let`s need, if nothing has given them an element type.
-    defaulted: HashMap<*const Name, Needs>,
-    /// The rows of those that are not `mut`, which take the type around each use.
-    adaptable: HashMap<NodeId, Needs>,
-    divisions: HashMap<NodeId, rounding::Division>,
+    numbers: numbers::Numbers<'a>,
     renamings: HashMap<*const Name, gradient::Renaming>,
-    /// The rows whose element type is the default that a `let mut` got, with its name.
-    undecided: HashMap<NodeId, &'a Name>,
     scope: Scope<'a>,
 }
 
@@ -258,11 +252,8 @@ impl<'a, 'b> Checker<'a, 'b> {
             locals: Locals::default(),
             flow: flow::Flow::default(),
             places: placement::Places::default(),
-            undecided: HashMap::new(),
+            numbers: numbers::Numbers::default(),
             defining: None,
-            defaulted: HashMap::new(),
-            adaptable: HashMap::new(),
-            divisions: HashMap::new(),
             renamings: HashMap::new(),
             scope: Scope::default(),
         }

@@ -43,7 +43,7 @@ impl<'a> Checker<'a, '_> {
     pub(super) fn note_division(&mut self, quotient: NodeId, operands: &[Value]) {
         let side = |x: &Value| (x.label.clone(), !self.store.rows[x.node.0].is_open());
         let sides = [side(&operands[0]), side(&operands[1])];
-        self.divisions.insert(quotient, Division { sides });
+        self.numbers.divisions.insert(quotient, Division { sides });
     }
 
     /// `start` and the rows that its numbers come from, as far as they pass `test` and are not
@@ -62,8 +62,10 @@ impl<'a> Checker<'a, '_> {
 
     /// The first to be computed.
     fn division_among(&self, rows: &[NodeId]) -> Option<&Division> {
-        let quotients = rows.iter().filter(|row| self.divisions.contains_key(row));
-        self.divisions.get(quotients.min()?)
+        let quotients = rows
+            .iter()
+            .filter(|row| self.numbers.divisions.contains_key(row));
+        self.numbers.divisions.get(quotients.min()?)
     }
 
     /// Refuses `value`, which is or compares a quotient of whole numbers, unless rustc finds a const
@@ -118,7 +120,7 @@ impl<'a> Checker<'a, '_> {
     /// Refuses each `let mut` that is an integer only by default, and is divided.
     pub(super) fn refuse_undecided_rounding(&mut self, results: &[NodeId]) {
         let (rows, name_of) = (&self.store.rows, |row: &NodeId| {
-            self.undecided.get(row).copied()
+            self.numbers.undecided.get(row).copied()
         });
         let mut decided: HashSet<*const Name> = results
             .iter()
@@ -143,12 +145,14 @@ impl<'a> Checker<'a, '_> {
             if let Some(name) = name_of(&id).filter(|_| self.store.ty(id).elem == DType::I64.into())
             {
                 let own = self.arithmetic_under(id, &|x| rows[x.0].is_open());
-                let quotient = own.into_iter().find(|x| self.divisions.contains_key(x));
+                let quotient = own
+                    .into_iter()
+                    .find(|x| self.numbers.divisions.contains_key(x));
                 divided.extend(quotient.map(|quotient| (name, quotient)));
             }
         }
         for (name, quotient) in divided {
-            if let Some(division) = self.divisions.get(&quotient)
+            if let Some(division) = self.numbers.divisions.get(&quotient)
                 && decided.insert(name)
             {
                 let message = format!(

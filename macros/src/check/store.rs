@@ -196,16 +196,16 @@ impl Checker<'_, '_> {
 
     /// Notes that `row` has the element type of `source`, if that is undecided.
     pub(super) fn inherit(&mut self, source: NodeId, row: NodeId) {
-        if let Some(&name) = self.undecided.get(&source)
+        if let Some(&name) = self.numbers.undecided.get(&source)
             && self.store.ty(source).elem == self.store.ty(row).elem
         {
-            self.undecided.insert(row, name);
+            self.numbers.undecided.insert(row, name);
         }
     }
 
     /// Notes that `row` should hold `elem`. If a `let mut` left that open, it takes this type.
     pub(super) fn infer(&mut self, row: NodeId, elem: &Elem) {
-        if let Some(&name) = self.undecided.get(&row)
+        if let Some(&name) = self.numbers.undecided.get(&row)
             && self.store.ty(row).elem != *elem
             && elem.is_in(NUMBERS)
         {
@@ -232,13 +232,13 @@ impl Checker<'_, '_> {
         {
             let mut decided = operands
                 .iter()
-                .filter(|x| !self.undecided.contains_key(&x.node))
+                .filter(|x| !self.numbers.undecided.contains_key(&x.node))
                 .map(|x| &self.ty(x).elem);
             let is_other = |elem: &&Elem| {
                 elem.is_in(NUMBERS)
-                    && operands
-                        .iter()
-                        .any(|x| self.undecided.contains_key(&x.node) && self.ty(x).elem != **elem)
+                    && operands.iter().any(|x| {
+                        self.numbers.undecided.contains_key(&x.node) && self.ty(x).elem != **elem
+                    })
             };
             if let Some(elem) = decided.find(is_other).cloned() {
                 operands.iter().for_each(|x| self.infer(x.node, &elem));

@@ -171,7 +171,7 @@ impl<'a> Checker<'a, '_> {
     /// How to read the tensor `name`, if there is one that could be meant as a position.
     pub(super) fn as_position(&self, name: &str) -> Option<String> {
         let row = self.locals.tensor(name)?;
-        let (ty, needs) = (self.store.ty(row), self.adaptable.get(&row));
+        let (ty, needs) = (self.store.ty(row), self.numbers.adaptable.get(&row));
         let indices = commas(["i", "j", "k", "…"].iter().take(ty.rank()));
         (ty.elem.is_in(Bound::Integer.members()) || needs.is_some_and(|needs| needs.may_be_whole()))
             .then(|| format!("{name}[{indices}]"))

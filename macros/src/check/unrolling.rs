@@ -1,7 +1,7 @@
 //! Loops whose steps each need nodes of their own, and the uses of their variables as extents.
 
 use eingraph_ir::table::{Step, Steps};
-use eingraph_ir::{Extent, NodeId, RuleError};
+use eingraph_ir::{Extent, NodeId, RuleError, Symbol};
 
 use super::Checker;
 use super::flow::OpenLoop;
@@ -54,7 +54,9 @@ impl Checker<'_, '_> {
         let reason = match place {
             Some(how) => Reason::Places(how),
             None if open.picks => Reason::Picks,
-            None if self.differentiates_steps(open.head, end) => Reason::Gradient,
+            None if self.differentiates_steps(open.head, end, !self.is_built(open)) => {
+                Reason::Gradient
+            }
             None => return Ok(()),
         };
         let range = match (&repeated.head, reason) {
@@ -83,6 +85,13 @@ impl Checker<'_, '_> {
             head.inputs.truncate(carried);
         }
         Ok(())
+    }
+
+    /// Whether the range of a loop is known when the graph is built, whatever the loops around it do.
+    fn is_built(&self, open: &OpenLoop) -> bool {
+        let is_fed = |symbol: &&Symbol| self.generics.dimensions.contains(symbol);
+        let is_built = |end: &Extent| !end.symbols().iter().any(is_fed);
+        matches!(&open.range, Ok(Some(ends)) if ends.iter().all(is_built))
     }
 
     /// The range in extents that are known when the graph is built. The outer loops whose variables

@@ -148,7 +148,8 @@ impl<'a> Checker<'a, '_> {
 
     /// What the `let` called `name` needs, if it has no type.
     fn let_needs(&self, name: &Name) -> Option<Needs> {
-        self.adaptable
+        self.numbers
+            .adaptable
             .get(&self.locals.tensor(&name.text)?)
             .copied()
     }
