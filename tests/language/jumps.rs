@@ -48,6 +48,12 @@ fn the_test_of_a_while_sees_no_name_of_its_body() {
 }
 
 #[test]
+fn a_test_stops_at_the_operand_that_decides() {
+    check!([N] (x: i64[N] = &[1, 2]) -> i64[] { let mut i = 0; while i < N && x[i[]] > 0 { i += 1; } i } == 2);
+    check!([] (x: i64[] = 0) -> i64[] { let mut s = x; for i in 0..4 { if i == 0 | 6 / (x + i) == 2 { s += i + 1; } } s } == 5);
+}
+
+#[test]
 fn nothing_runs_after_a_break() {
     // Both the rest of the step and the test would read past the end.
     check!([N] (x: i64[N] = &[1, 2, 3]) -> i64[] {

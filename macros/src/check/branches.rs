@@ -15,7 +15,7 @@ use super::flow::{Exits, Truth, Within};
 use super::locals::{Local, Slot};
 use super::select::MAX_BRANCHES;
 use super::value::{Value, Want};
-use crate::ast::{Expr, ExprKind, Statement};
+use crate::ast::{Expr, ExprKind, Operator, Statement};
 use crate::errors::{Place, Result, all};
 
 /// One side, between the passes that check it.
@@ -109,8 +109,36 @@ impl<'a> Checker<'a, '_> {
         self.errors.fail(place, message)
     }
 
-    /// The test of an `if` or a `while`.
+    /// The test of an `if` or a `while`. Its `&` and `|` stop at the operand that decides.
     pub(super) fn test(&mut self, keyword: &str, expr: &'a Expr) -> Result<Value> {
+        let ExprKind::Chain(first, links) = &expr.kind else {
+            return self.simple_test(keyword, expr);
+        };
+        let Operator::Map(function @ (Function::And | Function::Or)) = links[0].operator else {
+            return self.simple_test(keyword, expr);
+        };
+        let mut test = self.test(keyword, first)?;
+        for link in links {
+            let mut undecided = Side::default();
+            let next = self.deferring(&mut undecided.rows, |x| x.test(keyword, &link.operand))?;
+            if undecided.rows.work == Work::Light || undecided.rows.place.is_some() {
+                test = self.map(function, &[test, next], link.place)?;
+                continue;
+            }
+            let mut decided = Side::default();
+            undecided.values.push(next);
+            decided.values.push(test.clone());
+            let sides = match function {
+                Function::And => [undecided, decided],
+                _ => [decided, undecided],
+            };
+            let mut joined = self.join(&test, sides, Mode::Statements, "this test")?;
+            test = joined.values.remove(0);
+        }
+        Ok(test.called(expr))
+    }
+
+    fn simple_test(&mut self, keyword: &str, expr: &'a Expr) -> Result<Value> {
         let test = self.whole(expr, &Want::elem(Some(DType::Bool.into())))?;
         let checked = self.require_test(keyword, &test);
         if checked.is_err() && keyword == "if" && self.ty(&test).elem == DType::Bool.into() {

@@ -1,8 +1,8 @@
 //! The tests and the ends of ranges that are known when an item is built: those made of numbers,
 //! consts, `dim`s and the variables of unrolled loops.
 
-use eingraph_ir::table::Step;
-use eingraph_ir::{Function, NodeId, Number, Op};
+use eingraph_ir::table::{Row, Step};
+use eingraph_ir::{DType, Function, NodeId, Number, Op};
 
 use super::Replay;
 
@@ -27,6 +27,20 @@ impl Replay<'_> {
             Step::Loop { symbol, .. } => self.value(symbol)?.known(),
             // A run may feed what has a name.
             _ if row.name.is_some() || !row.conditions.is_empty() => None,
+            Step::Result { position, ty } if ty.elem == DType::Bool.into() => {
+                let Row { step, inputs, .. } = &self.table.rows[row.inputs[0].0];
+                let Step::Branch(branch) = step else {
+                    return None;
+                };
+                let side = usize::from(self.known_within(inputs[0], depth)? == 0);
+                let given = branch.given(inputs, side)[*position];
+                // The test itself is asked for only once, or a chain would double the work at each link.
+                match given == inputs[0] {
+                    _ if branch.has_assigns(inputs) => None,
+                    true => Some(i64::from(side == 0)),
+                    false => self.known_within(given, depth),
+                }
+            }
             Step::Const { slot } => {
                 let value = self.definition.values[*slot];
                 whole(value.re).filter(|_| value.im.is_none())
