@@ -1,4 +1,5 @@
-//! Comparing derivatives of every order with central differences of the order below.
+//! Comparing derivatives of every order with central differences of the order below, and forward
+//! mode with reverse mode.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -11,6 +12,9 @@ const STEP: f64 = 1e-6;
 
 /// The error allowed, as a share of the largest derivative or of 1.
 const TOLERANCE: f64 = 2e-7;
+
+/// The same for the difference between the two modes.
+const MODES_TOLERANCE: f64 = 1e-10;
 
 /// The inputs of a function to check.
 pub struct Case {
@@ -92,11 +96,18 @@ impl Case {
             losses.push(loss);
         }
 
+        let directions = inputs.iter().zip(0..).map(direction);
+        let directions = directions.collect::<Result<Vec<_>>>()?;
+        let tangents = AnyTensor::jvps(&losses, &inputs, &directions)?;
+
         let expected = self.differences(&Session::new(&graph), &inputs, &losses)?;
         for optimize in [true, false] {
             let session = Session::with_config(&graph, &Config::default().optimize(optimize));
-            let found = session.run(&grads, feeding(&inputs, &self.arrays))?;
-            for (position, found) in found.iter().enumerate() {
+            let fetches = [&grads[..], &tangents, &directions].concat();
+            let found = session.run(&fetches, feeding(&inputs, &self.arrays))?;
+            let (reverse, rest) = found.split_at(grads.len());
+            let (forward, directions) = rest.split_at(tangents.len());
+            for (position, found) in reverse.iter().enumerate() {
                 let (loss, input) = (position / inputs.len(), position % inputs.len());
                 assert_eq!(grads[position].shape(), inputs[input].shape());
                 assert_eq!(found.dtype(), inputs[input].dtype());
@@ -104,6 +115,17 @@ impl Case {
                 if !is_close(&found, expected, TOLERANCE) {
                     return Ok(Some(format!(
                         "loss {loss} of {} by input {input}, optimize({optimize}):\n{found:?}\nis not\n{expected:?}",
+                        losses.len()
+                    )));
+                }
+            }
+            for (loss, grads) in reverse.chunks(inputs.len()).enumerate() {
+                let terms = (grads.iter().flat_map(parts)).zip(directions.iter().flat_map(parts));
+                let expected: f64 = terms.map(|(slope, step)| slope * step).sum();
+                let found = parts(&forward[loss]);
+                if !is_close(&found, &[expected], MODES_TOLERANCE) {
+                    return Ok(Some(format!(
+                        "loss {loss} of {}, optimize({optimize}): forward mode gives {found:?}, and reverse mode {expected}",
                         losses.len()
                     )));
                 }
@@ -186,10 +208,23 @@ pub fn total(x: &AnyTensor) -> Result<AnyTensor> {
     x.sum(&(0..x.rank() as isize).collect::<Vec<_>>())
 }
 
+fn positions(x: &AnyTensor) -> Result<AnyTensor> {
+    let size = x.shape().iter().fold(Extent::from(1), |size, n| size * n);
+    x.graph().arange(DType::F64, size)?.reshape(x.shape())
+}
+
+/// A tangent for the input with this number, whose parts all differ.
+fn direction((x, number): (&AnyTensor, i32)) -> Result<AnyTensor> {
+    let phases = (positions(x)? + f64::from(number) * 0.7)?;
+    match x.dtype() {
+        DType::C64 => phases.cos()?.complex((phases * 2.0)?.sin()?),
+        _ => phases.cos(),
+    }
+}
+
 /// A real scalar that depends on each part of each element in a way of its own, to every order.
 fn score(x: &AnyTensor) -> Result<AnyTensor> {
-    let size = x.shape().iter().fold(Extent::from(1), |size, n| size * n);
-    let phases = x.graph().arange(DType::F64, size)?.reshape(x.shape())?;
+    let phases = positions(x)?;
     let wave = |x: AnyTensor, shift: f64| (((x * 0.5)? + &phases)? + shift)?.sin();
     total(&(wave(x.re()?, 0.3)? + wave(x.im()?, 2.0)?)?)
 }

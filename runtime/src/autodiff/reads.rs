@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use eingraph_ir::{NodeId, RuleError};
 
-use super::Built;
+use super::tape::Built;
 use crate::graph::{Entry, Store};
 
 /// The node with the value that `assign` replaces.

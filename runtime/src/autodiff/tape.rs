@@ -1,127 +1,227 @@
-//! Where rules write their nodes: after those of a graph, or in a loop's body by themselves.
+//! Where rules write their nodes: after those of a graph, or in a body by themselves.
 //!
-//! Each node is checked by its shape rule, and is named and placed after the forward node that it
+//! Each node is checked by its shape rule, and is named and placed after the primal node that it
 //! is for.
 
 use std::borrow::Cow;
 use std::cell::{Cell, RefCell};
-use std::ops::{Add, Div, Mul, Neg, Sub};
+use std::collections::HashSet;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use eingraph_ir::{
-    Builder, DType, Extent, Function, Node, NodeId, Nodes, Number, Op, Operand, Reducer, RuleError,
-    Type,
+    Body, Builder, DType, Extent, Node, NodeId, Nodes, Op, Operand, Reducer, RuleError, Type,
 };
 
-use super::{Built, Named};
+use super::form::{Memo, Mode};
 use crate::graph::{Entry, Store};
 use crate::place::Place;
 
+pub(super) type Built<T = NodeId> = Result<T, RuleError>;
+
 pub(super) struct Tape<'a> {
-    /// `None` in a loop's body.
+    /// `None` in a body.
     store: Option<&'a Store>,
     old: &'a [Arc<Entry>],
-    new: RefCell<Vec<Named>>,
+    new: RefCell<Vec<Written>>,
+    /// The mode that was asked for, which new nodes are named after.
+    mode: Mode,
     prefix: RefCell<String>,
-    /// For each run of new nodes, where it starts and the place of its forward node.
-    places: RefCell<Vec<(usize, Place)>>,
-    /// The adjoint of the loss, which no product needs to include.
+    place: Cell<Place>,
+    /// The cotangent of the loss, which no product needs to include.
     pub(super) one: Cell<Option<NodeId>>,
-    /// The first refusal in [`Value`]'s arithmetic, which has no other way to report it.
+    /// What this tape shares with those of the bodies that are written for it.
+    pub(super) memo: Rc<Memo>,
+    /// The first refusal in the arithmetic of values, which has no other way to report it.
     failure: RefCell<Option<RuleError>>,
 }
 
+/// A new node.
+pub(super) struct Written {
+    pub(super) name: Arc<str>,
+    pub(super) node: Node,
+    /// The place of the primal node that it is for.
+    pub(super) place: Place,
+    /// Whether it repeats a node of the user's, and so must keep its grouping.
+    pub(super) is_copy: bool,
+}
+
 impl<'a> Tape<'a> {
-    pub(super) fn new(store: Option<&'a Store>) -> Self {
+    pub(super) fn new(store: Option<&'a Store>, mode: Mode) -> Self {
         Self {
             store,
             old: store.map_or(&[], Store::entries),
             new: RefCell::default(),
+            mode,
             prefix: RefCell::default(),
-            places: RefCell::default(),
+            place: Cell::new(Place::anywhere()),
             one: Cell::new(None),
+            memo: Rc::default(),
             failure: RefCell::new(None),
         }
     }
 
-    pub(super) fn finish(self) -> Built<Vec<Named>> {
+    /// An empty tape, for the body of a node that this one is about to get.
+    pub(super) fn nested(&self) -> Tape<'static> {
+        Tape {
+            prefix: self.prefix.clone(),
+            memo: Rc::clone(&self.memo),
+            ..Tape::new(None, self.mode)
+        }
+    }
+
+    pub(super) fn finish(self) -> Built<Vec<Written>> {
         (self.failure.into_inner()).map_or(Ok(self.new.into_inner()), Err)
     }
 
-    /// For each new node, the place of the forward node that it is for.
-    pub(super) fn forward_places(&self) -> Vec<Place> {
-        let (mut all, mut last) = (Vec::new(), Place::anywhere());
-        for &(start, place) in self.places.borrow().iter() {
-            all.resize(start, std::mem::replace(&mut last, place));
+    /// The body that takes `inputs`, with only the nodes that its `results` need.
+    pub(super) fn into_body(self, inputs: &[NodeId], results: &[NodeId]) -> Built<Body> {
+        let mut all: Vec<_> = self.finish()?.into_iter().map(Some).collect();
+        let mut is_needed = vec![false; all.len()];
+        results.iter().for_each(|id| is_needed[id.0] = true);
+        for (id, written) in all.iter().enumerate().rev() {
+            if let (Some(Written { node, .. }), true) = (written, is_needed[id]) {
+                node.inputs.iter().for_each(|id| is_needed[id.0] = true);
+            }
         }
-        all.resize(self.new.borrow().len(), last);
-        all
-    }
-
-    /// Has the next nodes be for `forward`, and calls them `grad/forward/…`.
-    pub(super) fn write_for(&self, forward: NodeId) {
-        self.name_within(&self.name(forward));
-        self.place_beside(forward);
-    }
-
-    /// Has the next nodes take the place of `forward`.
-    pub(super) fn place_beside(&self, forward: NodeId) {
-        if let Some(entry) = self.old.get(forward.0) {
-            (self.places.borrow_mut()).push((self.new.borrow().len(), entry.place));
+        let needed = (0..all.len()).filter(|&id| is_needed[id]).map(NodeId);
+        let (mut kept, mut names) = (Vec::new(), HashSet::new());
+        let mut positions = vec![NodeId(0); all.len()];
+        for id in inputs.iter().copied().chain(needed) {
+            let Some(Written {
+                mut name, mut node, ..
+            }) = all[id.0].take()
+            else {
+                continue;
+            };
+            while !names.insert(Arc::clone(&name)) {
+                name = format!("{name}_{}", kept.len()).into();
+            }
+            node.inputs.iter_mut().for_each(|id| *id = positions[id.0]);
+            positions[id.0] = NodeId(kept.len());
+            kept.push((name, node));
         }
+        Body::new(kept, results.iter().map(|id| positions[id.0]).collect())
     }
 
-    pub(super) fn name_within(&self, forward: &str) {
-        self.prefix.replace(format!("grad/{forward}/"));
+    /// Has [`finish`](Self::finish) fail, unless it will already.
+    pub(super) fn fail(&self, error: RuleError) {
+        self.failure.borrow_mut().get_or_insert(error);
+    }
+
+    /// The id that the next node will have.
+    pub(super) fn end(&self) -> NodeId {
+        NodeId(self.old.len() + self.new.borrow().len())
+    }
+
+    pub(super) fn is_new(&self, id: NodeId) -> bool {
+        id.0 >= self.old.len()
+    }
+
+    /// Has the next nodes be for `primal`, and calls them `grad/primal/…` or `jvp/primal/…`.
+    pub(super) fn write_for(&self, primal: NodeId) {
+        self.name_within(&format!("{}/{}", self.mode.name(), self.name(primal)));
+        self.place_beside(primal);
+    }
+
+    /// Has the next nodes take the place of `primal`.
+    pub(super) fn place_beside(&self, primal: NodeId) {
+        self.place.set(match self.old.get(primal.0) {
+            Some(entry) => entry.place,
+            None => self.new.borrow()[primal.0 - self.old.len()].place,
+        });
+    }
+
+    pub(super) fn name_within(&self, scope: &str) {
+        self.prefix.replace(format!("{scope}/"));
     }
 
     pub(super) fn rename_last(&self, name: Arc<str>) {
-        self.new.borrow_mut().last_mut().expect("just added").0 = name;
+        self.new.borrow_mut().last_mut().expect("just added").name = name;
     }
 
     /// Has a new node be no more than the earlier `x`, which has its type.
     pub(super) fn alias(&self, id: NodeId, x: NodeId) {
-        let node = &mut self.new.borrow_mut()[id.0 - self.old.len()].1;
+        let node = &mut self.new.borrow_mut()[id.0 - self.old.len()].node;
         (node.op, node.inputs) = (Op::Ensure(node.ty.shape.clone()), vec![x]);
     }
 
-    /// Adds a node that has been checked elsewhere.
-    pub(super) fn push(&self, name: Arc<str>, node: Node) -> NodeId {
-        let mut new = self.new.borrow_mut();
-        new.push((name, node));
-        NodeId(self.old.len() + new.len() - 1)
+    /// An input of the body that this tape is for.
+    pub(super) fn input(&self, ty: Type) -> Built {
+        self.apply(Op::Input(ty), &[])
+    }
+
+    /// An input for each of those of `body`, with its name.
+    pub(super) fn inputs_like(&self, body: &Body) -> Vec<NodeId> {
+        let inputs = body.nodes()[..body.inputs()].iter();
+        (inputs.map(|(name, node)| self.copy(Arc::clone(name), node.clone()))).collect()
+    }
+
+    /// Writes out `body` on `inputs`, with `prefix` before each name, and gives its results.
+    pub(super) fn inline(&self, body: &Body, inputs: &[NodeId], prefix: &str) -> Vec<NodeId> {
+        let mut ids = inputs.to_vec();
+        for (name, node) in &body.nodes()[ids.len()..] {
+            let mut node = node.clone();
+            node.inputs.iter_mut().for_each(|id| *id = ids[id.0]);
+            ids.push(self.copy(format!("{prefix}{name}").into(), node));
+        }
+        body.results().iter().map(|id| ids[id.0]).collect()
+    }
+
+    fn copy(&self, name: Arc<str>, node: Node) -> NodeId {
+        let id = self.end();
+        self.new.borrow_mut().push(Written {
+            name,
+            node,
+            place: self.place.get(),
+            is_copy: true,
+        });
+        id
     }
 
     pub(super) fn build<R>(&self, build: impl FnOnce(&mut Builder<'_>) -> R) -> R {
-        build(&mut Builder::new(&mut Writer {
+        build(&mut Builder::new(&mut self.writer()))
+    }
+
+    fn writer(&self) -> Writer<'_> {
+        Writer {
             old: self.old,
-            new: &mut self.new.borrow_mut(),
-            prefix: &self.prefix.borrow(),
-        }))
+            new: self.new.borrow_mut(),
+            prefix: self.prefix.borrow(),
+            place: self.place.get(),
+        }
     }
 
     pub(super) fn apply(&self, op: Op, inputs: &[NodeId]) -> Built {
         self.build(|builder| builder.apply(op, inputs))
     }
 
+    /// Adds an op that has several results, and gives those.
+    pub(super) fn apply_all(&self, op: Op, inputs: &[NodeId]) -> Built<Vec<NodeId>> {
+        self.build(|builder| builder.apply_all(op, inputs))
+    }
+
     pub(super) fn node(&self, id: NodeId) -> Cow<'a, Node> {
         match self.old.get(id.0) {
             Some(entry) => Cow::Borrowed(&entry.node),
-            None => Cow::Owned(self.new.borrow()[id.0 - self.old.len()].1.clone()),
+            None => Cow::Owned(self.new.borrow()[id.0 - self.old.len()].node.clone()),
         }
     }
 
-    /// The assign or the variable whose value a read has.
-    pub(super) fn read_by(&self, read: NodeId) -> NodeId {
-        self.store.expect("a body has no reads").read_by(read)
+    /// The node whose value is the `operand` of `user`. For a read that is an assign or a variable.
+    pub(super) fn source(&self, user: NodeId, node: &Node, operand: usize) -> NodeId {
+        match node.op {
+            Op::Read => self.store.expect("a body has no reads").read_by(user),
+            _ => node.inputs[operand],
+        }
     }
 
     pub(super) fn name(&self, id: NodeId) -> Arc<str> {
-        self.build(|builder| builder.operand(id).name.into())
+        self.writer().operand(id).name.into()
     }
 
     pub(super) fn ty(&self, id: NodeId) -> Type {
-        self.build(|builder| builder.ty(id).clone())
+        self.writer().operand(id).ty.clone()
     }
 
     pub(super) fn shape(&self, id: NodeId) -> Vec<Extent> {
@@ -129,24 +229,23 @@ impl<'a> Tape<'a> {
     }
 
     pub(super) fn dtype(&self, id: NodeId) -> DType {
-        let known = self.build(|builder| builder.ty(id).elem.known());
+        let known = self.writer().operand(id).ty.elem.known();
         known.expect("a graph has no element parameters")
-    }
-
-    pub(super) fn value(&self, id: NodeId) -> Value<'_> {
-        Value { tape: self, id }
     }
 
     pub(super) fn broadcast(&self, x: NodeId, shape: &[Extent]) -> Built {
         self.build(|builder| builder.broadcast_to(x, shape))
     }
 
-    /// An adjoint with every element of `ty`. Without one, that is zeros.
-    pub(super) fn whole(&self, adjoint: Option<NodeId>, ty: &Type) -> Built {
-        match adjoint {
-            Some(adjoint) => self.broadcast(adjoint, &ty.shape),
-            None => self.build(|builder| builder.fill(false, ty)),
-        }
+    /// A tensor with 0 or 1 (`false` or `true`) everywhere.
+    pub(super) fn fill(&self, one: bool, ty: &Type) -> Built {
+        self.build(|builder| builder.fill(one, ty))
+    }
+
+    /// The value of an extent, as an `i64[]`.
+    pub(super) fn size(&self, extent: Extent) -> Built {
+        let elem = DType::I64.into();
+        self.apply(Op::Size { elem, extent }, &[])
     }
 
     /// The shape of `x` with as many leading 1s as make it `rank` long.
@@ -155,40 +254,39 @@ impl<'a> Tape<'a> {
         [vec![Extent::ONE; rank - shape.len()], shape].concat()
     }
 
+    /// `x`, which broadcasts to `shape`, with the extents of that in place of those that only a run
+    /// can tell are equal to them.
+    pub(super) fn respelt(&self, x: NodeId, shape: &[Extent]) -> Built {
+        let own = self.shape(x);
+        let pairs = own.iter().zip(&shape[shape.len() - own.len()..]);
+        let wanted = pairs.map(|(own, wanted)| if own.is_one() { own } else { wanted });
+        match wanted.cloned().collect::<Vec<_>>() {
+            wanted if wanted == own => Ok(x),
+            wanted => self.apply(Op::Ensure(wanted), &[x]),
+        }
+    }
+
     /// Reduces increasing `axes` to extent 1.
     pub(super) fn reduce_keeping(&self, reducer: Reducer, x: NodeId, axes: &[usize]) -> Built {
         self.build(|builder| builder.reduce_keeping(reducer, x, axes))
     }
 
-    /// Sums `x`, which broadcasts to `shape`, along increasing `axes` of that, and keeps them.
-    pub(super) fn sum_along(&self, x: NodeId, shape: &[Extent], axes: &[usize]) -> Built {
-        if axes.is_empty() {
-            return Ok(x);
-        }
-        // To multiply by an extent instead would turn an empty sum of infinities into NaN.
-        let mut own = self.padded_shape(x, shape.len());
-        axes.iter()
-            .for_each(|&axis| own[axis] = shape[axis].clone());
-        self.reduce_keeping(Reducer::Sum, self.broadcast(x, &own)?, axes)
+    /// Drops the given axes, whose extent is 1.
+    pub(super) fn remove_axes(&self, x: NodeId, axes: &[usize]) -> Built {
+        self.build(|builder| builder.remove_axes(x, axes))
     }
 
-    /// The adjoint of an operand that was broadcast to `shape`, given that of the broadcast.
-    pub(super) fn unbroadcast(&self, x: NodeId, shape: &[Extent], operand: NodeId) -> Built {
-        let own = self.padded_shape(operand, shape.len());
-        let stretched =
-            (0..shape.len()).filter(|&axis| own[axis].is_one() && !shape[axis].is_one());
-        let sum = self.sum_along(x, shape, &stretched.collect::<Vec<_>>())?;
-        self.build(|builder| {
-            let added = (builder.ty(sum).rank()).saturating_sub(builder.ty(operand).rank());
-            builder.remove_axes(sum, &(0..added).collect::<Vec<_>>())
-        })
+    /// Adds axes of extent 1 at the given increasing positions of the result.
+    pub(super) fn insert_axes(&self, x: NodeId, positions: &[usize]) -> Built {
+        self.build(|builder| builder.insert_axes(x, positions))
     }
 }
 
 struct Writer<'a> {
     old: &'a [Arc<Entry>],
-    new: &'a mut Vec<Named>,
-    prefix: &'a str,
+    new: std::cell::RefMut<'a, Vec<Written>>,
+    prefix: std::cell::Ref<'a, String>,
+    place: Place,
 }
 
 impl Nodes for Writer<'_> {
@@ -196,117 +294,17 @@ impl Nodes for Writer<'_> {
         let Some(position) = id.0.checked_sub(self.old.len()) else {
             return self.old[id.0].operand();
         };
-        let (name, node) = &self.new[position];
+        let Written { name, node, .. } = &self.new[position];
         Operand { name, ty: &node.ty }
     }
 
     fn push(&mut self, node: Node) -> NodeId {
-        let name = format!("{}{}", self.prefix, node.op.name());
-        self.new.push((name.into(), node));
+        self.new.push(Written {
+            name: format!("{}{}", self.prefix, node.op.name()).into(),
+            node,
+            place: self.place,
+            is_copy: false,
+        });
         NodeId(self.old.len() + self.new.len() - 1)
     }
 }
-
-/// A node with arithmetic, so that a rule reads as its formula.
-#[derive(Clone, Copy)]
-pub(super) struct Value<'a> {
-    tape: &'a Tape<'a>,
-    pub(super) id: NodeId,
-}
-
-impl Value<'_> {
-    /// A refusal leaves the value as it is, and fails the whole tape when it is finished.
-    fn then(self, built: Built) -> Self {
-        let id = built.unwrap_or_else(|error| {
-            self.tape.failure.borrow_mut().get_or_insert(error);
-            self.id
-        });
-        Self { id, ..self }
-    }
-
-    pub(super) fn dtype(self) -> DType {
-        self.tape.dtype(self.id)
-    }
-
-    /// A scalar of this element type.
-    pub(super) fn number(self, number: f64) -> Self {
-        let (number, elem) = (Number::Float(number), self.dtype().into());
-        self.then(self.tape.build(|builder| builder.scalar(number, elem)))
-    }
-
-    pub(super) fn map(self, function: Function) -> Self {
-        self.then(self.tape.apply(Op::Map(function), &[self.id]))
-    }
-
-    pub(super) fn with(self, function: Function, other: Self) -> Self {
-        self.then(self.tape.apply(Op::Map(function), &[self.id, other.id]))
-    }
-
-    pub(super) fn equals(self, number: f64) -> Self {
-        self.with(Function::Eq, self.number(number))
-    }
-
-    /// Whether every part is finite.
-    pub(super) fn finite(self) -> Self {
-        self.with(Function::Sub, self).equals(0.0)
-    }
-
-    pub(super) fn select(self, then: Self, otherwise: Self) -> Self {
-        let operands = [self.id, then.id, otherwise.id];
-        self.then(self.tape.apply(Op::Map(Function::Select), &operands))
-    }
-
-    /// This value, but `number` where `test` holds.
-    pub(super) fn unless(self, test: Self, number: f64) -> Self {
-        test.select(self.number(number), self)
-    }
-
-    /// This value where `test` holds, and an exact zero elsewhere.
-    pub(super) fn only(self, test: Self) -> Self {
-        test.select(self, self.number(0.0))
-    }
-
-    pub(super) fn cast(self, to: DType) -> Self {
-        self.then(self.tape.build(|builder| builder.cast(self.id, to.into())))
-    }
-
-    pub(super) fn conj(self) -> Self {
-        match self.dtype().is_complex() {
-            true => self.map(Function::Conj),
-            false => self,
-        }
-    }
-}
-
-impl Mul for Value<'_> {
-    type Output = Self;
-
-    fn mul(self, other: Self) -> Self {
-        match self.tape.one.get() {
-            Some(one) if one == self.id => other,
-            _ => self.with(Function::Mul, other),
-        }
-    }
-}
-
-impl Neg for Value<'_> {
-    type Output = Self;
-
-    fn neg(self) -> Self {
-        self.map(Function::Neg)
-    }
-}
-
-macro_rules! operators {
-    ($($trait:ident $method:ident),*) => {$(
-        impl $trait for Value<'_> {
-            type Output = Self;
-
-            fn $method(self, other: Self) -> Self {
-                self.with(Function::$trait, other)
-            }
-        }
-    )*};
-}
-
-operators!(Add add, Sub sub, Div div);

@@ -1,41 +1,34 @@
-//! Kahan's summation for an adjoint that gathers a share at each step of a loop.
+//! Kahan's summation for a cotangent that gathers a term at each step of a loop.
 //!
-//! The step adds its shares to what earlier steps have rounded away. That is then moved into the
-//! total, and what does not fit there is carried on. The work is in proportion to the shares. A
+//! The step adds its terms to what earlier steps have rounded away. That is then moved into the
+//! total, and what does not fit there is carried on. The work is in proportion to the terms. A
 //! short loop adds them to the total itself, and the planner, which knows the count, drops the rest.
 
-use eingraph_ir::{Combine, DType, Extent, Function, NodeId, Op, Positions};
+use eingraph_ir::{Combine, DType, Extent, Function, NodeId, Op, Positions, Type};
 
-use super::Built;
-use super::tape::{Tape, Value};
-
-/// The most shares that are added in turn, as in a sum.
-pub(super) const TERMS: usize = 256;
+use crate::autodiff::tangent::TERMS;
+use crate::autodiff::tape::{Built, Tape};
+use crate::autodiff::value::Value;
 
 /// The positions of a scatter, with its index tensors.
 type Places = (Positions, Vec<NodeId>);
 
-/// An adjoint in the body of a loop.
+/// A cotangent in the body of a loop.
 pub(super) struct Total {
-    /// What the step is to add its shares to.
+    /// What the step is to add its terms to.
     pub(super) start: NodeId,
-    /// The values before the step.
-    total: NodeId,
-    error: NodeId,
+    /// The inputs with the values before the step.
+    pub(super) total: NodeId,
+    pub(super) error: NodeId,
     is_long: NodeId,
 }
 
 impl Total {
-    pub(super) fn new(
-        step: &Tape<'_>,
-        count: &Extent,
-        total: NodeId,
-        error: NodeId,
-    ) -> Built<Self> {
-        let (elem, extent) = (DType::I64.into(), count / &(TERMS + 1).into());
-        let is_long = step
-            .value(step.apply(Op::Size { elem, extent }, &[])?)
-            .cast(DType::Bool);
+    /// A loop without a `count` is taken to be long.
+    pub(super) fn new(step: &Tape<'_>, count: Option<&Extent>, ty: &Type) -> Built<Self> {
+        let (total, error) = (step.input(ty.clone())?, step.input(ty.clone())?);
+        let blocks = count.map_or(Extent::ONE, |count| count / &(TERMS + 1).into());
+        let is_long = step.value(step.size(blocks)?).cast(DType::Bool);
         Ok(Self {
             start: is_long.select(step.value(error), step.value(total)).id,
             total,
@@ -44,15 +37,24 @@ impl Total {
         })
     }
 
-    /// The total and its error after the step, given `sum`, which is the start with the shares.
-    /// `counter` is the number of the step.
-    pub(super) fn next(self, step: &Tape<'_>, counter: NodeId, sum: NodeId) -> Built<[NodeId; 2]> {
+    /// The total after the step and its error, if it needs one, given `sum`, which is the start with
+    /// the terms. `counter` is the number of the step.
+    pub(super) fn next(
+        self,
+        step: &Tape<'_>,
+        counter: NodeId,
+        sum: NodeId,
+    ) -> Built<(NodeId, Option<NodeId>)> {
         let mut next = [self.total, sum];
         match scatters(step, self.start, sum) {
-            // No element gets a share from more than a few steps.
-            Some(all) if all.iter().all(|places| moves_on(step, counter, places)) => {
+            // No element gets a term from more than a few steps.
+            Some(all)
+                if all
+                    .iter()
+                    .all(|(at, indices)| moves_on(step, counter, at, indices)) =>
+            {
                 step.alias(self.start, self.total);
-                return Ok([sum, self.error]);
+                return Ok((sum, None));
             }
             Some(all) => {
                 for (positions, indices) in all {
@@ -73,7 +75,7 @@ impl Total {
         let error = step.apply(Op::StopGradient, &[next[1]])?;
         let choose =
             |long, short| step.apply(Op::Map(Function::Select), &[self.is_long, long, short]);
-        Ok([choose(next[0], sum)?, choose(error, self.error)?])
+        Ok((choose(next[0], sum)?, Some(choose(error, self.error)?)))
     }
 }
 
@@ -110,7 +112,12 @@ fn scatters(step: &Tape<'_>, start: NodeId, mut sum: NodeId) -> Option<Vec<Place
 }
 
 /// Whether each step has other positions, since one subscript follows the counter alone.
-fn moves_on(step: &Tape<'_>, counter: NodeId, (positions, indices): &Places) -> bool {
+pub(super) fn moves_on(
+    step: &Tape<'_>,
+    counter: NodeId,
+    positions: &Positions,
+    indices: &[NodeId],
+) -> bool {
     let is_fixed = |id: NodeId| matches!(step.node(id).op, Op::Constant { .. } | Op::Size { .. });
     let source = |&id: &NodeId| {
         let node = step.node(id);

@@ -1,22 +1,21 @@
 //! The derivatives of `prod`, which for each element is the product of the others, and of `cumprod`.
 //!
 //! To divide the whole product by the element would fail at zeros and on underflow. So the two
-//! halves of each axis are multiplied until one element is left, and the adjoint goes back the same
-//! way. That is nothing but multiplications, and so it is right to every order. On the way the
-//! factors are scaled toward 1 by constant powers of 4, which is exact and keeps them in range.
-
-use std::f64::consts::LOG2_E;
+//! halves of each axis are multiplied until one element is left, and the products of the others are
+//! gathered on the way back. That is nothing but multiplications, and so it is right to every order.
+//! The factors are scaled toward 1 by constant powers of 4, which is exact and keeps them in range.
 
 use eingraph_ir::{DType, Extent, Function, NodeId, Number, Op, Reducer, Running};
 
-use super::tape::{Tape, Value};
-use super::{Built, reduce};
+use crate::autodiff::linear::{Linear, Scale, Step, power_of_two};
+use crate::autodiff::tape::{Built, Tape};
+use crate::autodiff::value::Value;
 
 /// How often an axis whose extent is not known is halved. What is left takes quadratic work, which
 /// is less than the rest for up to 2^24 elements.
 const HALVINGS: usize = 12;
 
-/// The halvings between two scalings. Each such run adds at most 7 to an adjoint's exponent.
+/// The halvings between two scalings. Each such run adds at most 7 to a slope's exponent.
 const UNSCALED_HALVINGS: usize = 3;
 
 /// How many zeros or infinities of one product a rule that divides by the factors takes out first.
@@ -37,13 +36,13 @@ enum Level<'a> {
     Reduced { axis: usize, x: NodeId },
 }
 
-/// `grad`, which has extent 1 along `axes`, times the product of the other elements along them.
-pub(super) fn share<'a>(tape: &'a Tape<'a>, x: NodeId, axes: &[usize], grad: NodeId) -> Built {
-    let (x, grad) = (tape.value(x), tape.value(grad));
+/// For each element the product of the others along `axes`, as a mantissa and a power of 4.
+pub(super) fn others<'a>(x: Value<'a>, axes: &[usize]) -> Built<[NodeId; 2]> {
+    let tape = x.tape;
     let total = |powers: Value<'a>| -> Built<Value<'a>> {
         Ok(tape.value(tape.reduce_keeping(Reducer::Sum, powers.cast(DType::I64).id, axes)?))
     };
-    let own = x.log4(tape)?.nearest_whole();
+    let own = x.log4().nearest_whole();
     let (mut x, mut powers, mut levels) = (x.twice(power_of_two(-own)), total(own)?, Vec::new());
     let mut scale =
         |x: Value<'a>, by: Value<'a>, levels: &mut Vec<Level<'a>>| -> Built<Value<'a>> {
@@ -64,7 +63,7 @@ pub(super) fn share<'a>(tape: &'a Tape<'a>, x: NodeId, axes: &[usize], grad: Nod
                 break;
             }
             if unscaled == UNSCALED_HALVINGS {
-                (x, unscaled) = (scale(x, x.log4(tape)?.nearest_whole(), &mut levels)?, 0);
+                (x, unscaled) = (scale(x, x.log4().nearest_whole(), &mut levels)?, 0);
             }
             let halves = halves(tape, x.id, axis, (&whole + &parts - Extent::ONE) / parts)?;
             levels.push(Level::Halved {
@@ -76,7 +75,7 @@ pub(super) fn share<'a>(tape: &'a Tape<'a>, x: NodeId, axes: &[usize], grad: Nod
         }
         if !tape.shape(x.id)[axis].is_one() {
             // Any number may be left, so each scale makes up for the rounding of those before it.
-            let (logs, running) = (x.log4(tape)?, Running::Sum);
+            let (logs, running) = (x.log4(), Running::Sum);
             let sums = tape.value(tape.apply(Op::Scan { running, axis }, &[logs.id])?);
             x = scale(
                 x,
@@ -91,18 +90,17 @@ pub(super) fn share<'a>(tape: &'a Tape<'a>, x: NodeId, axes: &[usize], grad: Nod
         }
     }
 
-    let of_grad = grad.log4(tape)?.nearest_whole();
-    let mut share = grad.twice(power_of_two(-of_grad));
+    let mut product = x.number(1.0);
     for level in levels.into_iter().rev() {
-        share = match level {
-            Level::Scaled(factor) => share.twice(factor),
-            Level::Reduced { axis, x } => share * tape.value(others(tape, x, axis)?),
+        product = match level {
+            Level::Scaled(factor) => product.twice(factor),
+            Level::Reduced { axis, x } => product * tape.value(each_other(tape, x, axis)?),
             Level::Halved {
                 axis,
                 extent,
                 halves,
             } => {
-                let [first, second] = halves.map(|half| (share * tape.value(half)).id);
+                let [first, second] = halves.map(|half| (product * tape.value(half)).id);
                 let both = tape.apply(Op::Concat { axis }, &[second, first])?;
                 tape.value(tape.build(|builder| {
                     builder.slice(both, axis, Extent::ZERO, extent, Extent::ONE)
@@ -110,22 +108,18 @@ pub(super) fn share<'a>(tape: &'a Tape<'a>, x: NodeId, axes: &[usize], grad: Nod
             }
         };
     }
-    Ok(share
-        .times_power_of_four(powers.cast(own.dtype()) + of_grad - own)
-        .id)
+    Ok([product.id, (powers.cast(own.dtype()) - own).id])
 }
 
-/// The share of `x` in `out`, its running product along `axis`.
+/// The tangent of `out`, the running product of `x` along `axis`.
 ///
-/// An element's is the sum of the later results over that element. That of a zero or an infinity
-/// comes from the running product with 1 in its place. All of it is in double precision, whose
-/// range holds the product of any two numbers of single precision.
-pub(super) fn running(tape: &Tape<'_>, axis: usize, x: NodeId, out: NodeId, grad: NodeId) -> Built {
-    let (shape, grad) = (tape.shape(x), tape.value(grad).widened());
+/// An element's slopes are the later results over that element. Those of a zero or an infinity are
+/// the running product with 1 in its place. All of it is in double precision, whose range holds the
+/// product of any two numbers of single precision.
+pub(super) fn running(tape: &Tape<'_>, axis: usize, x: NodeId, out: NodeId) -> Built<Linear> {
     let scan = |running, x: Value<'_>| tape.apply(Op::Scan { running, axis }, &[x.id]);
-    let later = |products: NodeId| -> Built<Value<'_>> {
-        let terms = grad.times_overflowed(tape.value(products).conj());
-        Ok(tape.value(reduce::cumsum(tape, axis, &shape, terms.id)?))
+    let later = |dx: Linear, products| {
+        (dx.then(Step::Cumsum(axis))).then(Step::Scale(Scale::TimesOverflowed(products)))
     };
     let (dtype, x) = (tape.dtype(x), tape.value(x).widened());
     let out = match x.dtype() == dtype {
@@ -133,75 +127,21 @@ pub(super) fn running(tape: &Tape<'_>, axis: usize, x: NodeId, out: NodeId, grad
         false => scan(Running::Prod, x)?,
     };
     let is_apart = x.cannot_divide();
-    let mut share = later(out)? / x.unless(is_apart, 1.0).conj();
     let counts = tape.value(scan(Running::Sum, is_apart.cast(DType::I64))?);
+    let is_apart_at = |relation, count: usize| -> Built<Value<'_>> {
+        let count = Number::Int(count as i64);
+        let count = tape.build(|builder| builder.scalar(count, DType::I64.into()))?;
+        Ok(is_apart.with(Function::And, counts.with(relation, tape.value(count))))
+    };
+    let others = Linear::of(Step::Flatten(is_apart_at(Function::Le, ZEROS)?.id));
+    let mut terms = vec![later(others / x.unless(is_apart, 1.0), out)];
     for count in 1..=ZEROS {
-        let count =
-            tape.build(|builder| builder.scalar(Number::Int(count as i64), DType::I64.into()))?;
-        let is_this = is_apart.with(Function::And, counts.with(Function::Eq, tape.value(count)));
-        share = is_this.select(later(scan(Running::Prod, x.unless(is_this, 1.0))?)?, share);
+        let is_this = is_apart_at(Function::Eq, count)?;
+        let only = Linear::of(Step::Flatten(is_this.map(Function::Not).id));
+        terms.push(later(only, scan(Running::Prod, x.unless(is_this, 1.0))?));
     }
-    Ok(share.cast(dtype).id)
-}
-
-pub(super) fn power_of_two(exponent: Value<'_>) -> Value<'_> {
-    exponent.number(2.0).with(Function::Pow, exponent)
-}
-
-impl<'a> Value<'a> {
-    /// The product with `other`, but 0 where this is 0 and `other` is not finite.
-    fn times_overflowed(self, other: Self) -> Self {
-        let has_overflowed = other.finite().map(Function::Not);
-        self * other.unless(self.equals(0.0).with(Function::And, has_overflowed), 0.0)
-    }
-
-    /// Whether a product loses its other factors to this one, which is 0 or not finite.
-    pub(super) fn cannot_divide(self) -> Self {
-        (self.equals(0.0)).with(Function::Or, self.finite().map(Function::Not))
-    }
-
-    /// In double precision.
-    pub(super) fn widened(self) -> Self {
-        self.cast(match self.dtype().is_complex() {
-            true => DType::C64,
-            false => DType::F64,
-        })
-    }
-
-    pub(super) fn times_power_of_four(self, exponent: Self) -> Self {
-        // Past this the result is 0 or infinite anyway, and a factor that was would make NaN of a 0.
-        let most = exponent.number(match exponent.dtype() {
-            DType::F32 => 126.0,
-            _ => 1022.0,
-        });
-        let exponent = (exponent.with(Function::Minimum, most)).with(Function::Maximum, -most);
-        self.twice(power_of_two(exponent))
-    }
-
-    /// The logarithm of the size to base 4, as a constant, or 0 where that is not finite.
-    pub(super) fn log4(self, tape: &'a Tape<'a>) -> Built<Self> {
-        let size = tape
-            .value(tape.apply(Op::StopGradient, &[self.id])?)
-            .map(Function::Abs);
-        let log = size.map(Function::Log) * size.number(LOG2_E / 2.0);
-        Ok(log.only(
-            log.map(Function::Abs)
-                .with(Function::Lt, log.number(f64::INFINITY)),
-        ))
-    }
-
-    pub(super) fn nearest_whole(self) -> Self {
-        (self + self.number(0.5)).map(Function::Floor)
-    }
-
-    /// Multiplies twice by a real `factor`, whose square may be out of range.
-    pub(super) fn twice(self, factor: Self) -> Self {
-        if !self.dtype().is_complex() {
-            return self * factor * factor;
-        }
-        let [re, im] = [Function::Re, Function::Im].map(|part| self.map(part).twice(factor));
-        re.with(Function::Complex, im)
-    }
+    let widened = Linear::of(Step::Cast(dtype, x.dtype()));
+    Ok((widened.then(Step::Add(terms))).then(Step::Cast(x.dtype(), dtype)))
 }
 
 fn halves(tape: &Tape<'_>, x: NodeId, axis: usize, half: Extent) -> Built<[NodeId; 2]> {
@@ -220,7 +160,7 @@ fn halves(tape: &Tape<'_>, x: NodeId, axis: usize, half: Extent) -> Built<[NodeI
 }
 
 /// For each element a product of its own along `axis`, with 1 in its place.
-fn others(tape: &Tape<'_>, x: NodeId, axis: usize) -> Built {
+fn each_other(tape: &Tape<'_>, x: NodeId, axis: usize) -> Built {
     let (shape, one) = (tape.shape(x), tape.value(x).number(1.0).id);
     tape.build(|builder| {
         let is_own = builder.eye(shape[axis].clone(), DType::Bool.into())?;
