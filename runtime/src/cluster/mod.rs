@@ -1,4 +1,8 @@
 //! Runs on many machines: partitions a program among workers, and reaches them through MPI.
+//!
+//! Any build can [imagine](Cluster::imagine) a cluster, but few programs do. So `planning` and
+//! `partition` are reached only through a pointer that a `Cluster` holds, and all their functions
+//! are `#[inline]`: rustc then generates their code only in a crate that makes a `Cluster`.
 
 #[cfg(feature = "mpi")]
 mod mpi;
@@ -11,6 +15,7 @@ use std::time::Duration;
 
 use eingraph_kernels::Level;
 
+use self::planning::Entry;
 use crate::cluster::sharding::Mesh;
 use crate::cluster::team::{Allotment, Machines, Resources, Team};
 use crate::error::{Error, Result};
@@ -36,6 +41,7 @@ const MAX_IMAGINED: usize = 1 << 16;
 pub struct Cluster {
     workers: usize,
     machines: Machines,
+    pub(crate) planner: Entry,
     /// What this process has been given, if the workers are real.
     joined: Option<Allotment>,
 }
@@ -56,6 +62,7 @@ impl Cluster {
         return mpi::launch::join().map(|(workers, machines, own)| Self {
             workers,
             machines,
+            planner: |planner| planner.plan(),
             joined: Some(own),
         });
         #[cfg(not(feature = "mpi"))]
@@ -84,6 +91,7 @@ impl Cluster {
     /// # Errors
     ///
     /// Unless there are from 1 to 65,536.
+    #[inline]
     pub fn imagine(workers: usize) -> Result<Self> {
         if !(1..=MAX_IMAGINED).contains(&workers) {
             let message = format!(
@@ -94,6 +102,7 @@ impl Cluster {
         Ok(Self {
             workers,
             machines: Machines::NETWORKED,
+            planner: |planner| planner.plan(),
             joined: None,
         })
     }

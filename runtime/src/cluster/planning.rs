@@ -18,6 +18,9 @@ use crate::error::{Error, Result};
 use crate::exec::schedule::Schedule;
 use crate::interrupt;
 
+/// [`Planner::plan`], which gives rank 0's schedule and the rest of the plan.
+pub(crate) type Entry = fn(&Planner<'_>) -> Result<(Schedule, ClusterPlan)>;
+
 pub(crate) struct Planner<'a> {
     pub(crate) whole: Piece,
     pub(crate) pruned: &'a Pruned,
@@ -30,7 +33,8 @@ pub(crate) struct Planner<'a> {
 impl Planner<'_> {
     /// The master sees only whether its own piece fits the limit. If another's does not, it tries
     /// again with a lower cap.
-    pub(crate) fn plan(&self) -> Result<(Schedule, ClusterPlan)> {
+    #[inline]
+    pub(super) fn plan(&self) -> Result<(Schedule, ClusterPlan)> {
         let (mut halvings, mut refusal) = (0, None);
         loop {
             let error = match self.attempt(&mut halvings) {
@@ -47,6 +51,7 @@ impl Planner<'_> {
     }
 
     /// Starts from a number of halvings of the cap, and leaves there the number that it took.
+    #[inline]
     fn attempt(&self, first: &mut u32) -> Result<(Schedule, ClusterPlan)> {
         let Self { options, team, .. } = *self;
         let draft = |options: &Options, cap, halvings| {
@@ -93,6 +98,7 @@ impl Planner<'_> {
     }
 
     /// Networks are either sliced, or left whole for their products to be split one by one.
+    #[inline]
     fn split(&self, cap: Option<usize>, options: &Options) -> Result<Option<Partition>> {
         let Self { team, homes, .. } = *self;
         let setting = Setting {
@@ -126,6 +132,7 @@ impl Planner<'_> {
             .and_then(|(_, partition)| partition))
     }
 
+    #[inline]
     fn piece(&self, partition: &Partition, worker: usize, halvings: u32) -> Piece {
         let mut boundary = self.whole.boundary.clone();
         let variables = (boundary.feeds.iter_mut().zip(self.feeds)).zip(&partition.feed_shardings);
@@ -152,6 +159,7 @@ impl Planner<'_> {
         }
     }
 
+    #[inline]
     fn ship(&self, partition: &Partition, halvings: u32) -> Result<Others> {
         let Self {
             options,
@@ -181,6 +189,7 @@ impl Planner<'_> {
     }
 }
 
+#[inline]
 fn has_slices(program: &Program) -> bool {
     program.terms.iter().any(|term| match &term.kind {
         Kind::Control(control) => control.0.bodies.iter().any(has_slices),

@@ -13,7 +13,7 @@ use super::executable::Executable;
 use super::{Plan, dimensions};
 use crate::array::{ArrayIn, ArrayOut, Budget, Layout, Results, contiguous_strides};
 use crate::cluster::Cluster;
-use crate::cluster::planning::Planner;
+use crate::cluster::planning::{self, Planner};
 use crate::cluster::sharding::Sharding;
 use crate::cluster::team::{Homes, Resources, Team};
 use crate::compile::options::{Machine, Options};
@@ -34,7 +34,8 @@ pub(crate) struct Engine {
     options: Options,
     /// One machine is a team of one.
     pub(super) team: Team,
-    has_cluster: bool,
+    /// It is there if there is a cluster.
+    planner: Option<planning::Entry>,
     device: Device,
     /// The position of the GPU in the list, and itself once a plan has needed it.
     gpu: (usize, Arc<OnceLock<Result<OpenGpu>>>),
@@ -55,7 +56,7 @@ impl Engine {
         };
         Arc::new(Self {
             team: cluster.map_or_else(Team::default, |cluster| cluster.team(resources)),
-            has_cluster: cluster.is_some(),
+            planner: cluster.map(|cluster| cluster.planner),
             device: config.device,
             gpu: (config.gpu, Arc::default()),
             options: Options {
@@ -85,7 +86,7 @@ impl Engine {
         Arc::new(Self {
             options: self.options,
             team: self.team.clone(),
-            has_cluster: self.has_cluster,
+            planner: self.planner,
             device: self.device,
             gpu: self.gpu.clone(),
             threads: self.threads.clone(),
@@ -307,9 +308,9 @@ impl Plans {
         };
         let (whole, regroupings) =
             Piece::whole(pruned, &dimensions, &feeds, &destinations, target)?;
-        let planned = match engine.has_cluster {
-            false => whole.schedule(&options).map(|schedule| (schedule, None)),
-            true => {
+        let planned = match engine.planner {
+            None => whole.schedule(&options).map(|schedule| (schedule, None)),
+            Some(plan) => {
                 let planner = Planner {
                     whole,
                     pruned,
@@ -318,7 +319,7 @@ impl Plans {
                     team: &engine.team,
                     homes,
                 };
-                (planner.plan()).map(|(schedule, cluster)| (schedule, Some(Box::new(cluster))))
+                plan(&planner).map(|(schedule, cluster)| (schedule, Some(Box::new(cluster))))
             }
         };
         let (schedule, cluster) = interrupt::check().and(planned)?;

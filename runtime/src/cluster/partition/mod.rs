@@ -32,6 +32,7 @@ const MARGIN: f64 = 0.9;
 impl Partition {
     /// The best that the search finds, unless that is to leave all with the client, and its score:
     /// the lower the better. `results` is as for [`Problem::new`].
+    #[inline]
     pub(crate) fn new(
         program: Program,
         feeds: &[Stay],
@@ -62,6 +63,7 @@ impl Partition {
     }
 
     /// A partition for workers that take part in any case, even if it leaves all with the client.
+    #[inline]
     fn among_all(
         program: Program,
         feeds: &[Stay],
@@ -75,6 +77,7 @@ impl Partition {
         Self::routed(problem, shardings, feeds.len(), setting).arranged(setting)
     }
 
+    #[inline]
     fn routed(
         problem: Problem,
         shardings: Vec<Sharding>,
@@ -95,18 +98,21 @@ impl Partition {
         partition
     }
 
+    #[inline]
     fn arranged(mut self, setting: &Setting<'_>) -> Self {
         (self.events, self.nanoseconds) = timeline::arrange(&self, setting);
         self.nanoseconds += setting.overhead;
         self
     }
 
+    #[inline]
     pub(crate) fn result_sharding(&self, result: usize) -> Sharding {
         let node = self.problem.results[result];
         node.map_or(Sharding::HOME, |node| self.shardings[node].clone())
     }
 
     /// Works back from the results to what each worker must compute and be sent.
+    #[inline]
     fn route(&mut self, setting: &Setting<'_>) {
         let Self {
             problem, shardings, ..
@@ -173,6 +179,7 @@ impl Partition {
     }
 
     /// Whether the other workers turn out to have nothing to do or to keep.
+    #[inline]
     fn stays_home(&self) -> bool {
         let program = &self.problem.program;
         let is_home = |id: usize| match program.terms.get(id).map(|term| &term.kind) {

@@ -77,6 +77,7 @@ pub(super) enum Choice {
 
 impl Node {
     /// The fraction of the work that falls to the busiest worker.
+    #[inline]
     pub(super) fn fraction(&self, mesh: &Mesh, sharding: &Sharding) -> f64 {
         let part = |(axis, span): (usize, &Span)| {
             let (_, parts) = mesh.position(sharding.cuts(), 0, |own| own == axis);
@@ -89,6 +90,7 @@ impl Node {
 impl std::ops::Index<usize> for Problem {
     type Output = Node;
 
+    #[inline]
     fn index(&self, id: usize) -> &Node {
         self.nodes[id].as_ref().expect("the term has a place")
     }

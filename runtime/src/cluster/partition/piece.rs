@@ -20,6 +20,7 @@ use crate::exec::exchange::Pattern;
 
 impl Partition {
     /// A result that the worker has no block of is empty.
+    #[inline]
     pub(crate) fn program(&self, mesh: &Mesh, worker: usize) -> Program {
         let whole = &self.problem.program;
         let mut cutter = Cutter {
@@ -81,6 +82,7 @@ struct Cutter<'a> {
 }
 
 impl Cutter<'_> {
+    #[inline]
     fn compute(&mut self, id: TermId) -> TermId {
         let (term, node) = (&self.whole[id], &self.partition.problem[id]);
         let sharding = &self.partition.shardings[id];
@@ -139,6 +141,7 @@ impl Cutter<'_> {
     }
 
     /// Where the steps are partitioned, a number stands in for an operand that is held elsewhere.
+    #[inline]
     fn control(
         &mut self,
         id: TermId,
@@ -180,6 +183,7 @@ impl Cutter<'_> {
     }
 
     /// The block of an operand that the worker reads, if it reads any, with its term.
+    #[inline]
     fn operand(&mut self, node: usize, position: usize) -> Option<(TermId, Block)> {
         let (partition, whole) = (self.partition, self.whole);
         let (task, sharding) = (&partition.problem[node].task, &partition.shardings[node]);
@@ -223,6 +227,7 @@ impl Cutter<'_> {
     }
 
     /// A block of a term with a place, from the worker's own or else from a delivery.
+    #[inline]
     fn fetch(&mut self, id: TermId, block: &Block, delivery: Option<&usize>) -> TermId {
         let (task, sharding) = (
             &self.partition.problem[id].task,
@@ -240,6 +245,7 @@ impl Cutter<'_> {
     }
 
     /// A block of a constant or of the positions.
+    #[inline]
     fn generate(&mut self, term: &Term, block: &Block) -> TermId {
         let (piece, dtype, shape) = (&mut self.piece, term.dtype, block.shape());
         piece.name = Arc::clone(&term.name);
@@ -272,6 +278,7 @@ impl Cutter<'_> {
     }
 
     /// A block of a reshape, from the block `beneath` of its input, which may be larger.
+    #[inline]
     fn reshape(&mut self, term: &Term, block: &Block, input: TermId, beneath: &Block) -> TermId {
         let shape = block.shape();
         if block.volume() == beneath.volume() {
@@ -289,6 +296,7 @@ impl Cutter<'_> {
             .view(flat, &shape, block.restrict(&IndexMap(map), &runs))
     }
 
+    #[inline]
     fn deliver(&mut self, number: usize) {
         let Delivery {
             source,
@@ -367,6 +375,7 @@ impl Cutter<'_> {
     }
 
     /// Adds it as a target, so that no pass moves or drops it.
+    #[inline]
     fn exchange(
         &mut self,
         exchange: Exchange,
@@ -382,6 +391,7 @@ impl Cutter<'_> {
 }
 
 /// The loop that runs a block of the space that [`Task`](super::task::Task) gives `each`.
+#[inline]
 fn part_of(each: &Loop, block: &Block) -> Loop {
     let summed = each.result.iter().filter(|axis| axis.is_none()).count();
     let mut later = block.0.len() - summed - usize::from(summed > 0)..;
@@ -397,7 +407,9 @@ fn part_of(each: &Loop, block: &Block) -> Loop {
     part
 }
 
+#[inline]
 fn part_of_values(values: &Values, shape: &[usize], block: &Block) -> Values {
+    #[inline]
     fn part<T: Copy>(all: &[T], shape: &[usize], block: &Block) -> Arc<[T]> {
         let all = ndarray::ArrayViewD::from_shape(shape, all).expect("a constant fills its shape");
         let part = all.slice_each_axis(|axis| block.0[axis.axis.0].clone().into());

@@ -10,6 +10,7 @@ use crate::compile::term::{Kind, Program, TermId, Unique};
 
 impl Problem {
     /// `results` gives each result's sharding, or else the feed that it is the next value of.
+    #[inline]
     pub(super) fn new(
         program: Program,
         feeds: &[Stay],
@@ -60,10 +61,12 @@ impl Problem {
         problem
     }
 
+    #[inline]
     pub(super) fn ids(&self) -> impl DoubleEndedIterator<Item = usize> {
         (0..self.nodes.len()).filter(|&id| self.nodes[id].is_some())
     }
 
+    #[inline]
     fn node(
         &mut self,
         id: TermId,
@@ -112,6 +115,7 @@ impl Problem {
     }
 
     /// Partitions the bodies of a loop or a branch as a run is, if that pays. Its operands are like variables.
+    #[inline]
     fn partition_bodies(&self, id: TermId, node: &mut Node, setting: &Setting<'_>) {
         let Kind::Control(Unique(control)) = &self.program[id].kind else {
             return;

@@ -49,6 +49,7 @@ pub(super) struct Search<'a> {
 
 impl<'a> Search<'a> {
     /// Each free node is where `default` says, or with its operands if that is a single worker.
+    #[inline]
     pub(super) fn new(problem: &'a Problem, setting: &'a Setting<'a>, default: &Sharding) -> Self {
         let (nodes, workers) = (problem.nodes.len(), setting.mesh.workers);
         let mut sample: Vec<usize> = (0..SAMPLE)
@@ -95,10 +96,12 @@ impl<'a> Search<'a> {
         search
     }
 
+    #[inline]
     pub(super) fn total(&self) -> f64 {
         self.costs.iter().sum()
     }
 
+    #[inline]
     pub(super) fn improve(&mut self) {
         let (mut is_seeded, mut flooded) = (vec![false; self.costs.len()], HashSet::default());
         for _ in (0..MAX_SEEDS).take_while(|_| !crate::interrupt::is_due()) {
@@ -128,6 +131,7 @@ impl<'a> Search<'a> {
     }
 
     /// Tries one node at its neighbours' shardings. At a tie it goes to one worker.
+    #[inline]
     fn settle(&mut self, id: usize) {
         if !self.is_free(id) || self.trials > 2 * MAX_TRIALS {
             return;
@@ -150,6 +154,7 @@ impl<'a> Search<'a> {
     }
 
     /// Makes the move that changes the total least, if that is by less than `bound`.
+    #[inline]
     fn take_best(&mut self, moves: Vec<Changes>, bound: f64) {
         let mut best: Option<(f64, Changes)> = None;
         for changes in moves {
@@ -163,6 +168,7 @@ impl<'a> Search<'a> {
     }
 
     /// Gives the change in the total, and the changes that undo these.
+    #[inline]
     fn apply(&mut self, mut changes: Changes) -> (f64, Changes) {
         let mut touched = Vec::new();
         changes.retain(|(id, sharding)| self.is_free(*id) && self.shardings[*id] != *sharding);
@@ -189,11 +195,13 @@ impl<'a> Search<'a> {
         (changed.sum(), changes)
     }
 
+    #[inline]
     fn is_free(&self, id: usize) -> bool {
         matches!(self.problem[id].choice, Choice::Free | Choice::Resting(..))
     }
 
     /// Adds what a node reads to the needs of its sources, or takes that away.
+    #[inline]
     fn note_needs(&mut self, id: usize, adds: bool) {
         let (program, task) = (&self.problem.program, &self.problem[id].task);
         for (position, operand) in task.operands.iter().enumerate() {
@@ -223,6 +231,7 @@ impl<'a> Search<'a> {
         }
     }
 
+    #[inline]
     fn cost(&mut self, id: usize) -> f64 {
         // A pipeline may name every worker, and so lengthen each need.
         self.trials += (1 + self.needs[id].len()) * self.sample.len().div_ceil(2 * SAMPLE);
@@ -259,6 +268,7 @@ impl<'a> Search<'a> {
     }
 
     /// The ways to cut a node that are worth a flood.
+    #[inline]
     fn cuts(&self, id: usize) -> Vec<Sharding> {
         let (space, mesh) = (&self.problem[id].task.space, self.setting.mesh);
         let mut cuts = Vec::from_iter(Some(self.shardings[id].clone()).filter(Sharding::is_cut));
@@ -294,6 +304,7 @@ impl<'a> Search<'a> {
 
     /// Each node that this one reads or is read by, with the links between their axes, and whether
     /// this one is the reader.
+    #[inline]
     fn neighbours(
         &self,
         id: usize,
@@ -313,6 +324,7 @@ impl<'a> Search<'a> {
     }
 
     /// The sharding of node `to` that goes with a neighbour's, if they have a cut axis in common.
+    #[inline]
     fn translate(
         &self,
         from: &Sharding,
@@ -336,6 +348,7 @@ impl<'a> Search<'a> {
 
     /// Follows a cut outwards, through the largest tensors first. Unless it goes through `all`, it
     /// stops at nodes that are cut already.
+    #[inline]
     fn flood(&mut self, seed: usize, sharding: &Sharding, all: bool) -> Changes {
         let mut found = HashSet::default();
         let (mut changes, mut offers) = (Changes::new(), vec![sharding.clone()]);

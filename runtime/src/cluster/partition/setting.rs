@@ -15,6 +15,7 @@ pub(crate) struct Setting<'a> {
 
 impl Setting<'_> {
     /// The messages, one after another, in a collective and the agreement before it.
+    #[inline]
     pub(super) fn barrier_messages(&self) -> f64 {
         3.0 * (self.mesh.workers as f64).log2().ceil()
     }

@@ -54,6 +54,7 @@ enum Follows {
 
 impl Task {
     /// One that reads nothing.
+    #[inline]
     pub(super) fn over(shape: &[usize]) -> Self {
         Self {
             space: Span::all(shape),
@@ -62,6 +63,7 @@ impl Task {
         }
     }
 
+    #[inline]
     pub(super) fn new(program: &Program, term: &Term) -> Self {
         let mut task = Self::over(&term.shape);
         let shape = |position: usize| &program[term.inputs[position]].shape;
@@ -144,6 +146,7 @@ impl Task {
     }
 
     /// Adds a reduced axis, and gives its number.
+    #[inline]
     fn reduce(&mut self, reducer: Reducer, mut span: Span) -> usize {
         if reducer.gives_position() {
             span.fuse();
@@ -154,10 +157,12 @@ impl Task {
     }
 
     /// Adds an operand of the task's own shape.
+    #[inline]
     pub(super) fn read_alike(&mut self, program: &Program, term: TermId) {
         self.read(program, term, (0..self.rank).map(along));
     }
 
+    #[inline]
     fn read(&mut self, program: &Program, term: TermId, axes: impl IntoIterator<Item = Follows>) {
         let axes: Vec<Follows> = axes.into_iter().collect();
         let link = |follows: &Follows| match follows {
@@ -177,6 +182,7 @@ impl Task {
 
     /// A worker takes a block of the table, and the points that land there. If the points are
     /// added, it may also take any fraction of them.
+    #[inline]
     fn write(
         &mut self,
         program: &Program,
@@ -209,6 +215,7 @@ impl Task {
 
     /// A worker takes a range of pieces along some axes of the loop. If the pieces are added, the
     /// last axis of the space also deals out any number of them, in the order that they run.
+    #[inline]
     fn repeat(&mut self, program: &Program, term: &Term, each: &Loop) {
         self.space.iter_mut().for_each(Span::fuse);
         let mut own = Vec::new();
@@ -231,11 +238,13 @@ impl Task {
     }
 
     /// The part of the term that `worker` computes, or has a partial result for.
+    #[inline]
     pub(super) fn held(&self, mesh: &Mesh, sharding: &Sharding, worker: usize) -> Option<Block> {
         mesh.block(sharding, &self.space[..self.rank], worker)
     }
 
     /// Which of the partial results for its block a worker has, and how many there are.
+    #[inline]
     pub(super) fn partial(
         &self,
         mesh: &Mesh,
@@ -246,6 +255,7 @@ impl Task {
     }
 
     /// The block of an operand's own term that `worker` reads.
+    #[inline]
     pub(super) fn reads(
         &self,
         program: &Program,
@@ -276,10 +286,12 @@ impl Task {
     }
 }
 
+#[inline]
 fn along(axis: usize) -> Follows {
     Follows::Image(Affine::axis(axis, usize::MAX))
 }
 
+#[inline]
 fn adder(dtype: DType) -> Reducer {
     match dtype {
         DType::Bool => Reducer::Any,
@@ -288,6 +300,7 @@ fn adder(dtype: DType) -> Reducer {
 }
 
 /// The positions below `extent` that `offset + step · position` takes into `range`.
+#[inline]
 fn preimage(
     range: &Range<usize>,
     offset: isize,
@@ -302,6 +315,7 @@ fn preimage(
 }
 
 /// The time of each term on one core, and whether it is written to memory.
+#[inline]
 pub(super) fn times(program: &Program) -> impl Iterator<Item = (f64, bool)> {
     let terms = program.terms.iter().zip(stored_terms(program, false));
     terms.map(|(term, is_stored)| {
@@ -316,10 +330,12 @@ pub(super) fn times(program: &Program) -> impl Iterator<Item = (f64, bool)> {
 }
 
 /// The time of a program without networks on one core.
+#[inline]
 pub(crate) fn time_alone(program: &Program) -> f64 {
     times(program).map(|(time, _)| time).sum()
 }
 
+#[inline]
 fn nanoseconds(program: &Program, term: &Term) -> f64 {
     let fused = |name: &str| cost::STEP + cost::fused(name, program.points(term), term.dtype);
     match &term.kind {

@@ -23,6 +23,7 @@ struct Timed {
     after: Vec<usize>,
 }
 
+#[inline]
 pub(super) fn arrange(partition: &Partition, setting: &Setting<'_>) -> (Vec<Event>, f64) {
     let mut list = List {
         partition,
@@ -76,6 +77,7 @@ struct List<'a> {
 }
 
 impl List<'_> {
+    #[inline]
     fn push(
         &mut self,
         event: Event,
@@ -92,6 +94,7 @@ impl List<'_> {
         self.events.len() - 1
     }
 
+    #[inline]
     fn workers(&self, id: usize) -> Vec<usize> {
         let is_live = &self.partition.is_live[id];
         (0..is_live.len())
@@ -100,6 +103,7 @@ impl List<'_> {
     }
 
     /// The events that give a node its operands, adding any delivery that is new.
+    #[inline]
     fn operands(&mut self, id: usize) -> Vec<usize> {
         let (partition, mut after) = (self.partition, Vec::new());
         for (position, operand) in partition.problem[id].task.operands.iter().enumerate() {
@@ -129,6 +133,7 @@ impl List<'_> {
     }
 
     /// The event after which the first `count` targets are done, as far as `waiters` can tell.
+    #[inline]
     fn wait(&mut self, count: usize, waiters: &BTreeSet<usize>) -> usize {
         if let Some(&event) = self.waits.get(&count) {
             return event;
@@ -161,6 +166,7 @@ impl List<'_> {
 }
 
 /// The events in the order that they start, and when the last ends.
+#[inline]
 fn simulate(events: &[Timed], workers: usize, window: usize) -> (Vec<Event>, f64) {
     let mut unmet: Vec<usize> = events.iter().map(|event| event.after.len()).collect();
     let mut later = vec![Vec::new(); events.len()];

@@ -41,6 +41,7 @@ pub(super) struct Holding<'a> {
 
 impl<'a> Holding<'a> {
     /// `element` is the size of one in bytes.
+    #[inline]
     pub(super) fn new(
         setting: &'a Setting<'a>,
         (task, sharding): (&'a Task, &'a Sharding),
@@ -60,12 +61,14 @@ impl<'a> Holding<'a> {
     }
 
     /// Whether the worker at `position` has `block` already.
+    #[inline]
     pub(super) fn has(&self, position: usize, block: &Block) -> bool {
         let held = self.held[position].as_ref();
         self.partials == 1 && held.is_some_and(|held| held.holds(block))
     }
 
     /// The routes that meet all `needs`, and which one each takes, if it takes any.
+    #[inline]
     pub(super) fn routes<'n>(
         &self,
         needs: impl Iterator<Item = &'n Needs>,
@@ -100,6 +103,7 @@ impl<'a> Holding<'a> {
     }
 
     /// The most bytes that a route leaves on one worker.
+    #[inline]
     pub(super) fn largest(&self, route: &Route) -> f64 {
         let copies = if route.pattern == Pattern::Sum {
             1
@@ -111,6 +115,7 @@ impl<'a> Holding<'a> {
     }
 
     /// An all-reduce, if every worker has a part of one sum. Those that repeat a part add zeros.
+    #[inline]
     fn sum(&self) -> Option<Route> {
         let workers = self.setting.mesh.workers;
         let adds = self.task.reducer == Some(eingraph_ir::Reducer::Sum);
@@ -132,6 +137,7 @@ impl<'a> Holding<'a> {
         })
     }
 
+    #[inline]
     fn route(&self, mut blocks: Needs) -> Route {
         // A block that takes in all of the worker's own can be built around that, with no copy.
         for (block, held) in blocks
@@ -187,6 +193,7 @@ impl<'a> Holding<'a> {
 }
 
 /// One set of blocks that holds both, unless that is much more than either.
+#[inline]
 fn hull(a: &Needs, b: &Needs) -> Option<Needs> {
     let pairs = a.iter().zip(b).map(|pair| match pair {
         (Some(a), Some(b)) => close_hull(a, b).map(Some),
@@ -195,6 +202,7 @@ fn hull(a: &Needs, b: &Needs) -> Option<Needs> {
     pairs.collect()
 }
 
+#[inline]
 fn close_hull(a: &Block, b: &Block) -> Option<Block> {
     Some(a.hull(b)).filter(|hull| hull.volume() <= MAX_GROWTH * a.volume().max(b.volume()))
 }

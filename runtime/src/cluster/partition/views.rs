@@ -8,6 +8,7 @@ use crate::compile::block::Block;
 use crate::compile::index_map::Affine;
 use crate::compile::term::{Kind, Program, Term, TermId};
 
+#[inline]
 pub(super) fn is_placeless(term: &Term) -> bool {
     use Kind::{Constant, Copy, Empty, Iota, Reshape, Uniform, View};
     matches!(
@@ -17,6 +18,7 @@ pub(super) fn is_placeless(term: &Term) -> bool {
 }
 
 /// The placeless terms from `id` down, and then the first that has a place, if there is one.
+#[inline]
 pub(super) fn chain(program: &Program, id: TermId) -> impl Iterator<Item = TermId> {
     std::iter::successors(Some(id), |&id| {
         let term = &program[id];
@@ -25,11 +27,13 @@ pub(super) fn chain(program: &Program, id: TermId) -> impl Iterator<Item = TermI
 }
 
 /// The term with a place that `id` is made from.
+#[inline]
 pub(super) fn source(program: &Program, id: TermId) -> Option<TermId> {
     (chain(program, id).last()).filter(|&id| !is_placeless(&program[id]))
 }
 
 /// The block of its [`source`] that `block` of a term is made from.
+#[inline]
 pub(super) fn source_block(program: &Program, id: TermId, block: Block) -> Block {
     let terms = chain(program, id).map(|id| &program[id]);
     (terms.filter(|term| is_placeless(term) && !term.inputs.is_empty()))
@@ -37,6 +41,7 @@ pub(super) fn source_block(program: &Program, id: TermId, block: Block) -> Block
 }
 
 /// The block of a placeless term's input that `block` of it is made from.
+#[inline]
 pub(super) fn input_block(program: &Program, term: &Term, block: &Block) -> Block {
     let from = &program[term.inputs[0]].shape;
     match &term.kind {
@@ -66,6 +71,7 @@ pub(super) fn input_block(program: &Program, term: &Term, block: &Block) -> Bloc
 }
 
 /// The shortest runs of axes that have as many elements before a reshape as after it.
+#[inline]
 pub(super) fn groups(from: &[usize], to: &[usize]) -> Vec<(Range<usize>, Range<usize>)> {
     let (mut groups, mut i, mut j) = (Vec::new(), 0, 0);
     loop {
@@ -86,6 +92,7 @@ pub(super) fn groups(from: &[usize], to: &[usize]) -> Vec<(Range<usize>, Range<u
 }
 
 /// The position in C order within some adjacent axes.
+#[inline]
 pub(super) fn flattened(shape: &[usize], axes: Range<usize>) -> Affine {
     let (mut affine, mut stride) = (Affine::default(), 1);
     for axis in axes.rev().filter(|&axis| shape[axis] > 1) {
@@ -96,6 +103,7 @@ pub(super) fn flattened(shape: &[usize], axes: Range<usize>) -> Affine {
 }
 
 /// The axis that moves a position furthest.
+#[inline]
 pub(super) fn leading_axis(affine: &Affine, extent: impl Fn(usize) -> usize) -> Option<usize> {
     let reach = |&&(axis, step): &&(usize, isize)| step.unsigned_abs() * (extent(axis) - 1);
     affine.steps.iter().max_by_key(reach).map(|&(axis, _)| axis)
@@ -103,6 +111,7 @@ pub(super) fn leading_axis(affine: &Affine, extent: impl Fn(usize) -> usize) -> 
 
 /// Takes something that is known of each axis of a term to the axes of its [`source`] that
 /// correspond, so that cutting the one cuts the other.
+#[inline]
 pub(super) fn source_axes(
     program: &Program,
     id: TermId,
