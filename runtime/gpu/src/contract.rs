@@ -1,4 +1,4 @@
-//! Pairwise contraction straight from and into strided buffers.
+//! Pairwise contraction: a tiled GEMM, straight from and into strided buffers.
 //!
 //! A workgroup of 16 by 16 threads computes one tile of the result. It brings 16 terms of the sum
 //! at a time through workgroup memory, while it loads the next 16 into registers. A long sum is cut
@@ -261,7 +261,7 @@ impl Product {
             let first0 = group / {across} % {down} * {height}u;
             let entry = group / {across} / {down} % {batches};
             let slot = group / {across} / {down} / {batches};
-            let piece = turn * {slots} + slot;
+            let piece = pass_round * {slots} + slot;
             if piece >= {count} {{ return; }}
             let own0 = thread / {SIDE}u;
             let own1 = thread % {SIDE}u;"
@@ -416,7 +416,7 @@ impl Product {
                 emit!(shader, "var total = {dtype}({});", parts.join(", "));
                 if may_add {
                     let earlier = shader.load(target, dtype, &at);
-                    emit!(shader, "if turn > 0u {{ total += {earlier}; }}");
+                    emit!(shader, "if pass_round > 0u {{ total += {earlier}; }}");
                 }
                 shader.store(target, dtype, &at, "total");
                 emit!(shader, "}}");

@@ -53,7 +53,7 @@ pub struct Gpu {
     pub(crate) counts: Mutex<Counts>,
     /// Held from encoding a submission until it is done, so that the command buffers of several
     /// threads do not add up.
-    pub(crate) turn: Mutex<()>,
+    pub(crate) submission: Mutex<()>,
     /// What [`drop_command_buffer`](Self::drop_command_buffer) has asked for.
     pub(crate) dropped: Mutex<Option<usize>>,
     adapter: Adapter,
@@ -109,7 +109,7 @@ impl Gpu {
                 reason
             }));
         });
-        // Nothing says whose work an error outside every scope has spoiled, so all of it goes.
+        // Nothing says whose work an error outside every scope has corrupted, so all of it goes.
         device.on_uncaptured_error(Arc::new(move |error: wgpu::Error| {
             drop(on_error.set(error.to_string()));
         }));
@@ -131,7 +131,7 @@ impl Gpu {
                 iterations: Limits::ITERATIONS,
             },
             adapter,
-            turn: Mutex::default(),
+            submission: Mutex::default(),
             dropped: Mutex::default(),
             pipelines: Mutex::default(),
             lost,
@@ -190,7 +190,7 @@ impl Gpu {
         lock(&self.pipelines).clear();
     }
 
-    /// Leaves out of the next batch its stretch of copies or of dispatches at this position, and
+    /// Leaves out of the next batch its segment of copies or of dispatches at this position, and
     /// reports nothing, as a driver may.
     pub fn drop_command_buffer(&self, position: usize) {
         *lock(&self.dropped) = Some(position);

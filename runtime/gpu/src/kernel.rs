@@ -26,13 +26,13 @@ pub struct Limits {
     pub binding_bytes: usize,
     /// The memory that a workgroup shares.
     pub workgroup_bytes: usize,
-    /// About how many turns the loops of one thread take together, at most.
+    /// About how many iterations the loops of one thread take together, at most.
     pub iterations: usize,
 }
 
 impl Limits {
     pub(crate) const LEAST_BINDINGS: usize = 6;
-    /// Mesa's software driver silently ends every loop once a thread has taken 65,535 turns.
+    /// Mesa's software driver silently ends every loop once a thread has taken 65,535 iterations.
     pub(crate) const ITERATIONS: usize = 8192;
 }
 

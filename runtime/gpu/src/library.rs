@@ -66,7 +66,7 @@ pub(crate) fn has(function: Function, dtype: DType) -> bool {
     ITEMS.contains_key(&format!("{}_{dtype}", function.name()))
 }
 
-/// The turns that the loops inside a function may take.
+/// The iterations that the loops inside a function may take.
 pub(crate) fn iterations(function: Function, dtype: DType) -> usize {
     match (function, dtype) {
         (Function::Pow, DType::I32 | DType::I64) => 64,

@@ -1,7 +1,7 @@
 //! Writes one compute shader, and collects its bindings and parameters on the way.
 //!
 //! Extents, strides, offsets and constants go into the parameters, so one pipeline serves many
-//! shapes. The body sees `group`, `thread`, `turn` (the round) and `record` (where its faults go).
+//! shapes. The body sees `group`, `thread`, `pass_round` and `record` (where its faults go).
 
 use std::fmt::{Arguments, Write};
 use std::sync::OnceLock;
@@ -226,7 +226,10 @@ impl Shader {
         self.items(band * columns);
         self.rounds = rows.div_ceil(band);
         let [rows, columns, band] = [rows, columns, band].map(|n| self.number(n));
-        emit!(self, "let {outer} = turn * {band} + item / {columns};");
+        emit!(
+            self,
+            "let {outer} = pass_round * {band} + item / {columns};"
+        );
         emit!(self, "let {inner} = item % {columns};");
         emit!(self, "if {outer} >= {rows} {{ return; }}");
     }
@@ -243,7 +246,7 @@ impl Shader {
 fn main(@builtin(workgroup_id) grid: vec3u, @builtin(local_invocation_index) thread: u32) {{
 let group = grid.y * p[0].y + grid.x;
 if group >= p[0].x {{ return; }}
-let turn = p[0].z;
+let pass_round = p[0].z;
 let record = p[0].w;
 {body}}}
 "

@@ -9,13 +9,13 @@ use wgpu::BufferUsages as Usages;
 
 use crate::batch::{Download, Memory, Step, Work};
 use crate::device::lock;
-use crate::receipts::{Receipts, Received};
+use crate::sentinels::{Received, Sentinels};
 use crate::{Error, Fault, Gpu};
 
-/// The most stretches of copies or of dispatches in a submission. wgpu gives up a Metal device that
-/// has 4,096 command buffers at once. It takes one for a stretch of copies, two for a compute pass
+/// The most segments of copies or of dispatches in a submission. wgpu gives up a Metal device that
+/// has 4,096 command buffers at once. It takes one for a segment of copies, two for a compute pass
 /// and up to three more for the submission, so this many take 1,539.
-const MAX_STRETCHES: usize = 1024;
+const MAX_SEGMENTS: usize = 1024;
 
 /// The buffers that last for one batch.
 struct Buffers {
@@ -40,7 +40,7 @@ impl Buffers {
 impl Gpu {
     pub(crate) fn submit(&self, mut work: Work) -> Result<Option<(u32, Fault)>, Error> {
         let dispatches = work.steps.iter().filter(|step| !step.is_copy()).count();
-        let receipts = Receipts::new(self, &mut work)?;
+        let sentinels = Sentinels::new(self, &mut work)?;
         let sizes = work.received.iter().chain(&work.scratch).copied();
         let bytes = sizes.chain(work.sent.iter().map(Vec::len)).sum();
 
@@ -49,10 +49,10 @@ impl Gpu {
             let readable = Usages::MAP_READ | Usages::COPY_DST;
             let received = (work.received.iter()).map(|&bytes| self.allocate(bytes, readable));
             let scratch = work.scratch.iter().map(|&bytes| self.storage(bytes));
-            let faults = receipts
+            let faults = sentinels
                 .records
                 .as_ref()
-                .map(|_| self.storage(receipts.fault_bytes));
+                .map(|_| self.storage(sentinels.fault_bytes));
             Ok(Buffers {
                 sent: sent.collect::<Result<_, _>>()?,
                 received: received.collect::<Result<_, _>>()?,
@@ -60,28 +60,28 @@ impl Gpu {
                 faults: faults.transpose()?,
             })
         })?;
-        let mut stretches = Vec::from_iter(work.steps.chunk_by(|a, b| a.is_copy() == b.is_copy()));
+        let mut segments = Vec::from_iter(work.steps.chunk_by(|a, b| a.is_copy() == b.is_copy()));
         if let Some(dropped) = lock(&self.dropped).take() {
-            stretches.remove(dropped);
+            segments.remove(dropped);
         }
-        let submissions = stretches.len().div_ceil(MAX_STRETCHES);
-        for (position, stretches) in stretches.chunks(MAX_STRETCHES).enumerate() {
+        let submissions = segments.len().div_ceil(MAX_SEGMENTS);
+        for (position, segments) in segments.chunks(MAX_SEGMENTS).enumerate() {
             let is_last = position + 1 == submissions;
             let pages = if is_last { &buffers.received[..] } else { &[] };
-            let _turn = lock(&self.turn);
+            let _submitting = lock(&self.submission);
             // What wgpu refuses is refused here, before the submission has changed anything.
-            let commands = self.guarded(bytes, || Ok(self.encode(stretches, &buffers)))?;
+            let commands = self.guarded(bytes, || Ok(self.encode(segments, &buffers)))?;
             self.guarded(bytes, || self.execute(commands, pages))?;
         }
         let words = self.guarded(bytes, || {
             let pages = (buffers.received.iter()).map(|page| page.get_mapped_range(..));
             let pages = pages.collect::<Result<Vec<_>, _>>().map_err(failure)?;
             let read = |(page, range): &Received| &pages[*page][range.clone()];
-            receipts.check(read)?;
+            sentinels.check(read)?;
             for download in &work.downloads {
                 deliver(download, read(&download.from));
             }
-            let words = receipts
+            let words = sentinels
                 .records
                 .as_ref()
                 .map_or(&[][..], read)
@@ -109,10 +109,10 @@ impl Gpu {
         Ok(buffer)
     }
 
-    fn encode(&self, stretches: &[&[Step]], buffers: &Buffers) -> wgpu::CommandBuffer {
+    fn encode(&self, segments: &[&[Step]], buffers: &Buffers) -> wgpu::CommandBuffer {
         let mut encoder = self.device.create_command_encoder(&Default::default());
         let mut open = None;
-        for step in stretches.iter().copied().flatten() {
+        for step in segments.iter().copied().flatten() {
             match step {
                 Step::Copy { from, to, bytes } => {
                     open = None;

@@ -4,6 +4,12 @@
 
 use std::sync::OnceLock;
 
+/// The bytes in a cache line.
+pub(crate) const LINE: usize = 64;
+
+/// About how many bytes a core moves in a cycle, once they no longer fit its L1 cache.
+pub(crate) const BYTES_PER_CYCLE: f64 = 16.0;
+
 /// Bytes of data that a core's first two cache levels hold.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Caches {

@@ -7,6 +7,7 @@
 mod buffer;
 mod cache;
 mod contract;
+mod float;
 mod indexed;
 mod level;
 mod machine;
@@ -17,6 +18,7 @@ mod region;
 mod routine;
 mod scan;
 mod scratch;
+mod simd;
 mod spec;
 mod threads;
 mod tile;

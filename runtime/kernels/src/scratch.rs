@@ -2,7 +2,7 @@
 //!
 //! A buffer is taken out of the thread's pool while in use, so a kernel that starts in the middle
 //! of another gets a different one. The pool also records what was asked of it, which lets a
-//! calling thread give its helpers as much.
+//! calling thread give its workers as much.
 
 use std::alloc::{Layout, handle_alloc_error};
 use std::cell::RefCell;
@@ -14,8 +14,8 @@ use crate::buffer::Buffer;
 const DEPTH: usize = 6;
 
 thread_local! {
-    static POOL: RefCell<Pool> = const {
-        RefCell::new(Pool { buffers: [const { None }; DEPTH], lent: 0, asked: Demand::NONE })
+    static POOL: RefCell<ScratchPool> = const {
+        RefCell::new(ScratchPool { buffers: [const { None }; DEPTH], lent: 0, asked: Demand::NONE })
     };
 }
 
@@ -33,7 +33,7 @@ impl Demand {
 
 /// A buffer for each depth of nesting.
 #[derive(Debug, Default)]
-pub(crate) struct Pool {
+pub(crate) struct ScratchPool {
     buffers: [Option<Buffer>; DEPTH],
     lent: usize,
     asked: Demand,
@@ -58,12 +58,12 @@ pub(crate) fn measure<R>(work: impl FnOnce() -> R) -> (R, Demand) {
     (result, demand.unwrap_or_default())
 }
 
-/// [`Pool::provide`] for this thread.
+/// [`ScratchPool::provide`] for this thread.
 pub(crate) fn provide(demand: Demand) {
     with_pool(|pool| pool.provide(demand));
 }
 
-impl Pool {
+impl ScratchPool {
     /// Makes sure that `demand` can be met without allocating.
     pub fn provide(&mut self, demand: Demand) {
         for (buffer, bytes) in self.buffers.iter_mut().skip(self.lent).zip(demand.0) {
@@ -104,7 +104,7 @@ impl Drop for Loan {
 }
 
 /// `None` while the thread is exiting and its pool is gone.
-fn with_pool<R>(work: impl FnOnce(&mut Pool) -> R) -> Option<R> {
+fn with_pool<R>(work: impl FnOnce(&mut ScratchPool) -> R) -> Option<R> {
     POOL.try_with(|pool| work(&mut pool.borrow_mut())).ok()
 }
 

@@ -1,22 +1,24 @@
-//! Sharing a kernel's tasks between the calling thread and helpers.
+//! Running a kernel's tasks on the calling thread and the workers of a thread pool.
 //!
 //! Waking a thread takes as long as a mid-sized kernel. So the caller starts on the tasks at once,
-//! and in the end waits only for helpers that are in the middle of one, never for a helper to turn
-//! up. It runs nothing but its own tasks meanwhile. `crew` hands a job to the helpers, which come
-//! from the caller's rayon pool if it is in one, and otherwise from `reserve`.
+//! and in the end waits only for workers that are in the middle of one, never for a worker to turn
+//! up. It runs nothing but its own tasks meanwhile. `dispatch` hands a `job` to the workers, which
+//! run on the caller's rayon pool if it is in one, and otherwise on our own `pool`.
 
 #![allow(unsafe_code)]
 
-mod crew;
+mod dispatch;
 #[forbid(unsafe_code)]
-mod reserve;
+mod job;
+#[forbid(unsafe_code)]
+mod pool;
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};
 
-/// The most stretches that a job's tasks are cut into. Further threads share them.
-const MAX_STRETCHES: usize = 16;
+/// The most queues that a job's tasks are cut into. Further threads share them.
+const MAX_QUEUES: usize = 16;
 
 /// The highest limit. A mistaken one should not exhaust the system's threads.
 const MAX_THREADS: usize = 1024;
@@ -92,23 +94,23 @@ impl Threads {
         if tasks <= 1 || self.count() == 1 {
             return (0..tasks).take_while(going).for_each(work);
         }
-        // Each thread starts on a stretch of its own, so that from one call to the next it finds
-        // the same data in its cache, and then helps with the other stretches.
+        // Each thread starts on a queue of its own, so that from one call to the next it finds
+        // the same data in its cache, and then steals from the other queues.
         let threads = self.count().min(tasks);
-        let stretches = threads.min(MAX_STRETCHES);
-        let claimed = [const { AtomicUsize::new(0) }; MAX_STRETCHES];
-        let drain = |seat: usize| {
-            for stretch in (seat..seat + stretches).map(|stretch| stretch % stretches) {
-                let range = share(tasks, stretches, stretch);
+        let queues = threads.min(MAX_QUEUES);
+        let claimed = [const { AtomicUsize::new(0) }; MAX_QUEUES];
+        let drain = |worker: usize| {
+            for queue in (worker..worker + queues).map(|queue| queue % queues) {
+                let range = part_range(tasks, queues, queue);
                 let claim = || {
                     range
                         .clone()
-                        .nth(claimed[stretch].fetch_add(1, Ordering::Relaxed))
+                        .nth(claimed[queue].fetch_add(1, Ordering::Relaxed))
                 };
                 std::iter::from_fn(claim).take_while(going).for_each(work);
             }
         };
-        crew::run(&drain, threads - 1);
+        dispatch::run(&drain, threads - 1);
     }
 }
 
@@ -129,7 +131,7 @@ fn default_count() -> usize {
 }
 
 /// Part number `part` of `0..len` cut evenly into `parts`.
-pub(crate) fn share(len: usize, parts: usize, part: usize) -> Range<usize> {
+pub(crate) fn part_range(len: usize, parts: usize, part: usize) -> Range<usize> {
     let start = |part: usize| len / parts * part + part.min(len % parts);
     start(part)..start(part + 1)
 }

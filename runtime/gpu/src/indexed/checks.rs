@@ -5,11 +5,14 @@
 
 use eingraph_kernels::{Access, Indexing, OutOfBounds, Reach};
 
-use super::TABLE;
 use crate::axes::{Axis, merged, points};
 use crate::kernel::{Record, Slot};
 use crate::shader::{Shader, emit};
 use crate::{Error, Fault, Kernel};
+
+/// The places among the strides of an axis.
+pub(super) const DENSE: usize = 0;
+pub(super) const TABLE: usize = 1;
 
 /// A subscript with an index. Its accesses have a stride for each axis of the entries.
 #[derive(Debug)]

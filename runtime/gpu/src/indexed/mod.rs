@@ -17,16 +17,12 @@ use crate::axes::{Axis, arranged, merged, points};
 use crate::kernel::Slot;
 use crate::shader::{Cursor, Shader, emit};
 use crate::{Error, Kernel};
-use checks::Checks;
+use checks::{Checks, DENSE, TABLE};
 
 /// The most sorted entries, or totals of the level below, that one thread adds at each level.
 const FAN: usize = 64;
 /// The bindings that the inputs leave: for the output, faults, keys, order and totals.
 const RESERVED: usize = 5;
-
-/// The places among the strides of an axis.
-const DENSE: usize = 0;
-const TABLE: usize = 1;
 
 pub(crate) fn plan(
     kernel: &mut Kernel,

@@ -237,7 +237,7 @@ impl<'a> Graph<'a> {
             .any(|(function, dtype)| function.may_fault(dtype))
     }
 
-    /// The turns of loops that one point may cost, over all the sweeps.
+    /// The iterations of loops that one point may cost, over all the sweeps.
     pub fn iterations(&self) -> usize {
         let inner = self.calls().map(|(f, dtype)| library::iterations(f, dtype));
         (1 + inner.sum::<usize>()) * (self.depth() + 1)

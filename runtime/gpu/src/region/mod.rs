@@ -1,13 +1,13 @@
 //! Fused regions: elementwise functions and reductions over one index space.
 //!
-//! `graph` finds what the stores need, `team` decides which threads share a row, and `writer`
+//! `graph` finds what the stores need, `row_threads` decides which threads share a row, and `writer`
 //! writes the WGSL. Reductions that wait for the same number of others form a *level*, and take one
 //! sweep of the row together. One shader does all the sweeps of a row that is short enough. For a
 //! longer one each level has a shader that totals pieces and one that merges those, and a last
 //! shader stores.
 
 mod graph;
-mod team;
+mod row_threads;
 mod values;
 mod writer;
 
@@ -17,13 +17,11 @@ use crate::axes::{Pieces, points};
 use crate::kernel::{Arithmetic, Slot};
 use crate::{Error, Kernel};
 use graph::Graph;
-use team::Team;
+use row_threads::{RowThreads, TOTAL_BYTES};
 use writer::Writer;
 
 /// The bindings for faults, partial totals and totals.
 const RESERVED: usize = 3;
-/// Every total takes a `vec4u`.
-const TOTAL_BYTES: usize = 16;
 /// The most partial totals of a row. Further pieces are added to them in later rounds.
 const MOST_SLOTS: usize = 1024;
 /// The most partial totals of all rows, unless there are more rows than that.
@@ -56,17 +54,17 @@ pub(crate) fn plan(
         if graph.may_fault() {
             kernel.record = Some(std::sync::Arc::new(Arithmetic));
         }
-        let (team, most) = Team::choose(graph, kernel.limits);
+        let (threads, most) = RowThreads::choose(graph, kernel.limits);
         let pieces = Pieces::new(&graph.reduced, most)?;
         if pieces.count == 1 {
-            let mut writer = Writer::new(kernel, graph, team, &pieces, 1);
+            let mut writer = Writer::new(kernel, graph, threads, &pieces, 1);
             for level in 1..=graph.depth() {
                 writer.reduce(&graph.reductions(level..=level));
             }
             writer.store();
             writer.finish(kernel);
         } else {
-            plan_pieces(kernel, graph, team, &pieces)?;
+            plan_pieces(kernel, graph, threads, &pieces)?;
         }
     }
     Ok(())
@@ -75,7 +73,7 @@ pub(crate) fn plan(
 fn plan_pieces(
     kernel: &mut Kernel,
     graph: &Graph<'_>,
-    team: Team,
+    threads: RowThreads,
     pieces: &Pieces,
 ) -> Result<(), Error> {
     let (rows, all) = (points(&graph.kept), graph.reductions(1..=graph.depth()));
@@ -88,18 +86,18 @@ fn plan_pieces(
     for level in 1..=graph.depth() {
         let reductions = graph.reductions(level..=level);
         let earlier = graph.reductions(1..=level - 1);
-        let mut writer = Writer::new(kernel, graph, team, pieces, slots);
+        let mut writer = Writer::new(kernel, graph, threads, pieces, slots);
         writer.read_totals(totals, &earlier);
         writer.reduce_piece(&reductions, partials, slots);
         writer.finish(kernel);
 
-        let mut writer = Writer::new(kernel, graph, Team::along(slots), &whole, 1);
+        let mut writer = Writer::new(kernel, graph, RowThreads::along(slots), &whole, 1);
         writer.merge(&reductions, (partials, slots), (totals, earlier.len()));
         writer.finish(kernel);
     }
     let mut writer = match graph.stores(false).next() {
-        Some(_) => Writer::new(kernel, graph, team, pieces, slots),
-        None => Writer::new(kernel, graph, Team::ALONE, &whole, 1),
+        Some(_) => Writer::new(kernel, graph, threads, pieces, slots),
+        None => Writer::new(kernel, graph, RowThreads::ALONE, &whole, 1),
     };
     writer.read_totals(totals, &all);
     writer.store();

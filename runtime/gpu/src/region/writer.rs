@@ -1,11 +1,11 @@
-//! Writes one shader of a region, in which each team of lanes takes one piece of one row.
+//! Writes one shader of a region, in which each group of lanes takes one piece of one row.
 //!
 //! Value `n` is `v{n}`, and while it is being reduced its total is `t{n}`. Values that vary along
-//! the row are computed anew in each sweep. A team past the last row or piece is not `live`: it
+//! the row are computed anew in each sweep. A group past the last row or piece is not `live`: it
 //! attends the barriers, but sweeps and writes nothing.
 
 use super::graph::Graph;
-use super::team::Team;
+use super::row_threads::RowThreads;
 use super::values::{Rule, define};
 use crate::Kernel;
 use crate::axes::{Pieces, points};
@@ -19,7 +19,7 @@ const BLOCK: usize = 64;
 pub(super) struct Writer<'a> {
     shader: Shader,
     graph: &'a Graph<'a>,
-    team: Team,
+    threads: RowThreads,
     pieces: &'a Pieces,
     /// At the start of the row.
     row: Vec<Cursor>,
@@ -34,18 +34,20 @@ impl<'a> Writer<'a> {
     pub fn new(
         kernel: &Kernel,
         graph: &'a Graph<'a>,
-        team: Team,
+        threads: RowThreads,
         pieces: &'a Pieces,
         slots: usize,
     ) -> Self {
         let mut shader = Shader::new(kernel);
-        let (rows, teams) = (points(&graph.kept), THREADS / team.lanes);
-        let bands = rows.div_ceil(teams);
+        let (rows, per_workgroup) = (points(&graph.kept), THREADS / threads.lanes);
+        let bands = rows.div_ceil(per_workgroup);
         shader.launch(bands * slots, pieces.count.div_ceil(slots));
-        let [lanes, apart, teams, gap] = match team {
-            Team { lanes: 1, .. } => [1, 1, THREADS, 1].map(|n| format!("{n}u")),
-            _ if team.is_adjacent => [team.lanes, 1, teams, team.lanes].map(|n| shader.number(n)),
-            _ => [team.lanes, teams, teams, 1].map(|n| shader.number(n)),
+        let [lanes, apart, per_workgroup, gap] = match threads {
+            RowThreads { lanes: 1, .. } => [1, 1, THREADS, 1].map(|n| format!("{n}u")),
+            _ if threads.is_adjacent => {
+                [threads.lanes, 1, per_workgroup, threads.lanes].map(|n| shader.number(n))
+            }
+            _ => [threads.lanes, per_workgroup, per_workgroup, 1].map(|n| shader.number(n)),
         };
         let rows = shader.number(rows);
         emit!(shader, "let lanes = {lanes}; let apart = {apart};");
@@ -56,13 +58,13 @@ impl<'a> Writer<'a> {
             let [bands, slots, count] = [bands, slots, pieces.count].map(|n| shader.number(n));
             emit!(shader, "let band = group % {bands};");
             emit!(shader, "let slot = group / {bands};");
-            emit!(shader, "let piece = turn * {slots} + slot;");
+            emit!(shader, "let piece = pass_round * {slots} + slot;");
             emit!(shader, "if piece >= {count} {{ return; }}");
         }
-        let member = format!("((thread / {gap}) & ({teams} - 1u))");
-        emit!(shader, "let wanted = band * {teams} + {member};");
+        let member = format!("((thread / {gap}) & ({per_workgroup} - 1u))");
+        emit!(shader, "let wanted = band * {per_workgroup} + {member};");
         emit!(shader, "let live = wanted < {rows};");
-        if team.lanes == 1 {
+        if threads.lanes == 1 {
             emit!(shader, "if !live {{ return; }}");
         }
         emit!(shader, "let row = select(0u, wanted, live);");
@@ -78,7 +80,7 @@ impl<'a> Writer<'a> {
         Self {
             shader,
             graph,
-            team,
+            threads,
             pieces,
             row,
             piece,
@@ -151,7 +153,7 @@ impl<'a> Writer<'a> {
 
     /// Merges the lanes' totals in a tree, and gives each lane the result.
     fn share(&mut self, rules: &[(usize, Rule)]) {
-        for (id, rule) in rules.iter().filter(|_| self.team.lanes > 1) {
+        for (id, rule) in rules.iter().filter(|_| self.threads.lanes > 1) {
             let total = format!("t{id}");
             let merged = rule.merge(&total, &rule.unpack("cells[thread + gap * apart]"));
             let (packed, first) = (rule.pack(&total), "cells[thread - lane * apart]");
@@ -201,7 +203,7 @@ impl<'a> Writer<'a> {
         emit!(self.shader, "if live & (lane == 0u) {{");
         for (number, (id, rule)) in rules.into_iter().enumerate() {
             let (cell, total) = (self.cell(partials, number, slots, "slot"), format!("t{id}"));
-            emit!(self.shader, "if turn > 0u {{");
+            emit!(self.shader, "if pass_round > 0u {{");
             self.absorb(rule, &total, &rule.unpack(&cell));
             emit!(self.shader, "}} {cell} = {};", rule.pack(&total));
         }

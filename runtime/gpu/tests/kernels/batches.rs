@@ -128,7 +128,7 @@ fn sizes_past_the_binding_limit_are_refused() {
     assert_eq!(error, Err(Error::OutOfMemory { bytes: 4 * limit }));
 }
 
-/// Each step is a stretch of copies and a compute pass, which make 9,000 command buffers in all.
+/// Each step is a segment of copies and a compute pass, which make 9,000 command buffers in all.
 #[test]
 fn a_batch_of_more_command_buffers_than_metal_allows_runs_in_order() {
     let (add, mut batch) = (binary(Function::Add, 1), gpu().batch());

@@ -261,7 +261,7 @@ fn a_sum_may_have_more_terms_than_32_bits_count() {
 
 #[test]
 fn loops_inside_functions_count_toward_the_bound() {
-    // A lane's usual 64 terms would take 64 × 40 × 31 turns.
+    // A lane's usual 64 terms would take 64 × 40 × 31 iterations.
     let len = 256 * 64;
     let mut draft = Draft::new(7, &[(len, true)]);
     let [mut power, exponent] = [3.0, 2e9 + 1.0].map(|first| {

@@ -7,7 +7,18 @@ use std::ops::Add;
 
 use eingraph_ir::sort_by_key;
 
-use super::ContractAxis;
+/// One index of a contraction `c = Σ a · b`, with its stride in each operand.
+///
+/// An operand that lacks the index has stride 0 along it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ContractAxis {
+    pub extent: usize,
+    /// Whether the index is summed; `c` is then 0.
+    pub summed: bool,
+    pub a: isize,
+    pub b: isize,
+    pub c: isize,
+}
 
 /// The positions of the operands in an [`Offsets`].
 pub(super) const A: usize = 0;
@@ -90,6 +101,7 @@ pub(super) fn part_of(axis: &Axis) -> Part {
 }
 
 /// The number of points along `axes`. Zero strides allow more than a `usize` can count.
+#[inline(never)]
 pub(super) fn volume(axes: &[Axis]) -> f64 {
     axes.iter().map(|axis| axis.extent as f64).product()
 }
@@ -170,6 +182,7 @@ impl Nest {
     }
 
     /// The bytes that each operand holds, counting overlapping elements each time.
+    #[inline(never)]
     pub fn footprints(&self) -> [f64; 3] {
         [A, B, C].map(|operand| {
             let axes = self.kept.iter().chain(&self.summed);

@@ -1,4 +1,4 @@
-//! The blocked driver: BLIS's five loops around the microkernel.
+//! The blocked driver, a GEMM for any strides: BLIS's five loops around the microkernel.
 //!
 //! Threads take separate rectangles of the result and pack for themselves, so they never wait for
 //! each other, and every element's terms are summed in the same order however they share the work.
@@ -11,21 +11,16 @@ use super::axes::{A, B, Offsets, Pointers};
 use super::blocking::{Blocking, Group};
 use super::blocks::{ColumnBlock, Columns, DepthBlock, RowBlock};
 use super::lookahead::Lines;
+use super::microkernel::{Kernels, Lookahead, MAX_ROWS, MAX_VECTORS, Panel, Rows, Sweep};
 use super::prepack::Prepacker;
-use super::simd::{
-    Aligned, Kernels, Lookahead, MAX_ROWS, MAX_VECTORS, Panel, Rows, Sweep, prefetch,
-};
-use super::tiling::{LINE, Tiling};
+use super::tiling::Tiling;
+use crate::cache::LINE;
 use crate::scratch::with_scratch;
-use crate::threads::{Threads, share};
+use crate::simd::{Aligned, prefetch};
+use crate::threads::{Threads, part_range};
 
 /// The most bytes of packed `a` that a thread keeps: about a core's share of the last cache level.
 const BAND_BYTES: usize = 4 << 20;
-
-/// How much of a task's time the threads are expected to finish apart, with 512-bit vectors and with
-/// narrower ones. From 0.2 up, Zen 5 lost more by packing again than it gained in balance. Zen 3
-/// multiplies half as fast, and on a shared machine its square products gained 5%.
-const IMBALANCE: [f64; 2] = [0.05, 0.25];
 
 /// The most cache lines prefetched for each step of the sum. With 1, the TCCG cases that mostly
 /// read were 3% slower.
@@ -154,9 +149,9 @@ impl Blocked {
         let [batches, down, across] = self.partition(threads.count(), tasks);
         threads.for_each(batches * down * across, &|task| {
             let task = Task {
-                batch: share(self.batch.len(), batches, task / (down * across)),
-                rows: share(self.rows.len(), down, task / across % down),
-                columns: share(self.columns.len(), across, task % across),
+                batch: part_range(self.batch.len(), batches, task / (down * across)),
+                rows: part_range(self.rows.len(), down, task / across % down),
+                columns: part_range(self.columns.len(), across, task % across),
                 threads,
             };
             // SAFETY: the caller vouches for the operands, and tasks write disjoint elements.
@@ -171,7 +166,7 @@ impl Blocked {
         let batches = self.batch.len().min(tasks);
         let [multiply, pack_a, pack_b] = self.cycles;
         let largest = |len: usize, parts: usize| len.div_ceil(parts) as f64 / len as f64;
-        let imbalance = IMBALANCE[usize::from(self.kernels.tiles.vector_bytes < LINE)];
+        let imbalance = self.kernels.blocks.imbalance;
         let mut best = (f64::MAX, [batches, 1, 1]);
         for down in 1..=self.rows.len().min(tasks / batches) {
             let height = largest(self.rows.len(), down);
@@ -304,7 +299,7 @@ impl Blocked {
         at: &Pointers,
         mut coming: [Lookahead<'_>; 2],
     ) {
-        let share = match coming[A].lines.len() + coming[B].lines.len() {
+        let lines_per_tile = match coming[A].lines.len() + coming[B].lines.len() {
             0 => 0,
             lines => lines
                 .div_ceil(tiles.len() * panels.len())
@@ -339,7 +334,8 @@ impl Blocked {
                 }
             }
             wanted = wanted.min(1);
-            let mut ahead = coming[if coming[A].lines.is_empty() { B } else { A }].take(share);
+            let mut ahead =
+                coming[if coming[A].lines.is_empty() { B } else { A }].take(lines_per_tile);
             // The microkernel asks for only one line at each step.
             ahead
                 .take(ahead.lines.len().saturating_sub(sweep.steps))

@@ -1,13 +1,14 @@
-//! The decisions behind a blocked product: which axes play which part, how large the blocks are,
+//! The decisions behind a blocked product, or GEMM: which axes play which part, how large the blocks are,
 //! which operands are packed, and what all that will cost. No table is built here, so several
 //! candidates can be compared cheaply.
 
 use eingraph_ir::sort_by_key;
 
 use super::axes::{A, Axis, B, C, Nest, part_of, volume};
-use super::simd::{Kernels, LOW_ROWS};
-use super::tiling::{LINE, Locality};
-use crate::cache::Caches;
+use super::block_sizes::BlockSizes;
+use super::microkernel::{Kernels, LOW_ROWS};
+use super::tiling::Locality;
+use crate::cache::{Caches, LINE};
 
 /// The most rows or columns in a block, which bounds the tables.
 const MAX_POINTS: usize = 4096;
@@ -141,18 +142,17 @@ fn pad_columns(columns: &mut [Axis], nest: &Nest, lanes: usize) -> bool {
 /// A sum of more terms than this has blocks of 512 at most, which lose under 8e-6 in `f32`.
 const LONG_SUM: usize = 16_384;
 
-/// The most steps of the sum in a block of `m` rows.
+/// `KC`: the most steps of the sum in a block of `m` rows.
 fn depth_budget(
     nest: &Nest,
     m: f64,
     columns: &[Axis],
     summed: &[Axis],
     few_rows: bool,
+    blocks: &BlockSizes,
     Caches { l1, l2 }: Caches,
 ) -> usize {
-    // Longer blocks pass over the result less often, but leave room for fewer columns. Past these
-    // lengths square products gained no more.
-    let longest = (l2 / 256 / nest.size).clamp(256, 768);
+    let longest = (l2 / 256 / nest.size).clamp(blocks.kc[0], blocks.kc[1]);
     let longest = match summed {
         [axis] if nest.is_unit(axis, A) && axis.extent <= LONG_SUM => longest,
         // Packed, longer blocks of `a` would make the bands too low. In a long sum they would leave
@@ -178,7 +178,7 @@ fn depth_budget(
     }
 }
 
-/// The most rows and columns in a block, given its steps.
+/// `MC` and `NC`: the most rows and columns in a block, given its steps.
 fn area_budget(
     [m, n]: [f64; 2],
     steps: usize,
@@ -188,12 +188,17 @@ fn area_budget(
     caches: Caches,
 ) -> [usize; 2] {
     let (lanes, tile_rows) = (kernels.lanes(), kernels.tile_rows());
-    let panel = lanes * kernels.tiles.vectors;
-    // L2 holds a block of each operand and the next block of `a`, and must leave room for the result
-    // and a sibling thread. With few rows it also holds `b` unpacked, and the next block of that.
+    let panel = lanes * kernels.blocks.nr;
+    let BlockSizes {
+        mc,
+        nc,
+        nc_few_rows,
+        ..
+    } = *kernels.blocks;
+    let nc = if few_rows { nc_few_rows } else { nc };
     let sixteenth = caches.l2 / 16 / (steps * kernels.size);
-    let height = sixteenth.clamp(4 * tile_rows, MAX_POINTS / 4);
-    let width = (sixteenth * if few_rows { 3 } else { 8 }).clamp(panel, MAX_POINTS);
+    let height = (mc * sixteenth).clamp(4 * tile_rows, MAX_POINTS / 4);
+    let width = (nc * sixteenth).clamp(panel, MAX_POINTS);
     let (mut height, mut width) = (height.min(m as usize), width.min(n as usize));
     while (m / height as f64) * (n / width as f64) < blocks {
         if width >= 4 * panel && width >= 2 * height {
@@ -218,7 +223,7 @@ impl Blocking {
     ) -> Self {
         let prepacked = given.is_some();
         let (size, lanes, tile_rows) = (nest.size, kernels.lanes(), kernels.tile_rows());
-        let panel = lanes * kernels.tiles.vectors;
+        let panel = lanes * kernels.blocks.nr;
         let footprints = nest.footprints();
         let locality = Locality::new(footprints, size);
         let [mut rows, mut columns, batch] = classify(nest);
@@ -230,7 +235,7 @@ impl Blocking {
         let padded = pad_columns(&mut columns, nest, lanes);
 
         let few_rows = m <= (FEW_TILES * tile_rows) as f64;
-        let steps = depth_budget(nest, m, &columns, &summed, few_rows, caches);
+        let steps = depth_budget(nest, m, &columns, &summed, few_rows, kernels.blocks, caches);
         let depth = given.unwrap_or_else(|| Group::new(summed, &locality, steps, LINE / size));
         let vector_products = m * n * k * kernels.parts() as f64 / lanes as f64;
         let blocks = (vector_products / BLOCK_PRODUCTS).min(BLOCKS / volume(&batch));
@@ -250,10 +255,10 @@ impl Blocking {
             false => columns.block_len().div_ceil(lanes),
         };
         let panel_vectors = match vectors {
-            _ if seamless && columns.block != columns.axes => kernels.tiles.vectors,
+            _ if seamless && columns.block != columns.axes => kernels.blocks.nr,
             // Two panels of two are quicker than one of three and one of one.
             4 => 2,
-            vectors => vectors.min(kernels.tiles.vectors),
+            vectors => vectors.min(kernels.blocks.nr),
         };
 
         let close = |operand| depth.step(operand).unsigned_abs() <= CLOSE;
@@ -306,8 +311,8 @@ impl Blocking {
             false => (n / lanes).ceil(),
         };
         let real_rows = (m * kernels.parts() as f64).max(LOW_ROWS as f64);
-        let down = (real_rows / kernels.tiles.rows as f64).ceil();
-        let across = (vectors / kernels.tiles.vectors as f64).ceil();
+        let down = (real_rows / kernels.blocks.mr as f64).ceil();
+        let across = (vectors / kernels.blocks.nr as f64).ceil();
         // Two multiply-adds or loads start in a cycle, and a multiply-add takes four.
         let (height, width) = (real_rows / down, vectors / across);
         let step = (height * width).max(height + width).max(8.0) / 2.0;

@@ -9,9 +9,10 @@ use smallvec::SmallVec;
 
 use super::axes::{A, Axis, B, C, Offsets, points, volume};
 use super::blocking::{Blocking, Group};
+use super::microkernel::{MAX_ROWS, MAX_VECTORS, Panel, Rows, Sweep};
 use super::pack::{Packer, Slot, Steps, is_contiguous};
-use super::simd::{MAX_ROWS, MAX_VECTORS, Panel, Rows, Sweep};
-use super::tiling::{LINE, Tiling};
+use super::tiling::Tiling;
+use crate::cache::LINE;
 
 /// About how many cycles of small products make a block of the batch, to hide finding the block.
 const BATCH_CYCLES: f64 = 10_000.0;
@@ -175,9 +176,12 @@ impl ColumnBlock {
         let mut left = &vectors[..];
         while let Some(first) = left.first() {
             // Unpacked, a panel takes only whole vectors of one run, or else a single short one.
-            let usable = left.iter().take(tiles.vectors + 2).take_while(|vector| {
-                plan.pack_b || vector.len() == lanes && vector.start / run == first.start / run
-            });
+            let usable = left
+                .iter()
+                .take(plan.kernels.blocks.nr + 2)
+                .take_while(|vector| {
+                    plan.pack_b || vector.len() == lanes && vector.start / run == first.start / run
+                });
             let count = match usable.count() {
                 // Two panels of two are quicker than one of three and one of one.
                 4 => 2,

@@ -12,12 +12,13 @@ use eingraph_ir::sort_by_key;
 
 use super::axes::{A, Axis, B, C, Nest, Pointers, points, volume};
 use super::lookahead::lines;
+use super::microkernel::{Kernels, Lookahead, Run};
 use super::patches::{Fit, Patches};
-use super::path::BYTES_PER_CYCLE;
-use super::simd::{Aligned, Kernels, Lookahead, Run};
-use super::tiling::{LINE, Locality, Tiling};
+use super::tiling::{Locality, Tiling};
 use crate::Level;
-use crate::threads::{Threads, share};
+use crate::cache::{BYTES_PER_CYCLE, LINE};
+use crate::simd::{Aligned, fence};
+use crate::threads::{Threads, part_range};
 use crate::tile::{self, Call, Strides, Tile};
 
 /// The longest sum. Past it, the larger tiles of the blocked driver repay their packing.
@@ -32,10 +33,10 @@ const STREAMED_BYTES: f64 = (16 << 20) as f64;
 /// Shorter runs of streamed stores leave too many lines half written.
 const STREAMED_RUN: usize = 8 * LINE;
 
-/// The bytes streamed at a time, and the cache lines moved between stints of arithmetic. Halving or
+/// The bytes streamed at a time, and the cache lines moved between chunks of arithmetic. Halving or
 /// doubling either slowed batches of 4 × 4 to 32 × 32 matrices by up to 10%.
 const STREAMED_PIECE: usize = 2048;
-const STINT_LINES: usize = 48;
+const CHUNK_LINES: usize = 48;
 
 /// How a nest would be cut, before any table is built.
 #[derive(Debug)]
@@ -126,9 +127,9 @@ fn run_of(shape: &[Axis], size: usize) -> (usize, usize) {
 #[derive(Debug)]
 struct Shape {
     patches: Patches,
-    /// How many patches make a stint, between which memory is attended to, and how many stints.
-    stint: usize,
-    stints: usize,
+    /// How many patches make a chunk, between which memory is attended to, and how many chunks.
+    chunk: usize,
+    chunks: usize,
     /// If the result is streamed, the copies that take the box from its stage.
     copies: Vec<Run>,
 }
@@ -162,13 +163,13 @@ impl Direct {
                 .iter()
                 .map(Vec::len)
                 .chain(copies.iter().map(|copy| copy.bytes / LINE));
-            let stint = patches
+            let chunk = patches
                 .list
                 .len()
-                .div_ceil(traffic.sum::<usize>() / STINT_LINES + 1);
+                .div_ceil(traffic.sum::<usize>() / CHUNK_LINES + 1);
             Shape {
-                stints: patches.list.len().div_ceil(stint),
-                stint,
+                chunks: patches.list.len().div_ceil(chunk),
+                chunk,
                 patches,
                 copies,
             }
@@ -194,7 +195,7 @@ impl Direct {
             }
             let tasks = tasks.min(len);
             threads.for_each(tasks, &|task| {
-                self.work(at, share(len, tasks, task), threads)
+                self.work(at, part_range(len, tasks, task), threads)
             });
         }
     }
@@ -225,22 +226,22 @@ impl Direct {
                 };
                 (
                     Lookahead::new(to, lines),
-                    lines.len().div_ceil(shape.stints),
+                    lines.len().div_ceil(shape.chunks),
                 )
             };
             let mut coming = [lookahead(A, at.a, to.a), lookahead(B, at.b, to.b)];
-            let (result, copies) = (at.c, staged.copies.len().div_ceil(shape.stints));
+            let (result, copies) = (at.c, staged.copies.len().div_ceil(shape.chunks));
             if self.stream.is_some() {
                 at.c = stages.wrapping_add(index % 2 * MAX_BOX);
             }
-            for stint in shape.patches.list.chunks(shape.stint) {
+            for chunk in shape.patches.list.chunks(shape.chunk) {
                 for (lines, count) in &mut coming {
                     lines.take(*count).prefetch::<1>();
                 }
                 // SAFETY: `stage` checked that the box fits, and the caller vouches for the operands.
                 unsafe {
                     self.stream_out(&mut staged, copies);
-                    shape.patches.multiply(stint, at);
+                    shape.patches.multiply(chunk, at);
                 }
             }
             staged = Staged {
@@ -252,7 +253,7 @@ impl Direct {
         if self.stream.is_some() {
             // SAFETY: as above.
             unsafe { self.stream_out(&mut staged, usize::MAX) };
-            tile::fence();
+            fence();
         }
     }
 

@@ -8,7 +8,7 @@ use eingraph_ir::sort_by_key;
 
 use super::axes::{A, Axis, B, C, points, volume};
 use super::blocking::Blocking;
-use super::tiling::LINE;
+use crate::cache::LINE;
 
 /// What to prefetch: an offset in each cache line of a block, or none where it would not pay.
 #[derive(Debug)]
@@ -60,7 +60,9 @@ pub(super) fn lines(axes: &[&[Axis]], operand: usize, size: usize) -> Vec<isize>
             break;
         }
         let span = stride * (axis.extent - 1) as isize;
-        (first, bytes, dense) = (first + span.min(0), bytes + span.unsigned_abs(), dense + 1);
+        first += span.min(0);
+        bytes += span.unsigned_abs();
+        dense += 1;
     }
     let mut lines = Vec::new();
     for point in points(&axes[dense..]) {

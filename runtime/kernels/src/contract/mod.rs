@@ -3,48 +3,38 @@
 //! Planning simplifies the loop nest (`axes`), picks a driver by a rough count of cycles (`path`)
 //! and builds its tables. `blocked` packs and multiplies tiles as BLIS does, `direct` multiplies
 //! small patches in place, and `streamed` serves the shapes with nothing to reuse. `split` wraps any
-//! of them when the sum is long and the result small, `staged` when it is very long and the result
-//! large, and `prepack` packs an operand once for many runs. The arithmetic itself is in `simd`.
+//! of them when the sum is long and the result small, `plan` stages it when it is very long and the result
+//! large, and `prepack` packs an operand once for many runs. The arithmetic itself is in
+//! `microkernel`.
 
 mod axes;
+mod block_sizes;
 mod blocked;
 mod blocking;
 mod blocks;
 mod direct;
 mod lookahead;
+mod microkernel;
 mod pack;
 mod patches;
 mod path;
+mod plan;
 mod prepack;
-mod simd;
 mod split;
-mod staged;
 mod streamed;
 mod tiling;
 
 use eingraph_ir::DType;
 
 use crate::{Input, Level, Output, Reach, Threads};
+pub use axes::ContractAxis;
 use axes::{A, B, C, Nest, Offsets, Pointers, advance};
+use microkernel::Kernels;
 use path::{Choice, Path};
+use plan::{Plan, Staged};
 pub use prepack::PackedLayout;
 use prepack::Prepacker;
-use simd::Kernels;
 use split::Split;
-use staged::Staged;
-
-/// One index of a contraction `c = Σ a · b`, with its stride in each operand.
-///
-/// An operand that lacks the index has stride 0 along it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct ContractAxis {
-    pub extent: usize,
-    /// Whether the index is summed; `c` is then 0.
-    pub summed: bool,
-    pub a: isize,
-    pub b: isize,
-    pub c: isize,
-}
 
 /// One of the two operands of a contraction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -65,22 +55,6 @@ pub struct Contraction {
     level: Level,
     /// How an operand is packed beforehand, and its reach before that.
     prepacker: Option<Box<(Prepacker, Reach)>>,
-}
-
-#[derive(Debug)]
-#[allow(
-    clippy::large_enum_variant,
-    reason = "a box would slow the smallest products"
-)]
-enum Plan {
-    /// The result is empty.
-    Nothing,
-    /// An operand spans more bytes than memory can. The caller may learn that only when it fails
-    /// to allocate, so planning does not panic.
-    Unaddressable,
-    Whole(Path),
-    Split(Box<Split>),
-    Staged(Box<Staged>),
 }
 
 #[allow(unsafe_code)]
@@ -251,35 +225,5 @@ impl Contraction {
         // SAFETY: the plan lands only on positions within the reaches, which were just checked.
         // Its kernels are those of the level, which this CPU has.
         unsafe { self.plan.run(at, threads) }
-    }
-}
-
-#[allow(unsafe_code)]
-impl Plan {
-    fn new(nest: &Nest, choice: &Choice, dtype: DType, level: Level) -> Self {
-        if Staged::is_needed(nest, choice, dtype) {
-            return Self::Staged(Box::new(Staged::new(nest, choice, dtype, level)));
-        }
-        match Split::new(nest, choice, dtype, level) {
-            Some(split) => Self::Split(Box::new(split)),
-            None => Self::Whole(choice.build(nest)),
-        }
-    }
-
-    /// # Safety
-    ///
-    /// The planned offsets from `at` must land on elements of the operands.
-    #[inline]
-    unsafe fn run(&self, at: Pointers, threads: &Threads) {
-        // SAFETY: the caller vouches for the operands.
-        unsafe {
-            match self {
-                Self::Nothing => {}
-                Self::Unaddressable => panic!("no buffer can hold the operands"),
-                Self::Whole(path) => path.run(at, threads),
-                Self::Split(split) => split.run(at, threads),
-                Self::Staged(staged) => staged.run(at, threads),
-            }
-        }
     }
 }

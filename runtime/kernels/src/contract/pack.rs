@@ -8,8 +8,11 @@
 
 #![allow(unsafe_code)]
 
-use super::simd::{Kernels, Lanes, MAX_LANES, Move, PIECE, Run, Turn};
-use super::tiling::LINE;
+use eingraph_ir::sort_by_key;
+
+use super::microkernel::{Kernels, Lanes, MAX_LANES, Move, Piece, Run};
+use crate::cache::LINE;
+use crate::simd::PIECE;
 
 /// The rows or columns that share a vector.
 #[derive(Clone, Copy, Debug)]
@@ -25,7 +28,7 @@ pub(super) struct Slot<'a> {
 pub(super) struct Steps {
     all: Vec<Move>,
     /// The same steps again: those that are neighbours in the operand, and the rest.
-    turns: Vec<Turn>,
+    pieces: Vec<Piece>,
     rest: Vec<Move>,
 }
 
@@ -37,34 +40,36 @@ impl Steps {
             to: (index * pitch) as isize,
         };
         let all: Vec<_> = by_address(offsets).into_iter().map(step).collect();
-        let (mut turns, mut rest, mut left) = (Vec::new(), Vec::new(), &all[..]);
+        let (mut pieces, mut rest, mut left) = (Vec::new(), Vec::new(), &all[..]);
         while let Some(&first) = left.first() {
-            if let Some(turn) = turn(left, size) {
-                turns.push(turn);
+            if let Some(piece) = piece(left, size) {
+                pieces.push(piece);
                 left = &left[PIECE / size..];
             } else {
                 rest.push(first);
                 left = &left[1..];
             }
         }
-        Self { all, turns, rest }
+        Self { all, pieces, rest }
     }
 }
 
-/// The first few `moves` as one turn, if they read a piece from end to end.
-fn turn(moves: &[Move], size: usize) -> Option<Turn> {
+/// The first few `moves` together, if they read a piece from end to end.
+fn piece(moves: &[Move], size: usize) -> Option<Piece> {
     let moves = moves.get(..PIECE / size)?;
     let (from, mut to) = (moves[0].from, [0; 4]);
     for (index, next) in moves.iter().enumerate() {
         to[index] = (next.from - from == (index * size) as isize).then_some(next.to)?;
     }
-    Some(Turn { from, to })
+    Some(Piece { from, to })
 }
 
 /// The positions in `offsets`, by rising offset.
 fn by_address(offsets: &[isize]) -> Vec<usize> {
     let mut order: Vec<_> = (0..offsets.len()).collect();
-    order.sort_unstable_by_key(|&index| offsets[index]);
+    if !offsets.is_sorted() {
+        sort_by_key(&mut order, |&index| offsets[index]);
+    }
     order
 }
 
@@ -73,7 +78,7 @@ fn by_address(offsets: &[isize]) -> Vec<usize> {
 enum Strip {
     Copied(Vec<Run>),
     /// Slots whose lanes lie alike, each slot one element after the last.
-    Transposed(Lanes, Vec<Turn>),
+    Transposed(Lanes, Vec<Piece>),
     /// A slot with no neighbours but, perhaps, its own at other steps.
     Alone(Lanes, Move),
 }
@@ -106,17 +111,17 @@ impl Packer {
                     Some(Strip::Copied(runs)) if near(runs[runs.len() - 1].from) => runs.push(run),
                     _ => strips.push(Strip::Copied(vec![run])),
                 }
-            } else if let Some(turn) = turn(&moves[next..], size)
+            } else if let Some(piece) = piece(&moves[next..], size)
                 && order[next..][..PIECE / size].iter().all(alike)
             {
                 match strips.last_mut() {
-                    Some(Strip::Transposed(same, turns))
+                    Some(Strip::Transposed(same, pieces))
                         if *same == lanes
-                            && from - turns[turns.len() - 1].from == PIECE as isize =>
+                            && from - pieces[pieces.len() - 1].from == PIECE as isize =>
                     {
-                        turns.push(turn);
+                        pieces.push(piece);
                     }
-                    _ => strips.push(Strip::Transposed(lanes, vec![turn])),
+                    _ => strips.push(Strip::Transposed(lanes, vec![piece])),
                 }
                 next += PIECE / size - 1;
             } else {
@@ -139,11 +144,11 @@ impl Packer {
             unsafe {
                 match strip {
                     Strip::Copied(runs) => (kernels.copy)(from, to, &steps.all, runs),
-                    Strip::Transposed(lanes, turns) => {
-                        (kernels.transpose)(from, to, &steps.all, lanes, turns);
+                    Strip::Transposed(lanes, pieces) => {
+                        (kernels.transpose)(from, to, &steps.all, lanes, pieces);
                     }
                     &Strip::Alone(ref lanes, slot) => {
-                        (kernels.transpose)(from, to, &[slot], lanes, &steps.turns);
+                        (kernels.transpose)(from, to, &[slot], lanes, &steps.pieces);
                         let (from, to) = (from.offset(slot.from), to.offset(slot.to));
                         (kernels.gather)(from, to, &steps.rest, &lanes[..kernels.lanes()]);
                     }

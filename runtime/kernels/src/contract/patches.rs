@@ -5,7 +5,7 @@
 #![allow(unsafe_code)]
 
 use super::axes::{A, Axis, B, C, Offsets, Part, Pointers, advance, part_of, points};
-use super::simd::{Family, GATHERED_LANES, Kernels, Patch, PatchFn, Terms};
+use super::microkernel::{Family, GATHERED_LANES, Kernels, Patch, PatchFn, Terms};
 
 /// The patches that cover a box.
 #[derive(Debug)]

@@ -8,9 +8,10 @@ use super::axes::{A, Axis, C, Nest, Pointers, volume};
 use super::blocked::Blocked;
 use super::blocking::Blocking;
 use super::direct::{Boxes, Direct};
+use super::microkernel::{Kernels, MAX_RUN};
 use super::prepack::Prepacker;
-use super::simd::{Kernels, MAX_RUN};
 use super::streamed::{Direction, Streamed};
+use crate::cache::BYTES_PER_CYCLE;
 use crate::{Level, Threads};
 
 /// The fewest cycles worth handing to another thread: a few times the cost of waking it.
@@ -18,9 +19,6 @@ const TASK_CYCLES: f64 = 25_000.0;
 
 /// The most tasks for each thread. More would even out the load no further.
 const TASKS_PER_THREAD: usize = 8;
-
-/// About how many bytes a core moves in a cycle, once they no longer fit its L1 cache.
-pub(super) const BYTES_PER_CYCLE: f64 = 16.0;
 
 /// What the streamed driver spends on finding its first block.
 const CALL_CYCLES: f64 = 40.0;

@@ -8,7 +8,7 @@
 use super::axes::{Axis, B, C, Pointers, advance, volume};
 use super::blocking::{Blocking, Group};
 use super::blocks::{ColumnBlock, DepthBlock};
-use super::simd::Kernels;
+use super::microkernel::Kernels;
 use super::tiling::Tiling;
 use crate::Threads;
 

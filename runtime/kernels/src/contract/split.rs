@@ -9,9 +9,9 @@
 use eingraph_ir::DType;
 
 use super::axes::{A, Axis, B, C, Nest, Offsets, Pointers, advance, volume};
+use super::microkernel::Kernels;
 use super::path::{Choice, Path};
-use super::simd::Kernels;
-use super::tiling::LINE;
+use crate::cache::LINE;
 use crate::scratch::with_scratch;
 use crate::{Level, Threads};
 
@@ -130,7 +130,7 @@ impl Split {
     /// The planned offsets from `at` must land on elements of the operands.
     pub unsafe fn run(&self, at: Pointers, threads: &Threads) {
         let Kernels {
-            size, deposit_run, ..
+            size, write_run, ..
         } = *self.partial.kernels;
         let part_bytes = self.partial.bytes;
         // SAFETY: the parts fill the scratch unless they are stopped, and then it is not read. The
@@ -146,7 +146,7 @@ impl Split {
             while left > 1 {
                 let added = left / 2 * part_bytes;
                 left = left.div_ceil(2);
-                deposit_run(
+                write_run(
                     partial.add(left * part_bytes),
                     added / size,
                     partial,
@@ -154,7 +154,7 @@ impl Split {
                     true,
                 );
             }
-            self.partial.deposit(partial, at.c, false);
+            self.partial.write_or_add(partial, at.c, false);
         });
     }
 }
@@ -182,29 +182,29 @@ impl Partial {
     /// # Safety
     ///
     /// `from` must hold one, and the planned offsets from `to` must land on the result's elements.
-    pub unsafe fn deposit(&self, from: *const u8, to: *mut u8, adds: bool) {
+    pub unsafe fn write_or_add(&self, from: *const u8, to: *mut u8, adds: bool) {
         let at = Pointers {
             a: from,
             b: from,
             c: to,
         };
         // SAFETY: the caller's promise.
-        unsafe { self.deposit_along(&self.axes, at, adds) }
+        unsafe { self.write_along(&self.axes, at, adds) }
     }
 
     /// # Safety
     ///
     /// `axes` must lead from `at.a` to summed elements, and from `at.c` to those of the result.
-    unsafe fn deposit_along(&self, axes: &[Axis], at: Pointers, adds: bool) {
-        let deposit_run = self.kernels.deposit_run;
+    unsafe fn write_along(&self, axes: &[Axis], at: Pointers, adds: bool) {
+        let write_run = self.kernels.write_run;
         // SAFETY: the offsets are those of the summed partial result and of the result.
         unsafe {
             match axes {
-                [] => deposit_run(at.a, 1, at.c, 0, adds),
-                [axis] => deposit_run(at.a, axis.extent, at.c, axis.strides[C], adds),
+                [] => write_run(at.a, 1, at.c, 0, adds),
+                [axis] => write_run(at.a, axis.extent, at.c, axis.strides[C], adds),
                 [inner @ .., outer] => {
                     for index in 0..outer.extent {
-                        self.deposit_along(inner, at + advance([0; 3], outer.strides, index), adds);
+                        self.write_along(inner, at + advance([0; 3], outer.strides, index), adds);
                     }
                 }
             }

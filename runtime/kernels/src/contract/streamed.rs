@@ -6,9 +6,9 @@
 use eingraph_ir::sort_by_key;
 
 use super::axes::{A, Axis, B, C, Nest, Offsets, Pointers, points, volume};
-use super::simd::{DepositFn, Kernels, MAX_RUN, Products, ProductsFn};
+use super::microkernel::{Kernels, MAX_RUN, Products, ProductsFn, WriteRunFn};
 use super::tiling::{Locality, Tiling};
-use crate::threads::{Threads, share};
+use crate::threads::{Threads, part_range};
 
 /// The most terms that one accumulator sums before they are added to the result.
 const TERMS: usize = 128;
@@ -51,8 +51,12 @@ impl Direction {
             }
         }
         for (position, axis) in nest.kept.iter().enumerate() {
-            let steady = |operand| nest.is_unit(axis, operand) || axis.strides[operand] == 0;
-            if steady(A) && steady(B) && axis.strides[A] + axis.strides[B] != 0 {
+            let is_dense_or_constant =
+                |operand| nest.is_unit(axis, operand) || axis.strides[operand] == 0;
+            if is_dense_or_constant(A)
+                && is_dense_or_constant(B)
+                && axis.strides[A] + axis.strides[B] != 0
+            {
                 let (extent, vectors) = (axis.extent as f64, axis.extent.div_ceil(lanes) as f64);
                 let term = 1.5 * parts * vectors + 4.0;
                 let store = if nest.is_unit(axis, C) {
@@ -88,7 +92,7 @@ struct Table {
 #[derive(Debug)]
 pub(super) struct Streamed {
     kernel: ProductsFn,
-    deposit_run: DepositFn,
+    write_run: WriteRunFn,
     swap: bool,
     results: Tiling<Table>,
     terms: Tiling<Table>,
@@ -133,7 +137,7 @@ impl Streamed {
         });
         Self {
             kernel,
-            deposit_run: kernels.deposit_run,
+            write_run: kernels.write_run,
             swap,
             results,
             terms,
@@ -159,7 +163,7 @@ impl Streamed {
     pub unsafe fn run(&self, at: Pointers, threads: &Threads, tasks: usize) {
         let (at, tasks) = (at.swapped_if(self.swap), tasks.min(self.results.len()));
         threads.for_each(tasks, &|task| {
-            for index in share(self.results.len(), tasks, task) {
+            for index in part_range(self.results.len(), tasks, task) {
                 let (corner, results) = self.results.block(index);
                 for index in 0..self.terms.len() {
                     if threads.stopped() {
@@ -173,7 +177,7 @@ impl Streamed {
                         run: results.run * terms.run,
                         c_step: self.c_step,
                         accumulate: index > 0,
-                        deposit_run: self.deposit_run,
+                        write_run: self.write_run,
                     };
                     // SAFETY: the caller vouches for the operands. No other task has these results,
                     // and the first block of terms has written them before any other adds to them.

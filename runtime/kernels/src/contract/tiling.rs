@@ -5,9 +5,7 @@
 //! once for each shape when planning, and their size is that of a block, however large the group.
 
 use super::axes::{Axis, C, Offsets, advance};
-
-/// The bytes in a cache line.
-pub(super) const LINE: usize = 64;
+use crate::cache::LINE;
 
 /// How many axes may end in a shorter block. Each doubles the number of shapes.
 const MAX_RAGGED: usize = 3;

@@ -6,6 +6,8 @@
 #![allow(unsafe_code)]
 
 mod movers;
+#[forbid(unsafe_code)]
+mod spec;
 mod sums;
 #[forbid(unsafe_code)]
 mod walk;
@@ -15,12 +17,13 @@ use std::cmp::Reverse;
 use eingraph_ir::{Combine, DType, sort_by_key};
 
 use self::movers::{Arrays, Mover, mover};
+pub use self::spec::{Indexing, Subscript, Transfer};
 use self::sums::{LongSum, sweep, zeroed};
 use self::walk::{Axis, Offsets, Walk, step};
 use crate::operand::Shared;
 use crate::region::is_one_to_one;
-use crate::threads::share;
-use crate::{Access, Input, Output, Reach, Threads};
+use crate::threads::part_range;
+use crate::{Input, Output, Reach, Threads};
 
 /// The least elements in a task: some tens of microseconds, several times the cost of a wake-up.
 const TASK_ELEMENTS: usize = 32 << 10;
@@ -30,43 +33,6 @@ const MIN_PIECE: usize = 64;
 const SHORT_ROW: usize = 8;
 /// An index may lead anywhere. It counts as this stride when axes are put in order.
 const INDEXED_STRIDE: usize = 16;
-
-/// Which way elements move.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Transfer {
-    Gather,
-    Scatter(Combine),
-}
-
-impl Transfer {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Gather => "gather",
-            Self::Scatter(combine) => combine.name(),
-        }
-    }
-}
-
-/// A position in a table for each point of `shape`.
-#[derive(Clone, Debug)]
-pub struct Indexing {
-    pub dtype: DType,
-    pub shape: Vec<usize>,
-    /// What a gather writes or a scatter reads, at each point.
-    pub dense: Access,
-    /// Has a stride for each axis of the table.
-    pub table: Access,
-    pub subscripts: Vec<Subscript>,
-}
-
-/// The position along one axis of the table.
-#[derive(Clone, Debug)]
-pub struct Subscript {
-    pub extent: usize,
-    pub affine: Access,
-    /// Where each point finds an `i64` to add, in the next of the run's indices.
-    pub index: Option<Access>,
-}
 
 /// An index that leads outside the table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -118,43 +84,6 @@ impl Indexing {
             true => Indexed::new(self, transfer).workspace(),
             false => self.offsets(),
         }
-    }
-
-    /// The points at which the indices may differ.
-    fn offsets(&self) -> usize {
-        let varying = (0..self.shape.len()).filter(|&axis| self.varies(axis));
-        varying.map(|axis| self.shape[axis]).product()
-    }
-
-    fn varies(&self, axis: usize) -> bool {
-        let mut indices = self
-            .subscripts
-            .iter()
-            .flat_map(|subscript| &subscript.index);
-        self.shape[axis] > 1 && indices.any(|index| index.strides[axis] != 0)
-    }
-
-    fn layout(&self, access: &Access) -> Vec<(usize, isize)> {
-        assert_eq!(access.strides.len(), self.shape.len(), "one stride an axis");
-        self.shape
-            .iter()
-            .copied()
-            .zip(access.strides.iter().copied())
-            .collect()
-    }
-
-    /// Whether points that differ along `axis` may share a position.
-    fn collides(&self, axis: usize) -> bool {
-        self.shape[axis] > 1
-            && !self
-                .subscripts
-                .iter()
-                .any(|Subscript { affine, index, .. }| {
-                    let mut steps = self.layout(affine);
-                    steps.retain(|&(_, step)| step != 0);
-                    let is_fixed = |index: &Access| index.strides.iter().all(|&stride| stride == 0);
-                    affine.strides[axis] != 0 && index.iter().all(is_fixed) && is_one_to_one(&steps)
-                })
     }
 }
 
@@ -320,7 +249,7 @@ impl Indexed {
             };
             let whole = self.walk.whole();
             let extent = whole.extent(split);
-            let piece = share(extent, tasks, task);
+            let piece = part_range(extent, tasks, task);
             let part = whole.narrow(split, piece.clone());
             // SAFETY: every position is inside its axis: `new` checked those without an index and
             // the first pass the others. So all lie in the reaches that were checked. Tasks differ

@@ -6,7 +6,7 @@ use eingraph_ir::DType::{Bool, C32, C64, F32, F64, I32, I64};
 use eingraph_ir::{Combine, DType};
 use num_complex::{Complex32, Complex64};
 
-use super::Transfer;
+use super::spec::Transfer;
 use super::walk::{Offsets, Plane, step};
 use crate::math::complex;
 
@@ -53,15 +53,10 @@ macro_rules! movers {
 pub(super) fn mover(dtype: DType, transfer: Transfer) -> Mover {
     use Combine::{Add, And, Div, Mul, Or, Rem, Replace};
     use Transfer::{Gather, Scatter};
+    if matches!(transfer, Gather | Scatter(Replace)) {
+        return copier(dtype.size(), transfer == Gather);
+    }
     movers! { (transfer, dtype), arrays, |dense, table|
-        (Gather, Bool) => u8, *dense = *table;
-        (Gather, F32 | I32) => u32, *dense = *table;
-        (Gather, F64 | I64 | C32) => [u32; 2], *dense = *table;
-        (Gather, C64) => [u64; 2], *dense = *table;
-        (Scatter(Replace), Bool) => u8, *table = *dense;
-        (Scatter(Replace), F32 | I32) => u32, *table = *dense;
-        (Scatter(Replace), F64 | I64 | C32) => [u32; 2], *table = *dense;
-        (Scatter(Replace), C64) => [u64; 2], *table = *dense;
         (Scatter(Add), F32) => f32, *table += *dense;
         (Scatter(Add), F64) => f64, *table += *dense;
         (Scatter(Add), I32) => i32, *table = (*table).wrapping_add(*dense);
@@ -86,6 +81,20 @@ pub(super) fn mover(dtype: DType, transfer: Transfer) -> Mover {
         (Scatter(Rem), I64) => i64, *table = (*table).checked_rem(*dense).unwrap_or(0);
         (Scatter(And), Bool) => u8, *table &= *dense;
         (Scatter(Or), Bool) => u8, *table |= *dense;
+    }
+}
+
+/// Copies elements of any type that has this size.
+fn copier(size: usize, gathers: bool) -> Mover {
+    movers! { (gathers, size), arrays, |dense, table|
+        (true, 1) => u8, *dense = *table;
+        (true, 4) => u32, *dense = *table;
+        (true, 8) => [u32; 2], *dense = *table;
+        (true, 16) => [u64; 2], *dense = *table;
+        (false, 1) => u8, *table = *dense;
+        (false, 4) => u32, *table = *dense;
+        (false, 8) => [u32; 2], *table = *dense;
+        (false, 16) => [u64; 2], *table = *dense;
     }
 }
 
@@ -121,7 +130,7 @@ pub(super) fn compensated(dtype: DType) -> Mover {
 }
 
 /// Gathers floats, and leaves -0 in their place, which adds nothing to any number.
-pub(super) fn taker(dtype: DType) -> Mover {
+pub(super) fn extractor(dtype: DType) -> Mover {
     movers! { dtype, arrays, |dense, table|
         F32 => f32, *dense = table.replace(-0.0);
         F64 => f64, *dense = table.replace(-0.0);

@@ -14,8 +14,8 @@ use std::mem::MaybeUninit;
 use eingraph_ir::{Combine, DType, sort_by_key};
 
 use super::movers::{self, Arrays, Mover};
+use super::spec::{Indexing, Subscript, Transfer};
 use super::walk::{Axis, Part, Walk, step};
-use super::{Indexing, Subscript, Transfer};
 use crate::region::is_one_to_one;
 use crate::{Access, Reach, Threads};
 
@@ -245,7 +245,7 @@ impl Blocks {
             colliding: (0..is_apart.len())
                 .filter(|&axis| !is_apart[axis])
                 .collect(),
-            take: movers::taker(dtype),
+            take: movers::extractor(dtype),
             add: movers::mover(dtype, Transfer::Scatter(Combine::Add)),
             size: dtype.size(),
         }

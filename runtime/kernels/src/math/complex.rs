@@ -7,7 +7,7 @@ use std::f64::consts::{FRAC_PI_2, LN_2, LOG2_E, LOG10_E};
 
 use num_complex::{Complex, Complex64};
 
-use super::Float;
+use crate::float::Float;
 
 /// Past this `exp`, `sinh` and `cosh` are about to overflow, though a product with them may not.
 const LARGE_EXPONENT: f64 = 709.0;

@@ -4,24 +4,20 @@
 //! `f64`, with and without fused multiply-add, and for subnormal arguments and results.
 
 pub(crate) mod complex;
-mod float;
 pub(crate) mod gamma;
-mod group;
-mod lanes;
 pub(crate) mod real;
 pub(crate) mod scaled;
-#[cfg(target_arch = "x86_64")]
-mod x86;
 
 use std::f64::consts::LOG2_E;
 
-pub(crate) use float::Float;
-pub(crate) use group::Group;
-pub(crate) use lanes::{BASELINE_FMA, F32x4, F64x2, Lanes};
+use crate::float::Float;
+use crate::simd::{FloatVector, Group};
 
 /// Within 1.5 ULP.
 #[inline(always)]
-pub(crate) fn exp<T: Float, L: Lanes<Element = T>, const N: usize>(x: Group<L, N>) -> Group<L, N> {
+pub(crate) fn exp<T: Float, V: FloatVector<Scalar = T>, const N: usize>(
+    x: Group<V, N>,
+) -> Group<V, N> {
     let (one, least) = (Group::of(1.0), Group::splat(T::EXP_RANGE[0]));
     // Stepping round the underflow spares each masked element of a softmax a slow microcode path.
     let inside = x.zero_if_less(least, x.at_most(T::EXP_RANGE[1]));
@@ -32,9 +28,9 @@ pub(crate) fn exp<T: Float, L: Lanes<Element = T>, const N: usize>(x: Group<L, N
 
 /// Within 2.5 ULP.
 #[inline(always)]
-pub(crate) fn expm1<T: Float, L: Lanes<Element = T>, const N: usize>(
-    x: Group<L, N>,
-) -> Group<L, N> {
+pub(crate) fn expm1<T: Float, V: FloatVector<Scalar = T>, const N: usize>(
+    x: Group<V, N>,
+) -> Group<V, N> {
     // Below -40 the result rounds to -1.
     let inside = x.at_most(T::EXP_RANGE[1]).at_least(T::of(-40.0));
     // Half of 2ⁿ is finite wherever the result is.
@@ -49,13 +45,13 @@ pub(crate) fn expm1<T: Float, L: Lanes<Element = T>, const N: usize>(
 
 /// Within 1 ULP.
 #[inline(always)]
-pub(crate) fn log<L: Lanes, const N: usize>(x: Group<L, N>) -> Group<L, N> {
+pub(crate) fn log<V: FloatVector, const N: usize>(x: Group<V, N>) -> Group<V, N> {
     log_plus(x, None)
 }
 
 /// Within 1.5 ULP.
 #[inline(always)]
-pub(crate) fn log1p<L: Lanes, const N: usize>(x: Group<L, N>) -> Group<L, N> {
+pub(crate) fn log1p<V: FloatVector, const N: usize>(x: Group<V, N>) -> Group<V, N> {
     let (one, sum) = (Group::of(1.0), x + Group::of(1.0));
     // What the sum lost to rounding goes back in through the logarithm's slope.
     let result = log_plus(sum, Some((x - (sum - one)) / sum));
@@ -64,10 +60,10 @@ pub(crate) fn log1p<L: Lanes, const N: usize>(x: Group<L, N>) -> Group<L, N> {
 
 /// `ln x`, and a small correction that is added before the last roundings.
 #[inline(always)]
-fn log_plus<T: Float, L: Lanes<Element = T>, const N: usize>(
-    x: Group<L, N>,
-    correction: Option<Group<L, N>>,
-) -> Group<L, N> {
+fn log_plus<T: Float, V: FloatVector<Scalar = T>, const N: usize>(
+    x: Group<V, N>,
+    correction: Option<Group<V, N>>,
+) -> Group<V, N> {
     let (zero, least) = (Group::of(0.0), Group::splat(T::MIN_POSITIVE));
     // A normal number is m 2ⁿ, with m from √½ to √2.
     let normal = x.if_less(least, x * Group::of(u64::MAX as f64), x);
@@ -93,7 +89,9 @@ fn log_plus<T: Float, L: Lanes<Element = T>, const N: usize>(
 
 /// Within 3 ULP.
 #[inline(always)]
-pub(crate) fn tanh<T: Float, L: Lanes<Element = T>, const N: usize>(x: Group<L, N>) -> Group<L, N> {
+pub(crate) fn tanh<T: Float, V: FloatVector<Scalar = T>, const N: usize>(
+    x: Group<V, N>,
+) -> Group<V, N> {
     // Past 20 the result rounds to 1.
     let size = x.abs().at_most(T::of(20.0));
     let (power, small) = exp_in_parts(size + size);
@@ -103,21 +101,23 @@ pub(crate) fn tanh<T: Float, L: Lanes<Element = T>, const N: usize>(x: Group<L, 
 
 /// `1 / cosh(x)²`, within 6 ULP.
 #[inline(always)]
-pub(crate) fn sech_squared<L: Lanes, const N: usize>(x: Group<L, N>) -> Group<L, N> {
+pub(crate) fn sech_squared<V: FloatVector, const N: usize>(x: Group<V, N>) -> Group<V, N> {
     let small = exp(x.abs() * Group::of(-2.0));
     Group::of(4.0) * small / small.mul_add(small + Group::of(2.0), Group::of(1.0))
 }
 
 /// Within 3 ULP.
 #[inline(always)]
-pub(crate) fn sigmoid<L: Lanes, const N: usize>(x: Group<L, N>) -> Group<L, N> {
+pub(crate) fn sigmoid<V: FloatVector, const N: usize>(x: Group<V, N>) -> Group<V, N> {
     let (one, small) = (Group::of(1.0), exp(x.abs().xor(Group::of(-0.0))));
     x.if_less(Group::of(0.0), small, one) / (one + small)
 }
 
 /// Within 2 ULP.
 #[inline(always)]
-pub(crate) fn erf<T: Float, L: Lanes<Element = T>, const N: usize>(x: Group<L, N>) -> Group<L, N> {
+pub(crate) fn erf<T: Float, V: FloatVector<Scalar = T>, const N: usize>(
+    x: Group<V, N>,
+) -> Group<V, N> {
     let (one, size) = (Group::of(1.0), x.abs().at_most(T::ERF_LIMIT));
     let (power, small) = exp_in_parts((size - one).polynomial(T::ERF_FAR));
     let far = one - power.mul_add(small, power);
@@ -127,7 +127,9 @@ pub(crate) fn erf<T: Float, L: Lanes<Element = T>, const N: usize>(x: Group<L, N
 
 /// Within 5 ULP.
 #[inline(always)]
-pub(crate) fn erfc<T: Float, L: Lanes<Element = T>, const N: usize>(x: Group<L, N>) -> Group<L, N> {
+pub(crate) fn erfc<T: Float, V: FloatVector<Scalar = T>, const N: usize>(
+    x: Group<V, N>,
+) -> Group<V, N> {
     let (one, size) = (Group::of(1.0), x.abs().at_most(T::ERFC_LIMIT));
     let u = size / (size + Group::splat(T::ERFC_MIDDLE));
     let scaled = u.mul_add((u - Group::of(0.5)).polynomial(T::ERFC), one) / (size + size + one);
@@ -142,9 +144,9 @@ pub(crate) fn erfc<T: Float, L: Lanes<Element = T>, const N: usize>(x: Group<L, 
 
 /// To the nearest whole number, and the even one of two.
 #[inline(always)]
-pub(crate) fn round<T: Float, L: Lanes<Element = T>, const N: usize>(
-    x: Group<L, N>,
-) -> Group<L, N> {
+pub(crate) fn round<T: Float, V: FloatVector<Scalar = T>, const N: usize>(
+    x: Group<V, N>,
+) -> Group<V, N> {
     // From here on, floats are whole.
     let (size, whole) = (x.abs(), Group::splat(T::ROUNDER / T::of(1.5)));
     size.if_less(whole, (size + whole) - whole, size)
@@ -153,16 +155,16 @@ pub(crate) fn round<T: Float, L: Lanes<Element = T>, const N: usize>(
 
 /// -1, 0, 1 or NaN.
 #[inline(always)]
-pub(crate) fn sign<L: Lanes, const N: usize>(x: Group<L, N>) -> Group<L, N> {
+pub(crate) fn sign<V: FloatVector, const N: usize>(x: Group<V, N>) -> Group<V, N> {
     Group::of(0.0).if_less(x.abs(), Group::of(1.0).xor(x.sign()), x.abs())
 }
 
 /// Writes `x` as `n ln 2 + r` with `|r| ≤ ln 2 / 2`, and gives `n`, `rounder + n` and `r`.
 #[inline(always)]
-fn reduce_by_ln_2<T: Float, L: Lanes<Element = T>, const N: usize>(
-    x: Group<L, N>,
+fn reduce_by_ln_2<T: Float, V: FloatVector<Scalar = T>, const N: usize>(
+    x: Group<V, N>,
     rounder: T,
-) -> (Group<L, N>, Group<L, N>, Group<L, N>) {
+) -> (Group<V, N>, Group<V, N>, Group<V, N>) {
     let rounded = x.mul_add(Group::of(LOG2_E), Group::splat(rounder));
     let n = rounded - Group::splat(rounder);
     let r = n.mul_add(Group::splat(-T::LN_2[0]), x);
@@ -171,9 +173,9 @@ fn reduce_by_ln_2<T: Float, L: Lanes<Element = T>, const N: usize>(
 
 /// Writes a normal `exp(x)` as `2ⁿ (1 + small)`, and gives `2ⁿ` and `small`.
 #[inline(always)]
-fn exp_in_parts<T: Float, L: Lanes<Element = T>, const N: usize>(
-    x: Group<L, N>,
-) -> (Group<L, N>, Group<L, N>) {
+fn exp_in_parts<T: Float, V: FloatVector<Scalar = T>, const N: usize>(
+    x: Group<V, N>,
+) -> (Group<V, N>, Group<V, N>) {
     let (_, rounded, r) = reduce_by_ln_2(x, T::ROUNDER + T::BIAS);
     (
         rounded.to_exponent(),

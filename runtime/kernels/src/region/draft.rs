@@ -3,17 +3,19 @@
 use eingraph_ir::DType;
 
 use super::program::{FIRST_STREAM, SPANS, Span, Step, Work};
-use super::registers::REGISTER;
 use crate::Level;
 use crate::tile::{Action, Chain, Kernel, Tile};
 
+/// Until [`Registers::assign`], the base of a tile whose offset is a register's number.
+pub(super) const REGISTER: usize = usize::MAX;
+
 pub(super) struct Draft {
-    pub work: Sketch,
+    pub work: DraftWork,
     pub shape: [Span; 2],
     pub origin: usize,
 }
 
-pub(super) enum Sketch {
+pub(super) enum DraftWork {
     Kernel(Kernel, [Tile; 4]),
     Chain(DType, Vec<(Action, [Tile; 2])>),
 }
@@ -21,8 +23,8 @@ pub(super) enum Sketch {
 impl Draft {
     pub fn for_each_tile(&mut self, visit: &mut dyn FnMut(&mut Tile)) {
         match &mut self.work {
-            Sketch::Kernel(_, tiles) => tiles.iter_mut().for_each(visit),
-            Sketch::Chain(_, links) => {
+            DraftWork::Kernel(_, tiles) => tiles.iter_mut().for_each(visit),
+            DraftWork::Chain(_, links) => {
                 for (_, tiles) in links {
                     tiles.iter_mut().for_each(&mut *visit);
                 }
@@ -39,8 +41,8 @@ impl Draft {
     pub fn finish(self, spans: &[usize; SPANS], level: Level) -> Step {
         let is_output = |tile: &Tile| (FIRST_STREAM..REGISTER).contains(&tile.base);
         let (stores, work) = match self.work {
-            Sketch::Kernel(kernel, tiles) => (is_output(&tiles[0]), Work::Kernel(kernel, tiles)),
-            Sketch::Chain(dtype, links) => {
+            DraftWork::Kernel(kernel, tiles) => (is_output(&tiles[0]), Work::Kernel(kernel, tiles)),
+            DraftWork::Chain(dtype, links) => {
                 let stores = links.iter().any(|(action, [tile, _])| {
                     matches!(action, Action::Store | Action::Stream) && is_output(tile)
                 });

@@ -2,7 +2,6 @@
 
 use eingraph_ir::{DType, Function, Reducer};
 
-use super::program::Source;
 use super::spec::{Access, RegionAxis};
 use crate::tile::{self, Action, Term};
 
@@ -45,6 +44,14 @@ pub(super) enum Op {
     Unscale,
     /// A reduction of a term of two loads, along an axis that the graph no longer has.
     Outer(Reducer, Term),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Source {
+    Input(usize),
+    Output(usize),
+    /// An index, which is the address of a byte in an imaginary array at address 0.
+    Position,
 }
 
 /// The bytes of one element of any type.

@@ -4,8 +4,7 @@
 
 use eingraph_ir::{DType, Function, Number, Reducer, Values};
 
-use super::graph::{Constant, Graph, Node, Op};
-use super::program::Source;
+use super::graph::{Constant, Graph, Node, Op, Source};
 use super::spec::{Access, Region, Value};
 use crate::Reach;
 use crate::tile::{LOCATED, Term};

@@ -21,13 +21,14 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{ptr, slice};
 
 pub(crate) use check::is_one_to_one;
-use program::{Program, Source, Stream};
+use graph::Source;
+use program::{Program, Stream};
 pub use spec::{Access, Fault, Region, RegionAxis, Store, Value};
 use worker::{NO_FAULT, Part};
 
 use crate::operand::Shared;
 use crate::scratch::with_scratch;
-use crate::threads::share;
+use crate::threads::part_range;
 use crate::{Input, Level, Output, Threads};
 
 /// The least work in a task, in bytes read or written by kernels: about 10 µs, which is what it
@@ -71,8 +72,8 @@ impl RegionKernel {
         let work = points.saturating_mul(bytes + graph.depth - 1);
         let mut tasks = (work / TASK_BYTES).clamp(1, MOST_TASKS);
         let (tiles, row_tiles) = (
-            program.turns(program.kept()),
-            program.turns(program.reduced()),
+            program.trips(program.kept()),
+            program.trips(program.reduced()),
         );
         let [rows, cols, ..] = program.spans;
         if graph.depth > 1 {
@@ -174,7 +175,7 @@ impl RegionKernel {
             };
             if self.pieces == 1 {
                 threads.for_each(self.tasks, &|task| {
-                    work(share(self.tiles, self.tasks, task), Part::Whole);
+                    work(part_range(self.tiles, self.tasks, task), Part::Whole);
                 });
                 return fault.into_inner();
             }

@@ -2,8 +2,8 @@
 
 use eingraph_ir::DType;
 
-use super::graph::{Graph, Op};
-use super::program::{FIRST_STREAM, Loop, Source, Stream};
+use super::graph::{Graph, Op, Source};
+use super::program::{FIRST_STREAM, Loop, Stream};
 use super::tiling::{Side, Tiling};
 use crate::Reach;
 use crate::tile::{Strides, Tile};
@@ -53,7 +53,7 @@ impl<'a> Streams<'a> {
             .position(|s| s.axis == Some(axis));
         let moves = |&id: &usize| self.stride(id, axis).wrapping_mul(step as isize);
         Loop {
-            turns: extent.div_ceil(step),
+            trips: extent.div_ceil(step),
             moves: self.nodes.iter().map(moves).collect(),
             edge: side.map(|side| (side, (extent - 1) % step + 1)),
         }

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use eingraph_ir::DType;
 
-use super::graph::Constant;
+use super::graph::{Constant, Source};
 use crate::Reach;
 use crate::tile::{Chain, Kernel, Tile};
 
@@ -26,7 +26,7 @@ pub(super) struct Program {
     pub spans: [usize; SPANS],
     pub steps: Vec<Step>,
     /// Steps `entries[n]..entries[n + 1]` vary with no kept loop after the first `n`, so they run
-    /// again only when one of those turns. Every pass follows the last of them.
+    /// again only when one of those advances. Every pass follows the last of them.
     pub entries: Vec<usize>,
     /// Empty if one tile holds a whole row: a reduction is then a step like any other.
     pub passes: Vec<Pass>,
@@ -36,7 +36,7 @@ pub(super) struct Program {
     /// The bytes that one partial result of every reduction takes.
     pub partial_bytes: usize,
     /// How many tiles a worker does between two looks at the stop.
-    pub patience: usize,
+    pub poll_interval: usize,
 }
 
 #[derive(Debug)]
@@ -48,20 +48,12 @@ pub(super) struct Stream {
     pub offset: isize,
 }
 
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Source {
-    Input(usize),
-    Output(usize),
-    /// An index, which is the address of a byte in an imaginary array at address 0.
-    Position,
-}
-
 #[derive(Debug)]
 pub(super) struct Loop {
-    pub turns: usize,
-    /// The bytes that each stream moves in one turn.
+    pub trips: usize,
+    /// The bytes that each stream moves in one iteration.
     pub moves: Vec<isize>,
-    /// The side of the tile that this walks along, if any, and that side's length in the last turn.
+    /// The side of the tile that this walks along, if any, and that side's length in the last iteration.
     pub edge: Option<(usize, usize)>,
 }
 
@@ -143,7 +135,7 @@ impl Program {
     }
 
     /// The tiles that these loops visit.
-    pub fn turns(&self, loops: Range<usize>) -> usize {
-        self.loops[loops].iter().map(|each| each.turns).product()
+    pub fn trips(&self, loops: Range<usize>) -> usize {
+        self.loops[loops].iter().map(|each| each.trips).product()
     }
 }

@@ -1,10 +1,7 @@
 //! Lays out a program's scratch, so that tiles whose lifetimes do not meet share memory.
 
-use super::draft::Draft;
+use super::draft::{Draft, REGISTER};
 use super::program::SCRATCH;
-
-/// Until [`Registers::assign`], the base of a tile whose offset is a register's number.
-pub(super) const REGISTER: usize = usize::MAX;
 
 /// Each tile starts a cache line.
 pub(super) const ALIGN: usize = 64;

@@ -1,4 +1,4 @@
-//! Decides how often each node runs: once for each turn of some loop, or in passes over a row.
+//! Decides how often each node runs: once for each iteration of some loop, or in passes over a row.
 //!
 //! A program's steps fall into *segments*. First come those that need no finished pass, one for
 //! each depth of the kept loops. Each pass then has two: its body, and what follows it.

@@ -6,7 +6,8 @@
 use eingraph_ir::Reducer;
 
 use super::graph::{Graph, Node, Op};
-use crate::tile::{LANES, LINE, OUTER_ROWS};
+use crate::cache::LINE;
+use crate::tile::{LANES, OUTER_ROWS};
 
 /// The scratch that a tile's live values may fill: half of a 32 KiB L1 cache.
 const TILE_BYTES: usize = 16 << 10;

@@ -3,14 +3,15 @@
 //! Left alone, one step of a tile would wait for all its loads and the rest would leave the memory
 //! idle. So the longest chain asks for the next tile as it goes, and large results bypass the cache.
 
-use super::draft::{Draft, Sketch};
+use super::draft::{Draft, DraftWork};
 use super::graph::{Graph, Node, Op};
 use super::place::Streams;
 use super::program::Span;
 use super::schedule::Schedule;
 use super::tiling::{Side, Tiling};
 use crate::Level;
-use crate::tile::{self, Action, Kernel, LINE, Strides, Tile};
+use crate::cache::LINE;
+use crate::tile::{self, Action, Kernel, Strides, Tile};
 
 /// Operands smaller than this are likely to be in the L2 cache already.
 const PREFETCHED_BYTES: usize = 1 << 20;
@@ -108,7 +109,7 @@ pub(super) fn add_prefetches(
                 offset: ahead as usize,
                 ..place.with_strides(strides.0, strides.1).tile()
             };
-            if let Sketch::Chain(_, links) = &mut steps[host].work {
+            if let DraftWork::Chain(_, links) = &mut steps[host].work {
                 links.insert(0, (Action::Prefetch, [tile, Tile::default()]));
             }
         }
@@ -121,7 +122,7 @@ fn duration(step: &Draft, tiling: &Tiling) -> usize {
         [Span::Rows, Span::Cols] | [_, Span::Area] => true,
         shape => shape == [Span::One, Span::Cols] && tiling.rows.len == 1,
     };
-    let (true, Sketch::Chain(_, links)) = (is_whole, &step.work) else {
+    let (true, DraftWork::Chain(_, links)) = (is_whole, &step.work) else {
         return 0;
     };
     let time = |(action, _): &(Action, _)| match *action {

@@ -11,8 +11,8 @@ use super::program::{
 };
 use crate::Threads;
 use crate::scratch::with_scratch;
-use crate::threads::share;
-use crate::tile::{self, Call, Strides, Tile};
+use crate::threads::part_range;
+use crate::tile::{Call, Strides, Tile};
 
 /// The fault of a run that has none. It is greater than any real one.
 pub(super) const NO_FAULT: usize = usize::MAX;
@@ -58,11 +58,11 @@ pub(super) unsafe fn work(
     let mut work_in = |scratch: *mut u8| {
         // SAFETY: `bytes` has room for both arrays, at an offset that is a multiple of 64. They
         // are zeroed first, which is valid for both.
-        let (bases, turns) = unsafe {
+        let (bases, counters) = unsafe {
             let first = scratch.add(program.scratch_bytes).cast::<*mut u8>();
             first.write_bytes(0, bases + loops);
-            let turns = slice::from_raw_parts_mut(first.add(bases).cast(), loops);
-            (slice::from_raw_parts_mut(first, bases), turns)
+            let counters = slice::from_raw_parts_mut(first.add(bases).cast(), loops);
+            (slice::from_raw_parts_mut(first, bases), counters)
         };
         bases[SCRATCH] = scratch;
         bases[CONSTANTS] = program.constants.as_ptr().cast_mut().cast();
@@ -70,15 +70,15 @@ pub(super) unsafe fn work(
         let mut worker = Worker {
             program,
             bases,
-            turns,
+            counters,
             spans: program.spans,
             fault: NO_FAULT,
             threads,
-            patience: program.patience,
+            until_poll: program.poll_interval,
         };
         let _ = worker.run(tiles.clone(), part);
         if program.streams_stores {
-            tile::fence();
+            crate::simd::fence();
         }
         worker.fault
     };
@@ -159,14 +159,14 @@ unsafe fn run(step: &Step, bases: &[*mut u8], spans: &[usize; SPANS]) -> usize {
 struct Worker<'a> {
     program: &'a Program,
     bases: &'a mut [*mut u8],
-    /// The current turn of each loop.
-    turns: &'a mut [usize],
+    /// The current iteration of each loop.
+    counters: &'a mut [usize],
     /// The current length of each [`Span`].
     spans: [usize; SPANS],
     fault: usize,
     threads: &'a Threads,
     /// The tiles left until the next look at the stop.
-    patience: usize,
+    until_poll: usize,
 }
 
 /// The run was given up, so totals may be unwritten.
@@ -198,7 +198,7 @@ impl Worker<'_> {
 
     fn passes(&mut self, tile: usize, part: Part, stores: bool) -> Result<(), Stopped> {
         let program = self.program;
-        let row_tiles = program.turns(program.reduced());
+        let row_tiles = program.trips(program.reduced());
         for (position, current) in program.passes.iter().enumerate() {
             match part {
                 Part::Whole => self.sweep(current, 0..row_tiles)?,
@@ -213,7 +213,7 @@ impl Worker<'_> {
                         partials.wrapping_add(offset + total.shared)
                     };
                     if position == pass {
-                        self.sweep(current, share(row_tiles, pieces, piece))?;
+                        self.sweep(current, part_range(row_tiles, pieces, piece))?;
                         for total in &current.totals {
                             self.copy(total, shared(total, piece), self.slot(total, Total::RESULT));
                         }
@@ -272,39 +272,39 @@ impl Worker<'_> {
     /// Moves `loops` to their tile number `tile`.
     fn seek(&mut self, loops: Range<usize>, mut tile: usize) {
         for position in loops.rev() {
-            let turns = self.program.loops[position].turns;
-            self.turn_to(position, tile % turns);
-            tile /= turns;
+            let trips = self.program.loops[position].trips;
+            self.set_counter(position, tile % trips);
+            tile /= trips;
         }
     }
 
-    /// Moves `loops` to their next tile, and returns the outermost that turned.
+    /// Moves `loops` to their next tile, and returns the outermost that advanced.
     fn advance(&mut self, loops: Range<usize>) -> Result<usize, Stopped> {
-        self.patience -= 1;
-        if self.patience == 0 {
-            self.patience = self.program.patience;
+        self.until_poll -= 1;
+        if self.until_poll == 0 {
+            self.until_poll = self.program.poll_interval;
             if self.threads.stopped() {
                 return Err(Stopped);
             }
         }
         let mut position = loops.end - 1;
-        while self.turns[position] + 1 == self.program.loops[position].turns {
-            self.turn_to(position, 0);
+        while self.counters[position] + 1 == self.program.loops[position].trips {
+            self.set_counter(position, 0);
             position -= 1;
         }
-        self.turn_to(position, self.turns[position] + 1);
+        self.set_counter(position, self.counters[position] + 1);
         Ok(position)
     }
 
-    fn turn_to(&mut self, position: usize, turn: usize) {
+    fn set_counter(&mut self, position: usize, counter: usize) {
         let each = &self.program.loops[position];
-        let turns = turn.wrapping_sub(self.turns[position]) as isize;
-        self.turns[position] = turn;
+        let steps = counter.wrapping_sub(self.counters[position]) as isize;
+        self.counters[position] = counter;
         for (base, bytes) in self.bases[FIRST_STREAM..].iter_mut().zip(&each.moves) {
-            *base = base.wrapping_offset(bytes.wrapping_mul(turns));
+            *base = base.wrapping_offset(bytes.wrapping_mul(steps));
         }
         if let Some((side, last)) = each.edge {
-            let is_last = turn + 1 == each.turns;
+            let is_last = counter + 1 == each.trips;
             self.spans[side] = if is_last {
                 last
             } else {

@@ -18,7 +18,8 @@ use self::totals::{Product, Rule, Sum};
 use crate::operand::Shared;
 use crate::region::is_one_to_one;
 use crate::scratch::with_scratch;
-use crate::threads::share;
+use crate::simd::keep_rolled;
+use crate::threads::part_range;
 use crate::{Access, Input, Level, Output, Reach, Threads};
 
 /// Lines that are summed side by side when they lie closer together than their own elements.
@@ -167,7 +168,7 @@ impl Scan {
                 unsafe { (self.kernel)(self, &task) }
             };
             if self.pieces == 1 {
-                let strips = |task| share(self.strips, self.tasks, task);
+                let strips = |task| part_range(self.strips, self.tasks, task);
                 threads.for_each(self.tasks, &|task| run(strips(task), 0, true));
             } else {
                 threads.for_each(self.pieces - 1, &|piece| run(0..1, piece, false));
@@ -240,7 +241,7 @@ unsafe fn scan<T: Copy, R: Rule<T>>(scan: &Scan, task: &Task<'_>) {
         task.input.cast::<T>(),
         task.output.map(<*mut u8>::cast::<T>),
     );
-    let steps = share(scan.along.extent, scan.pieces, task.piece);
+    let steps = part_range(scan.along.extent, scan.pieces, task.piece);
     let (along, across) = (scan.along, scan.across);
     let take = |total: &mut R::Total, at: [isize; 2]| {
         // SAFETY: `at` is the position of an element of this task in each operand.
@@ -259,9 +260,12 @@ unsafe fn scan<T: Copy, R: Rule<T>>(scan: &Scan, task: &Task<'_>) {
         };
         let earlier = if output.is_some() { task.piece } else { 0 };
         for (line, total) in room[..lines].iter_mut().enumerate() {
-            // SAFETY: the caller promises the earlier pieces' totals.
-            let earlier = (0..earlier).map(|piece| unsafe { shared(piece, line).read() });
-            total.write(earlier.fold(R::IDENTITY, R::merge));
+            let total = total.write(R::IDENTITY);
+            for piece in 0..earlier {
+                // SAFETY: the caller promises the earlier pieces' totals.
+                *total = R::merge(*total, unsafe { shared(piece, line).read() });
+                keep_rolled();
+            }
         }
         // SAFETY: the loop above wrote each of these.
         let totals: &mut [R::Total] =

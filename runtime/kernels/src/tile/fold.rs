@@ -3,20 +3,17 @@
 //! The result is a contiguous vector. The first operand's rows are contiguous. So are the second's,
 //! if the term has one, except under [`Direction::DownWithColumn`].
 
-#![allow(unsafe_code)]
-
 use std::marker::PhantomData;
 
 use eingraph_ir::{DType, Reducer};
 use num_complex::{Complex32, Complex64};
 
+use super::call::{Call, Cursor, Kernel};
+use super::entry::{Body, entry};
 use super::functions::for_types;
-use super::memory::prefetch;
-use super::rules::{self, Rule, Term};
-use super::vector::Vector;
-use super::{Baseline, Body, Call, Cursor, Isa, Kernel, for_vector, keep_rolled};
+use super::rules::{self, Accumulator, Rule, Term};
 use crate::Level;
-use crate::math::Lanes;
+use crate::simd::{Baseline, FloatVector, Isa, Vector, for_float_vector, loop_barrier, prefetch};
 
 /// Rows that are read side by side, if they are long. With 8, memory was a third slower on Zen 5.
 const BAND: usize = 4;
@@ -43,64 +40,66 @@ pub(crate) fn fold(
     direction: Direction,
     level: Level,
 ) -> Kernel {
-    /// Arrays of 256 bits with AVX2, and of 128 bits otherwise.
+    /// Arrays of 256 bits with AVX2, and otherwise of so many bytes.
     macro_rules! arrays {
-        ($rule:ident) => {
-            match level.0 {
+        ($rule:ident, $bytes:expr) => {
+            match level.runnable().simd() {
                 #[cfg(target_arch = "x86_64")]
-                super::Token::Avx2(_) | super::Token::Avx512(_) => {
-                    directed::<rules::$rule, [T; 32 / size_of::<T>()], super::Avx<32>>(direction)
+                crate::Simd::Avx2 | crate::Simd::Avx512 => {
+                    directed::<rules::$rule, [T; 32 / size_of::<T>()], crate::simd::Avx2>(direction)
                 }
-                _ => directed::<rules::$rule, [T; 16 / size_of::<T>()], Baseline>(direction),
+                _ => directed::<rules::$rule, [T; usize::div_ceil($bytes, size_of::<T>())], Baseline>(direction),
             }
         };
     }
+    // As with their elementwise functions, integers are not worth the build time on SSE2.
+    const INTEGER_BYTES: usize = if cfg!(target_arch = "x86_64") { 1 } else { 16 };
     if matches!(dtype, DType::F32 | DType::F64) {
-        return for_vector!(dtype, level, of_floats)(reducer, term, direction);
+        return for_float_vector!(dtype, level, of_floats)(reducer, term, direction);
     }
     match reducer {
         Reducer::Sum => {
-            for_types!(dtype integers arrays!(Sum));
-            for_types!(dtype complexes arrays!(Sum));
+            for_types!(dtype integers arrays!(Sum, INTEGER_BYTES));
+            for_types!(dtype complexes arrays!(Sum, 16));
         }
         Reducer::Prod => {
             for_types!(dtype integers directed::<rules::Prod, [T; 1], Baseline>(direction));
         }
         Reducer::Max | Reducer::Any => {
-            for_types!(dtype [I32 i32, I64 i64, Bool u8] arrays!(Max));
+            for_types!(dtype [I32 i32, I64 i64, Bool u8] arrays!(Max, INTEGER_BYTES));
         }
         Reducer::Min | Reducer::All => {
-            for_types!(dtype [I32 i32, I64 i64, Bool u8] arrays!(Min));
+            for_types!(dtype [I32 i32, I64 i64, Bool u8] arrays!(Min, INTEGER_BYTES));
         }
         Reducer::ArgMax | Reducer::ArgMin => {}
     }
     unreachable!("no kernel for {reducer:?} of {dtype}")
 }
 
-fn of_floats<L: Lanes, I: Isa>(reducer: Reducer, term: Term, direction: Direction) -> Kernel {
+fn of_floats<V: FloatVector, I: Isa>(reducer: Reducer, term: Term, direction: Direction) -> Kernel {
     let choose = match (reducer, term) {
-        (Reducer::Sum, Term::Plain) => directed::<rules::Sum, L, I>,
-        (Reducer::Sum, Term::Product) => directed::<rules::Dot, L, I>,
-        (Reducer::Sum, Term::SquaredDifference) => directed::<rules::Distance, L, I>,
-        (Reducer::Sum, Term::AbsoluteDifference) => directed::<rules::Manhattan, L, I>,
-        (Reducer::Max, Term::Plain) => directed::<rules::Max, L, I>,
-        (Reducer::Max, Term::Sum) => directed::<rules::MaxPlus, L, I>,
-        (Reducer::Min, Term::Plain) => directed::<rules::Min, L, I>,
-        (Reducer::Min, Term::Sum) => directed::<rules::MinPlus, L, I>,
+        (Reducer::Sum, Term::Plain) => directed::<rules::Sum, V, I>,
+        (Reducer::Sum, Term::Product) => directed::<rules::Dot, V, I>,
+        (Reducer::Sum, Term::SquaredDifference) => directed::<rules::Distance, V, I>,
+        (Reducer::Sum, Term::AbsoluteDifference) => directed::<rules::Manhattan, V, I>,
+        (Reducer::Max, Term::Plain) => directed::<rules::Max, V, I>,
+        (Reducer::Max, Term::Sum) => directed::<rules::MaxPlus, V, I>,
+        (Reducer::Min, Term::Plain) => directed::<rules::Min, V, I>,
+        (Reducer::Min, Term::Sum) => directed::<rules::MinPlus, V, I>,
         _ => unreachable!("no kernel for {reducer:?} of {term:?}"),
     };
     choose(direction)
 }
 
-fn directed<R: Rule<V> + Rule<V::Tail>, V: Vector, I: Isa>(direction: Direction) -> Kernel {
+fn directed<R: Rule<V> + Rule<V::Tail>, V: Accumulator, I: Isa>(direction: Direction) -> Kernel {
     if direction == Direction::Across {
-        I::entry::<Across<R, V>>()
+        entry::<I, Across<R, V>>()
     } else {
         // A constant condition keeps the compiler from building a kernel that nothing calls.
         if const { <R as Rule<V>>::BINARY } && direction == Direction::DownWithColumn {
-            return I::entry::<Down<R, V, true>>();
+            return entry::<I, Down<R, V, true>>();
         }
-        I::entry::<Down<R, V, false>>()
+        entry::<I, Down<R, V, false>>()
     }
 }
 
@@ -123,24 +122,24 @@ impl Terms {
     ///
     /// # Safety
     ///
-    /// They must lie within the row, and be as many as `V` can load.
+    /// They must lie within the row, and fill the vector if `WHOLE`.
     #[inline(always)]
-    unsafe fn take<R: Rule<V>, V: Vector, const COLUMN: bool>(
+    unsafe fn take<R: Rule<V>, V: Vector, const COLUMN: bool, const WHOLE: bool>(
         self,
         col: usize,
         len: usize,
         total: V,
     ) -> V {
-        let bytes = col.wrapping_mul(size_of::<V::Element>()) as isize;
+        let bytes = col.wrapping_mul(size_of::<V::Scalar>()) as isize;
         // SAFETY: the caller's promise. Rows are contiguous, but for a repeated element.
         unsafe {
-            let a = V::load(self.0.moved(bytes), len);
+            let a = V::load_lanes::<WHOLE>(self.0.moved(bytes).at, len);
             let b = if const { !R::BINARY } {
                 a
             } else if COLUMN {
                 V::splat(self.1.read())
             } else {
-                V::load(self.1.moved(bytes), len)
+                V::load_lanes::<WHOLE>(self.1.moved(bytes).at, len)
             };
             R::step(total, a, b)
         }
@@ -150,11 +149,11 @@ impl Terms {
 /// Reduces each row. Four vectors of totals hide the latency of an addition.
 struct Across<R, V>(PhantomData<(R, V)>);
 
-impl<R: Rule<V> + Rule<V::Tail>, V: Vector> Body for Across<R, V> {
+impl<R: Rule<V> + Rule<V::Tail>, V: Accumulator> Body for Across<R, V> {
     #[inline(always)]
     unsafe fn run<I: Isa>(call: &Call<'_>) -> bool {
         let (out, terms, cols) = (call.cursor(0), Terms::new::<R, V>(call), call.cols);
-        let (lanes, bytes) = (V::LEN, cols.wrapping_mul(size_of::<V::Element>()));
+        let (lanes, bytes) = (V::LANES, cols.wrapping_mul(size_of::<V::Scalar>()));
         let ahead = terms
             .0
             .strides
@@ -169,20 +168,20 @@ impl<R: Rule<V> + Rule<V::Tail>, V: Vector> Body for Across<R, V> {
             unsafe {
                 if cols >= 4 * lanes {
                     while cols - col >= 4 * lanes {
-                        a = at.take::<R, V, false>(col, lanes, a);
-                        b = at.take::<R, V, false>(col + lanes, lanes, b);
-                        c = at.take::<R, V, false>(col + 2 * lanes, lanes, c);
-                        d = at.take::<R, V, false>(col + 3 * lanes, lanes, d);
+                        a = at.take::<R, V, false, true>(col, lanes, a);
+                        b = at.take::<R, V, false, true>(col + lanes, lanes, b);
+                        c = at.take::<R, V, false, true>(col + 2 * lanes, lanes, c);
+                        d = at.take::<R, V, false, true>(col + 3 * lanes, lanes, d);
                         col += 4 * lanes;
-                        keep_rolled();
+                        loop_barrier();
                     }
                     a = R::merge(R::merge(a, b), R::merge(c, d));
                 }
                 while cols - col >= lanes {
-                    prefetch(later(col));
-                    a = at.take::<R, V, false>(col, lanes, a);
+                    prefetch::<2>(later(col));
+                    a = at.take::<R, V, false, true>(col, lanes, a);
                     col += lanes;
-                    keep_rolled();
+                    loop_barrier();
                 }
                 let mut total = if col > 0 {
                     a.into_tail::<R>()
@@ -190,17 +189,17 @@ impl<R: Rule<V> + Rule<V::Tail>, V: Vector> Body for Across<R, V> {
                     R::identity()
                 };
                 while col < cols {
-                    let len = V::Tail::LEN.min(cols - col);
-                    prefetch(later(col));
+                    let len = V::Tail::LANES.min(cols - col);
+                    prefetch::<2>(later(col));
                     total = at
-                        .take::<R, V::Tail, false>(col, len, total)
+                        .take::<R, V::Tail, false, false>(col, len, total)
                         .first(len, total);
                     col += len;
-                    keep_rolled();
+                    loop_barrier();
                 }
                 let total = total.collapse::<R>();
                 out.right(row)
-                    .write(*(&raw const total).cast::<V::Element>());
+                    .write(*(&raw const total).cast::<V::Scalar>());
             }
         }
         false
@@ -210,11 +209,11 @@ impl<R: Rule<V> + Rule<V::Tail>, V: Vector> Body for Across<R, V> {
 /// Reduces each column, four vectors at a time.
 struct Down<R, V, const COLUMN: bool>(PhantomData<(R, V)>);
 
-impl<R: Rule<V> + Rule<V::Tail>, V: Vector, const COLUMN: bool> Body for Down<R, V, COLUMN> {
+impl<R: Rule<V> + Rule<V::Tail>, V: Accumulator, const COLUMN: bool> Body for Down<R, V, COLUMN> {
     #[inline(always)]
     unsafe fn run<I: Isa>(call: &Call<'_>) -> bool {
-        let (out, cols, lanes) = (call.cursor(0), call.cols, V::LEN);
-        let is_long = cols >= LONG_ROW / size_of::<V::Element>();
+        let (out, cols, lanes) = (call.cursor(0), call.cols, V::LANES);
+        let is_long = cols >= LONG_ROW / size_of::<V::Scalar>();
         let mut band = Band {
             terms: Terms::new::<R, V>(call),
             rows: 0,
@@ -235,22 +234,22 @@ impl<R: Rule<V> + Rule<V::Tail>, V: Vector, const COLUMN: bool> Body for Down<R,
                     };
                     for row in 0..band.rows {
                         let at = band.terms.down(row);
-                        a = at.take::<R, V, COLUMN>(col, lanes, a);
-                        b = at.take::<R, V, COLUMN>(col + lanes, lanes, b);
-                        c = at.take::<R, V, COLUMN>(col + 2 * lanes, lanes, c);
-                        d = at.take::<R, V, COLUMN>(col + 3 * lanes, lanes, d);
-                        keep_rolled();
+                        a = at.take::<R, V, COLUMN, true>(col, lanes, a);
+                        b = at.take::<R, V, COLUMN, true>(col + lanes, lanes, b);
+                        c = at.take::<R, V, COLUMN, true>(col + 2 * lanes, lanes, c);
+                        d = at.take::<R, V, COLUMN, true>(col + 3 * lanes, lanes, d);
+                        loop_barrier();
                     }
                     out.right(col).write([a, b, c, d]);
                     col += 4 * lanes;
                 }
-                while const { V::LEN > V::Tail::LEN } && cols - col >= lanes {
-                    band.reduce::<R, V, COLUMN>(col, lanes, out);
+                while const { V::LANES > V::Tail::LANES } && cols - col >= lanes {
+                    band.reduce::<R, V, COLUMN, true>(col, lanes, out);
                     col += lanes;
                 }
                 while col < cols {
-                    let len = V::Tail::LEN.min(cols - col);
-                    band.reduce::<R, V::Tail, COLUMN>(col, len, out);
+                    let len = V::Tail::LANES.min(cols - col);
+                    band.reduce::<R, V::Tail, COLUMN, false>(col, len, out);
                     col += len;
                 }
             }
@@ -275,9 +274,9 @@ impl Band {
     ///
     /// # Safety
     ///
-    /// They must lie within the rows and the result, and be as many as `V` can load.
+    /// They must lie within the rows and the result, and fill the vector if `WHOLE`.
     #[inline(always)]
-    unsafe fn reduce<R: Rule<V>, V: Vector, const COLUMN: bool>(
+    unsafe fn reduce<R: Rule<V>, V: Vector, const COLUMN: bool, const WHOLE: bool>(
         &self,
         col: usize,
         len: usize,
@@ -289,24 +288,24 @@ impl Band {
             let mut total = if self.is_first {
                 R::identity()
             } else {
-                V::load(out, len)
+                V::load_lanes::<WHOLE>(out.at, len)
             };
             if const { !V::IS_RARE } && self.is_narrow && left >= 2 {
                 let mut other = R::identity();
                 while left >= 2 {
-                    prefetch(at.0.down(AHEAD / 64).right(col).at);
-                    total = at.take::<R, V, COLUMN>(col, len, total);
-                    other = at.down(1).take::<R, V, COLUMN>(col, len, other);
+                    prefetch::<2>(at.0.down(AHEAD / 64).right(col).at);
+                    total = at.take::<R, V, COLUMN, WHOLE>(col, len, total);
+                    other = at.down(1).take::<R, V, COLUMN, WHOLE>(col, len, other);
                     (at, left) = (at.down(2), left - 2);
-                    keep_rolled();
+                    loop_barrier();
                 }
                 total = R::merge(total, other);
             }
             for row in 0..left {
-                total = at.down(row).take::<R, V, COLUMN>(col, len, total);
-                keep_rolled();
+                total = at.down(row).take::<R, V, COLUMN, WHOLE>(col, len, total);
+                loop_barrier();
             }
-            total.store(out, len);
+            total.store_lanes::<WHOLE>(out.at, len);
         }
     }
 }

@@ -6,10 +6,12 @@
 use eingraph_ir::{DType, Function};
 use num_complex::{Complex, Complex32, Complex64};
 
+use super::call::Kernel;
 use super::map::{self, Lanewise};
-use super::{Isa, Kernel, scalar};
+use super::scalar;
 use crate::Level;
 use crate::math::{complex, gamma, real};
+use crate::simd::Isa;
 
 /// Turns a closure of one to three operands into a kernel.
 macro_rules! lanewise {

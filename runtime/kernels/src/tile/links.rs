@@ -1,14 +1,12 @@
 //! What each link of a chain does to the vectors that pass through it.
 
-#![allow(unsafe_code)]
-
 use std::marker::PhantomData;
 
 use eingraph_ir::Function;
 
-use super::chain::{BLOCK, Block, Body, Erased, Link, Linked};
-use super::{keep_rolled, memory};
-use crate::math::{self, Group, Lanes};
+use super::link::{BLOCK, Block, Body, Erased, Link, Linked};
+use crate::math;
+use crate::simd::{FloatVector, Group, loop_barrier};
 
 /// A change to the running value, or a use of it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,7 +23,7 @@ pub(crate) enum Action {
     Store,
     /// Stores the block where only this chain reads it.
     Spill,
-    /// Stores past the cache, and needs a [`fence`](super::fence). A chain has at most one.
+    /// Stores past the cache, and needs a [`fence`](crate::simd::fence). A chain has at most one.
     Stream,
     /// Asks the memory for the operand, which need not be valid.
     Prefetch,
@@ -57,34 +55,34 @@ impl Action {
 
 /// The functions of an action for whole blocks and for others. `repeats` tells whether the rows of
 /// the operand are one repeated element.
-pub(super) fn functions<L: Lanes, I: Linked>(
+pub(super) fn functions<V: FloatVector, I: Linked>(
     action: Action,
     repeats: bool,
     is_last: bool,
 ) -> [Erased; 2] {
-    fn both<L: Lanes, I: Linked, B: Body>() -> [Erased; 2] {
-        if const { L::IS_RARE } {
-            one::<L, I, B>()
+    fn both<V: FloatVector, I: Linked, B: Body>() -> [Erased; 2] {
+        if const { V::IS_RARE } {
+            one::<V, I, B>()
         } else {
-            [I::link::<L, B, true>(), I::link::<L, B, false>()]
+            [I::link::<V, B, true>(), I::link::<V, B, false>()]
         }
     }
-    fn one<L: Lanes, I: Linked, B: Body>() -> [Erased; 2] {
-        [I::link::<L, B, false>(); 2]
+    fn one<V: FloatVector, I: Linked, B: Body>() -> [Erased; 2] {
+        [I::link::<V, B, false>(); 2]
     }
     macro_rules! combine {
         (|$running:tt, $operand:tt $(, $conditions:ident, $len:ident)?| $result:expr) => {{
             struct Formula;
             impl Combination for Formula {
                 #[inline(always)]
-                unsafe fn apply<L: Lanes>($running: L, $operand: L, _at: (*mut u8, usize)) -> L {
+                unsafe fn apply<V: FloatVector>($running: V, $operand: V, _at: (*mut u8, usize)) -> V {
                     $(let ($conditions, $len) = _at;)?
                     $result
                 }
             }
             match repeats {
-                true => both::<L, I, Each<Combine<Formula, true>>>(),
-                false => both::<L, I, Each<Combine<Formula, false>>>(),
+                true => both::<V, I, Each<Combine<Formula, true>>>(),
+                false => both::<V, I, Each<Combine<Formula, false>>>(),
             }
         }};
     }
@@ -93,23 +91,23 @@ pub(super) fn functions<L: Lanes, I: Linked>(
             struct Formula;
             impl Unary for Formula {
                 #[inline(always)]
-                fn apply<L: Lanes, const N: usize>($x: Group<L, N>) -> Group<L, N> {
+                fn apply<V: FloatVector, const N: usize>($x: Group<V, N>) -> Group<V, N> {
                     $result
                 }
             }
-            one::<L, I, $body<Formula>>()
+            one::<V, I, $body<Formula>>()
         }};
     }
     match action {
-        Action::Store if is_last => both::<L, I, Last<Each<Store>>>(),
-        Action::Stream if is_last => both::<L, I, Last<Each<Stream>>>(),
+        Action::Store if is_last => both::<V, I, Last<Each<Store>>>(),
+        Action::Stream if is_last => both::<V, I, Last<Each<Stream>>>(),
         _ if is_last => unreachable!("a chain ends with a store"),
         Action::Prefetch => unreachable!("a prefetch is not a link"),
         Action::Load => combine!(|_, b| b),
         Action::Square => unary!(Light, |x| x * x),
-        Action::Store => both::<L, I, Each<Store>>(),
-        Action::Spill => both::<L, I, Each<Spill>>(),
-        Action::Stream => both::<L, I, Each<Stream>>(),
+        Action::Store => both::<V, I, Each<Store>>(),
+        Action::Spill => both::<V, I, Each<Spill>>(),
+        Action::Stream => both::<V, I, Each<Stream>>(),
         Action::Apply { function, position } => match (function, position) {
             (Function::Add, _) => combine!(|a, b| a.add(b)),
             (Function::Mul, _) => combine!(|a, b| a.mul(b)),
@@ -121,11 +119,11 @@ pub(super) fn functions<L: Lanes, I: Linked>(
             (Function::Minimum, _) => combine!(|a, b| a.minimum(b)),
             (Function::Select, 1) => combine!(|a, b, at, len| {
                 // SAFETY: `Combination::apply` is promised these conditions.
-                unsafe { L::choose(at, len, a, b) }
+                unsafe { V::choose(at, len, a, b) }
             }),
             (Function::Select, _) => combine!(|a, b, at, len| {
                 // SAFETY: `Combination::apply` is promised these conditions.
-                unsafe { L::choose(at, len, b, a) }
+                unsafe { V::choose(at, len, b, a) }
             }),
             (Function::Neg, _) => unary!(Light, |x| x.xor(Group::of(-0.0))),
             (Function::Abs, _) => unary!(Light, |x| x.abs()),
@@ -154,14 +152,18 @@ impl<B: Body> Body for Last<B> {
     const ENDS: bool = true;
 
     #[inline(always)]
-    unsafe fn run<L: Lanes>(link: &Link, block: Block, vectors: [L; BLOCK]) -> [L; BLOCK] {
+    unsafe fn run<V: FloatVector, const WHOLE: bool>(
+        link: &Link,
+        block: Block,
+        vectors: [V; BLOCK],
+    ) -> [V; BLOCK] {
         // SAFETY: the contract is the same.
-        unsafe { B::run(link, block, vectors) }
+        unsafe { B::run::<V, WHOLE>(link, block, vectors) }
     }
 }
 
 trait Unary {
-    fn apply<L: Lanes, const N: usize>(x: Group<L, N>) -> Group<L, N>;
+    fn apply<V: FloatVector, const N: usize>(x: Group<V, N>) -> Group<V, N>;
 }
 
 /// Applies a function to all the vectors, since that is quicker than asking which are in use.
@@ -169,7 +171,11 @@ struct Light<F>(PhantomData<F>);
 
 impl<F: Unary> Body for Light<F> {
     #[inline(always)]
-    unsafe fn run<L: Lanes>(_: &Link, _: Block, vectors: [L; BLOCK]) -> [L; BLOCK] {
+    unsafe fn run<V: FloatVector, const WHOLE: bool>(
+        _: &Link,
+        _: Block,
+        vectors: [V; BLOCK],
+    ) -> [V; BLOCK] {
         F::apply(Group(vectors)).0
     }
 }
@@ -179,16 +185,20 @@ struct Heavy<F>(PhantomData<F>);
 
 impl<F: Unary> Body for Heavy<F> {
     #[inline(always)]
-    unsafe fn run<L: Lanes>(_: &Link, block: Block, mut vectors: [L; BLOCK]) -> [L; BLOCK] {
-        if const { L::IS_RARE } {
+    unsafe fn run<V: FloatVector, const WHOLE: bool>(
+        _: &Link,
+        block: Block,
+        mut vectors: [V; BLOCK],
+    ) -> [V; BLOCK] {
+        if const { V::IS_RARE } {
             for vector in &mut vectors[..BLOCK.min(block.part.vectors as usize)] {
                 [*vector] = F::apply(Group([*vector])).0;
-                keep_rolled();
+                loop_barrier();
             }
             return vectors;
         }
         let [mut a, mut b, mut c, mut d, mut e, mut f, mut g, mut h] = vectors;
-        if block.part.vectors == 1 && L::HAS_MASKS {
+        if block.part.vectors == 1 && V::MASKED_LOADS {
             [a] = F::apply(Group([a])).0;
         } else {
             [a, b, c, d] = F::apply(Group([a, b, c, d])).0;
@@ -207,23 +217,30 @@ trait Visit {
 
     /// # Safety
     ///
-    /// `at` must be valid for `len` lanes of the link's two tiles.
-    unsafe fn visit<L: Lanes>(vector: L, at: [*mut u8; 2], len: usize) -> L;
+    /// `at` must be valid for `len` lanes of the link's two tiles, which are all the lanes if
+    /// `WHOLE`.
+    unsafe fn visit<V: FloatVector, const WHOLE: bool>(
+        vector: V,
+        at: [*mut u8; 2],
+        len: usize,
+    ) -> V;
 }
 
 /// Visits the vectors that are in use.
-struct Each<V>(PhantomData<V>);
+struct Each<T>(PhantomData<T>);
 
-impl<V: Visit> Body for Each<V> {
+impl<T: Visit> Body for Each<T> {
     #[inline(always)]
-    unsafe fn run<L: Lanes>(link: &Link, block: Block, mut vectors: [L; BLOCK]) -> [L; BLOCK] {
+    unsafe fn run<V: FloatVector, const WHOLE: bool>(
+        link: &Link,
+        block: Block,
+        mut vectors: [V; BLOCK],
+    ) -> [V; BLOCK] {
         let [first, second] = &link.operands;
         // SAFETY: the block lies within the link's tiles, and each visit is to one of its vectors.
         unsafe {
-            let (count, start) = (
-                block.part.vectors as usize,
-                [first.at(block), second.at(block)],
-            );
+            let start = [first.at(block), second.at(block)];
+            let count = block.part.vectors as usize;
             let at = |vector: usize, apart: [isize; 2]| {
                 let bytes = |tile: usize| apart[tile].wrapping_mul(vector as isize);
                 [
@@ -231,48 +248,50 @@ impl<V: Visit> Body for Each<V> {
                     start[1].wrapping_offset(bytes(1)),
                 ]
             };
-            if const { L::IS_RARE } {
+            if const { V::IS_RARE } {
                 let (is_whole, apart) = (count > BLOCK, [first.apart, second.apart]);
                 for (position, vector) in vectors[..count.min(BLOCK)].iter_mut().enumerate() {
                     let (position, len) = match position {
-                        _ if is_whole => (position, L::LEN),
+                        _ if is_whole => (position, V::LANES),
                         0 => (count - 1, block.part.last.into()),
-                        _ => (position - 1, L::LEN),
+                        _ => (position - 1, V::LANES),
                     };
-                    *vector = V::visit(*vector, at(position, apart), len);
-                    keep_rolled();
+                    *vector = T::visit::<V, WHOLE>(*vector, at(position, apart), len);
+                    loop_barrier();
                 }
                 return vectors;
             }
             let mut vector = 0;
-            if block.is_whole {
+            if WHOLE {
                 let apart = [
-                    if V::REPEATS {
+                    if T::REPEATS {
                         0
                     } else {
-                        size_of::<L>() as isize
+                        size_of::<V>() as isize
                     },
-                    L::LEN as isize,
+                    V::LANES as isize,
                 ];
                 while vector < BLOCK {
-                    vectors[vector] = V::visit(vectors[vector], at(vector, apart), L::LEN);
+                    vectors[vector] =
+                        T::visit::<V, WHOLE>(vectors[vector], at(vector, apart), V::LANES);
                     vector += 1;
                 }
                 return vectors;
             }
             let apart = [first.apart, second.apart];
-            let others = if L::HAS_MASKS {
+            let others = if V::MASKED_LOADS {
                 block.part.others.into()
             } else {
-                L::LEN
+                V::LANES
             };
-            vectors[0] = V::visit(vectors[0], at(count - 1, apart), block.part.last.into());
+            vectors[0] =
+                T::visit::<V, WHOLE>(vectors[0], at(count - 1, apart), block.part.last.into());
             macro_rules! unrolled {
                 ($($vector:literal)*) => {$(
                     if count == $vector {
                         return vectors;
                     }
-                    vectors[$vector] = V::visit(vectors[$vector], at($vector - 1, apart), others);
+                    vectors[$vector] = T::visit::<V, WHOLE>(vectors[$vector], at($vector - 1, apart), others);
                 )*};
             }
             unrolled!(1 2 3 4 5 6 7);
@@ -285,7 +304,7 @@ trait Combination {
     /// # Safety
     ///
     /// In a selection, `conditions` must be the address and number of the vector's conditions.
-    unsafe fn apply<L: Lanes>(running: L, operand: L, conditions: (*mut u8, usize)) -> L;
+    unsafe fn apply<V: FloatVector>(running: V, operand: V, conditions: (*mut u8, usize)) -> V;
 }
 
 struct Combine<F, const REPEATS: bool>(PhantomData<F>);
@@ -294,13 +313,17 @@ impl<F: Combination, const REPEATS: bool> Visit for Combine<F, REPEATS> {
     const REPEATS: bool = REPEATS;
 
     #[inline(always)]
-    unsafe fn visit<L: Lanes>(vector: L, [at, conditions]: [*mut u8; 2], len: usize) -> L {
+    unsafe fn visit<V: FloatVector, const WHOLE: bool>(
+        vector: V,
+        [at, conditions]: [*mut u8; 2],
+        len: usize,
+    ) -> V {
         // SAFETY: the caller's promise.
         unsafe {
             let operand = if REPEATS {
-                L::splat(*at.cast())
+                V::splat(*at.cast())
             } else {
-                L::load(at, len)
+                V::load_lanes::<WHOLE>(at, len)
             };
             F::apply(vector, operand, (conditions, len))
         }
@@ -313,7 +336,7 @@ macro_rules! uses {
 
         impl Visit for $name {
             #[inline(always)]
-            unsafe fn visit<L: Lanes>($vector: L, [$at, _]: [*mut u8; 2], $len: usize) -> L {
+            unsafe fn visit<V: FloatVector, const WHOLE: bool>($vector: V, [$at, _]: [*mut u8; 2], $len: usize) -> V {
                 $body;
                 $vector
             }
@@ -323,9 +346,9 @@ macro_rules! uses {
 
 uses! {
     // SAFETY: the caller's promise.
-    Store |vector, at, len| unsafe { vector.store(at, len) };
+    Store |vector, at, len| unsafe { vector.store_lanes::<WHOLE>(at, len) };
     // SAFETY: a spill has room for a whole block. Whole vectors also forward to loads sooner.
-    Spill |vector, at, _| unsafe { vector.store(at, L::LEN) };
+    Spill |vector, at, _| unsafe { vector.store(at) };
     // SAFETY: the caller's promise, and the chain aligns the whole vectors of this link.
-    Stream |vector, at, len| unsafe { memory::stream_lanes(vector, at, len) };
+    Stream |vector, at, len| unsafe { vector.stream::<WHOLE>(at, len) };
 }

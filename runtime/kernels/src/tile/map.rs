@@ -3,15 +3,14 @@
 //! The result's rows are contiguous. An operand's rows are contiguous or, with a column stride of
 //! 0, one repeated element.
 
-#![allow(unsafe_code)]
-
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 
-use super::{Baseline, Body, Call, Cursor, Isa, Kernel, LANES};
-use super::{avx2, keep_rolled, on_baseline, widest_avx};
+use super::call::{Call, Cursor, Kernel, LANES};
+use super::entry::{Body, avx2, entry, on_baseline, widest_avx};
 use crate::Level;
-use crate::math::Float;
+use crate::float::Float;
+use crate::simd::{Baseline, Isa, loop_barrier};
 
 /// A function of up to three elements. The operands that it lacks have the type `()`.
 pub(super) trait Lanewise {
@@ -88,7 +87,7 @@ impl<F: Lanewise> Body for Lanes<F> {
                     faulted |= F::faults(a, b, c);
                     out.right(col).write(F::apply::<I>(a, b, c));
                 }
-                keep_rolled();
+                loop_barrier();
             }
         }
         faulted
@@ -130,7 +129,7 @@ impl<F: Lanewise, const ROUNDS: bool> Body for Blocks<F, ROUNDS> {
     unsafe fn run<I: Isa>(call: &Call<'_>) -> bool {
         if call.cols < LANES {
             let lanes = if ROUNDS {
-                I::entry::<Lanes<F>>()
+                entry::<I, Lanes<F>>()
             } else {
                 on_baseline::<Lanes<F>>
             };
@@ -152,7 +151,7 @@ impl<F: Lanewise, const ROUNDS: bool> Body for Blocks<F, ROUNDS> {
                         out.write(block::<F, I>(a.read(), b.read(), c.read()));
                         (out, a) = (out.right(LANES), a.right(LANES));
                         (b, c) = (b.right(LANES), c.right(LANES));
-                        keep_rolled();
+                        loop_barrier();
                     }
                     if rest == 0 {
                         break;
@@ -174,7 +173,7 @@ impl<F: Lanewise<Out: Float>> Body for Patched<F> {
     #[inline(always)]
     unsafe fn run<I: Isa>(call: &Call<'_>) -> bool {
         // SAFETY: the contract is the same, and this code is running at the level of `I`.
-        unsafe { I::entry::<Blocks<F, true>>()(call) };
+        unsafe { entry::<I, Blocks<F, true>>()(call) };
         for row in 0..call.rows {
             let start = call.cursor(0).down(row).at.cast::<F::Out>();
             // SAFETY: the call above wrote this row, which is aligned and contiguous.

@@ -4,16 +4,17 @@
 //! where the written order does not. So a partial result is a [`Scaled`], and only the last step
 //! makes an element of it. Operands and results are laid out as for [`fold`](super::fold).
 
-#![allow(unsafe_code)]
-
 use std::marker::PhantomData;
 
 use eingraph_ir::DType;
 use num_complex::{Complex32, Complex64};
 
-use super::{Body, Call, Cursor, Direction, Isa, Kernel, keep_rolled, on_baseline, up_to_avx2};
+use super::call::{Call, Cursor, Kernel};
+use super::entry::{Body, on_baseline, up_to_avx2};
+use super::fold::Direction;
 use crate::Level;
 use crate::math::scaled::{Factor, Mantissa, Scaled};
+use crate::simd::{Isa, loop_barrier};
 
 /// The products that a row is dealt out to, which hide the latency of normalising.
 const TOTALS: usize = 16;
@@ -34,7 +35,8 @@ pub(crate) fn product(dtype: DType, direction: Direction, level: Level) -> Kerne
         (DType::F64, Direction::Across) => up_to_avx2::<Across<f64>>(level),
         (DType::F64, _) => up_to_avx2::<Down<f64>>(level),
         (DType::C32, _) => plain::<Complex32>(direction),
-        _ => plain::<Complex64>(direction),
+        (DType::C64, _) => plain::<Complex64>(direction),
+        _ => unreachable!("no kernel for a scaled product of {dtype}"),
     }
 }
 
@@ -52,7 +54,8 @@ pub(crate) fn unscale(dtype: DType) -> Kernel {
         DType::F32 => on_baseline::<Unscale<f32>>,
         DType::F64 => on_baseline::<Unscale<f64>>,
         DType::C32 => on_baseline::<Unscale<Complex32>>,
-        _ => on_baseline::<Unscale<Complex64>>,
+        DType::C64 => on_baseline::<Unscale<Complex64>>,
+        _ => unreachable!("no kernel for a scaled product of {dtype}"),
     }
 }
 
@@ -80,7 +83,7 @@ unsafe fn in_turn<T: Factor>(
         if (len - 1 - col).is_multiple_of(Scaled::<T::Mantissa>::RUN) {
             total = total.normalised();
         }
-        keep_rolled();
+        loop_barrier();
     }
     total
 }
@@ -148,7 +151,7 @@ impl<M: Mantissa> Totals<M> {
                 totals.update(|_, total| total.normalised());
             }
             at = at.moved(stride);
-            keep_rolled();
+            loop_barrier();
         }
         totals
     }
@@ -217,7 +220,7 @@ impl<T: Factor> Body for Unscale<T> {
             for col in 0..call.cols {
                 // SAFETY: the position is within the call's tiles.
                 unsafe { out.right(col).write(T::nearest(products.right(col).read())) };
-                keep_rolled();
+                loop_barrier();
             }
         }
         false

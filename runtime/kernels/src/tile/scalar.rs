@@ -1,7 +1,7 @@
 //! Functions of one number, written without branches where the compiler can vectorise them.
 
-use super::Isa;
-use crate::math::Float;
+use crate::float::Float;
+use crate::simd::Isa;
 
 /// Within 2.5 ULP, or NaN if `|x|` is over 2²⁰.
 #[inline(always)]

@@ -2,13 +2,12 @@
 
 use eingraph_ir::Function;
 
-use super::super::draft::Sketch;
+use super::super::draft::{DraftWork, REGISTER};
 use super::super::graph::Op;
 use super::super::place::{Place, WHOLE};
-use super::super::registers::REGISTER;
 use super::super::traffic::STREAMED_RUN;
 use super::Compiler;
-use crate::tile::{self, Action, SPILL_BYTES, Strides, Tile};
+use crate::tile::{Action, SPILL_BYTES, Strides, Tile};
 
 /// The most nodes in a chain, counting a heavy function as [`HEAVY`]. An unoptimised build keeps a
 /// stack frame for each link, and by then one more trip through scratch costs little.
@@ -110,7 +109,7 @@ impl Compiler<'_> {
         let (shape, dtype) = (self.shape(first), graph.nodes[first].dtype);
         let flattens = shape == WHOLE
             && self.whole_rows
-            && self.tiling.cols.len < tile::vector_len(dtype, self.level);
+            && self.tiling.cols.len < crate::simd::vector_len(dtype, self.level);
         let store = members.iter().position(|&id| graph.nodes[id].is_store());
         let late_store = store.filter(|&at| self.is_better_copied(&members, members[at], flattens));
         let late_store = late_store.map(|at| members.remove(at));
@@ -163,7 +162,7 @@ impl Compiler<'_> {
             .into_iter()
             .map(|(action, places)| (action, places.map(&mut tile))))
         .collect();
-        self.push_draft(first, Sketch::Chain(dtype, links), spans);
+        self.push_draft(first, DraftWork::Chain(dtype, links), spans);
         if let Some(store) = late_store {
             self.node(store);
         }

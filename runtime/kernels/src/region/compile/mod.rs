@@ -9,16 +9,17 @@ mod reductions;
 
 use eingraph_ir::DType;
 
-use super::draft::{Draft, Sketch};
+use super::draft::{Draft, DraftWork, REGISTER};
 use super::graph::{Constant, Graph, Op};
 use super::place::{Place, Shape, Streams, WHOLE};
 use super::program::{CONSTANTS, Loop, Pass, Program, Span, Total};
-use super::registers::{REGISTER, Registers};
+use super::registers::Registers;
 use super::schedule::Schedule;
 use super::tiling::Tiling;
 use super::traffic;
 use crate::Level;
-use crate::tile::{self, Action, Kernel, LANES, LINE, Strides, Tile};
+use crate::cache::LINE;
+use crate::tile::{self, Action, Kernel, LANES, Strides, Tile};
 
 /// The points times nodes between two looks at the stop: 20 µs of the quickest functions, and
 /// 30 ms of the slowest.
@@ -30,7 +31,7 @@ pub(super) fn compile(graph: &Graph, level: Level) -> Program {
     let streams = Streams::new(graph);
     let loops = tiling.kept.iter().chain(&tiling.reduced);
     let loops: Vec<Loop> = loops.map(|&axis| streams.walk(&tiling, axis)).collect();
-    let row_tiles: usize = loops[tiling.kept.len()..].iter().map(|l| l.turns).product();
+    let row_tiles: usize = loops[tiling.kept.len()..].iter().map(|l| l.trips).product();
     let mut compiler = Compiler {
         graph,
         tiling: &tiling,
@@ -84,7 +85,7 @@ pub(super) fn compile(graph: &Graph, level: Level) -> Program {
         spans,
         steps,
         entries,
-        patience: POLLED_WORK / (rows * cols * (graph.nodes.len() + graph.depth)) + 1,
+        poll_interval: POLLED_WORK / (rows * cols * (graph.nodes.len() + graph.depth)) + 1,
         passes,
         scratch_bytes,
     }
@@ -331,7 +332,7 @@ impl Compiler<'_> {
         if is_float && to.strides.col == to.size() && [0, to.size()].contains(&from.strides.col) {
             let links = [(Action::Load, from), (Action::Store, to)];
             let links = links.map(|(action, place)| (action, [place.tile(), Tile::default()]));
-            self.push_draft(id, Sketch::Chain(to.dtype, links.to_vec()), spans);
+            self.push_draft(id, DraftWork::Chain(to.dtype, links.to_vec()), spans);
         } else {
             let kernel = tile::copy(to.dtype, to.strides, from.strides, self.level);
             self.push(id, kernel, spans, &[to, from]);
@@ -361,10 +362,10 @@ impl Compiler<'_> {
         for (tile, place) in tiles.iter_mut().zip(places) {
             *tile = place.tile();
         }
-        self.push_draft(id, Sketch::Kernel(kernel, tiles), shape);
+        self.push_draft(id, DraftWork::Kernel(kernel, tiles), shape);
     }
 
-    fn push_draft(&mut self, id: usize, work: Sketch, shape: [Span; 2]) {
+    fn push_draft(&mut self, id: usize, work: DraftWork, shape: [Span; 2]) {
         let origin = self.graph.nodes[id].origin;
         self.segments[self.segment].push(Draft {
             work,

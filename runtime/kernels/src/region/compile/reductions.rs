@@ -2,11 +2,13 @@
 
 use eingraph_ir::{Reducer, sort_by_key};
 
+use super::super::draft::REGISTER;
 use super::super::place::{Place, Shape};
 use super::super::program::{SCRATCH, Span, Total};
-use super::super::registers::{ALIGN, REGISTER};
+use super::super::registers::ALIGN;
 use super::Compiler;
-use crate::tile::{self, Direction, Kernel, LINE, Term};
+use crate::cache::LINE;
+use crate::tile::{self, Direction, Kernel, Term};
 
 impl Compiler<'_> {
     /// Reduces one tile of the operands of node `id` into `to`.

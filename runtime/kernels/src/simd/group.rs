@@ -5,30 +5,28 @@
 
 use std::ops::{Add, Div, Mul, Sub};
 
-use super::{Float, Lanes};
+use super::floats::FloatVector;
+use super::hint::unroll;
+use crate::float::Float;
 
 #[derive(Clone, Copy)]
-pub(crate) struct Group<L, const N: usize>(pub [L; N]);
+pub(crate) struct Group<V, const N: usize>(pub [V; N]);
 
-/// Repeats methods of [`Lanes`] for each vector.
+/// Repeats methods of a vector for each.
 macro_rules! in_step {
     ($($visibility:vis fn $method:ident($($other:ident),*);)*) => {$(
         #[inline(always)]
         $visibility fn $method(mut self $(, $other: Self)*) -> Self {
-            let mut at = 0;
-            while at < N {
-                self.0[at] = self.0[at].$method($($other.0[at]),*);
-                at += 1;
-            }
+            unroll!(at < N => self.0[at] = self.0[at].$method($($other.0[at]),*));
             self
         }
     )*};
 }
 
-impl<L: Lanes, const N: usize> Group<L, N> {
+impl<V: FloatVector, const N: usize> Group<V, N> {
     #[inline(always)]
-    pub fn splat(element: L::Element) -> Self {
-        Self([L::splat(element); N])
+    pub fn splat(element: V::Scalar) -> Self {
+        Self([V::splat(element); N])
     }
 
     #[inline(always)]
@@ -37,7 +35,6 @@ impl<L: Lanes, const N: usize> Group<L, N> {
     }
 
     in_step! {
-        pub fn mul_add(factor, addend);
         pub fn sqrt();
         pub fn floor();
         pub fn above(other);
@@ -53,6 +50,13 @@ impl<L: Lanes, const N: usize> Group<L, N> {
         pub fn scale(n, rounded);
     }
 
+    /// `self · factor + addend`.
+    #[inline(always)]
+    pub fn mul_add(mut self, factor: Self, addend: Self) -> Self {
+        unroll!(at < N => self.0[at] = addend.0[at].add_product(self.0[at], factor.0[at]));
+        self
+    }
+
     /// The sign bits alone.
     #[inline(always)]
     pub fn sign(self) -> Self {
@@ -66,19 +70,19 @@ impl<L: Lanes, const N: usize> Group<L, N> {
 
     /// Keeps NaN.
     #[inline(always)]
-    pub fn at_most(self, limit: L::Element) -> Self {
+    pub fn at_most(self, limit: V::Scalar) -> Self {
         Self::splat(limit).below(self)
     }
 
     /// Keeps NaN.
     #[inline(always)]
-    pub fn at_least(self, limit: L::Element) -> Self {
+    pub fn at_least(self, limit: V::Scalar) -> Self {
         Self::splat(limit).above(self)
     }
 
     /// Horner's rule. The constant term comes first.
     #[inline(always)]
-    pub fn polynomial(self, coefficients: &[L::Element]) -> Self {
+    pub fn polynomial(self, coefficients: &[V::Scalar]) -> Self {
         let mut degree = coefficients.len() - 1;
         let mut sum = Self::splat(coefficients[degree]);
         while degree > 0 {
@@ -91,7 +95,7 @@ impl<L: Lanes, const N: usize> Group<L, N> {
 
 macro_rules! operators {
     ($($trait:ident $method:ident),*) => {$(
-        impl<L: Lanes, const N: usize> $trait for Group<L, N> {
+        impl<V: FloatVector, const N: usize> $trait for Group<V, N> {
             type Output = Self;
             in_step! { fn $method(other); }
         }

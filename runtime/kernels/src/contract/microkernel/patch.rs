@@ -5,14 +5,11 @@
 //! spare rows repeat the last, so some elements are written twice with the same value. That needs
 //! vectors of every width down to a single number.
 
-#![allow(unsafe_code)]
-
 use eingraph_ir::DType;
 
-use super::number::Number;
-use super::tile::combine_parts;
-use super::vector::{Vector, keep_rolled};
+use super::gemm::combine_parts;
 use crate::contract::axes::{A, B, Offsets, Pointers};
+use crate::simd::{Number, Vector, compiled_for, keep_rolled, unroll};
 
 pub const PATCH_ROWS: usize = 4;
 pub const PATCH_VECTORS: usize = 2;
@@ -72,30 +69,32 @@ macro_rules! family {
 
 /// The families for `dtype` that any processor runs.
 pub const fn portable(dtype: DType) -> &'static [Family] {
+    use crate::simd::registers::{F32x4, F64x2};
+
     match dtype {
         DType::F32 | DType::C32 => &[
             family!(baseline, [f32; 1], all),
             family!(baseline, [f32; 2], even),
-            family!(baseline, [f32; 4], even),
+            family!(baseline, F32x4, even),
         ],
         DType::F64 | DType::C64 => &[
             family!(baseline, [f64; 1], all),
-            family!(baseline, [f64; 2], even),
+            family!(baseline, F64x2, even),
         ],
         DType::I32 => &[family!(baseline, [i32; 1], false: 2 x 2)],
         DType::I64 => &[family!(baseline, [i64; 1], false: 2 x 2)],
-        DType::Bool => &[],
+        _ => &[],
     }
 }
 
 /// The families for AVX2 and AVX-512. A level runs those that are no wider than its own vectors.
 pub const fn x86(dtype: DType) -> &'static [Family] {
-    use super::registers::{__m128, __m128d, __m256, __m256d, __m512, __m512d, Pair};
+    use crate::simd::registers::{__m128, __m128d, __m256, __m256d, __m512, __m512d, F32x2};
 
     match dtype {
         DType::F32 | DType::C32 => &[
             family!(baseline, [f32; 1], all),
-            family!(avx2, Pair, false: 2 x 1, 4 x 1, 3 x 2, 4 x 2),
+            family!(avx2, F32x2, false: 2 x 1, 4 x 1, 3 x 2, 4 x 2),
             family!(avx2, __m128, all),
             family!(avx2, __m128, gathered),
             family!(avx2, __m256, all),
@@ -113,30 +112,31 @@ pub const fn x86(dtype: DType) -> &'static [Family] {
     }
 }
 
-macro_rules! entry {
-    ($name:ident $(for $architecture:literal with $features:literal)?) => {
-        /// # Safety
-        ///
-        /// As for [`multiply`].
-        $(#[cfg_attr(target_arch = $architecture, target_feature(enable = $features))])?
-        unsafe fn $name<V: Vector, const ROWS: usize, const VECTORS: usize, const GATHERS: bool>(
-            patches: &[Patch],
-            terms: &Terms,
-            a: *const u8,
-            b: *const u8,
-            c: *mut u8,
-        ) {
-            if const { cfg!(all($(target_arch = $architecture)?)) } {
-                // SAFETY: the wrapper has the kernel's own conditions.
-                unsafe { multiply::<V, ROWS, VECTORS, GATHERS>(patches, terms, Pointers { a, b, c }) }
+macro_rules! entry_point {
+    ($name:ident, $isa:ident) => {
+        compiled_for! { $isa:
+            /// # Safety
+            ///
+            /// As for [`multiply`].
+            unsafe fn $name<V: Vector, const ROWS: usize, const VECTORS: usize, const GATHERS: bool>(
+                patches: &[Patch],
+                terms: &Terms,
+                a: *const u8,
+                b: *const u8,
+                c: *mut u8,
+            ) {
+                if const { compiled_for!($isa) } {
+                    // SAFETY: the wrapper has the kernel's own conditions.
+                    unsafe { multiply::<V, ROWS, VECTORS, GATHERS>(patches, terms, Pointers { a, b, c }) }
+                }
             }
         }
     };
 }
 
-entry!(baseline);
-entry!(avx2 for "x86_64" with "avx2,fma");
-entry!(avx512 for "x86_64" with "avx512f,avx512dq,avx512vl");
+entry_point!(baseline, Baseline);
+entry_point!(avx2, Avx2);
+entry_point!(avx512, Avx512);
 
 /// # Safety
 ///

@@ -3,14 +3,12 @@
 //! Each sums products over one table of offsets, for every point in another. They differ in the
 //! further, contiguous axis that they vectorise.
 
-#![allow(unsafe_code)]
-
 use num_complex::Complex;
 
-use super::number::{Number, deposit};
-use super::vector::{Aligned, Vector, keep_rolled, prefetch};
+use super::gemm::write_or_add;
+use crate::cache::LINE;
 use crate::contract::axes::{A, B, C, Offsets, Pointers};
-use crate::contract::tiling::LINE;
+use crate::simd::{Aligned, Number, Vector, keep_rolled, prefetch, unroll};
 
 /// The most bytes of the result that [`along_result`] sums at once. They stay in the L1 cache.
 pub const MAX_RUN: usize = 16 << 10;
@@ -19,7 +17,7 @@ pub const MAX_RUN: usize = 16 << 10;
 /// On Zen 5, 8 and 16 did equally well and none was 10% slower. On Zen 3, 24 was 20% slower.
 const AHEAD: usize = 12;
 
-pub type DepositFn = unsafe fn(*const u8, usize, *mut u8, isize, bool);
+pub type WriteRunFn = unsafe fn(*const u8, usize, *mut u8, isize, bool);
 
 /// A block of a contraction.
 #[derive(Clone, Copy, Debug)]
@@ -33,7 +31,7 @@ pub struct Products<'a> {
     pub c_step: isize,
     /// Add to the result, instead of overwriting it unread.
     pub accumulate: bool,
-    pub deposit_run: DepositFn,
+    pub write_run: WriteRunFn,
 }
 
 /// # Safety
@@ -73,7 +71,7 @@ pub unsafe fn one_by_one<T: Number>(block: &Products<'_>) {
             for term in block.terms {
                 sum = sum.add_product(element(at.a, term[A], 0), element(at.b, term[B], 0));
             }
-            deposit(at.c, sum, block.accumulate);
+            write_or_add(at.c, sum, block.accumulate);
         }
     }
 }
@@ -119,7 +117,7 @@ pub unsafe fn along_result<V: Vector, const COMPLEX: bool, const MOVING: bool>(
                 add_terms::<V, COMPLEX, MOVING, 1>(pass(1), bytes, gap, at, [term]);
             }
             if !in_place {
-                (block.deposit_run)(sums, block.run, at.c, block.c_step, block.accumulate);
+                (block.write_run)(sums, block.run, at.c, block.c_step, block.accumulate);
             }
         }
     }
@@ -185,13 +183,13 @@ unsafe fn add_terms<V: Vector, const COMPLEX: bool, const MOVING: bool, const N:
     }
 }
 
-/// Deposits `len` contiguous elements at a stride of `step` bytes.
+/// Writes `len` contiguous elements at a stride of `step` bytes.
 ///
 /// # Safety
 ///
-/// `from` must hold that many `T`, and each place they go to must suit [`deposit`].
+/// `from` must hold that many `T`, and each place they go to must suit [`write_or_add`].
 #[inline(never)]
-pub unsafe fn deposit_run<T: Number>(
+pub unsafe fn write_run<T: Number>(
     from: *const u8,
     len: usize,
     to: *mut u8,
@@ -201,7 +199,7 @@ pub unsafe fn deposit_run<T: Number>(
     let one = |index: usize, step: isize, accumulate| {
         // SAFETY: the caller vouches for both addresses.
         unsafe {
-            deposit::<T>(
+            write_or_add::<T>(
                 to.offset(index as isize * step),
                 element(from, 0, index),
                 accumulate,
@@ -305,23 +303,17 @@ unsafe fn four_dots<V: Vector, const COMPLEX: bool>(
     }
 }
 
-/// # Safety
-///
-/// The processor must run `V`.
 #[inline(always)]
-unsafe fn add_dot<V: Vector, const COMPLEX: bool>(sum: &mut [V; 2], a: V, b: V) {
-    // SAFETY: the caller vouches for the instruction set.
-    unsafe {
-        sum[0] = sum[0].add_product(a, b);
-        if COMPLEX {
-            sum[1] = sum[1].add_product(a, b.times_i());
-        }
+fn add_dot<V: Vector, const COMPLEX: bool>(sum: &mut [V; 2], a: V, b: V) {
+    sum[0] = sum[0].add_product(a, b);
+    if COMPLEX {
+        sum[1] = sum[1].add_product(a, b.times_i());
     }
 }
 
 /// # Safety
 ///
-/// `result` must lead from the block to an element that suits [`deposit`].
+/// `result` must lead from the block to an element that suits [`write_or_add`].
 #[inline(always)]
 unsafe fn finish_dot<V: Vector, const COMPLEX: bool>(
     block: &Products<'_>,
@@ -335,9 +327,9 @@ unsafe fn finish_dot<V: Vector, const COMPLEX: bool>(
         let to = block.at.c.offset(result[C]);
         if COMPLEX {
             let value = Complex::new(even.add(odd.neg()), turned_odd.add(turned_even.neg()));
-            deposit(to, value, block.accumulate);
+            write_or_add(to, value, block.accumulate);
         } else {
-            deposit(to, even.add(odd), block.accumulate);
+            write_or_add(to, even.add(odd), block.accumulate);
         }
     }
 }

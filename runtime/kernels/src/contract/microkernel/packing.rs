@@ -2,9 +2,7 @@
 //!
 //! Each repeats its work at every one of a list of [`Move`]s, adding up the offsets.
 
-#![allow(unsafe_code)]
-
-use super::vector::{PIECE, Vector, prefetch};
+use crate::simd::{Number, PIECE, Vector, prefetch, unroll};
 
 /// The most elements in a vector.
 pub const MAX_LANES: usize = 16;
@@ -33,7 +31,7 @@ pub struct Run {
 
 /// A piece of each lane's memory, whose elements belong to different vectors.
 #[derive(Clone, Copy, Debug)]
-pub struct Turn {
+pub struct Piece {
     pub from: isize,
     pub to: [isize; 4],
 }
@@ -71,18 +69,18 @@ pub unsafe fn transpose<V: Vector, const N: usize>(
     to: *mut u8,
     repeats: &[Move],
     lanes: &Lanes,
-    turns: &[Turn],
+    pieces: &[Piece],
 ) {
     const { assert!(N == 1 || N * size_of::<V::Scalar>() == PIECE) };
     let lanes = *lanes;
     for repeat in repeats {
-        for turn in turns {
-            let from = from.wrapping_offset(repeat.from + turn.from);
+        for piece in pieces {
+            let from = from.wrapping_offset(repeat.from + piece.from);
             // SAFETY: the caller vouches for every address.
             unsafe {
-                let mut vectors = [V::splat(super::Number::ZERO); N];
+                let mut vectors = [V::splat(Number::ZERO); N];
                 unroll!(row < N => {
-                    vectors[row] = V::load_pieces(|piece| from.wrapping_offset(lanes[piece * N + row]));
+                    vectors[row] = V::load_pieces(|number| from.wrapping_offset(lanes[number * N + row]));
                 });
                 // Zipping the two halves of the list, log₂ N times, transposes within each piece.
                 for _ in 0..N.ilog2() {
@@ -91,7 +89,7 @@ pub unsafe fn transpose<V: Vector, const N: usize>(
                         [vectors[2 * row], vectors[2 * row + 1]] = old[row].zip(old[row + N / 2]);
                     });
                 }
-                unroll!(row < N => vectors[row].store(to.offset(repeat.to + turn.to[row])));
+                unroll!(row < N => vectors[row].store(to.offset(repeat.to + piece.to[row])));
             }
         }
     }

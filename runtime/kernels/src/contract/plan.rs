@@ -1,6 +1,7 @@
-//! Very long sums with large results, taken in stages so that few blocks are added in turn.
+//! The outermost level of a contraction: one path, a split sum, or a very long sum with a large
+//! result, which is taken in stages so that few blocks are added in turn.
 //!
-//! A [`Split`](super::split::Split) holds all its partial results at once, which a large result has
+//! A [`Split`] holds all its partial results at once, which a large result has
 //! no room for. Here each stage of the sum goes to one scratch buffer, and is then added to the
 //! result. A result that is too large for that is first cut into pieces. Each stage is a product
 //! with tens of thousands of terms for each element, so neither costs anything to speak of.
@@ -9,10 +10,9 @@
 
 use eingraph_ir::DType;
 
-use super::Plan;
 use super::axes::{Axis, C, Nest, Offsets, Pointers, advance};
-use super::path::Choice;
-use super::simd::Kernels;
+use super::microkernel::Kernels;
+use super::path::{Choice, Path};
 use super::split::{MAX_BLOCKS, Partial, Split};
 use crate::scratch::with_scratch;
 use crate::{Level, Threads};
@@ -22,6 +22,51 @@ const MAX_BYTES: f64 = (4 << 20) as f64;
 
 /// Each cut may double the tables of a plan, so work of more cycles than this, which is years, has none.
 const MAX_CYCLES: f64 = 1e17;
+
+#[derive(Debug)]
+#[allow(
+    clippy::large_enum_variant,
+    reason = "a box would slow the smallest products"
+)]
+pub(super) enum Plan {
+    /// The result is empty.
+    Nothing,
+    /// An operand spans more bytes than memory can. The caller may learn that only when it fails
+    /// to allocate, so planning does not panic.
+    Unaddressable,
+    Whole(Path),
+    Split(Box<Split>),
+    Staged(Box<Staged>),
+}
+
+impl Plan {
+    pub fn new(nest: &Nest, choice: &Choice, dtype: DType, level: Level) -> Self {
+        if Staged::is_needed(nest, choice, dtype) {
+            return Self::Staged(Box::new(Staged::new(nest, choice, dtype, level)));
+        }
+        match Split::new(nest, choice, dtype, level) {
+            Some(split) => Self::Split(Box::new(split)),
+            None => Self::Whole(choice.build(nest)),
+        }
+    }
+
+    /// # Safety
+    ///
+    /// The planned offsets from `at` must land on elements of the operands.
+    #[inline]
+    pub unsafe fn run(&self, at: Pointers, threads: &Threads) {
+        // SAFETY: the caller vouches for the operands.
+        unsafe {
+            match self {
+                Self::Nothing => {}
+                Self::Unaddressable => panic!("no buffer can hold the operands"),
+                Self::Whole(path) => path.run(at, threads),
+                Self::Split(split) => split.run(at, threads),
+                Self::Staged(staged) => staged.run(at, threads),
+            }
+        }
+    }
+}
 
 /// A loop along one axis of a contraction.
 #[derive(Debug)]
@@ -113,7 +158,7 @@ impl Staged {
                 with_scratch(partial.bytes, |scratch| {
                     plan.run(Pointers { c: scratch, ..at }, threads);
                     if !threads.stopped() {
-                        partial.deposit(scratch, at.c, number > 0);
+                        partial.write_or_add(scratch, at.c, number > 0);
                     }
                 });
             }

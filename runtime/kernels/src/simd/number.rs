@@ -1,10 +1,8 @@
 //! Arithmetic on single elements. Integers wrap.
 
-#![allow(unsafe_code)]
-
 use num_complex::Complex;
 
-pub trait Number: Copy {
+pub(crate) trait Number: Copy {
     const ZERO: Self;
     /// Whether complex numbers are made of this type.
     const IS_FLOAT: bool = false;
@@ -65,7 +63,7 @@ macro_rules! integers {
 }
 
 floats!(f32, f64);
-integers!(i32, i64);
+integers!(u8, i32, i64);
 
 impl<T: Number> Number for Complex<T> {
     const ZERO: Self = Self::new(T::ZERO, T::ZERO);
@@ -85,23 +83,5 @@ impl<T: Number> Number for Complex<T> {
         let re = self.re.add_product(a.re, b.re);
         let im = self.im.add_product(a.re, b.im);
         Self::new(re.add_product(a.im.neg(), b.im), im.add_product(a.im, b.re))
-    }
-}
-
-/// Writes `value` to `to`, or adds it to what is there.
-///
-/// # Safety
-///
-/// `to` must be a writable `T`, and an initialised one if `accumulate` is set.
-#[inline(always)]
-pub unsafe fn deposit<T: Number>(to: *mut u8, value: T, accumulate: bool) {
-    let to = to.cast::<T>();
-    // SAFETY: the caller vouches for `to`.
-    unsafe {
-        to.write(if accumulate {
-            to.read().add(value)
-        } else {
-            value
-        })
     }
 }

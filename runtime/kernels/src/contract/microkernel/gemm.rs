@@ -1,4 +1,5 @@
-//! The microkernel: a tile of the result, summed in registers.
+//! The GEMM microkernel: a tile of `MR` rows by `NR` vectors of the result, summed in registers, and
+//! its epilogue, which stores the tile.
 //!
 //! Each step of the sum broadcasts one scalar of `a` for each row and multiplies it by a few
 //! vectors of `b`. Rows lie at any offsets and steps at any stride, so the same code reads packed
@@ -7,11 +8,8 @@
 //! A complex row is two real rows, one for each part of `a`, times the interleaved vectors of `b`.
 //! The two are combined once, when the sum is done.
 
-#![allow(unsafe_code)]
-
-use super::number::{Number, deposit};
-use super::vector::{Vector, opaque, prefetch};
 use crate::contract::axes::Pointers;
+use crate::simd::{Number, Vector, keep_rolled, opaque, prefetch, unroll};
 
 pub const MAX_ROWS: usize = 8;
 pub const MAX_VECTORS: usize = 3;
@@ -87,7 +85,7 @@ impl<'a> Lookahead<'a> {
     }
 }
 
-/// Computes `ROWS` real rows of `VECTORS` vectors. `SHORT` reads only `panel.bytes` of `b`.
+/// Computes `MR` real rows of `NR` vectors. `SHORT` reads only `panel.bytes` of `b`.
 ///
 /// It also prefetches the lines in `ahead`, one in a step at most.
 ///
@@ -95,7 +93,7 @@ impl<'a> Lookahead<'a> {
 ///
 /// The processor must run `V`, and the offsets must land on elements of the operands at each step.
 #[inline(always)]
-pub unsafe fn multiply<V: Vector, const ROWS: usize, const VECTORS: usize, const SHORT: bool>(
+pub unsafe fn multiply<V: Vector, const MR: usize, const NR: usize, const SHORT: bool>(
     rows: &Rows,
     panel: &Panel,
     sweep: &Sweep,
@@ -108,24 +106,24 @@ pub unsafe fn multiply<V: Vector, const ROWS: usize, const VECTORS: usize, const
     );
     let (mut a_rows, a_step, b_step, short) = (rows.a, sweep.a_step, sweep.b_step, panel.bytes[0]);
     // Counting from the first row frees a register.
-    unroll!(row < ROWS => a_rows[row] = rows.a[row].wrapping_sub(rows.a[0]));
+    unroll!(row < MR => a_rows[row] = rows.a[row].wrapping_sub(rows.a[0]));
     // SAFETY: the caller vouches for the instruction set and for every address.
     unsafe {
         let zero = V::splat(Number::ZERO);
-        let mut sums = [[zero; VECTORS]; ROWS];
+        let mut sums = [[zero; NR]; MR];
         macro_rules! step {
             ($b_step:expr, prefetch: $prefetch:literal) => {
-                let mut vectors = [zero; VECTORS];
-                unroll!(vector < VECTORS => {
+                let mut vectors = [zero; NR];
+                unroll!(vector < NR => {
                     let from = b.add(vector * V::BYTES);
                     vectors[vector] = if SHORT { V::load_first(from, short) } else { V::load(from) };
-                    if $prefetch && VECTORS > 1 && vector * V::BYTES % 64 == 0 {
+                    if $prefetch && NR > 1 && vector * V::BYTES % 64 == 0 {
                         prefetch::<1>(from.wrapping_offset(b_step.wrapping_mul(STEPS_AHEAD)));
                     }
                 });
-                unroll!(row < ROWS => {
+                unroll!(row < MR => {
                     let scalar = V::splat(a.wrapping_offset(a_rows[row]).cast::<V::Scalar>().read());
-                    unroll!(vector < VECTORS => {
+                    unroll!(vector < NR => {
                         sums[row][vector] = sums[row][vector].add_product(scalar, vectors[vector]);
                     });
                 });
@@ -133,9 +131,8 @@ pub unsafe fn multiply<V: Vector, const ROWS: usize, const VECTORS: usize, const
             };
         }
         // The processor prefetches by itself a `b` that has one dense line for each step.
-        let dense = (VECTORS * V::BYTES) as isize;
-        let has_rounds =
-            const { V::Scalar::IS_FLOAT && ROWS == 6 && VECTORS == 2 } && b_step == dense;
+        let dense = (NR * V::BYTES) as isize;
+        let has_rounds = const { V::Scalar::IS_FLOAT && MR == 6 && NR == 2 } && b_step == dense;
         // A round asks for one line, so single steps must take those that the rounds could not.
         let lines = &ahead.lines[..ahead.lines.len().min(sweep.steps)];
         let excess = (lines.len() * ROUND).saturating_sub(sweep.steps);
@@ -162,14 +159,14 @@ pub unsafe fn multiply<V: Vector, const ROWS: usize, const VECTORS: usize, const
         if V::Scalar::IS_FLOAT && sweep.complex {
             combine_parts(&mut sums);
         }
-        if V::MASKED || panel.whole {
-            store(sums, rows, panel, at.c, sweep.accumulate);
+        if V::MASKED_STORES || panel.whole {
+            epilogue(sums, rows, panel, at.c, sweep.accumulate);
         } else {
             // A copy in memory, so that the sums themselves can stay in registers.
             let spilled = sums;
             (sweep.store_edge)(
                 spilled.as_ptr().cast(),
-                VECTORS,
+                NR,
                 rows,
                 panel,
                 at.c,
@@ -180,26 +177,21 @@ pub unsafe fn multiply<V: Vector, const ROWS: usize, const VECTORS: usize, const
 }
 
 /// Makes the first half of `sums` the complex rows that its pairs of real rows stand for.
-///
-/// # Safety
-///
-/// The processor must run `V`.
 #[inline(always)]
-pub unsafe fn combine_parts<V: Vector, const ROWS: usize, const VECTORS: usize>(
-    sums: &mut [[V; VECTORS]; ROWS],
-) {
-    unroll!(row < ROWS / 2 => unroll!(vector < VECTORS => {
-        // SAFETY: the caller vouches for the instruction set.
-        sums[row][vector] = unsafe { sums[2 * row][vector].add(sums[2 * row + 1][vector].times_i()) };
+pub fn combine_parts<V: Vector, const MR: usize, const NR: usize>(sums: &mut [[V; NR]; MR]) {
+    unroll!(row < MR / 2 => unroll!(vector < NR => {
+        sums[row][vector] = sums[2 * row][vector].add(sums[2 * row + 1][vector].times_i());
     }));
 }
 
+/// Writes a finished tile to the result, or adds it to what is there.
+///
 /// # Safety
 ///
 /// As for [`multiply`]. Unless `V` is masked, the panel must be whole.
 #[inline(always)]
-unsafe fn store<V: Vector, const ROWS: usize, const VECTORS: usize>(
-    sums: [[V; VECTORS]; ROWS],
+unsafe fn epilogue<V: Vector, const MR: usize, const NR: usize>(
+    sums: [[V; NR]; MR],
     rows: &Rows,
     panel: &Panel,
     c: *mut u8,
@@ -209,17 +201,17 @@ unsafe fn store<V: Vector, const ROWS: usize, const VECTORS: usize>(
     let bytes = panel.bytes;
     // SAFETY: as for `multiply`.
     unsafe {
-        unroll!(row < ROWS => if row < len {
+        unroll!(row < MR => if row < len {
             let (c, mut sums) = (c.wrapping_offset(rows.c[row]), sums[row]);
             if accumulate {
-                unroll!(vector < VECTORS => {
+                unroll!(vector < NR => {
                     let from = c.wrapping_offset(starts[vector]);
-                    sums[vector] = sums[vector].add(if V::MASKED { V::load_first(from, bytes[vector]) } else { V::load(from) });
+                    sums[vector] = sums[vector].add(if V::MASKED_STORES { V::load_first(from, bytes[vector]) } else { V::load(from) });
                 });
             }
-            unroll!(vector < VECTORS => {
+            unroll!(vector < NR => {
                 let (sum, to) = (sums[vector], c.wrapping_offset(starts[vector]));
-                if V::MASKED { sum.store_first(to, bytes[vector]) } else { sum.store(to) }
+                if V::MASKED_STORES { sum.store_first(to, bytes[vector]) } else { sum.store(to) }
             });
         });
     }
@@ -242,6 +234,9 @@ pub unsafe fn store_edge<V: Vector>(
     c: *mut u8,
     accumulate: bool,
 ) {
+    if V::MASKED_STORES {
+        unreachable!("the microkernel stores these edges itself");
+    }
     for vector in 0..vectors {
         let (c, bytes) = (c.wrapping_offset(panel.c[vector]), panel.bytes[vector]);
         for (row, &offset) in rows.c[..rows.len].iter().enumerate() {
@@ -254,6 +249,7 @@ pub unsafe fn store_edge<V: Vector>(
                 }
                 sum.store_first(to, bytes);
             }
+            keep_rolled();
         }
     }
 }
@@ -277,8 +273,26 @@ pub unsafe fn scatter<T: Number>(
             // SAFETY: the caller vouches for both addresses.
             unsafe {
                 let value = tile.add(row * pitch).cast::<T>().add(column).read();
-                deposit(c.wrapping_offset(offset), value, accumulate);
+                write_or_add(c.wrapping_offset(offset), value, accumulate);
             }
         }
+    }
+}
+
+/// Writes `value` to `to`, or adds it to what is there.
+///
+/// # Safety
+///
+/// `to` must be a writable `T`, and an initialised one if `accumulate` is set.
+#[inline(always)]
+pub unsafe fn write_or_add<T: Number>(to: *mut u8, value: T, accumulate: bool) {
+    let to = to.cast::<T>();
+    // SAFETY: the caller vouches for `to`.
+    unsafe {
+        to.write(if accumulate {
+            to.read().add(value)
+        } else {
+            value
+        })
     }
 }

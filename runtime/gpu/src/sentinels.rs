@@ -1,7 +1,7 @@
 //! Proof that all of a batch has run.
 //!
 //! On Metal, wgpu reports a command buffer that has failed as complete, and later ones may still run
-//! (<https://github.com/gfx-rs/wgpu/issues/9545>). Each compute pass and each stretch of copies is a
+//! (<https://github.com/gfx-rs/wgpu/issues/9545>). Each compute pass and each segment of copies is a
 //! command buffer of its own. So each ends by writing the batch's stamp to a word that comes back.
 
 use std::ops::Range;
@@ -13,10 +13,10 @@ use crate::kernel::{Pass, Slot};
 use crate::{Error, Gpu};
 
 static STAMPING: LazyLock<Pass> = LazyLock::new(|| Pass {
-    source: "struct Receipt { word: u32, stamp: u32 }
-        @group(0) @binding(0) var<uniform> receipt: Receipt;
+    source: "struct Sentinel { word: u32, stamp: u32 }
+        @group(0) @binding(0) var<uniform> sentinel: Sentinel;
         @group(0) @binding(1) var<storage, read_write> words: array<u32>;
-        @compute @workgroup_size(1) fn main() { words[receipt.word] = receipt.stamp; }"
+        @compute @workgroup_size(1) fn main() { words[sentinel.word] = sentinel.stamp; }"
         .into(),
     pipeline: Default::default(),
     bindings: vec![Slot::Faults],
@@ -29,7 +29,7 @@ static STAMPING: LazyLock<Pass> = LazyLock::new(|| Pass {
 /// A page that is received, and bytes of it.
 pub(crate) type Received = (usize, Range<usize>);
 
-pub(crate) struct Receipts {
+pub(crate) struct Sentinels {
     stamp: [u8; 4],
     stamped: Vec<Received>,
     /// The records of faults.
@@ -38,7 +38,7 @@ pub(crate) struct Receipts {
     pub fault_bytes: usize,
 }
 
-impl Receipts {
+impl Sentinels {
     /// Adds to `work` the steps that write them, and that bring them back with the records.
     pub fn new(gpu: &Gpu, work: &mut Work) -> Result<Self, Error> {
         // Odd, so that it is not zero, and new, so that no earlier batch has left it in memory.
