@@ -1,4 +1,4 @@
-//! Greedy text from openai-community/gpt2, with a key-value cache. `--help` says how to run it.
+//! Greedy text from openai-community/gpt2, with a KV cache. `--help` says how to run it.
 
 // model: start
 /// GPT-2, which keeps the keys and values of earlier tokens in variables.

@@ -6,47 +6,17 @@ use std::sync::Arc;
 
 use eingraph_ir::{Builder, Node, NodeId, Nodes, Op, Operand, sort_by};
 
-use super::scope::{Control, nest};
-use super::{AnyTensor, Store};
+use super::Store;
+use super::entry::{Control, Drafted, Name, nest};
 use crate::error::Result;
 use crate::place::Place;
 
 /// A graph's nodes, followed by new ones.
 pub(crate) struct Draft<'a> {
-    store: &'a Store,
+    pub(super) store: &'a Store,
     scope: Option<Arc<Control>>,
     place: Place,
     new: Vec<Drafted>,
-}
-
-pub(super) struct Drafted {
-    pub(super) node: Node,
-    pub(super) name: Name,
-    pub(super) control: Vec<NodeId>,
-    pub(super) built_in: Vec<NodeId>,
-    pub(super) has_default: bool,
-    pub(super) scope: Option<Arc<Control>>,
-    pub(super) place: Place,
-    pub(super) is_derived: bool,
-}
-
-impl Drafted {
-    /// Its name before any suffix, when the open name scopes are `prefix`.
-    pub(super) fn wanted_name(&self, prefix: &str) -> String {
-        match &self.name {
-            Name::OfOp => format!("{prefix}{}", self.node.op.name()),
-            Name::Wanted(name) => format!("{prefix}{name}"),
-            Name::Exactly(name) => name.clone(),
-        }
-    }
-}
-
-pub(super) enum Name {
-    OfOp,
-    /// Inside the open name scopes, with a suffix if it is in use in any case.
-    Wanted(String),
-    /// Outside them, with a suffix only if a node has this very name.
-    Exactly(String),
 }
 
 impl<'a> Draft<'a> {
@@ -61,11 +31,6 @@ impl<'a> Draft<'a> {
 
     pub(crate) fn builder(&mut self) -> Builder<'_> {
         Builder::new(self)
-    }
-
-    /// The tensor's node, if it is in this graph.
-    pub(crate) fn id_of(&self, tensor: &AnyTensor) -> Result<NodeId> {
-        self.store.id_of(tensor)
     }
 
     /// Asks for a name, which an older node ignores. Unnamed nodes are called after their ops.

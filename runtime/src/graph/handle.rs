@@ -6,8 +6,11 @@ use std::fmt;
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
-use super::{Entry, Graph};
+use eingraph_ir::NodeId;
+
+use super::{Draft, Entry, Graph, Store};
 use crate::element::DType;
+use crate::error::Result;
 use crate::extent::Extent;
 
 /// A handle to a node, whose element type and shape are known at run time.
@@ -148,5 +151,25 @@ mod tests {
         assert_eq!(second.graph().version(), 1);
         drop(second);
         assert!(entry.upgrade().is_none());
+    }
+}
+
+impl Graph {
+    pub(crate) fn handle(&self, id: NodeId) -> AnyTensor {
+        AnyTensor::new(self.clone(), Arc::clone(self.read().entry(id)))
+    }
+}
+
+impl Store {
+    /// The tensor's node, if it is one of ours.
+    pub(crate) fn id_of(&self, tensor: &AnyTensor) -> Result<NodeId> {
+        self.own(tensor.entry())
+    }
+}
+
+impl Draft<'_> {
+    /// The tensor's node, if it is in this graph.
+    pub(crate) fn id_of(&self, tensor: &AnyTensor) -> Result<NodeId> {
+        self.store.id_of(tensor)
     }
 }

@@ -11,6 +11,7 @@ mod calls;
 mod default;
 mod dot;
 mod draft;
+mod entry;
 mod handle;
 mod listing;
 mod loops;
@@ -31,6 +32,7 @@ use eingraph_ir::NodeId;
 pub(crate) use assigns::Assigns;
 pub use default::default_graph;
 pub(crate) use draft::Draft;
+pub(crate) use entry::Entry;
 pub use handle::AnyTensor;
 pub(crate) use listing::{column_width, printable};
 pub(crate) use names::{RESULT, check_name};
@@ -39,7 +41,7 @@ pub use operations::{Operation, Operations};
 pub use operations::{References, sealed::Sealed};
 pub use scope::Dependencies;
 pub(crate) use scope::OpenScope;
-pub(crate) use store::{Entry, Store};
+pub(crate) use store::Store;
 pub(crate) use typed::StaticType;
 pub use typed::Tensor;
 
@@ -133,10 +135,6 @@ impl Graph {
 
     pub(crate) fn entries(&self) -> Vec<Arc<Entry>> {
         self.settled(|store| store.entries().to_vec())
-    }
-
-    pub(crate) fn handle(&self, id: NodeId) -> AnyTensor {
-        AnyTensor::new(self.clone(), Arc::clone(self.read().entry(id)))
     }
 
     /// Gives `build` a name that no node or scope has. It is freed if `build` fails and adds no node.

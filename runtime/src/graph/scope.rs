@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use eingraph_ir::{NodeId, Op};
 
+use super::entry::{Control, nest};
 use super::names::check_name;
 use super::operations::Operations;
 use super::{AnyTensor, Graph};
@@ -38,18 +39,6 @@ pub(super) struct Scope {
 pub(super) struct Depth {
     pub(super) bodies: usize,
     pub(super) loops: usize,
-}
-
-/// A control scope, inside those that it adds to.
-#[derive(Debug)]
-pub(super) struct Control {
-    pub(super) inputs: Vec<NodeId>,
-    outer: Option<Arc<Control>>,
-}
-
-/// A control scope and those around it, innermost first.
-pub(super) fn nest(control: &Option<Arc<Control>>) -> impl Iterator<Item = &Arc<Control>> {
-    std::iter::successors(control.as_ref(), |control| control.outer.as_ref())
 }
 
 /// What [`Graph::control_dependencies`] takes: any [`Operations`], or `None`.

@@ -6,13 +6,10 @@ use std::sync::{Arc, Mutex, PoisonError};
 use eingraph_ir::limits::check_nodes;
 use eingraph_ir::{self as ir, Node, NodeId, Op};
 
-use super::AnyTensor;
 use super::assigns::Assigns;
-use super::draft::{Drafted, Name};
+use super::entry::{Drafted, Entry, Name, Origin};
 use super::names::Names;
-use super::scope::Control;
 use crate::error::{Error, Result};
-use crate::place::Place;
 
 #[derive(Default)]
 pub(crate) struct Store {
@@ -26,71 +23,6 @@ pub(crate) struct Store {
     /// Filled in only as far as gradients have asked.
     assigns: Mutex<Assigns>,
     pub(super) finalized: bool,
-}
-
-/// A node with its place in the graph.
-#[derive(Debug)]
-pub(crate) struct Entry {
-    pub(crate) id: NodeId,
-    /// Unique in the graph.
-    pub(crate) name: Arc<str>,
-    pub(crate) node: Node,
-    /// Nodes that run before this one although it does not use their values.
-    pub(crate) control: Vec<NodeId>,
-    /// Nodes whose values an import has built into this one, which would not see a feed of them.
-    pub(crate) built_in: Vec<NodeId>,
-    /// Whether it is an `Ensure` that an import made of an input with a default. Dimensions of its
-    /// shape that no feed gives have the extents of its operand.
-    pub(crate) has_default: bool,
-    pub(crate) place: Place,
-    /// Whether `grad` wrote it, so that the planner may regroup it with others that `grad` wrote.
-    pub(crate) is_derived: bool,
-    /// The control scope that it was made in.
-    pub(super) scope: Option<Arc<Control>>,
-    origin: Origin,
-    /// The sum of its weight and those of the nodes before it.
-    weights: usize,
-}
-
-/// The least settled thing that a value is computed from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Origin {
-    Constants,
-    Variables,
-    /// An input or an assign, which only a run has.
-    Run(NodeId),
-}
-
-impl Entry {
-    pub(crate) fn dtype(&self) -> ir::DType {
-        self.node
-            .ty
-            .elem
-            .known()
-            .expect("element parameters are replaced before a node is added")
-    }
-
-    pub(crate) fn operand(&self) -> ir::Operand<'_> {
-        ir::Operand {
-            name: &self.name,
-            ty: &self.node.ty,
-        }
-    }
-
-    pub(crate) fn is_variable(&self) -> bool {
-        matches!(self.node.op, Op::Variable(_))
-    }
-
-    /// The shape of a variable.
-    pub(crate) fn fixed_shape(&self) -> Vec<usize> {
-        let known = |extent: &ir::Extent| usize::try_from(extent.known()?).ok();
-        let shape = self.node.ty.shape.iter().map(known).collect::<Option<_>>();
-        shape.expect("a variable's shape is checked when it is added")
-    }
-
-    pub(crate) fn has_value(&self) -> bool {
-        self.node.op.has_value()
-    }
 }
 
 impl Store {
@@ -142,11 +74,6 @@ impl Store {
     /// The node called exactly `name`.
     pub(crate) fn named(&self, name: &str) -> Option<&Arc<Entry>> {
         self.by_name.get(name).map(|&id| self.entry(id))
-    }
-
-    /// The tensor's node, if it is one of ours.
-    pub(crate) fn id_of(&self, tensor: &AnyTensor) -> Result<NodeId> {
-        self.own(tensor.entry())
     }
 
     pub(crate) fn own(&self, entry: &Arc<Entry>) -> Result<NodeId> {
