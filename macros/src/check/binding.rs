@@ -244,21 +244,26 @@ impl<'a> Scope<'a> {
 impl<'a> Checker<'a, '_> {
     /// Runs `check` in a new scope.
     pub(super) fn scoped<T>(&mut self, check: impl FnOnce(&mut Self) -> T) -> T {
+        let mut other = self.inner_scope();
+        std::mem::swap(&mut self.scope, &mut other);
+        let checked = check(self);
+        std::mem::swap(&mut self.scope, &mut other);
+        checked
+    }
+
+    /// Boxed, since each level of an expression holds one on the stack.
+    fn inner_scope(&self) -> Box<Scope<'a>> {
         let scope = &self.scope;
         let visible = scope
             .visible
             .iter()
             .map(|&binder| scope.bindings[binder].name);
         let is_guarded = self.flow.is_guarded();
-        let inner = Scope {
+        Box::new(Scope {
             guards: Vec::from_iter(is_guarded.then_some(Guard::Outer)),
             outer: visible.chain(scope.outer.iter().copied()).collect(),
             ..Scope::default()
-        };
-        let outer = std::mem::replace(&mut self.scope, inner);
-        let checked = check(self);
-        self.scope = outer;
-        checked
+        })
     }
 
     /// Binds the indices of a left side or a reducer, and returns those of each entry.

@@ -106,7 +106,8 @@ impl<'a> Checker<'a, '_> {
             "loops and branches nest more than {MAX_CALL_DEPTH} deep here\n\
              what follows a `break` or a `continue` in a loop counts as a branch"
         );
-        self.errors.fail(place, message)
+        let report = || self.errors.report(place, message);
+        Err(*self.flow.too_deep.get_or_insert_with(report))
     }
 
     /// The test of an `if` or a `while`. Its `&` and `|` stop at the operand that decides.

@@ -4,7 +4,7 @@
 use eingraph_ir::{Extent, NodeId, Symbol};
 
 use crate::ast::{Expr, Jump};
-use crate::errors::Result;
+use crate::errors::{Reported, Result};
 
 #[derive(Default)]
 pub(super) struct Flow {
@@ -18,6 +18,8 @@ pub(super) struct Flow {
     /// what it guards.
     pub is_masked: bool,
     pub exits: Exits,
+    /// Set once blocks have been found to nest too deep.
+    pub too_deep: Option<Reported>,
     pub last_jump: Option<Jump>,
     /// The expression that is all the right side of the statement.
     pub right_side: Option<*const Expr>,

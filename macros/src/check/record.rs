@@ -81,6 +81,27 @@ impl<'a> Checker<'a, '_> {
     /// An expression of any form, with no left side.
     pub(super) fn tree(&mut self, expr: &'a Expr, wants: &Wants) -> Result<Tree> {
         let is_tensor = self.form_of(expr) == Form::Tensor;
+        match &expr.kind {
+            ExprKind::Field(..) | ExprKind::Repeat(..) => self.part_or_copies(expr, wants),
+            ExprKind::Subscripted(..) if self.is_part(expr) => self.part_or_copies(expr, wants),
+            ExprKind::Record(literal) => self.record(literal, expr, wants),
+            ExprKind::If(..) if self.is_branch(expr) => self.outcome(expr, wants),
+            ExprKind::List(entries) if !is_tensor || matches!(wants.form, Form::Array(..)) => {
+                self.array(entries, expr, wants)
+            }
+            _ if is_tensor && (wants.form == Form::Tensor || !self.takes_shape(expr)) => {
+                self.whole(expr, &wants.tensor()).map(Tree::from)
+            }
+            ExprKind::Name(name) => self.local(name, expr),
+            ExprKind::Call(call) if !is_tensor && !self.is_elementwise(expr) => {
+                self.single_result(call, expr, wants)
+            }
+            _ => self.leafwise(expr, wants, false),
+        }
+    }
+
+    /// A field, an entry, or an array of copies. [`tree`](Self::tree) recurses, and keeps its frame small.
+    fn part_or_copies(&mut self, expr: &'a Expr, wants: &Wants) -> Result<Tree> {
         let (form, columns) = match &expr.kind {
             ExprKind::Field(base, name) => {
                 let record = self.tree(base, &Wants::default())?;
@@ -89,7 +110,7 @@ impl<'a> Checker<'a, '_> {
                 };
                 (form.clone(), record.columns[range].to_vec())
             }
-            ExprKind::Subscripted(base, _) if self.is_part(expr) => {
+            ExprKind::Subscripted(base, _) => {
                 let array = self.tree(base, &Wants::default())?;
                 let (position, entry) = self.position(&array, expr)?;
                 let picks = array
@@ -107,8 +128,6 @@ impl<'a> Checker<'a, '_> {
                     });
                 (entry.clone(), picks.collect())
             }
-            ExprKind::Record(literal) => return self.record(literal, expr, wants),
-            ExprKind::If(..) if self.is_branch(expr) => return self.outcome(expr, wants),
             ExprKind::Repeat(entry, length) => {
                 let (entry, count) = (self.tree(entry, &wants.entry()), self.length(length)?);
                 let (entry, form) =
@@ -119,17 +138,7 @@ impl<'a> Checker<'a, '_> {
                 let copies = copies.map(|(row, column)| self.store.repeated(row, &column.each));
                 (form.clone(), copies.collect())
             }
-            ExprKind::List(entries) if !is_tensor || matches!(wants.form, Form::Array(..)) => {
-                return self.array(entries, expr, wants);
-            }
-            _ if is_tensor && (wants.form == Form::Tensor || !self.takes_shape(expr)) => {
-                return self.whole(expr, &wants.tensor()).map(Tree::from);
-            }
-            ExprKind::Name(name) => return self.local(name, expr),
-            ExprKind::Call(call) if !is_tensor && !self.is_elementwise(expr) => {
-                return self.single_result(call, expr, wants);
-            }
-            _ => return self.leafwise(expr, wants, false),
+            _ => unreachable!("`tree` takes any other"),
         };
         Ok(Tree::of(expr, form, columns))
     }

@@ -1,6 +1,6 @@
 //! Loops, `break` and `continue`, and `if` as a statement and as an expression.
 
-use proc_macro2::{Delimiter, Span};
+use proc_macro2::{Delimiter, Span, TokenTree};
 
 use super::cursor::Cursor;
 use crate::ast::{Expr, ExprKind, Head, Jump, Loop, Range, Statement};
@@ -144,7 +144,12 @@ impl Cursor<'_> {
         while !self.is_done() && !self.sees(";") && !self.sees_statement() {
             let is_side = self.sees_group(0, Delimiter::Brace);
             self.advance(1);
-            if is_side && self.word(0) != Some("else") {
+            // The mistake may be in an `if` inside the test, whose sides then come first.
+            let goes_on = match self.peek(0) {
+                Some(TokenTree::Ident(word)) => word == "else" || word == "as",
+                _ => !self.sees_group(0, Delimiter::Parenthesis),
+            };
+            if is_side && !goes_on {
                 break;
             }
         }
