@@ -79,7 +79,8 @@ def graphs() -> Iterator[bytes]:
                     needed.add(next_name)
                     waiting += nodes[next_name][1]
             kept = b"".join(whole for name, (_, _, whole) in nodes.items() if name in needed)
-            rest = (whole for number, _, whole in top if number == 4 or number == 2 and b"While" in kept)
+            calls = any(op in kept for op in (b"While", b"If", b"Case", b"PartitionedCall"))
+            rest = (whole for number, _, whole in top if number == 4 or number == 2 and calls)
             by_op.setdefault(kind, []).append(kept + b"".join(rest))
         for found in by_op.values():
             yield from sorted(found, key=len)[:2]

@@ -12,8 +12,8 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use eingraph::{
-    AnyArray, AnyTensor, Config, DType, Error, ExportOptions, Feeds, Graph, ImportOptions, Result,
-    RunOptions, Session, c32, c64,
+    AnyArray, AnyTensor, Config, DType, Error, ExportOptions, Feeds, Graph, ImportOptions, Kernel,
+    Result, RunOptions, Session, c32, c64,
 };
 use libfuzzer_sys::fuzz_target;
 use ndarray::ArrayD;
@@ -45,13 +45,19 @@ fuzz_target!(|data: &[u8]| {
     }
 });
 
-/// A placeholder of unknown rank is taken for a matrix.
+/// A placeholder of unknown rank is taken for a matrix, and each kernel leaves its results at zero.
 fn import(data: &[u8]) -> Result<Graph> {
     let (graph, mut options) = (Graph::new(), ImportOptions::default().prefix(""));
     let mut outcome = graph.import_graph_def(data, &options);
     if let Err(Error::UnknownRank { tensors, .. }) = &outcome {
         for tensor in tensors {
             options = options.fed_shape(tensor, [2, 3]);
+        }
+        outcome = graph.import_graph_def(data, &options);
+    }
+    if let Err(Error::MissingKernels { kernels, .. }) = &outcome {
+        for name in kernels {
+            options = options.kernel(Kernel::new(name, |_| Ok(())));
         }
         outcome = graph.import_graph_def(data, &options);
     }

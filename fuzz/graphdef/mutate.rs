@@ -95,6 +95,9 @@ fn cross(first: &[u8], second: &[u8], random: &mut Rng) -> Option<GraphDef> {
 }
 
 fn mutate(def: &mut GraphDef, random: &mut Rng) -> Option<()> {
+    if random.u8(..8) == 0 && !def.functions().is_empty() {
+        return mutate_functions(def, random);
+    }
     let mut nodes = Vec::from_iter(def.all_nodes());
     let other = Node::clone(random.choice(&nodes)?);
     let node = nodes.swap_remove(random.usize(..nodes.len()));
@@ -133,6 +136,39 @@ fn mutate(def: &mut GraphDef, random: &mut Rng) -> Option<()> {
             node.attr("dtype").dtype = Some(tensor.dtype);
         }
         _ => attribute(node.attrs.get_mut(&key?)?, random)?,
+    }
+    Some(())
+}
+
+/// Changes what a function takes or gives, or has a node name another function, such as its own.
+fn mutate_functions(def: &mut GraphDef, random: &mut Rng) -> Option<()> {
+    let other = random.choice(&*def.functions())?.signature.clone();
+    let function = random.choice(def.functions())?;
+    let (node, signature) = (random.choice(&function.nodes)?, &mut function.signature);
+    match random.u8(..6) {
+        0 => resize(&mut signature.inputs, random.choice(other.inputs)?, random),
+        1 => resize(
+            &mut signature.outputs,
+            random.choice(other.outputs)?,
+            random,
+        ),
+        2 => {
+            let edge = format!("{}:output:{}", node.name, random.u8(..2));
+            *random.choice(function.returned.values_mut())? = edge;
+        }
+        _ => {
+            let mut names = Vec::new();
+            for (key, attr) in def.all_nodes().flat_map(|node| &mut node.attrs) {
+                let listed = attr.list.iter_mut().flat_map(|list| &mut list.functions);
+                names.extend(
+                    listed
+                        .chain(&mut attr.function)
+                        .map(|named| &mut named.name),
+                );
+                names.extend(attr.text.as_mut().filter(|_| key.ends_with("_body")));
+            }
+            *random.choice(names)? = other.name;
+        }
     }
     Some(())
 }
@@ -216,7 +252,7 @@ fn text(text: &mut String, random: &mut Rng) {
                 "{} {} {}",
                 &text[at..=at],
                 number(random),
-                ["+", "*", "/"][random.usize(..3)]
+                ["+", "*", "/", "min", "max"][random.usize(..5)]
             ),
             1 => "d0".into(),
             _ => number(random).to_string(),

@@ -294,6 +294,9 @@ fn a_mutated_file_never_panics() {
             "random",
             "loops",
             "gradients",
+            "branches",
+            "conditional_loops",
+            "calls",
         ]
         .map(own),
     );

@@ -154,8 +154,9 @@ fn a_step_that_was_edited_is_read_by_its_ops() -> Result<()> {
     check_y(&def, 0.0);
 
     let test = def.all_nodes().find(|node| node.op == "Less");
-    test.unwrap().op = "NotEqual".into();
-    assert_fails(try_import(&def.bytes()), "only a loop that counts up");
+    // Both loops have this test, and now take two steps.
+    test.unwrap().op = "LessEqual".into();
+    check_y(&def, -3.0);
     Ok(())
 }
 

@@ -6,13 +6,16 @@ mod bad_files;
 mod case;
 #[path = "../common/columns.rs"]
 mod columns;
+mod control;
 mod defaults;
 mod elementwise;
 #[path = "../common/errors.rs"]
 mod errors;
 mod extremes;
+mod functions;
 mod gradients;
 mod indexing;
+mod loop_results;
 mod loops;
 mod options;
 mod placement;

@@ -6,7 +6,7 @@ use eingraph::{AnyArray, AnyTensor, DType, Extent, Graph, Result, RunOptions, Se
 use eingraph_ir::{self as ir, Function, Reducer};
 
 use crate::case::{Case, Run, array, read_index};
-use crate::{defaults, export, gradients, import, indexing, loops, path, records};
+use crate::{control, defaults, export, gradients, import, indexing, loops, path, records};
 
 pub static CASES: LazyLock<Vec<(Graph, Case)>> = LazyLock::new(|| cases().unwrap());
 
@@ -31,6 +31,9 @@ fn cases() -> Result<Vec<(Graph, Case)>> {
     cases.extend([
         loops::loops()?,
         loops::with_state()?,
+        control::branches()?,
+        control::conditional_loops()?,
+        control::calls()?,
         gradients::gradients()?,
         records::training()?,
         defaults::defaults()?,
@@ -52,6 +55,9 @@ fn cases() -> Result<Vec<(Graph, Case)>> {
         "scatters",
         "rarer_ops",
         "convolutions",
+        "functional_branches",
+        "functional_calls",
+        "clamped_slices",
     ];
     for case in read_index(&path("data/graphdef/generated")) {
         if imported.contains(&&*case.name) {

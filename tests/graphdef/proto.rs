@@ -6,6 +6,7 @@ use prost::Message;
 
 pub const FLOAT: i32 = 1;
 pub const INT32: i32 = 3;
+pub const BOOL: i32 = 10;
 pub const HALF: i32 = 19;
 
 #[derive(Clone, PartialEq, Message)]
@@ -89,6 +90,8 @@ pub struct List {
     pub ints: Vec<i64>,
     #[prost(message, repeated, tag = "7")]
     pub shapes: Vec<Shape>,
+    #[prost(message, repeated, tag = "9")]
+    pub functions: Vec<Signature>,
 }
 
 #[derive(Clone, PartialEq, Message)]

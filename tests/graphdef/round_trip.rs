@@ -42,7 +42,7 @@ kinds! {
     Scatter => Combine::ALL.map(Combine::name),
     Uniform => ["uniform"],
     StopGradient => ["stop_gradient"],
-    Loop => ["loop"],
+    Loop => ["loop", "while"],
     Reshape => ["reshape"],
     Concat => ["concat"],
     Ensure => ["ensure"],
@@ -52,15 +52,15 @@ kinds! {
     IsSet => ["is_set"],
     Group => ["group"],
     Result => ["result"],
-    Call => [],
-    Branch => [],
-    Extern => [],
+    Call => ["call"],
+    Branch => ["branch"],
+    Extern => ["extern"],
 }
 
 #[test]
 fn the_runs_reach_every_primitive() -> Result<()> {
     let mut reached = BTreeSet::new();
-    for (graph, case) in CASES.iter() {
+    for (graph, case) in CASES.iter().chain([&crate::control::externs()?]) {
         let (mut seen, mut unvisited) = (BTreeSet::new(), Vec::new());
         for run in &case.runs {
             for name in run.fetches.iter().map(|(name, _)| name).chain(&run.targets) {
@@ -108,8 +108,9 @@ fn the_tensorflow_ops_alone_give_the_same_values() {
 #[test]
 fn the_exports_are_left_for_tensorflow() {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("graphdef_exports");
-    // The first of these is beyond an import by ops.
+    // The first two of these are beyond an import by ops.
     let more = [
+        crate::control::externs(),
         crate::indexing::many_dimensions(),
         crate::placement::placed(),
     ]

@@ -149,6 +149,15 @@ impl fmt::Display for Error {
                 let mut pairs = ops.iter().zip(nodes);
                 pairs.try_for_each(|(op, node)| write!(f, "\n  {op}, first in `{node}`"))
             }
+            Self::MissingKernels { kernels } => {
+                write!(
+                    f,
+                    "the GraphDef calls kernels that the import was not given:"
+                )?;
+                let mut names = kernels.iter().map(|name| name.escape_debug());
+                names.try_for_each(|name| write!(f, "\n  `{name}`"))?;
+                write!(f, "\nhelp: pass each to `ImportOptions::kernel`")
+            }
             Self::UnknownRank { tensors } => write!(
                 f,
                 "the GraphDef gives no rank for {}\nhelp: state a shape with `ImportOptions::fed_shape`, or a tensor with `input_map`",

@@ -273,6 +273,12 @@ pub enum Error {
         /// For each, the name of its first node.
         nodes: Vec<String>,
     },
+    /// A GraphDef calls kernels that the import was not given.
+    #[non_exhaustive]
+    MissingKernels {
+        /// The name of each, in order.
+        kernels: Vec<String>,
+    },
     /// A GraphDef has placeholders of unknown rank, and the import was given no shape for them.
     #[non_exhaustive]
     UnknownRank {

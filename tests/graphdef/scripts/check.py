@@ -2,7 +2,7 @@
 
     check.py samples RUN_GRAPH FOLDER   RUN_GRAPH reproduces the runs that FOLDER/index.json records
     check.py exports RUN_GRAPH FOLDER   TensorFlow runs the exports that `cargo test` left in FOLDER
-    check.py imports RUN_GRAPH          RUN_GRAPH runs the graphs of ops.py and models.py
+    check.py imports RUN_GRAPH          RUN_GRAPH runs the graphs of control.py, models.py and ops.py
     check.py keep FOLDER                writes those graphs and their results, for `cargo test`
     check.py keep-extremes FOLDER       writes those of extremes.py
 
@@ -17,15 +17,23 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+import control  # noqa: F401
 import models  # noqa: F401
 import numpy as np
 import ops  # noqa: F401
 import tensorflow as tf
 from case import GRAPHS, Array, Case, Run, build, results, tf1
 from extremes import EXTREMES, without_gradients
+from tensorflow.python.ops import script_ops
 
 # Relative and absolute, by the bytes of a float. Other element types must be equal.
 TOLERANCES = {4: 1e-4, 8: 1e-12}
+
+# The kernels of control.rs. TensorFlow calls them by the names in a file, as it does a `py_func`.
+KERNELS: dict[str, Callable[[Array], Any]] = {
+    "sort<f64>": lambda x: (np.sort(x), np.int64(x.size)),
+    "twice": lambda x: 2 * x,
+}
 
 
 def differences(where: str, names: list[str], ours: list[Array], theirs: list[Array]) -> Iterator[str]:
@@ -113,11 +121,14 @@ def check_samples(program: str, folder: Path) -> Iterator[str]:
 
 
 def check_exports(program: str, folder: Path) -> Iterator[str]:
+    script_ops._py_funcs._funcs.update(KERNELS)
     for name, graph_def, runs, ours in recorded(folder):
         if any(node.name == ".init" for node in graph_def.node):
             runs, ours = [Run(targets=[".init"]), *runs], [[], *ours]
         try:
             yield from compare(name, runs, ours, results(imported(on_one_machine(graph_def), ""), runs))
+            if any(node.op == "PyFuncStateless" for node in graph_def.node):
+                continue  # RUN_GRAPH has no kernels to import it with.
             listing, _ = run_graph(program, graph_def, [], "--list")
             for prefix, again in [("", imported(graph_def, "")), ("tf/", imported(graph_def, "tf"))]:
                 relisted, _ = run_graph(program, again.as_graph_def(), [], "--list")

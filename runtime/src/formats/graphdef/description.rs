@@ -4,15 +4,16 @@
 //! Reading gives an op and no more: the importer still puts it through its rule.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use eingraph_ir::{
-    Atom, Body, Combine, Condition, Extent, Extreme, Function, Node, Op, Positions, Reducer,
+    Atom, Combine, Condition, DType, Derivative, Extent, Extreme, Function, Op, Positions, Reducer,
     Relation, RuleError, Running, Subscript, Symbol, Trips, Type,
 };
 
 use super::proto::{Attr, NodeDef};
+use super::survey::Survey;
 use super::tensor;
 use crate::graph::Entry;
 
@@ -26,6 +27,7 @@ const DTYPE: &str = "_eingraph_dtype";
 const SHAPE: &str = "_eingraph_shape";
 const ARGUMENTS: &str = "_eingraph_arguments";
 const BODY: &str = "_eingraph_body";
+const SECOND_BODY: &str = "_eingraph_second_body";
 const CONDITIONS: &str = "_eingraph_conditions";
 const DERIVED: &str = "_eingraph_derived";
 const DIMENSIONS: &str = "_eingraph_dimensions";
@@ -37,14 +39,14 @@ const MAX_CONDITIONS: usize = 4096;
 pub(super) struct Describer {
     /// For each dimension, its number by first use, which later nodes leave alone, and its age.
     dimensions: BTreeMap<Symbol, (usize, usize)>,
-    mentions: RefCell<Mentions>,
+    pub(super) survey: RefCell<Survey>,
     from_version: usize,
 }
 
 impl Describer {
     pub(super) fn new(entries: &[Arc<Entry>], from_version: usize) -> Self {
-        let (mut dimensions, mut mentions) = (BTreeMap::new(), Mentions::default());
-        for symbol in entries.iter().flat_map(|entry| mentions.of(&entry.node)) {
+        let (mut dimensions, mut survey) = (BTreeMap::new(), Survey::default());
+        for symbol in entries.iter().flat_map(|entry| survey.visit(&entry.node)) {
             let number = dimensions.len();
             dimensions.entry(symbol).or_insert((number, 0));
         }
@@ -53,7 +55,7 @@ impl Describer {
         }
         Self {
             dimensions,
-            mentions: RefCell::new(mentions),
+            survey: RefCell::new(survey),
             from_version,
         }
     }
@@ -71,27 +73,27 @@ impl Describer {
             let (number, age) = self.dimensions[symbol];
             format!("{number},{age},{}", symbol.name)
         };
-        let symbols = self.mentions.borrow_mut().of(&entry.node);
+        let symbols = self.survey.borrow_mut().visit(&entry.node);
         if !symbols.is_empty() {
             def.set(DIMENSIONS, Attr::texts(symbols.iter().map(dimension)));
         }
     }
 
-    /// `inputs` are the entry's operands and control inputs, in the notation of a `NodeDef`. A loop's
-    /// `body` is the name of a function.
+    /// `inputs` are the entry's operands and control inputs, in the notation of a `NodeDef`. Its
+    /// `bodies` are the names of functions.
     pub(super) fn describe(
         &self,
         entry: &Entry,
         inputs: Vec<String>,
-        body: Option<String>,
+        bodies: Vec<String>,
         def: &mut NodeDef,
     ) {
         let node = &entry.node;
         def.set(OP, Attr::text(node.op.name()));
         def.set(POSITION, Attr::Int(entry.id.0 as i64));
         def.set(DTYPE, Attr::Type(tensor::code(entry.dtype())));
-        if let Some(body) = body {
-            def.set(BODY, Attr::text(body));
+        for (key, body) in [BODY, SECOND_BODY].into_iter().zip(bodies) {
+            def.set(key, Attr::text(body));
         }
         if entry.is_derived {
             def.set(DERIVED, Attr::Bool(true));
@@ -159,11 +161,31 @@ impl Describer {
                 trips: Trips::Count(count),
                 ..
             } => vec![self.extent(count)],
-            Op::Loop { .. } | Op::Call(_) | Op::Branch { .. } | Op::Extern(_) => {
-                todo!("their descriptions")
+            Op::Call(callee) => {
+                let derivative = match callee.derivative {
+                    Derivative::OfBody => "body",
+                    Derivative::Recompute => "recompute",
+                    Derivative::Custom(_) => "custom",
+                    Derivative::Unknown => "unknown",
+                };
+                vec![callee.name.to_string(), derivative.into()]
+            }
+            Op::Extern(external) => {
+                let ty = |ty: &Type| {
+                    let extents = ty.shape.iter().map(|x| format!(",{}", self.extent(x)));
+                    ty.elem.to_string() + &String::from_iter(extents)
+                };
+                let head = [
+                    external.name.to_string(),
+                    external.parameters.len().to_string(),
+                ];
+                let types = external.parameters.iter().chain(&external.results);
+                head.into_iter().chain(types.map(ty)).collect()
             }
             Op::Result { position, .. } => vec![position.to_string()],
             Op::Input(_)
+            | Op::Loop { .. }
+            | Op::Branch { .. }
             | Op::Constant { .. }
             | Op::Literal { .. }
             | Op::Iota { .. }
@@ -203,49 +225,6 @@ impl Describer {
     }
 }
 
-/// The dimensions of each body so far.
-#[derive(Default)]
-struct Mentions(HashMap<*const Body, BTreeSet<Symbol>>);
-
-impl Mentions {
-    /// Each dimension that the node mentions.
-    fn of(&mut self, node: &Node) -> BTreeSet<Symbol> {
-        let found = RefCell::new(BTreeSet::new());
-        let note = |symbol: &Symbol| {
-            found.borrow_mut().insert(symbol.clone());
-            None
-        };
-        match &node.op {
-            Op::Loop { body, trips } => {
-                found.replace(self.in_body(body));
-                if let Trips::Count(count) = trips {
-                    count.substitute(&note);
-                }
-            }
-            op => drop(op.substitute(&note, &[])),
-        }
-        let sides = node.conditions.iter().flat_map(|c| [&c.left, &c.right]);
-        let mut found = found.into_inner();
-        found.extend(
-            sides
-                .chain(&node.ty.shape)
-                .flat_map(Extent::symbols)
-                .cloned(),
-        );
-        found
-    }
-
-    fn in_body(&mut self, body: &Arc<Body>) -> BTreeSet<Symbol> {
-        let key = Arc::as_ptr(body);
-        if !self.0.contains_key(&key) {
-            let mut found = BTreeSet::new();
-            (body.nodes().iter()).for_each(|(_, node)| found.extend(self.of(node)));
-            self.0.insert(key, found);
-        }
-        self.0[&key].clone()
-    }
-}
-
 /// A node of ours as a file describes it.
 #[derive(Debug)]
 pub(super) struct Description<'a> {
@@ -258,8 +237,6 @@ pub(super) struct Description<'a> {
     pub(super) inputs: Vec<&'a str>,
     /// The nodes whose values an import has built into it.
     pub(super) built_in: Vec<&'a str>,
-    /// For a loop, the function that describes its body.
-    pub(super) body: Option<&'a str>,
     pub(super) dimensions: Vec<Dimension<'a>>,
 }
 
@@ -269,6 +246,30 @@ pub(super) struct Dimension<'a> {
     age: usize,
     pub(super) number: usize,
     pub(super) name: &'a str,
+}
+
+/// An op that holds what is not in its node, with the names to find that by.
+pub(super) enum Linked<'a> {
+    Call(Called<'a>),
+    Loop(&'a str, Trips),
+    Branch([&'a str; 2]),
+    Extern {
+        kernel: &'a str,
+        parameters: Vec<Type>,
+        results: Vec<Type>,
+    },
+}
+
+pub(super) struct Called<'a> {
+    pub(super) name: &'a str,
+    pub(super) body: &'a str,
+    pub(super) derivative: Rule<'a>,
+}
+
+pub(super) enum Rule<'a> {
+    Plain(Derivative),
+    /// The function that has it.
+    Custom(&'a str),
 }
 
 /// The extent that each dimension's number stands for.
@@ -296,13 +297,12 @@ impl<'a> Description<'a> {
             original_name: def.optional(ORIGINAL_NAME)?,
             inputs: def.or_default(INPUTS)?,
             built_in: def.or_default(BUILT_IN)?,
-            body: def.optional(BODY)?,
             dimensions: each(def, DIMENSIONS, dimension)?,
         }))
     }
 
     pub(super) fn ty(&self, dimensions: &Dimensions) -> Result<Type, RuleError> {
-        let dtype: eingraph_ir::DType = self.def.get(DTYPE)?;
+        let dtype: DType = self.def.get(DTYPE)?;
         let shape = each(self.def, SHAPE, |text| extent(text, dimensions))?;
         eingraph_ir::check_shape(&shape)?;
         Ok(Type::new(dtype, shape))
@@ -328,7 +328,7 @@ impl<'a> Description<'a> {
         }
     }
 
-    /// The first form has no node for a loop itself. Each result is a `loop` with its position.
+    /// eingraph 0.1 wrote no node for a loop itself. Each result was a `loop` with its position.
     pub(super) fn result_of_loop(&self) -> Result<Option<usize>, RuleError> {
         let arguments: Vec<&str> = self.def.or_default(ARGUMENTS)?;
         match (self.def.get(OP)?, &arguments[..]) {
@@ -341,13 +341,49 @@ impl<'a> Description<'a> {
         matches!(self.def.get(OP), Ok("variable"))
     }
 
-    /// The op of a node of type `ty`, which for a loop has this `body`.
-    pub(super) fn op(
-        &self,
-        ty: &Type,
-        dimensions: &Dimensions,
-        body: Option<Arc<Body>>,
-    ) -> Result<Op, RuleError> {
+    pub(super) fn has_body(&self) -> bool {
+        self.def.attr.contains_key(BODY)
+    }
+
+    /// `None` for an op that [`op`](Self::op) gives.
+    pub(super) fn linked(&self, dimensions: &Dimensions) -> Result<Option<Linked<'a>>, RuleError> {
+        let (def, wrong) = (self.def, || malformed(ARGUMENTS));
+        let arguments: Vec<&str> = def.or_default(ARGUMENTS)?;
+        Ok(Some(match (def.get(OP)?, &arguments[..]) {
+            ("call", &[name, derivative]) => Linked::Call(Called {
+                name,
+                body: def.get(BODY)?,
+                derivative: match derivative {
+                    "body" => Rule::Plain(Derivative::OfBody),
+                    "recompute" => Rule::Plain(Derivative::Recompute),
+                    "custom" => Rule::Custom(def.get(SECOND_BODY)?),
+                    "unknown" => Rule::Plain(Derivative::Unknown),
+                    _ => return Err(wrong()),
+                },
+            }),
+            ("loop", [count] | [count, _]) => {
+                let count = extent(count, dimensions).ok_or_else(wrong)?;
+                Linked::Loop(def.get(BODY)?, Trips::Count(count))
+            }
+            ("while", []) => Linked::Loop(def.get(BODY)?, Trips::While),
+            ("branch", []) => Linked::Branch([def.get(BODY)?, def.get(SECOND_BODY)?]),
+            ("extern", [kernel, taken, types @ ..]) => {
+                let taken = taken.parse().ok().filter(|&taken| taken < types.len());
+                let types = types.iter().map(|text| tensor_type(text, dimensions));
+                let types: Option<Vec<Type>> = types.collect();
+                let (mut parameters, taken) = types.zip(taken).ok_or_else(wrong)?;
+                Linked::Extern {
+                    kernel,
+                    results: parameters.split_off(taken),
+                    parameters,
+                }
+            }
+            _ => return Ok(None),
+        }))
+    }
+
+    /// The op of a node of type `ty`, unless that is [linked](Self::linked).
+    pub(super) fn op(&self, ty: &Type, dimensions: &Dimensions) -> Result<Op, RuleError> {
         let name: &str = self.def.get(OP)?;
         let arguments: Vec<&str> = self.def.or_default(ARGUMENTS)?;
         let numbers = |text: &&str| -> Result<Vec<usize>, RuleError> {
@@ -418,10 +454,6 @@ impl<'a> Description<'a> {
                 ty: ty.clone(),
                 stream: stream.parse().map_err(|_| malformed(ARGUMENTS))?,
             },
-            ("loop", [count] | [count, _]) => Op::Loop {
-                body: body.ok_or_else(|| malformed(BODY))?,
-                trips: Trips::Count(size(count)?),
-            },
             ("result", [position]) => Op::Result {
                 position: axis(position)?,
                 ty: ty.clone(),
@@ -465,6 +497,14 @@ fn each<'a, T>(
 
 fn malformed(key: &str) -> RuleError {
     RuleError::new(format!("its attribute `{key}` is malformed"))
+}
+
+fn tensor_type(text: &str, dimensions: &Dimensions) -> Option<Type> {
+    let mut parts = text.split(',');
+    let dtype = DType::from_name(parts.next()?)?;
+    let shape: Option<Vec<Extent>> = parts.map(|part| extent(part, dimensions)).collect();
+    let shape = shape.filter(|shape| eingraph_ir::check_shape(shape).is_ok())?;
+    Some(Type::new(dtype, shape))
 }
 
 fn subscript(text: &str, dimensions: &Dimensions) -> Option<Subscript> {

@@ -1,4 +1,4 @@
-//! The functions in a GraphDef's library, which is where a loop has its step and its test.
+//! The functions in a GraphDef's library, which is where calls, loops and branches have their bodies.
 //!
 //! Inside a function TensorFlow writes an edge as `node:output_name:index`, and an argument by its
 //! bare name. Everything else here knows only the `node:index` of a graph.
@@ -16,9 +16,9 @@ pub(super) fn argument(position: usize) -> String {
     format!("argument_{position}")
 }
 
-/// What a loop's step calls the next value of one that is carried.
-pub(super) fn next(result: usize) -> String {
-    format!("next_{result}")
+/// What a function that we write calls a result of its body, which in a loop is a next value.
+pub(super) fn result(position: usize) -> String {
+    format!("next_{position}")
 }
 
 /// A stamped function. Each output has a name, an element type and the edge that gives it.

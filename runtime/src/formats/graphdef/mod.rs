@@ -11,6 +11,7 @@ mod function;
 mod import;
 mod proto;
 mod stamp;
+mod survey;
 mod tensor;
 
 pub use export::ExportOptions;

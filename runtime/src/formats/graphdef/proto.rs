@@ -122,6 +122,8 @@ pub(super) struct List {
     pub(super) types: Vec<i32>,
     #[prost(message, repeated, tag = "7")]
     pub(super) shapes: Vec<Shape>,
+    #[prost(message, repeated, tag = "9")]
+    pub(super) functions: Vec<NameAttrList>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -208,6 +210,10 @@ impl Attr {
         }))
     }
 
+    pub(super) fn function(name: &str) -> Self {
+        Self::Function(NameAttrList { name: name.into() })
+    }
+
     pub(super) fn shapes(shapes: Vec<Shape>) -> Self {
         Self::List(Box::new(List {
             shapes,
@@ -243,11 +249,11 @@ from_attr! {
     usize, "a count": Int(value) => (*value).try_into().ok();
     f32, "a float": Float(value) => Some(*value);
     bool, "a bool": Bool(value) => Some(*value);
-    eingraph_ir::DType, "an element type": Type(code) => super::tensor::dtype(*code);
     &'a str, "a string": Text(text) => str::from_utf8(text).ok();
     &'a Shape, "a shape": Shape(shape) => Some(shape);
     &'a Tensor, "a tensor": Tensor(tensor) => Some(tensor);
     &'a NameAttrList, "a function": Function(function) => Some(function);
+    &'a [NameAttrList], "a list of functions": List(list) => Some(&list.functions);
     &'a [i64], "a list of integers": List(list) => Some(&list.ints);
     Vec<&'a str>, "a list of strings": List(list) => {
         list.texts.iter().map(|text| str::from_utf8(text).ok()).collect()

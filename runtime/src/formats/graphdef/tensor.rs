@@ -4,13 +4,24 @@ use std::sync::Arc;
 
 use eingraph_ir::{DType, Extent, RuleError, Values, check_shape, count, list};
 
-use super::proto::{Shape, Tensor};
+use super::proto::{Attr, FromAttr, Shape, Tensor};
 
 /// The code of a variable's handle.
 pub(super) const RESOURCE: i32 = 20;
 
 /// What TensorFlow adds to the code of a type for a reference to a `VariableV2` of that type.
 const REFERENCE: i32 = 100;
+
+impl FromAttr<'_> for DType {
+    const KIND: &'static str = "an element type";
+
+    fn from_attr(attr: &Attr) -> Option<Self> {
+        match attr {
+            Attr::Type(code) => dtype(*code),
+            _ => None,
+        }
+    }
+}
 
 pub(super) fn code(dtype: DType) -> i32 {
     match dtype {

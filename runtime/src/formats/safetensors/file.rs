@@ -15,11 +15,11 @@ use safetensors::Dtype;
 use safetensors::tensor::{Metadata, TensorInfo};
 use serde_json::{Map, json};
 
-use super::history::Ties;
 use crate::element::DType;
 use crate::error::{Error, Result};
 use crate::formats::file::encoding::{Encoding, Item, Length, Stored, WriteElements, fill};
 use crate::formats::file::{at_key, malformed, write_atomically};
+use crate::session::history::Ties;
 
 /// The format that we write. It rises only when an older release would misread a file.
 const VERSION: u32 = 1;

@@ -3,7 +3,7 @@
 
 use eingraph_ir::list;
 
-use super::matching::Wanted;
+use super::wanted::Wanted;
 use super::{Checkpoint, pattern};
 use crate::error::quoted;
 

@@ -1,20 +1,14 @@
 //! Notes a session's loads and saves, so that saving a file back loses nothing.
 
 use std::collections::{BTreeSet, HashMap};
-use std::fs;
 use std::io;
 use std::path::Path;
 
 use super::Checkpoint;
-use super::shard::{IS_INDEX, Opened, Shard};
+use super::shard::{IS_INDEX, Opened, Shard, stamp};
 use crate::error::quoted;
 use crate::formats::file::malformed;
-use crate::session::history::{History, Known};
-pub(super) use crate::session::history::{Stamp, Ties};
-
-pub(super) fn stamp(metadata: &fs::Metadata) -> Stamp {
-    (metadata.len(), metadata.modified().ok())
-}
+use crate::session::history::{History, Known, Ties};
 
 impl History {
     /// `unread` has, for each shard, the stored keys that the load did not take.

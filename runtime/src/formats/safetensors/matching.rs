@@ -1,13 +1,14 @@
 //! Pairing the keys that a load wants with those of a checkpoint. Every misfit goes into one error,
 //! with the calls that would allow it, before any element is read.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 use std::io::{self, Read};
 
 use eingraph_ir::list;
 
 use super::help::help;
 use super::shard::Shard;
+use super::wanted::Wanted;
 use super::{Checkpoint, Key, Location};
 use crate::array::AnyArray;
 use crate::element::DType;
@@ -21,21 +22,6 @@ pub(super) struct Matching<'a> {
     pub(super) mismatched: Vec<Mismatch>,
 }
 
-/// What a load asks of a checkpoint.
-#[derive(Default)]
-pub(super) struct Wanted<'a> {
-    /// [`Matching::find`] adds each.
-    pub(super) keys: Vec<String>,
-    /// Whether what is loaded into has values of its own, as `partial` needs.
-    pub(super) has_values: bool,
-    /// Whether the file gives the length of an array, so that under a prefix other keys are wanted.
-    pub(super) follows_file: bool,
-    /// The name of the record of variables that is loaded into.
-    pub(super) record: Option<String>,
-    /// Which other keys may be left.
-    pub(super) is_passed_over: Option<&'a dyn Fn(&str) -> bool>,
-}
-
 /// An array that fits.
 pub(super) struct Found<'a> {
     shard: &'a Shard,
@@ -43,44 +29,6 @@ pub(super) struct Found<'a> {
     pub(super) stored: Stored,
     /// What it is read as.
     pub(super) dtype: DType,
-}
-
-impl Wanted<'_> {
-    pub(super) fn is_any_in(&self, checkpoint: &Checkpoint) -> bool {
-        self.keys
-            .iter()
-            .any(|key| checkpoint.keys.contains_key(key))
-    }
-
-    pub(super) fn missing(&self, checkpoint: &Checkpoint) -> Vec<String> {
-        let is_missing = |key: &&String| !checkpoint.keys.contains_key(*key);
-        self.keys.iter().filter(is_missing).cloned().collect()
-    }
-
-    fn taken<'c>(&self, checkpoint: &'c Checkpoint) -> HashSet<&'c Location> {
-        let found = self.keys.iter().filter_map(|key| checkpoint.keys.get(key));
-        found.map(|key| &key.location).collect()
-    }
-
-    /// The checkpoint's keys that are accounted for, and those that are left over. Any one name of a
-    /// tied weight counts for all.
-    pub(super) fn partition<'c>(&self, checkpoint: &'c Checkpoint) -> (Vec<&'c str>, Vec<String>) {
-        let mut allowed = self.taken(checkpoint);
-        allowed.extend(&checkpoint.ignored);
-        for (name, Key { location, .. }) in &checkpoint.keys {
-            if !allowed.contains(location) && self.is_passed_over.is_some_and(|is| is(name)) {
-                allowed.insert(location);
-            }
-        }
-        let (mut kept, mut unused) = (Vec::new(), Vec::new());
-        for (name, key) in &checkpoint.keys {
-            match allowed.contains(&key.location) {
-                true => kept.push(name.as_str()),
-                false => unused.push(name.clone()),
-            }
-        }
-        (kept, unused)
-    }
 }
 
 impl<'a> Matching<'a> {

@@ -12,6 +12,7 @@ mod pattern;
 mod record;
 mod shard;
 mod variables;
+mod wanted;
 
 use std::collections::{BTreeMap, HashSet};
 use std::fmt;

@@ -5,8 +5,8 @@ use std::path::Path;
 
 use ndarray::{Array, Array0, Dimension};
 
-use super::history::Ties;
-use super::matching::{Matching, Wanted};
+use super::matching::Matching;
+use super::wanted::Wanted;
 use super::{Checkpoint, IntoCheckpoint, shard};
 use crate::array::{AnyArray, ArrayIn};
 use crate::element::{DType, Element};
@@ -14,6 +14,7 @@ use crate::error::{Error, Result};
 use crate::formats::file::encoding::{Item, encode};
 use crate::formats::file::malformed;
 use crate::record::{self, Declared, Holds, Leaves, Make, Outline, Record, Source};
+use crate::session::history::Ties;
 
 /// Writes a record of arrays to a safetensors file, with each leaf's path as its key. It needs the
 /// feature `safetensors`.

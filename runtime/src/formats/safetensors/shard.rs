@@ -1,17 +1,17 @@
 //! One file of a checkpoint, in either format. Most checkpoints are one shard.
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::{self, Read, Seek};
 use std::path::{Path, PathBuf};
 
 use super::file::{self, Safetensors};
-use super::history::{Stamp, Ties, stamp};
 use crate::element::DType;
 use crate::error::{Error, Result};
 use crate::formats::file::encoding::{Item, Stored, WriteElements};
 use crate::formats::file::malformed;
 #[cfg(feature = "npy")]
 use crate::formats::npz::{self, Npz};
+use crate::session::history::{Stamp, Ties};
 
 #[cfg(not(feature = "npy"))]
 const NEEDS_NPY: &str = "a .npz file needs eingraph's feature `npy`";
@@ -171,4 +171,8 @@ fn is_zip(first: &[u8]) -> bool {
 /// The length of a safetensors header may start with a brace too, but zeros follow it.
 fn is_json(first: &[u8]) -> bool {
     first.trim_ascii_start().starts_with(b"{") && !first.contains(&0)
+}
+
+pub(super) fn stamp(metadata: &Metadata) -> Stamp {
+    (metadata.len(), metadata.modified().ok())
 }

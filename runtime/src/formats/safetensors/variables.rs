@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use eingraph_ir::sort_by_key;
 
-use super::matching::{Found, Matching, Wanted};
+use super::matching::{Found, Matching};
+use super::wanted::Wanted;
 use super::{Checkpoint, IntoCheckpoint, shard};
 use crate::array::{AnyArray, AnyFeed, with_array};
 use crate::compile::block::Block;

@@ -3,16 +3,13 @@
 //! TensorFlow has no dimensions, so each use takes the shape of a tensor that shows it. That tensor
 //! becomes a dependency, so it is the nearest one that a run which needs the node has anyway.
 
-use std::collections::{BTreeMap, HashSet, VecDeque};
-use std::sync::Arc;
+use std::collections::{HashSet, VecDeque};
 
-use eingraph_ir::{
-    Atom, DType, Extent, Extreme, NodeId, Number, Op, Symbol, SymbolKind, Values, solve,
-};
+use eingraph_ir::{Atom, DType, Extent, Extreme, Number, Op, Symbol, SymbolKind, Values, solve};
 
+use super::neighbours::{Place, places};
 use super::writer::{Value, Writer};
 use crate::formats::graphdef::proto::Attr;
-use crate::graph::Entry;
 
 /// The most nodes that are searched for a shape before the inputs are. This keeps export linear,
 /// and is far more than lie between an extent and a tensor that has it in any graph of the tests.
@@ -20,47 +17,6 @@ const REACH: usize = 256;
 
 /// The most terms of a product that is multiplied out, which leaves room to multiply it again.
 const MAX_TERMS: usize = 8;
-
-/// An axis of a node.
-type Place = (NodeId, usize);
-
-pub(super) struct Neighbours {
-    consumers: Vec<Vec<NodeId>>,
-    /// Whether running the node runs an assign.
-    assigns: Vec<bool>,
-    /// The first axis of an input with each symbolic extent.
-    inputs: BTreeMap<Extent, Place>,
-}
-
-impl Neighbours {
-    pub(super) fn new(entries: &[Arc<Entry>]) -> Self {
-        let mut neighbours = Self {
-            consumers: vec![Vec::new(); entries.len()],
-            assigns: Vec::new(),
-            inputs: BTreeMap::new(),
-        };
-        for entry in entries {
-            let node = &entry.node;
-            let mut earlier = node.inputs.iter().chain(&entry.control);
-            let assigns = node.op == Op::Assign || earlier.any(|id| neighbours.assigns[id.0]);
-            neighbours.assigns.push(assigns);
-            for input in &node.inputs {
-                neighbours.consumers[input.0].push(entry.id);
-            }
-            let is_input = matches!(node.op, Op::Input(_)) || entry.has_default;
-            for (extent, place) in places(entry).filter(|_| is_input) {
-                neighbours.inputs.entry(extent.clone()).or_insert(place);
-            }
-        }
-        neighbours
-    }
-}
-
-fn places(entry: &Entry) -> impl Iterator<Item = (&Extent, Place)> {
-    let axes = entry.node.ty.shape.iter().enumerate();
-    let symbolic = axes.filter(|(_, extent)| extent.known().is_none());
-    symbolic.map(|(axis, extent)| (extent, (entry.id, axis)))
-}
 
 /// Axes whose extents can be asked for, each with a distinct extent.
 #[derive(Default)]
@@ -250,7 +206,7 @@ impl<'a> Writer<'a> {
         if let Some(value) = self.extents.get(&extent) {
             return value.clone();
         }
-        let value = match (place, &self.source.extras) {
+        let value = match (place, self.source.extras) {
             (Some((id, axis)), _) => self.axis_extent(&self.source.value(id), axis),
             (None, Some(extras)) => extras.dimension(symbol),
             // No input has the dimension, so a run in TensorFlow has to feed it.

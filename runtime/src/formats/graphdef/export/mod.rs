@@ -5,30 +5,27 @@
 //! fit together.
 
 mod contract;
+mod control;
 mod elementwise;
 mod extents;
 mod formulas;
+mod functions;
 mod indexing;
 mod layout;
-mod loops;
+mod lower;
+mod neighbours;
+mod source;
 mod state;
 mod writer;
 
 use std::cell::{Cell, RefCell};
-use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
 
-use eingraph_ir::{NodeId, Op, Running, Trips, Values};
+use eingraph_ir::Op;
 use prost::Message;
 
-use self::extents::Neighbours;
-use self::loops::{Extras, Loops};
-use self::writer::{Value, Writer};
+use self::source::{Shared, Source, file_name};
 use super::description::Describer;
-use super::proto::{
-    Attr, FunctionDef, FunctionDefLibrary, GraphDef, MAX_BYTES, NodeDef, Shape, VersionDef,
-    is_name_character, is_node_name,
-};
+use super::proto::{FunctionDefLibrary, GraphDef, MAX_BYTES, NodeDef, VersionDef};
 use super::{device, stamp};
 use crate::array::check_room;
 use crate::error::{Error, Result};
@@ -39,9 +36,6 @@ const PRODUCER: i32 = 1205;
 
 /// The most axes that TensorFlow's `TensorShape` holds.
 const MAX_RANK: usize = 254;
-
-/// The op that runs the initialisers.
-const INITIALISER: &str = ".init";
 
 /// Options for [`Graph::as_graph_def`].
 ///
@@ -108,8 +102,8 @@ impl Graph {
     ///
     /// # Errors
     ///
-    /// If the result would pass protobuf's limit of 2 GiB or TensorFlow's of 254 axes, or there is
-    /// not enough memory.
+    /// If the result would pass protobuf's limit of 2 GiB or TensorFlow's of 254 axes, if two different
+    /// [kernels](crate::Kernel) have one name, or if there is not enough memory.
     pub fn as_graph_def(&self, options: &ExportOptions) -> Result<Vec<u8>> {
         let entries = self.entries();
         let new = entries.get(options.from_version..).unwrap_or_default();
@@ -130,11 +124,17 @@ impl Graph {
 
         let shared = Shared {
             describer: Describer::new(&entries, options.from_version),
-            functions: RefCell::default(),
+            library: RefCell::default(),
+            called: RefCell::default(),
             add_shapes: options.add_shapes,
             highest_rank: Cell::new(0),
         };
-        let source = Source::new(&entries, &shared);
+        if let Some(name) = &shared.describer.survey.borrow().ambiguous_kernel {
+            return Err(Error::invalid(format!(
+                "cannot export two different kernels that are both called `{name}`, since a file holds only the name\nhelp: give one another name, or use clones of one `Kernel`"
+            )));
+        }
+        let source = Source::new(&entries, &shared, None);
         let mut initialisers = state::Initialisers::new(&entries);
         for entry in new {
             let mut writer = source.lower(entry);
@@ -148,7 +148,7 @@ impl Graph {
             }
             append(&mut file, written, GraphDef::default())?;
         }
-        let function = Vec::from_iter(shared.functions.take().into_values());
+        let function = Vec::from_iter(shared.library.take().into_values());
         let rest = GraphDef {
             node: Vec::new(),
             library: (!function.is_empty()).then_some(FunctionDefLibrary { function }),
@@ -195,194 +195,10 @@ fn check_size(bytes: usize) -> Result<()> {
     }
 }
 
-/// What the graph has in common with the bodies of its loops.
-struct Shared {
-    describer: Describer,
-    /// Those of the loops, by name.
-    functions: RefCell<BTreeMap<String, FunctionDef>>,
-    add_shapes: bool,
-    /// Of all that has been written, helpers included.
-    highest_rank: Cell<usize>,
-}
-
-/// The graph or the body that is being written.
-struct Source<'a> {
-    entries: &'a [Arc<Entry>],
-    shared: &'a Shared,
-    neighbours: Neighbours,
-    /// For each read that is ordered after assigns to its variable, the last of those.
-    seen: HashMap<NodeId, NodeId>,
-    loops: Loops,
-    /// How many loops are around it.
-    nesting: usize,
-    /// Only a body has these.
-    extras: Option<Extras>,
-}
-
-impl<'a> Source<'a> {
-    fn new(entries: &'a [Arc<Entry>], shared: &'a Shared) -> Self {
-        Self {
-            entries,
-            shared,
-            neighbours: Neighbours::new(entries),
-            seen: state::assigns_seen(entries),
-            loops: Loops::new(entries),
-            nesting: 0,
-            extras: None,
-        }
-    }
-
-    /// A writer with the entry's helpers, and last the node that describes it.
-    fn lower(&'a self, entry: &'a Entry) -> Writer<'a> {
-        let mut writer = Writer::new(self, entry);
-        let value = writer.lower(&self.values(&entry.node.inputs));
-        let def = writer.name_result(value, entry.control.iter().map(|&id| self.control(id)));
-        (self.shared.describer).describe(entry, self.inputs(entry), self.step(entry), def);
-        writer
-    }
-
-    fn entry(&self, id: NodeId) -> &Entry {
-        &self.entries[id.0]
-    }
-
-    fn value(&self, id: NodeId) -> Value {
-        let entry = self.entry(id);
-        Value {
-            name: file_name(entry),
-            dtype: entry.dtype(),
-            shape: entry.node.ty.shape.clone(),
-        }
-    }
-
-    fn values(&self, ids: &[NodeId]) -> Vec<Value> {
-        ids.iter().map(|&id| self.value(id)).collect()
-    }
-
-    /// A control input on a node. To wait for a variable is not to read it.
-    fn control(&self, id: NodeId) -> String {
-        match self.entry(id) {
-            entry if entry.is_variable() => format!("^{}", state::handle(entry)),
-            entry => format!("^{}", file_name(entry)),
-        }
-    }
-
-    /// The entry's own operands and control inputs.
-    fn inputs(&self, entry: &Entry) -> Vec<String> {
-        let name = |&id: &NodeId| file_name(self.entry(id));
-        let control = entry.control.iter().map(|id| format!("^{}", name(id)));
-        entry.node.inputs.iter().map(name).chain(control).collect()
-    }
-}
-
-/// The node's name in the file. Names with a part that starts with `.` are kept for helpers, and
-/// for stand-ins, which the node's position makes unique.
-fn file_name(entry: &Entry) -> String {
-    let name = &*entry.name;
-    if is_node_name(name) && !name.contains("/.") && !name.starts_with(INITIALISER) {
-        return name.into();
-    }
-    let plain = |c| if is_name_character(c) { c } else { '_' };
-    let plain: String = name.chars().map(plain).collect();
-    let start = match plain.starts_with(|c: char| c.is_ascii_alphanumeric()) {
-        true => "",
-        false => "x",
-    };
-    format!("{start}{}/.{}", plain.replace("/.", "/_"), entry.id.0)
-}
-
-impl Writer<'_> {
-    /// Writes the ops that compute the current entry from `operands`. `None` is a group.
-    fn lower(&mut self, operands: &[Value]) -> Option<Value> {
-        let entry = self.entry;
-        let (dtype, shape) = (entry.dtype(), &entry.node.ty.shape[..]);
-        Some(match &entry.node.op {
-            Op::Input(_) if self.source.nesting > 0 => loops::argument(entry.id.0, dtype, shape),
-            Op::Input(_) => self.placeholder(dtype, shape),
-            Op::Constant { values, .. } => self.constant(shape, values),
-            Op::Literal { numbers, .. } => {
-                self.constant(shape, &Values::from_numbers(dtype, numbers))
-            }
-            Op::Size { extent, .. } => {
-                let size = self.extent(extent);
-                self.cast(&size, dtype)
-            }
-            Op::Iota { extent, .. } => {
-                let positions = self.range(extent);
-                self.cast(&positions, dtype)
-            }
-            Op::Map(function) => self.function(*function, operands),
-            Op::Cast(_) => self.cast(&operands[0], dtype),
-            Op::Reduce { reducer, axes } => self.reduce(*reducer, &operands[0], axes),
-            Op::Scan { running, axis } => {
-                let op = match running {
-                    Running::Sum => "Cumsum",
-                    Running::Prod => "Cumprod",
-                };
-                let axis = self.axis(*axis);
-                self.typed(op, &[&operands[0], &axis], dtype, shape)
-            }
-            Op::Contract {
-                operands: labels,
-                output,
-                order,
-            } => self.contract(operands, labels, output, order),
-            Op::View { subscripts, .. } => self.view(&operands[0], shape, subscripts),
-            Op::Reshape(_) => self.reshape(&operands[0], shape),
-            Op::Concat { axis } => self.concat(operands, *axis, shape),
-            Op::Ensure(_) if entry.has_default => {
-                let value = self.untyped("PlaceholderWithDefault", &[&operands[0]], dtype, shape);
-                self.set_type("dtype", dtype);
-                self.set("shape", Attr::Shape(Shape::of(shape)));
-                value
-            }
-            Op::Ensure(_) => self.ensure(&operands[0], shape),
-            Op::StopGradient => self.typed("StopGradient", &[&operands[0]], dtype, shape),
-            Op::Gather(positions) => self.gather(&operands[0], positions, &operands[1..]),
-            Op::Scatter { positions, combine } => self.scatter(
-                [&operands[0], &operands[1]],
-                positions,
-                &operands[2..],
-                *combine,
-            ),
-            Op::Uniform { stream, .. } => self.uniform(&operands[0], *stream),
-            Op::Loop {
-                body,
-                trips: Trips::Count(count),
-            } => self.repeat(body, count, operands),
-            Op::Loop { .. } | Op::Call(_) | Op::Branch { .. } | Op::Extern(_) => {
-                todo!("their export")
-            }
-            Op::Result { position, .. } => Value {
-                name: format!("{}:{}", operands[0].name, position + 1),
-                ..self.source.value(entry.id)
-            },
-            Op::Variable(_) => self.variable(),
-            Op::Read => self.read(),
-            Op::Assign => self.assign(&operands[1]),
-            Op::IsSet => self.is_set(),
-            Op::Group => return None,
-        })
-    }
-
-    fn placeholder(&mut self, dtype: eingraph_ir::DType, shape: &[eingraph_ir::Extent]) -> Value {
-        let value = self.untyped("Placeholder", &[], dtype, shape);
-        self.set_type("dtype", dtype);
-        self.set("shape", Attr::Shape(Shape::of(shape)));
-        value
-    }
-}
-
-fn no_op(name: String, input: Vec<String>) -> NodeDef {
-    NodeDef {
-        name,
-        op: "NoOp".into(),
-        input,
-        ..NodeDef::default()
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use eingraph_ir::Values;
+
     use super::*;
 
     #[test]

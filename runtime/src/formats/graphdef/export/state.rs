@@ -8,34 +8,13 @@ use std::sync::Arc;
 
 use eingraph_ir::{DType, NodeId, Number, Op};
 
-use super::writer::{Value, Writer};
-use super::{INITIALISER, file_name, no_op};
+use super::source::{INITIALISER, file_name, handle, part};
+use super::writer::{Value, Writer, no_op};
 use crate::formats::graphdef::proto::{Attr, NodeDef, Shape};
-use crate::graph::{Assigns, Entry};
-
-fn part(variable: &Entry, part: &str) -> String {
-    format!("{}/.{part}", file_name(variable))
-}
-
-pub(super) fn handle(variable: &Entry) -> String {
-    part(variable, "handle")
-}
+use crate::graph::Entry;
 
 fn has_initialiser(variable: &Entry) -> bool {
     !variable.node.inputs.is_empty()
-}
-
-/// For each `Read` and `IsSet` that is ordered after assigns to its variable, the last of those.
-pub(super) fn assigns_seen(entries: &[Arc<Entry>]) -> HashMap<NodeId, NodeId> {
-    let mut assigns = Assigns::default();
-    assigns.catch_up(entries);
-    let reads = (entries.iter()).filter(|entry| matches!(entry.node.op, Op::Read | Op::IsSet));
-    let seen = |entry: &Arc<Entry>| {
-        let control = entry.control.iter().map(|id| id.0);
-        let assign = assigns.last(entry.node.inputs[0].0, control)?;
-        Some((entry.id, NodeId(assign)))
-    };
-    reads.filter_map(seen).collect()
 }
 
 impl<'a> Writer<'a> {

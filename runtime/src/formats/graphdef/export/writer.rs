@@ -4,18 +4,11 @@ use std::collections::HashMap;
 
 use eingraph_ir::{DType, Extent, Number, Values};
 
-use super::{Source, file_name, no_op};
+pub(super) use super::source::Value;
+use super::source::{Source, file_name};
 use crate::formats::graphdef::proto::{Attr, NodeDef, Shape};
 use crate::formats::graphdef::tensor;
 use crate::graph::Entry;
-
-/// The output of a TensorFlow node.
-#[derive(Clone, Debug)]
-pub(super) struct Value {
-    pub(super) name: String,
-    pub(super) dtype: DType,
-    pub(super) shape: Vec<Extent>,
-}
 
 pub(super) struct Writer<'a> {
     pub(super) source: &'a Source<'a>,
@@ -56,6 +49,24 @@ impl<'a> Writer<'a> {
             ..NodeDef::default()
         });
         self.last()
+    }
+
+    /// Adds a helper that takes a list of values and gives one, of these `results`.
+    pub(super) fn several<'v>(
+        &mut self,
+        op: &'static str,
+        inputs: &[Value],
+        results: impl Iterator<Item = &'v [Extent]>,
+    ) -> String {
+        let input = inputs.iter().map(|input| input.name.clone()).collect();
+        let name = self.effect(op, input).name.clone();
+        if self.source.shared.add_shapes {
+            self.set(
+                "_output_shapes",
+                Attr::shapes(results.map(Shape::of).collect()),
+            );
+        }
+        name
     }
 
     /// Adds a helper with no attributes of its op.
@@ -101,6 +112,10 @@ impl<'a> Writer<'a> {
 
     pub(super) fn set_type(&mut self, key: &str, dtype: DType) {
         self.set(key, Attr::Type(tensor::code(dtype)));
+    }
+
+    pub(super) fn set_types(&mut self, key: &str, dtypes: impl Iterator<Item = DType>) {
+        self.set(key, Attr::types(dtypes.map(tensor::code).collect()));
     }
 
     pub(super) fn identity(&mut self, x: &Value) -> Value {
@@ -149,5 +164,14 @@ impl<'a> Writer<'a> {
 
     pub(super) fn finish(self) -> Vec<NodeDef> {
         self.nodes
+    }
+}
+
+pub(super) fn no_op(name: String, input: Vec<String>) -> NodeDef {
+    NodeDef {
+        name,
+        op: "NoOp".into(),
+        input,
+        ..NodeDef::default()
     }
 }

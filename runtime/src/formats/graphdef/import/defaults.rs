@@ -5,10 +5,9 @@
 
 use std::collections::BTreeMap;
 
-use eingraph_ir::{Extent, NodeId, Op, RuleError, Subscript, Symbol};
+use eingraph_ir::{Extent, NodeId, RuleError, Symbol};
 
-use super::call::{Built, Call};
-use super::sources::{placeholder, stated};
+use super::output::Built;
 use crate::graph::Draft;
 
 pub(super) const OP: &str = "PlaceholderWithDefault";
@@ -39,6 +38,16 @@ impl Defaults {
 
     fn apply(&self, extent: &Extent) -> Extent {
         extent.substitute(&|symbol| self.values.get(symbol).cloned())
+    }
+
+    /// A new dimension with this default, unless the extents are to be fixed.
+    pub(super) fn open(&mut self, name: &str, default: &Extent) -> Extent {
+        if self.extents == Extents::Fixed {
+            return default.clone();
+        }
+        let (dimension, value) = (crate::Extent::dimension(name).0, self.apply(default));
+        (self.values).extend(dimension.as_symbol().map(|symbol| (symbol.clone(), value)));
+        dimension
     }
 
     /// Whether the extent is 1 unless a feed makes it something else.
@@ -73,53 +82,5 @@ impl Defaults {
             )),
             false => Ok(()),
         }
-    }
-}
-
-pub(super) fn placeholder_with_default(call: &mut Call<'_, '_, '_>) -> Built {
-    let default = call.x(0)?;
-    let mut shape = call.shape(default);
-    if call.given.as_ref().is_some_and(|given| *given != shape) {
-        return placeholder(call);
-    }
-    let sizes = call
-        .def
-        .optional("shape")?
-        .and_then(stated)
-        .unwrap_or_default();
-    let defaults = &mut call.importer.defaults;
-    if call.given.is_none() && call.importer.nesting == 0 && defaults.extents != Extents::Fixed {
-        for (axis, extent) in shape.iter_mut().enumerate() {
-            if sizes.get(axis).is_none_or(Option::is_none) {
-                let dimension = crate::Extent::dimension(&format!("{}.dim{axis}", call.def.name)).0;
-                let value = defaults.apply(extent);
-                defaults
-                    .values
-                    .extend(dimension.as_symbol().map(|symbol| (symbol.clone(), value)));
-                *extent = dimension;
-            }
-        }
-    }
-    let x = call.apply(Op::Ensure(shape), &[default])?;
-    call.importer.draft.mark_default(x);
-    // It is there to be fed, so no shape may rest on its default.
-    call.importer.statics.set(x, None);
-    Ok(x)
-}
-
-impl Call<'_, '_, '_> {
-    /// `x` with `extent` along an axis that in each run has either that extent or 1.
-    pub(super) fn stretch(&mut self, x: NodeId, axis: usize, extent: &Extent) -> Built {
-        let mut shape = self.shape(x);
-        let own = std::mem::replace(&mut shape[axis], extent.clone());
-        let misfit = &(&own - &Extent::ONE) * &(&own - extent);
-        let mistake = format!("cannot stretch an axis of extent {own} to {extent}");
-        self.require(&misfit, &Extent::ZERO, &mistake)?;
-        self.require(&Extent::ZERO, &misfit, &mistake)?;
-        // This is 1 if the two are equal, and 0 if more than one element comes from one.
-        let step = (&own + &Extent::ONE) / (extent + &Extent::ONE);
-        let mut subscripts = Vec::from_iter((0..shape.len()).map(Subscript::axis));
-        subscripts[axis].steps = vec![(axis, step)];
-        self.build(|builder| builder.view(x, shape, subscripts))
     }
 }

@@ -10,8 +10,7 @@ use std::collections::{BTreeMap, BinaryHeap, HashMap, HashSet};
 
 use eingraph_ir::RuleError;
 
-use super::call::Rule;
-use super::{in_node, rule};
+use super::output::in_node;
 use crate::error::{Error, Result, quoted};
 use crate::formats::graphdef::description::Description;
 use crate::formats::graphdef::function::is_edited;
@@ -22,6 +21,9 @@ use crate::graph::check_name;
 
 /// The most nodes of a cycle that an error names.
 const MAX_NAMED: usize = 8;
+
+/// Whether an op of TensorFlow's can be lowered.
+type HasRule = fn(&str) -> bool;
 
 pub(super) struct File<'a> {
     /// Each after those that it depends on.
@@ -41,7 +43,7 @@ pub(super) struct FileNode<'a> {
 
 pub(super) enum Kind<'a> {
     Own(Own<'a>),
-    TensorFlow(Rule),
+    TensorFlow,
 }
 
 pub(super) struct Own<'a> {
@@ -65,7 +67,7 @@ impl<'a> FileNode<'a> {
     pub(super) fn own(&self) -> Option<&Own<'a>> {
         match &self.kind {
             Kind::Own(own) => Some(own),
-            Kind::TensorFlow(_) => None,
+            Kind::TensorFlow => None,
         }
     }
 
@@ -78,7 +80,11 @@ impl<'a> FileNode<'a> {
 
 impl<'a> File<'a> {
     /// With `roots`, it holds only what those nodes need.
-    pub(super) fn new(def: &'a GraphDef, roots: Option<&[String]>) -> Result<Self> {
+    pub(super) fn new(
+        def: &'a GraphDef,
+        roots: Option<&[String]>,
+        has_rule: HasRule,
+    ) -> Result<Self> {
         let marks = def.node.iter().map(Mark::read);
         let marks: Vec<Mark<'a>> = marks.collect::<Result<_>>()?;
         // The versions come last, and we always write them.
@@ -91,11 +97,15 @@ impl<'a> File<'a> {
         let index = index(&def.node)?;
         let mut changed = changed_copies(&marks, &index);
         if def.functions().iter().any(is_edited) {
-            let loops = marks.iter().filter(|mark| mark.def.op == "StatelessWhile");
-            changed.extend(loops.filter_map(|mark| Some(mark.stamp?.prefix)));
+            let runs_one = |mark: &&Mark<'_>| {
+                mark.def.op == "StatelessWhile"
+                    || mark.description.as_ref().is_some_and(Description::has_body)
+            };
+            let marks = marks.iter().filter(runs_one);
+            changed.extend(marks.filter_map(|mark| Some(mark.stamp?.prefix)));
         }
         let marks = match roots {
-            Some(roots) => needed(marks, &index, roots)?,
+            Some(roots) => needed(marks, &index, roots, has_rule)?,
             None => marks,
         };
 
@@ -110,11 +120,11 @@ impl<'a> File<'a> {
                     });
                     nodes.extend(own.map(|own| own_node(def, own)).transpose()?);
                 }
-                _ => match supported(def) {
-                    Ok(rule) => nodes.push(FileNode {
+                _ => match supported(def, has_rule) {
+                    Ok(()) => nodes.push(FileNode {
                         def,
                         name: Cow::Borrowed(&def.name),
-                        kind: Kind::TensorFlow(rule),
+                        kind: Kind::TensorFlow,
                         inputs: Cow::Borrowed(&def.input),
                     }),
                     Err(op) => drop(unsupported.entry(op).or_insert(&def.name)),
@@ -210,6 +220,7 @@ fn needed<'a>(
     marks: Vec<Mark<'a>>,
     index: &HashMap<&str, usize>,
     roots: &[String],
+    has_rule: HasRule,
 ) -> Result<Vec<Mark<'a>>> {
     let position = |input: &str| index.get(Edge::parse(input).node).copied();
     let own = |position: usize| {
@@ -234,7 +245,7 @@ fn needed<'a>(
         let def = marks[position].def;
         match own(position) {
             Some((_, description)) => description.is_variable(),
-            None => is_variable(&def.op) && supported(def).is_ok(),
+            None => is_variable(&def.op) && supported(def, has_rule).is_ok(),
         }
     }));
     let mut is_needed = vec![false; marks.len()];
@@ -330,9 +341,11 @@ fn own_node<'a>(def: &'a NodeDef, own: Own<'a>) -> Result<FileNode<'a>> {
     })
 }
 
-/// The node's rule, or what to call the op if it has none.
-fn supported(def: &NodeDef) -> Result<Rule, String> {
-    let rule = rule(&def.op).ok_or_else(|| def.op.clone())?;
+/// The error is what to call the op.
+fn supported(def: &NodeDef, has_rule: HasRule) -> Result<(), String> {
+    if !has_rule(&def.op) {
+        return Err(def.op.clone());
+    }
     let foreign = def.attr.iter().find_map(|(key, attr)| match attr.value {
         Some(Attr::Type(code)) if !key.starts_with('_') && code != tensor::RESOURCE => {
             tensor::dtype(code).is_none().then_some(code)
@@ -341,7 +354,7 @@ fn supported(def: &NodeDef) -> Result<Rule, String> {
     });
     match foreign {
         Some(code) => Err(format!("{} of {}", def.op, tensor::foreign_name(code))),
-        None => Ok(rule),
+        None => Ok(()),
     }
 }
 

@@ -289,3 +289,20 @@ fn diagonals(call: &mut Call<'_, '_, '_>) -> Built {
     let subscripts = (0..=last).chain([last]).map(Subscript::axis).collect();
     call.build(|builder| builder.view(x, shape, subscripts))
 }
+
+impl Call<'_, '_, '_> {
+    /// `x` with `extent` along an axis that in each run has either that extent or 1.
+    pub(super) fn stretch(&mut self, x: NodeId, axis: usize, extent: &Extent) -> Built {
+        let mut shape = self.shape(x);
+        let own = std::mem::replace(&mut shape[axis], extent.clone());
+        let misfit = &(&own - &Extent::ONE) * &(&own - extent);
+        let mistake = format!("cannot stretch an axis of extent {own} to {extent}");
+        self.require(&misfit, &Extent::ZERO, &mistake)?;
+        self.require(&Extent::ZERO, &misfit, &mistake)?;
+        // This is 1 if the two are equal, and 0 if more than one element comes from one.
+        let step = (&own + &Extent::ONE) / (extent + &Extent::ONE);
+        let mut subscripts = Vec::from_iter((0..shape.len()).map(Subscript::axis));
+        subscripts[axis].steps = vec![(axis, step)];
+        self.build(|builder| builder.view(x, shape, subscripts))
+    }
+}

@@ -6,18 +6,23 @@
 mod body;
 mod call;
 mod contract;
+mod control;
 mod defaults;
 mod elementwise;
 mod file;
 mod formula;
+mod functions;
 mod gathers;
+mod importer;
 mod layout;
 mod library;
 mod loops;
 mod optimisers;
 mod options;
 mod other_formats;
+mod output;
 mod own;
+mod pieces;
 mod random;
 mod reduce;
 mod slices;
@@ -26,24 +31,23 @@ mod state;
 mod statics;
 mod windows;
 
-use std::collections::{HashMap, HashSet};
-
 use eingraph_ir::limits::check_nodes;
 use eingraph_ir::{Extent, NodeId, Nodes, Op, RuleError, Type};
 use prost::Message;
 
-use self::call::{Built, Call, Output, Rule};
+use self::call::{Call, Rule};
 use self::defaults::{Defaults, Extents};
 use self::file::{File, FileNode, Kind};
+use self::importer::Importer;
 use self::library::Library;
 pub use self::options::ImportOptions;
-use self::own::{Copies, Imports};
-use self::statics::Statics;
+use self::output::{Built, Output, in_node};
+use self::pieces::{Copies, Imports};
 use super::device;
-use super::proto::{Edge, GraphDef, MAX_BYTES, NodeDef};
+use super::proto::{GraphDef, MAX_BYTES};
 use crate::array::check_room;
 use crate::error::{Error, Result};
-use crate::graph::{Draft, Graph, Operation};
+use crate::graph::{Graph, Operation};
 
 /// An import may add this many nodes, and [`NODES_PER_NODE`] for each in the file. A few bytes can
 /// ask for any number of outputs. The longest lowering of one op to one output takes about 40.
@@ -61,6 +65,7 @@ fn rule(op: &str) -> Option<Rule> {
         gathers::rule,
         windows::rule,
         loops::rule,
+        control::rule,
         random::rule,
         optimisers::rule,
         sources::rule,
@@ -98,7 +103,8 @@ impl Graph {
     ///
     /// If the file is truncated, has a cycle, holds [unsupported ops](Error::UnsupportedOps) or
     /// [placeholders of unknown rank](Error::UnknownRank), or has a node that breaks its shape
-    /// rule; if an option names no node of the file; or if the graph is finalized. The graph is
+    /// rule; if it calls [kernels that are not given](Error::MissingKernels); if an option names no
+    /// node of the file; or if the graph is finalized. The graph is
     /// then as it was.
     pub fn import_graph_def(
         &self,
@@ -119,9 +125,10 @@ impl Graph {
                 "the file is truncated, or is not a binary GraphDef\n{error}"
             )))
         })?;
-        let file = File::new(&def, options.roots.as_deref()).map_err(or_other_format)?;
+        let file = File::new(&def, options.roots.as_deref(), |op| rule(op).is_some());
+        let file = file.map_err(or_other_format)?;
         let add = |extents| {
-            let library = Library::new(&def, graph_def.len());
+            let library = Library::new(&def, graph_def.len(), &options.kernels);
             self.add_file(&file, &library, options, extents)
         };
         let returned = add(Extents::Open).or_else(|error| {
@@ -161,6 +168,7 @@ impl Graph {
                         ..Importer::new(file, library, draft)
                     };
                     importer.add_all(&names, &prefix)?;
+                    library.check_kernels()?;
                     let returned = options.returned().map(|name| importer.element(name));
                     Ok((returned.collect::<Result<Vec<_>>>()?, importer.copies.added))
                 })?;
@@ -171,57 +179,10 @@ impl Graph {
     }
 }
 
-/// Says which node a mistake is in.
-fn in_node(def: &NodeDef, error: RuleError) -> Error {
-    Error::invalid(format!(
-        "cannot import `{}` ({}): {error}",
-        def.name, def.op
-    ))
-}
-
-struct Importer<'a, 'd> {
-    file: &'a File<'a>,
-    library: &'a Library<'a>,
-    /// How many loops are around the file, which is one of their functions unless this is 0.
-    nesting: usize,
-    draft: &'a mut Draft<'d>,
-    /// What stands in for an output or a control input.
-    mapped: HashMap<Edge<'a>, NodeId>,
-    /// The shapes that outputs will be fed with.
-    shapes: HashMap<Edge<'a>, &'a [Extent]>,
-    /// Whether one of those shapes has been applied, after which the extents are not all the file's.
-    is_specialised: bool,
-    /// Never in the function of a loop, which runs as a whole where the loop does.
-    keeps_devices: bool,
-    copies: Copies<'a>,
-    /// Those of each node so far, by its name in the file. One with none still has its own node.
-    outputs: HashMap<&'a str, Vec<Output>>,
-    statics: Statics,
-    defaults: Defaults,
-    /// Our nodes whose values the input map changes.
-    remapped: HashSet<NodeId>,
-    /// The resource variable with each container and shared name.
-    shared: HashMap<[&'a str; 2], NodeId>,
-}
-
-impl<'a, 'd> Importer<'a, 'd> {
-    fn new(file: &'a File<'a>, library: &'a Library<'a>, draft: &'a mut Draft<'d>) -> Self {
-        Self {
-            file,
-            library,
-            nesting: 0,
-            draft,
-            mapped: HashMap::new(),
-            shapes: HashMap::new(),
-            is_specialised: false,
-            keeps_devices: false,
-            copies: Copies::after(None),
-            outputs: HashMap::new(),
-            statics: Statics::default(),
-            defaults: Defaults::new(Extents::Fixed),
-            remapped: HashSet::new(),
-            shared: HashMap::new(),
-        }
+impl<'a> Importer<'a, '_> {
+    /// The nodes of a function, to import as a file of their own.
+    fn file_of(def: &GraphDef) -> Result<File<'_>> {
+        File::new(def, None, |op| rule(op).is_some())
     }
 
     /// `names` has the whole name of each node, which starts with `prefix`.
@@ -242,7 +203,7 @@ impl<'a, 'd> Importer<'a, 'd> {
             let first = self.draft.len();
             let outputs = match &node.kind {
                 Kind::Own(own) => self.add_own(node, own).map(|output| vec![output]),
-                Kind::TensorFlow(rule) => self.lower(node, *rule),
+                Kind::TensorFlow => self.lower(node),
             };
             let outputs = outputs.map_err(|error| in_node(node.def, error))?;
             let added = (first..self.draft.len()).map(NodeId);
@@ -271,7 +232,7 @@ impl<'a, 'd> Importer<'a, 'd> {
 
     fn check_ranks(&self) -> Result<()> {
         let is_open = |node: &&FileNode<'a>| {
-            matches!(node.kind, Kind::TensorFlow(_))
+            matches!(node.kind, Kind::TensorFlow)
                 && sources::has_unknown_rank(node.def, self.file.producer)
                 && self.shape_from_options(node.output(0)).is_none()
         };
@@ -283,46 +244,8 @@ impl<'a, 'd> Importer<'a, 'd> {
         }
     }
 
-    fn shape_from_options(&self, output: Edge<'a>) -> Option<&[Extent]> {
-        let mapped = || Some(&self.draft.get(*self.mapped.get(&output)?).ty.shape[..]);
-        self.shapes.get(&output).copied().or_else(mapped)
-    }
-
-    /// The output that a consumer of `edge` gets. For a control input it is the node's first.
-    fn follow(&self, edge: Edge<'_>) -> Built<Output> {
-        match self.mapped.get(&edge) {
-            Some(&node) => Ok(Output::outside(node, self.draft)),
-            None => self.original(edge),
-        }
-    }
-
-    fn original(&self, edge: Edge<'_>) -> Built<Output> {
-        let Edge { node, output } = edge;
-        let Some(outputs) = self.outputs.get(node) else {
-            let earlier = self.copies.earlier(node).ok_or_else(|| {
-                RuleError::new(format!("its input `{node}` is in an earlier piece"))
-                    .help("import the pieces of a graph in turn, or give it in the input map")
-            })?;
-            return Ok(Output::outside(earlier, self.draft));
-        };
-        let output = output.unwrap_or(0);
-        let missing = || RuleError::new(format!("`{node}` has no output {output}"));
-        outputs.get(output).copied().ok_or_else(missing)
-    }
-
-    /// The operands and the control inputs.
-    fn inputs(&self, node: &FileNode<'_>) -> Built<(Vec<Output>, Vec<Output>)> {
-        let (mut operands, mut control) = (Vec::new(), Vec::new());
-        for edge in node.edges() {
-            match edge.output {
-                Some(_) => operands.push(self.follow(edge)?),
-                None => control.push(self.follow(edge)?),
-            }
-        }
-        Ok((operands, control))
-    }
-
-    fn lower(&mut self, node: &'a FileNode<'a>, rule: Rule) -> Built<Vec<Output>> {
+    fn lower(&mut self, node: &'a FileNode<'a>) -> Built<Vec<Output>> {
+        let rule = rule(&node.def.op).expect("the file has only ops with a rule");
         let (inputs, control) = self.inputs(node)?;
         let given = match sources::has_unknown_rank(node.def, self.file.producer) {
             true => self.shape_from_options(node.output(0)),

@@ -5,11 +5,12 @@ use std::collections::HashMap;
 use eingraph_ir::{Extent, NodeId};
 
 use super::file::File;
-use super::own::Piece;
+use super::pieces::Piece;
 use crate::error::Result;
 use crate::extent::{IntoShape, shape_of};
 use crate::formats::graphdef::proto::Edge;
 use crate::graph::{AnyTensor, Draft, Operation};
+use crate::kernel::Kernel;
 
 /// Options for [`Graph::import_graph_def`](crate::Graph::import_graph_def).
 ///
@@ -38,6 +39,7 @@ pub struct ImportOptions {
     returned: Vec<String>,
     pub(super) roots: Option<Vec<String>>,
     pub(super) clear_devices: bool,
+    pub(super) kernels: Vec<Kernel>,
 }
 
 impl ImportOptions {
@@ -95,6 +97,29 @@ impl ImportOptions {
     /// around the import.
     pub fn clear_devices(mut self, clear_devices: bool) -> Self {
         self.clear_devices = clear_devices;
+        self
+    }
+
+    /// Gives the code for the file's calls of the kernel with this [name](Kernel::name). A file holds
+    /// only the name. A later kernel takes the place of an earlier one of its name.
+    ///
+    /// ```
+    /// use eingraph::{DType, ExportOptions, Graph, ImportOptions, Kernel, Session, feeds};
+    ///
+    /// let answer = Kernel::new("answer", |call| Ok(call.output::<i64>(0)?.fill(42)));
+    /// let saved = Graph::new();
+    /// saved.call_kernel(&answer, &[], &[(DType::I64, vec![])])?[0].named("y")?;
+    /// let bytes = saved.as_graph_def(&ExportOptions::default())?;
+    ///
+    /// let graph = Graph::new();
+    /// assert!(graph.import_graph_def(&bytes, &ImportOptions::default()).is_err());
+    /// graph.import_graph_def(&bytes, &ImportOptions::default().kernel(answer))?;
+    /// let y = graph.tensor("import/y")?.typed::<i64, ()>()?;
+    /// assert_eq!(Session::new(&graph).run(&y, feeds![])?, 42);
+    /// # Ok::<(), eingraph::Error>(())
+    /// ```
+    pub fn kernel(mut self, kernel: Kernel) -> Self {
+        self.kernels.push(kernel);
         self
     }
 

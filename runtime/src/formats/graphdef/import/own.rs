@@ -1,83 +1,16 @@
-//! Rebuilding our own nodes from their descriptions, and remembering them for a later piece.
+//! Rebuilding our own nodes from their descriptions.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::mem::take;
 
-use eingraph_ir::{Builder, Condition, Extent, NodeId, Op, RuleError, Symbol, Type, solve};
+use eingraph_ir::{Extent, NodeId, Op, RuleError, Symbol, solve};
 
-use super::Importer;
-use super::body::{Bodies, Context};
-use super::call::{Built, Output};
+use super::body::{Reader, add_checked, add_described};
 use super::defaults;
-use super::file::{File, FileNode, Own};
-use crate::formats::graphdef::description::Dimensions;
+use super::file::{FileNode, Own};
+use super::importer::Importer;
+use super::output::{Built, Output};
 use crate::formats::graphdef::proto::Edge;
-
-/// The graphs in our format that a graph has imported.
-#[derive(Default)]
-pub(super) struct Imports(Vec<Piece>);
-
-/// One exported graph, as far as it has been imported.
-#[derive(Default)]
-pub(super) struct Piece {
-    /// The scope that it last went into.
-    scope: String,
-    /// How many nodes of the exported graph it reaches to.
-    version: usize,
-    /// By their names in the file.
-    pub(super) nodes: HashMap<String, NodeId>,
-    /// These and the bodies go by the prefix of their copy.
-    dimensions: BTreeMap<String, Dimensions>,
-    bodies: BTreeMap<String, Bodies>,
-}
-
-impl Imports {
-    /// The import that `file` is a later piece of: the last in the same scope, or else the last.
-    pub(super) fn continued_by(&self, file: &File<'_>, scope: &str) -> Option<&Piece> {
-        Some(&self.0[self.position(file, scope)?])
-    }
-
-    fn position(&self, file: &File<'_>, scope: &str) -> Option<usize> {
-        let own = file.nodes.iter().filter_map(FileNode::own);
-        let start = own.map(|own| own.description.from_version).min();
-        let start = start.filter(|&start| start > 0)?;
-        let reaching = (0..self.0.len()).filter(|&position| self.0[position].version >= start);
-        reaching.max_by_key(|&position| self.0[position].scope == scope)
-    }
-
-    pub(super) fn record(&mut self, mut added: Piece, file: &File<'_>, scope: &str) {
-        added.scope = scope.into();
-        if let Some(position) = self.position(file, scope) {
-            let mut nodes = self.0.remove(position).nodes;
-            nodes.extend(added.nodes);
-            added.nodes = nodes;
-        }
-        if !added.nodes.is_empty() {
-            self.0.push(added);
-        }
-    }
-}
-
-/// Our nodes in the file that is being imported.
-pub(super) struct Copies<'a> {
-    earlier: Option<&'a Piece>,
-    pub(super) added: Piece,
-}
-
-impl<'a> Copies<'a> {
-    pub(super) fn after(earlier: Option<&'a Piece>) -> Self {
-        let added = Piece {
-            dimensions: earlier.map_or_else(BTreeMap::new, |piece| piece.dimensions.clone()),
-            bodies: earlier.map_or_else(BTreeMap::new, |piece| piece.bodies.clone()),
-            ..Piece::default()
-        };
-        Self { earlier, added }
-    }
-
-    pub(super) fn earlier(&self, name: &str) -> Option<NodeId> {
-        self.earlier?.nodes.get(name).copied()
-    }
-}
 
 impl<'a> Importer<'a, '_> {
     /// Gives each dimension of the file an extent: what the options make it, or else a new one.
@@ -122,14 +55,13 @@ impl<'a> Importer<'a, '_> {
         let description = &own.description;
         let dimensions = &self.copies.added.dimensions[own.prefix];
         let stated = description.ty(dimensions)?;
-        let context = Context {
+        let (bodies, callees) = (self.copies.added.bodies.entry(own.prefix.into())).or_default();
+        let mut reader = Reader {
             library: self.library,
             dimensions,
-            nesting: 0,
+            callees,
         };
-        let bodies = self.copies.added.bodies.entry(own.prefix.into());
-        let body = bodies.or_default().of(description, context)?;
-        let mut op = description.op(&stated, dimensions, body)?;
+        let mut op = reader.op(description, &stated, bodies, self.depth)?;
         let mut conditions = description.conditions(dimensions)?;
         let (operands, control) = self.inputs(node)?;
 
@@ -166,20 +98,19 @@ impl<'a> Importer<'a, '_> {
         }
 
         let is_ordered = op == Op::Assign || operands.iter().chain(&control).any(|x| x.is_ordered);
-        let mut control: Vec<NodeId> = control.iter().map(|x| x.node).collect();
+        let control: Vec<NodeId> = control.iter().map(|x| x.node).collect();
         if let Some(position) = description.result_of_loop()? {
-            let (conditions, control) = (take(&mut conditions), take(&mut control));
-            let edges = [inputs.clone(), control.clone()];
+            let edges = [operands.iter().map(|x| x.node).collect(), control.clone()];
             let add = |op| {
-                let id = add_checked(self.draft.builder(), op, &inputs, conditions)?;
-                self.draft.wait_for(id, control);
+                let id = add_checked(self.draft.builder(), op, &inputs, take(&mut conditions))?;
+                self.draft.wait_for(id, control.iter().copied());
                 if description.is_derived {
                     self.draft.mark_derived(id);
                 }
                 Ok(id)
             };
-            let bodies = self.copies.added.bodies.entry(own.prefix.into());
-            inputs = vec![bodies.or_default().shared_loop(op, edges, add)?];
+            let (bodies, _) = (self.copies.added.bodies.entry(own.prefix.into())).or_default();
+            inputs = vec![bodies.shared_loop(op, edges, add)?];
             let ty = stated.clone();
             op = Op::Result { position, ty };
         }
@@ -231,43 +162,4 @@ impl<'a> Importer<'a, '_> {
         }
         Ok(())
     }
-}
-
-/// Puts a node through its rule, which must give the type that the file states.
-pub(super) fn add_described(
-    mut builder: Builder<'_>,
-    op: Op,
-    inputs: &[NodeId],
-    stated: &Type,
-    conditions: Vec<Condition>,
-) -> Built {
-    require(&mut builder, conditions)?;
-    let id = builder.apply(op, inputs)?;
-    match builder.ty(id) {
-        found if found == stated => Ok(id),
-        found => Err(RuleError::new(format!(
-            "the file states that it is {stated}, but it is {found}"
-        ))),
-    }
-}
-
-/// Puts a node that has no value through its rule.
-pub(super) fn add_checked(
-    mut builder: Builder<'_>,
-    op: Op,
-    inputs: &[NodeId],
-    conditions: Vec<Condition>,
-) -> Built {
-    require(&mut builder, conditions)?;
-    builder.apply(op, inputs)
-}
-
-fn require(builder: &mut Builder<'_>, conditions: Vec<Condition>) -> Built<()> {
-    for condition in conditions {
-        match condition.left.known().and(condition.right.known()) {
-            Some(_) => builder.conditions.recheck(condition)?,
-            None => builder.conditions.defer(condition),
-        }
-    }
-    Ok(())
 }

@@ -16,7 +16,7 @@ const FIRST_WITH_SCALAR_PLACEHOLDERS: i32 = 22;
 pub(super) fn rule(op: &str) -> Option<Rule> {
     Some(match op {
         "Placeholder" | "PlaceholderV2" => placeholder,
-        defaults::OP => defaults::placeholder_with_default,
+        defaults::OP => placeholder_with_default,
         "Const" | "HostConst" => constant,
         "Fill" => |call| {
             let (shape, value) = (call.extents(0)?, call.x(1)?);
@@ -84,6 +84,32 @@ pub(super) fn rule(op: &str) -> Option<Rule> {
         "ConcatOffset" => concat_offset,
         _ => return None,
     })
+}
+
+fn placeholder_with_default(call: &mut Call<'_, '_, '_>) -> Built {
+    let default = call.x(0)?;
+    let mut shape = call.shape(default);
+    if call.given.as_ref().is_some_and(|given| *given != shape) {
+        return placeholder(call);
+    }
+    let sizes = call
+        .def
+        .optional("shape")?
+        .and_then(stated)
+        .unwrap_or_default();
+    let defaults = &mut call.importer.defaults;
+    if call.given.is_none() && call.importer.depth.is_outermost() {
+        for (axis, extent) in shape.iter_mut().enumerate() {
+            if sizes.get(axis).is_none_or(Option::is_none) {
+                *extent = defaults.open(&format!("{}.dim{axis}", call.def.name), extent);
+            }
+        }
+    }
+    let x = call.apply(Op::Ensure(shape), &[default])?;
+    call.importer.draft.mark_default(x);
+    // It is there to be fed, so no shape may rest on its default.
+    call.importer.statics.set(x, None);
+    Ok(x)
 }
 
 /// The extents that a shape attribute fixes, unless it leaves the rank open.
@@ -217,7 +243,8 @@ fn float(call: &Call<'_, '_, '_>, x: NodeId) -> Option<f64> {
 
 fn input_shape(call: &mut Call<'_, '_, '_>, position: usize) -> Built<Vec<Extent>> {
     let x = match call.def.op == "VariableShape" {
-        true => call.variable(position)?,
+        true if call.importer.depth.is_outermost() => call.variable(position)?,
+        true => call.x(position)?,
         false => call.input(position)?.node,
     };
     Ok(call.shape(x))

@@ -52,6 +52,9 @@ impl Call<'_, '_, '_> {
         let input = self.input(position)?;
         match input.alias {
             Some(Alias::Handle(id) | Alias::Memory(id) | Alias::Assigned(id)) => Ok(id),
+            _ if !self.importer.depth.is_outermost() => Err(RuleError::new(
+                "a function may read a variable, and do nothing else with it",
+            )),
             Some(Alias::Key(_)) | None => Err(RuleError::new(format!(
                 "it needs a variable, and {} is not one",
                 self.operand(input.node)
@@ -59,8 +62,11 @@ impl Call<'_, '_, '_> {
         }
     }
 
-    /// The value of the variable in an input.
+    /// The value of the variable in an input. A function is given that in place of the handle.
     pub(super) fn read(&mut self, position: usize) -> Built {
+        if !self.importer.depth.is_outermost() {
+            return self.x(position);
+        }
         let variable = self.variable(position)?;
         self.apply(Op::Read, &[variable])
     }

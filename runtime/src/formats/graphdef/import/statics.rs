@@ -10,7 +10,7 @@ use eingraph_ir::{
     DType, Extent, Function, Node, NodeId, Number, Op, Positions, Reducer, Subscript,
 };
 
-use super::call::MAX_ITEMS;
+use super::output::MAX_ITEMS;
 use crate::graph::Draft;
 
 /// The most elements and terms that one import works out: about a second's worth and 100 MB.
