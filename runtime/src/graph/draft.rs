@@ -8,7 +8,6 @@ use eingraph_ir::{Builder, Node, NodeId, Nodes, Op, Operand, sort_by};
 
 use super::Store;
 use super::entry::{Control, Drafted, Name, nest};
-use crate::error::Result;
 use crate::place::Place;
 
 /// A graph's nodes, followed by new ones.

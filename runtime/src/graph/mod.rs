@@ -27,8 +27,6 @@ use std::any::Any;
 use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
-use eingraph_ir::NodeId;
-
 pub(crate) use assigns::Assigns;
 pub use default::default_graph;
 pub(crate) use draft::Draft;
