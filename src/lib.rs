@@ -16,6 +16,7 @@ pages! {
     gpu "docs/gpu.md"
     gradients "docs/gradients.md"
     graphdef "docs/graphdef.md"
+    guards "docs/guards.md"
     kernels "docs/kernels.md"
     language "docs/language.md"
     limits "docs/limits.md"

@@ -92,7 +92,7 @@ fn compiled() -> Vec<(&'static str, Graph)> {
         { let y = tensordot(a, b, axes = [[1], [0]]); }
         { let y = sum[k](v[k] * v[k]) + 1; }
         { let y[i, k] = a[0, k] + a[i, k]; }
-        { let y[k: K] = pad(v, [(0, 1)])[k + 1]; }
+        { let y[k: K] = if k + 1 < K { v[k + 1] } else { 0 }; }
         { let y[i] = v[i + k] * w[1 - k]; }
         { let z = pad(image, [(0, 0), (H % 2, 1), (W % 2, 1), (0, 0)]); let y[b, i, j, o] = z[b, 2 * i + p, 2 * j + q, c] * filters[p, q, c, o]; }
     }

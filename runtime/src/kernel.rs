@@ -127,7 +127,10 @@ impl Code {
         let run = || (self.run)(call).map_err(|source| (source.to_string(), source));
         let (reason, source) = match catch_unwind(AssertUnwindSafe(run)) {
             Ok(Ok(())) => return Ok(()),
-            Ok(Err((reason, source))) => (reason, Some(source)),
+            Ok(Err((reason, source))) => match source.downcast::<Failed>() {
+                Ok(failed) => return Err(failed.0),
+                Err(source) => (reason, Some(source)),
+            },
             Err(panic) => {
                 let text = panic.downcast_ref::<String>().map(String::as_str);
                 match text.or(panic.downcast_ref::<&str>().copied()) {
@@ -139,6 +142,18 @@ impl Code {
         Err(Error::kernel(&self.name, tensor, reason, source))
     }
 }
+
+/// What a kernel of the planner's own returns, to fail the run with just this error.
+#[derive(Debug)]
+pub(crate) struct Failed(pub(crate) Error);
+
+impl fmt::Display for Failed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(&self.0, f)
+    }
+}
+
+impl std::error::Error for Failed {}
 
 /// The elements of an array in C order. If it has none, the address means nothing.
 #[derive(Clone, Copy, Debug)]

@@ -37,6 +37,7 @@ pub struct RunOptions<'a> {
     timeout: Option<Duration>,
     cancellation: Option<Cancellation>,
     trace: bool,
+    pub(crate) checks_finite: bool,
     progress: Option<Callback<'a>>,
 }
 
@@ -59,6 +60,31 @@ impl<'a> RunOptions<'a> {
     /// Records each step in the run's [`RunMetadata`].
     pub fn trace(mut self, trace: bool) -> Self {
         self.trace = trace;
+        self
+    }
+
+    /// Fails the run with [`Error::Nan`] at the first node that makes a NaN from finite operands,
+    /// or from an infinity that the program itself made.
+    ///
+    /// A NaN in a side that an `if` does not choose is no error, and nor is what follows from a NaN
+    /// or an infinity in a feed, a variable or an array constant. Such a run has a plan of its own,
+    /// which stores and checks every node, so it is many times slower.
+    ///
+    /// ```
+    /// use eingraph::{DType, Error, Graph, RunOptions, Session, feeds};
+    ///
+    /// let graph = Graph::new();
+    /// let x = graph.input("x", DType::F32, [2])?;
+    /// let total = x.sqrt()?.sum(&[0])?;
+    /// let options = RunOptions::default().check_finite(true);
+    /// match Session::new(&graph).run_with(&total, feeds![x => &[4.0_f32, -1.0]], &options) {
+    ///     Err(Error::Nan { tensor, position, .. }) => assert_eq!((&*tensor, position), ("sqrt", vec![1])),
+    ///     other => panic!("{other:?}"),
+    /// }
+    /// # Ok::<(), eingraph::Error>(())
+    /// ```
+    pub fn check_finite(mut self, check: bool) -> Self {
+        self.checks_finite = check;
         self
     }
 
@@ -99,6 +125,7 @@ impl fmt::Debug for RunOptions<'_> {
             .field("timeout", &self.timeout)
             .field("cancellation", &self.cancellation)
             .field("trace", &self.trace)
+            .field("check_finite", &self.checks_finite)
             .finish_non_exhaustive()
     }
 }

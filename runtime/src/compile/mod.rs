@@ -11,6 +11,7 @@ mod checks;
 pub(crate) mod cost;
 pub(crate) mod exchange;
 pub(crate) mod fit;
+mod guards;
 pub(crate) mod index_map;
 pub(crate) mod indexed;
 mod linear;

@@ -20,6 +20,8 @@ pub(crate) struct Options {
     pub(crate) machine: Machine,
     pub(crate) optimize: bool,
     pub(crate) is_strict: bool,
+    /// Whether a run fails at the first NaN that it makes.
+    pub(crate) checks_finite: bool,
     /// It is there if any node or variable of the run asks for it.
     pub(crate) gpu: Option<OpenGpu>,
 }

@@ -10,7 +10,7 @@ use super::fit::fit;
 use super::lower::{Boundary, lower};
 use super::options::Options;
 use super::passes::merge::Regrouping;
-use super::pipeline::{ORDER, Pipeline, REFINE};
+use super::pipeline::{Pipeline, REFINE};
 use super::prune::Pruned;
 use super::term::Program;
 use crate::array::{Layout, Strides};
@@ -77,7 +77,7 @@ impl Piece {
         };
         let pipeline = Pipeline::new(target.options, None, 1);
         let whole = Self {
-            program: pipeline.run(ORDER, Cow::Owned(program))?,
+            program: pipeline.start(program)?,
             boundary,
             halvings: 0,
         };
@@ -87,7 +87,7 @@ impl Piece {
     /// Plans a function that is not inlined, for feeds with these strides.
     fn function(program: Program, strides: Vec<Strides>, options: &Options) -> Result<Schedule> {
         let piece = Self {
-            program: Pipeline::new(options, None, 1).run(ORDER, Cow::Owned(program))?,
+            program: Pipeline::new(options, None, 1).start(program)?,
             boundary: Boundary {
                 feeds: strides.into_iter().map(|own| (own, false)).collect(),
                 ..Boundary::default()

@@ -6,6 +6,7 @@
 use std::borrow::Cow;
 use std::cell::RefCell;
 
+use super::guards;
 use super::options::Options;
 use super::passes::merge::Regrouping;
 use super::passes::{
@@ -16,9 +17,13 @@ use super::verify::verify;
 use crate::error::Result;
 use crate::interrupt;
 
+/// Gives `if` its meaning for faults, and adds the checks of `check_finite`. These come first, while
+/// the program is as it was written, and go into loops and branches by themselves.
+const GUARD: &[Pass] = &[Pass::GuardFaults, Pass::CheckFinite];
+
 /// Settles what is multiplied with what, and in which order. This is where the search is, so it
 /// runs once for a plan.
-pub(crate) const ORDER: &[Pass] = &[
+const ORDER: &[Pass] = &[
     Pass::CommonSubexpressions,
     Pass::LogSumExp,
     Pass::Bodies,
@@ -47,15 +52,17 @@ pub(crate) const REFINE: &[Pass] = &[
     Pass::BlockedSums,
 ];
 
-/// Each is described by the file in `passes/` that [`Pipeline::apply`] names for it.
+/// Each is described by the file that [`Pipeline::apply`] names for it.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Pass {
     BlockedSums,
     /// The whole list again, on the body of each loop and branch.
     Bodies,
+    CheckFinite,
     CommonSubexpressions,
     ConstantFolding,
     ContractionOrder,
+    GuardFaults,
     LogSumExp,
     MergeProducts,
     Pairwise,
@@ -68,8 +75,11 @@ pub(crate) enum Pass {
 impl Pass {
     /// Whether it runs even when optimisation is off.
     fn is_required(self) -> bool {
-        use Pass::{BlockedSums, Bodies, ContractionOrder, Pairwise};
-        matches!(self, BlockedSums | Bodies | ContractionOrder | Pairwise)
+        use Pass::{BlockedSums, Bodies, CheckFinite, ContractionOrder, GuardFaults, Pairwise};
+        matches!(
+            self,
+            BlockedSums | Bodies | CheckFinite | ContractionOrder | GuardFaults | Pairwise
+        )
     }
 }
 
@@ -94,6 +104,12 @@ impl<'a> Pipeline<'a> {
         }
     }
 
+    /// Takes a program that has just been bound to an ordered one.
+    pub(crate) fn start(&self, program: Program) -> Result<Program> {
+        let guarded = self.run(GUARD, Cow::Owned(program))?;
+        self.run(ORDER, Cow::Owned(guarded))
+    }
+
     pub(crate) fn run(&self, passes: &[Pass], mut program: Cow<'_, Program>) -> Result<Program> {
         for &pass in passes {
             if self.options.optimize || pass.is_required() {
@@ -115,9 +131,13 @@ impl<'a> Pipeline<'a> {
         match (pass, cap) {
             (Pass::BlockedSums, _) => blocks::nest(&mut program),
             (Pass::Bodies, _) => program.map_bodies(&|body| self.run(all, Cow::Borrowed(body)))?,
+            (Pass::CheckFinite, _) if options.checks_finite => {
+                program = guards::check_finite(&program)
+            }
             (Pass::CommonSubexpressions, _) => cse::eliminate(&mut program),
             (Pass::ConstantFolding, _) => fold::fold(&mut program, options)?,
             (Pass::ContractionOrder, _) => search::order(&mut program, options.effort)?,
+            (Pass::GuardFaults, _) => program = guards::guard_faults(program, options.optimize)?,
             (Pass::LogSumExp, _) => program = logsumexp::subtract_first(program),
             (Pass::MergeProducts, _) => {
                 let ruled_out = merge::merge(&mut program, options.effort);
@@ -127,7 +147,7 @@ impl<'a> Pipeline<'a> {
             (Pass::Rematerialize, _) => program = masks::recompute(program),
             (Pass::StagedReductions, Some(cap)) => program = stages::split(&program, cap),
             (Pass::Tiling, _) => tile::tile(&mut program, cap),
-            (Pass::Pairwise, _) | (Pass::StagedReductions, None) => {}
+            (Pass::CheckFinite | Pass::Pairwise, _) | (Pass::StagedReductions, None) => {}
         }
         Ok(program)
     }

@@ -117,6 +117,29 @@ impl fmt::Display for Error {
                     " out of bounds for axis {axis} of `{tensor}`, whose extent is {extent}"
                 )
             }
+            Self::Nan {
+                tensor,
+                op,
+                position,
+                operands,
+                step,
+                infinity,
+            } => {
+                write!(f, "`{op}` makes a NaN in `{tensor}`")?;
+                if !position.is_empty() {
+                    write!(f, " at {position:?}")?;
+                }
+                if !operands.is_empty() {
+                    write!(f, ", from {}", operands.join(" and "))?;
+                }
+                if let Some(step) = step {
+                    write!(f, ", in step {step} of its loop")?;
+                }
+                match infinity {
+                    Some(source) => write!(f, "\nthe infinity comes from `{source}`"),
+                    None => Ok(()),
+                }
+            }
             Self::TooLarge { tensor, shape } => write!(
                 f,
                 "`{tensor}` would have shape {shape:?}, which is too large to address: a tensor may have {} elements",

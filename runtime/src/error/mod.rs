@@ -204,6 +204,22 @@ pub enum Error {
         #[doc(hidden)]
         source: Source,
     },
+    /// A run that [checks for it](crate::RunOptions::check_finite) made a NaN.
+    #[non_exhaustive]
+    Nan {
+        /// The name of the tensor that holds it first.
+        tensor: String,
+        /// The op that made it, such as `"sqrt"`, `"/"` or `"sum"`, or the name of a kernel.
+        op: Box<str>,
+        /// Its position in that tensor.
+        position: Vec<usize>,
+        /// The operands there, as they print, if the op is elementwise and they are still known.
+        operands: Vec<String>,
+        /// In a loop, how many steps of the innermost one came before.
+        step: Option<usize>,
+        /// The name of the tensor that made an infinity among the operands, if that is still known.
+        infinity: Option<Box<str>>,
+    },
     /// A tensor has more elements than can be addressed.
     #[non_exhaustive]
     TooLarge {

@@ -73,6 +73,7 @@ impl Engine {
                 },
                 optimize: !config.is_plain,
                 is_strict: config.is_strict,
+                checks_finite: false,
                 gpu: None,
             },
             threads: threads.map_or_else(Threads::default, Threads::new),
@@ -186,6 +187,7 @@ impl Form {
 #[derive(Debug)]
 pub(super) struct Plans {
     pub(super) pruned: Pruned,
+    pub(super) checks_finite: bool,
     schedules: Cache<(Vec<Form>, Homes), Executable>,
 }
 
@@ -206,6 +208,7 @@ impl Plans {
     pub(super) fn new(graph: &Graph, request: &Request<'_>) -> Result<Self> {
         Ok(Self {
             pruned: Pruned::new(graph, request)?,
+            checks_finite: false,
             schedules: Cache::default(),
         })
     }
@@ -280,6 +283,7 @@ impl Plans {
         }));
         let mut options = engine.options;
         options.machine.unset = unset;
+        options.checks_finite = self.checks_finite;
         for node in &pruned.nodes {
             options.gpu = options.gpu.or(engine.gpu_for(&node.entry)?);
         }

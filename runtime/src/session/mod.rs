@@ -138,7 +138,7 @@ impl Session {
     #[allow(unsafe_code)]
     pub fn run<F: Fetch>(&self, fetches: F, feeds: Feeds<'_>) -> Result<F::Output> {
         let open = self.open()?;
-        let plans = open.plans_for(&fetches, &feeds)?;
+        let plans = open.plans_for(&fetches, &feeds, false)?;
         let schedule = open.schedule(&plans, &feeds.arrays)?;
         let context = open.engine.context();
         // SAFETY: the schedule was just found for these feeds.
@@ -146,7 +146,7 @@ impl Session {
         Ok(fetches.collect(&mut results))
     }
 
-    /// [`run`](Self::run) with a timeout, cancellation, tracing or a progress callback.
+    /// [`run`](Self::run) with a timeout, cancellation, tracing, a progress callback or a check for NaN.
     ///
     /// ```
     /// use eingraph::{DType, Graph, RunOptions, Session, feeds};
@@ -161,7 +161,7 @@ impl Session {
     ///
     /// # Errors
     ///
-    /// Those of `run`, and if the run is cancelled or passes its timeout.
+    /// Those of `run`, and if the run is cancelled, passes its timeout or makes a NaN that it checks for.
     #[allow(unsafe_code)]
     pub fn run_with<F: Fetch>(
         &self,
@@ -174,7 +174,7 @@ impl Session {
             .stop(start)
             .map(|stop| open.engine.threads.until(stop));
         let threads = stoppable.as_ref().unwrap_or(&open.engine.threads);
-        let plans = open.plans_for(&fetches, &feeds)?;
+        let plans = open.plans_for(&fetches, &feeds, options.checks_finite)?;
         let schedule = interrupt::during(threads, || open.schedule(&plans, &feeds.arrays));
         let schedule = schedule.map_err(|error| options.explain(error))?;
         let watch = Watch::new(options, &schedule.schedule, start);
@@ -199,7 +199,7 @@ impl Session {
     /// Those that `run` gives before any work starts, but for variables without a value.
     pub fn plan(&self, fetches: impl Fetch, feeds: Feeds<'_>) -> Result<Plan> {
         let open = self.open()?;
-        let plans = open.plans_for(&fetches, &feeds)?;
+        let plans = open.plans_for(&fetches, &feeds, false)?;
         let schedule = open.schedule(&plans, &feeds.arrays)?;
         Ok(Plan(schedule.into_owned()))
     }
@@ -224,23 +224,25 @@ impl Open {
         &self,
         fetches: &impl Operations,
         feeds: &Feeds<'_>,
+        checks_finite: bool,
     ) -> Result<Cow<'_, Arc<Plans>>> {
         if let Some(mistake) = &feeds.mistake {
             return Err(Error::clone(mistake));
         }
         let mut references = References::new();
         fetches.references(&mut references);
-        self.plans(&references, &feeds.tensors)
+        self.plans(&references, &feeds.tensors, checks_finite)
     }
 
     fn plans(
         &self,
         fetches: &[Reference<'_>],
         feeds: &[Reference<'_>],
+        checks_finite: bool,
     ) -> Result<Cow<'_, Arc<Plans>>> {
         let mut tensors: SmallVec<[Cow<'_, AnyTensor>; 8]> = SmallVec::new();
         let mut key: SmallVec<[usize; 32]> = SmallVec::new();
-        key.push(fetches.len());
+        key.push(2 * fetches.len() + usize::from(checks_finite));
         let is_target = |reference: &Reference<'_>| matches!(reference, Reference::Effect(_));
         for reference in fetches.iter().chain(feeds) {
             let tensor = self.graph.resolve(*reference)?;
@@ -260,7 +262,9 @@ impl Open {
                     }
                 }
                 request.feeds = entries.collect();
-                Ok((key.to_vec(), Plans::new(&self.graph, &request)?))
+                let mut plans = Plans::new(&self.graph, &request)?;
+                plans.checks_finite = checks_finite;
+                Ok((key.to_vec(), plans))
             },
         )
     }

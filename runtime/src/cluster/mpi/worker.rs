@@ -121,6 +121,7 @@ impl Worker {
             },
             optimize: settings.optimize,
             is_strict: settings.is_strict,
+            checks_finite: false,
             gpu: settings.gpu.map(crate::gpu::open).transpose()?,
         };
         let stoppable = Threads::new(1).until(Run::new(&Threads::new(1), false));

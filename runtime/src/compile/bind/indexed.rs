@@ -51,7 +51,14 @@ impl Binder<'_> {
         }
         let read = [&[table], &inputs[2..]].concat();
         if program[table].kind == Kind::Empty {
-            let failure = self.gather(program, positions, &read, &points)?;
+            let mut failure = self.gather(program, positions, &read, &points)?;
+            // The gradient of a guarded gather adds zeros, which an empty table can take too.
+            if combine == Combine::Add {
+                let (dtype, update) = (program[table].dtype, program.broadcast(inputs[1], &points));
+                let adds = program.push(Kind::Cast, &[update], DType::Bool, &points);
+                let sides = [adds, failure, update];
+                failure = program.push(Kind::Map(Function::Select), &sides, dtype, &points);
+            }
             program.targets.push(failure);
             return Ok(table);
         }

@@ -43,6 +43,7 @@ pub(super) fn emit(
         results: HashMap::default(),
         transposes: layout::transposed_products(program),
         unread: HashSet::default(),
+        readers: program.readers(),
         schedule,
         boundary,
         options,
@@ -112,8 +113,9 @@ pub(super) struct Emitter<'a> {
     /// The term that each opaque call writes at each position of its results, if one is read.
     pub(super) results: HashMap<(TermId, usize), TermId>,
     transposes: HashMap<TermId, TermId>,
-    /// The copies that are there only for their memory, which a branch fills.
+    /// The copies that are there only for their memory, which a branch or their own input fills.
     unread: HashSet<TermId>,
+    readers: Vec<u8>,
     pub(super) schedule: Schedule,
     boundary: &'a Boundary,
     pub(super) options: &'a Options,
@@ -129,6 +131,7 @@ impl Emitter<'_> {
                 let mut placement = self.settle(id);
                 for &piece in &term.inputs {
                     self.placements[piece] = Some(placement.clone());
+                    self.write_through(piece, &placement);
                     let span = placement.strides[axis]
                         .wrapping_mul(self.program[piece].shape[axis] as isize);
                     placement.offset = placement.offset.wrapping_add(span);
@@ -182,6 +185,25 @@ impl Emitter<'_> {
                 .iter()
                 .for_each(|&input| self.consumers[input] = Some(id)),
             _ => {}
+        }
+    }
+
+    /// Has a product or a concatenation that only `copy` reads be written in that copy's place.
+    fn write_through(&mut self, copy: TermId, placement: &Placement) {
+        let (program, mut id) = (self.program, self.program[copy].inputs[0]);
+        let (source, placement) = upstream(program, id, placement.clone());
+        while id != source && self.readers[id] == 1 {
+            id = program[id].inputs[0];
+        }
+        if matches!(
+            program[source].kind,
+            Kind::Product { .. } | Kind::Concat { .. }
+        ) && (id, self.readers[id]) == (source, 1)
+            && program[source].site.device == program[copy].site.device
+            && self.is_free(source)
+        {
+            self.placements[source] = Some(placement);
+            self.unread.insert(copy);
         }
     }
 

@@ -1,0 +1,92 @@
+//! Finds the terms whose every element counts: those that reach a result or a target other than
+//! through a side of an `if`. What goes wrong in any other term is an error only where it is chosen.
+
+use std::collections::HashMap;
+
+use eingraph_ir::Function;
+
+use crate::compile::term::{Control, Kind, Program, Term, TermId, Unique};
+use crate::exec::flow::Flow;
+
+pub(super) struct Demand {
+    /// Whether every element of each term counts.
+    pub(super) is_total: Vec<bool>,
+    /// The same for the bodies of each loop or branch.
+    pub(super) bodies: HashMap<TermId, Vec<Demand>>,
+}
+
+/// Whether a term that only moves elements counts as choosing among them.
+pub(super) type Chooses = fn(&Term) -> bool;
+
+impl Demand {
+    /// `results` says of each result whether all of it counts.
+    pub(super) fn new(program: &Program, results: &[bool], chooses: Chooses) -> Self {
+        let (mut is_total, mut bodies) = (vec![false; program.terms.len()], HashMap::new());
+        let results = program.results.iter().zip(results);
+        results.for_each(|(&id, &all)| is_total[id] |= all);
+        program.targets.iter().for_each(|&id| is_total[id] = true);
+        // For the copy that a loop or a branch changes, whether all of its last value counts.
+        let mut ends_total = is_total.iter().map(|_| false).collect::<Vec<_>>();
+        for (id, term) in program.terms.iter().enumerate().rev() {
+            let counted = match &term.kind {
+                Kind::Control(Unique(control)) => {
+                    let carried = &term.inputs[..control.carried()];
+                    let finals = carried.iter().map(|&copy| ends_total[copy]).collect();
+                    let (own, inputs) =
+                        Self::of_bodies(control, finals, term.inputs.len(), chooses);
+                    (term.inputs.iter().zip(inputs)).for_each(|(&x, all)| is_total[x] |= all);
+                    bodies.insert(id, own);
+                    continue;
+                }
+                _ if !is_total[id] => continue,
+                Kind::Final => {
+                    ends_total[term.inputs[1]] = true;
+                    continue;
+                }
+                Kind::Map(Function::Select) => &term.inputs[..1],
+                _ if chooses(term) => &term.inputs[1..],
+                _ => &term.inputs[..],
+            };
+            counted.iter().for_each(|&input| is_total[input] = true);
+        }
+        Self { is_total, bodies }
+    }
+
+    /// Also says of each of the term's `inputs` whether all of it counts.
+    fn of_bodies(
+        control: &Control,
+        mut results: Vec<bool>,
+        inputs: usize,
+        chooses: Chooses,
+    ) -> (Vec<Self>, Vec<bool>) {
+        let test = (control.flow.test(results.len())).filter(|_| results.contains(&true));
+        if control.flow == Flow::While && test.is_some() {
+            results[0] = true;
+        }
+        loop {
+            let bodies = control.bodies.iter();
+            let own: Vec<Self> = bodies.map(|x| Self::new(x, &results, chooses)).collect();
+            let mut is_total = vec![true; inputs];
+            for (body, demand) in control.bodies.iter().zip(&own) {
+                let mut here = vec![false; inputs];
+                for (term, &all) in body.terms.iter().zip(&demand.is_total) {
+                    if let Kind::Feed(feed @ 1..) = term.kind {
+                        here[feed - 1] |= all;
+                    }
+                }
+                (is_total.iter_mut().zip(here)).for_each(|(both, all)| *both &= all);
+            }
+            test.iter().for_each(|&test| is_total[test] = true);
+            // What counts at the start of a step counts at the end of the one before.
+            let next = results
+                .iter()
+                .zip(&is_total)
+                .map(|(&end, &start)| end || start);
+            let next: Vec<bool> = next.collect();
+            if control.flow == Flow::Branch || next == results {
+                return (own, is_total);
+            }
+            results = next;
+        }
+    }
+}
