@@ -114,14 +114,20 @@ fn the_gradient_of_a_guarded_gather_is_guarded() {
 }
 
 #[test]
-fn a_test_is_guarded_only_by_the_tests_around_it() {
+fn a_test_is_guarded_only_by_the_tests_before_it() {
     graph! {
         fn nested<N>(a: i64[N], b: i64[N]) -> i64[N] {
             let q: i64[N] = divide(a, b);
             if b == 0 { -1 } else if q > 1 { q } else { 1 }
         }
 
-        fn bare<N>(a: i64[N], b: i64[N]) -> i64[N] { if b != 0 & a / b > 1 { a } else { 0 } }
+        fn bare<N>(a: i64[N], b: i64[N]) -> i64[N] { if a / b > 1 & b != 0 { a } else { 0 } }
+
+        fn joined<N>(a: i64[N], b: i64[N]) -> bool[3, N] {
+            let q = a / b;
+            let rises[i] = i > 0 & b[i - 1] < b[i];
+            [b != 0 & q > 1, b == 0 | q > 1, rises]
+        }
 
         fn both<N>(a: i64[N], b: i64[N]) -> (i64[N], i64[N]) {
             let q = a / b;
@@ -129,6 +135,14 @@ fn a_test_is_guarded_only_by_the_tests_around_it() {
         }
     }
     assert_eq!(run!(nested(&[8, 8, 1], &[2, 0, 5])), Ok(array![4, -1, 1]));
+    assert_eq!(
+        run!(joined(&[8, 8, 1], &[2, 0, 5])),
+        Ok(array![
+            [true, false, false],
+            [true, true, false],
+            [false, false, true]
+        ])
+    );
     assert_fails(run!(bare(&[8, 8], &[2, 0])), BY_ZERO);
     assert_fails(run!(both(&[8, 8], &[2, 0])), BY_ZERO);
 }

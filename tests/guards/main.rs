@@ -2,6 +2,7 @@
 
 mod faults;
 mod finite;
+mod gradients;
 mod random;
 mod subscripts;
 

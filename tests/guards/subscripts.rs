@@ -156,12 +156,17 @@ fn a_large_stencil_runs_as_slices_with_no_test_and_no_copy() -> Result<()> {
 
 #[test]
 fn tests_on_positions_leave_nothing_to_gather_or_check() -> Result<()> {
+    // This is the plan of the padded form.
+    let small = laplacian::prepare(&Config::default())?
+        .plan(&sample((5, 5)))?
+        .to_string();
+    assert!(
+        small.contains("\n3 steps") && !small.contains("select"),
+        "{small}"
+    );
     for config in [Config::default(), Config::default().optimize(false)] {
         let (x, w) = (sample(300), sample(300));
         let small = laplacian::prepare(&config)?.plan(&sample((5, 5)))?;
-        // This is the plan of the padded form.
-        assert!(small.to_string().contains("\n3 steps"), "{small}");
-        assert!(!small.to_string().contains("select"), "{small}");
         for plan in [small, filters::prepare(&config)?.plan(&x, &w)?] {
             let text = plan.to_string();
             assert!(
@@ -231,4 +236,19 @@ fn a_guarded_window_that_stays_inside_still_gives_its_index_an_extent() {
         }
     }
     assert_eq!(run!(tail(&[1.0, 2.0, 3.0])), Ok(array![2.0, 3.0]));
+}
+
+#[test]
+fn the_edges_of_a_large_stencil_guard_what_else_is_in_it() {
+    graph! {
+        fn mixed<N>(x: f32[N], ids: i64[N]) -> f32[N] {
+            let y[i] = if i > 0 { x[i - 1] + x[ids[i]] } else { 0 };
+            y
+        }
+    }
+    let (x, mut ids) = (Array1::ones(5000), Array1::zeros(5000));
+    ids[0] = -1;
+    assert_eq!(run!(mixed(&x, &ids)).unwrap().sum(), 2.0 * 4999.0);
+    ids[1] = -2;
+    assert_fails(run!(mixed(&x, &ids)), "`ids` holds -2");
 }

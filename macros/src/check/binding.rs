@@ -258,7 +258,7 @@ impl<'a> Checker<'a, '_> {
             .visible
             .iter()
             .map(|&binder| scope.bindings[binder].name);
-        let is_guarded = self.flow.is_guarded();
+        let is_guarded = self.flow.is_guarded() || !scope.guards.is_empty();
         Box::new(Scope {
             guards: Vec::from_iter(is_guarded.then_some(Guard::Outer)),
             outer: visible.chain(scope.outer.iter().copied()).collect(),

@@ -27,14 +27,27 @@ pub(super) enum Guard<'a> {
 
 impl<'a> Guard<'a> {
     /// What `expr` asks for its child at `position` to be chosen.
-    pub fn around(expr: &'a Expr, position: usize) -> impl Iterator<Item = Self> {
-        let arms = match &expr.kind {
-            ExprKind::If(arms, _) => &arms[..],
-            _ => &[],
-        };
-        // The children of an `if` are tests and values in turn, and then a last value.
-        let earlier = arms.iter().take(position.div_ceil(2)).enumerate();
-        earlier.map(move |(arm, (test, _))| Self::Test(test, position == 2 * arm + 1))
+    pub fn around(expr: &'a Expr, position: usize) -> Vec<Self> {
+        match &expr.kind {
+            // The children of an `if` are tests and values in turn, and then a last value.
+            ExprKind::If(arms, ..) => {
+                let earlier = arms.iter().take(position.div_ceil(2)).enumerate();
+                let guard = |(arm, (test, _)): (usize, &'a (Expr, _))| {
+                    Self::Test(test, position == 2 * arm + 1)
+                };
+                earlier.map(guard).collect()
+            }
+            ExprKind::Chain(_, links) => match links[0].operator {
+                Operator::Map(function @ (Function::And | Function::Or)) => {
+                    let earlier = expr.children().into_iter().take(position);
+                    earlier
+                        .map(|test| Self::Test(test, function == Function::And))
+                        .collect()
+                }
+                _ => Vec::new(),
+            },
+            _ => Vec::new(),
+        }
     }
 }
 

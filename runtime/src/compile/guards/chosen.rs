@@ -24,9 +24,11 @@ pub(super) fn chosen(scope: &mut Scope<'_>, id: TermId) -> Option<TermId> {
         let axes = Vec::from_iter(0..input.shape.len());
         // The axis of the input, or a label of its own, for each axis of the reader.
         let (labels, onto) = match &reader.kind {
-            Kind::Map(Function::Select) if position > 0 => {
+            Kind::Map(function @ (Function::Select | Function::And | Function::Or))
+                if position > 0 =>
+            {
                 let mut test = early(scope, reader.inputs[0], id, &mut { MAX_TERMS })?;
-                if position == 2 {
+                if position == 2 || *function == Function::Or {
                     test = scope.new.apply(Function::Not, &[test]);
                 }
                 mask = Some(mask.map_or(test, |x| scope.new.apply(Function::And, &[x, test])));

@@ -1,5 +1,6 @@
 //! Finds the terms whose every element counts: those that reach a result or a target other than
-//! through a side of an `if`. What goes wrong in any other term is an error only where it is chosen.
+//! through a side of an `if` or the right of `&` or `|`. What goes wrong in any other term is an
+//! error only where it is chosen.
 
 use std::collections::HashMap;
 
@@ -43,7 +44,7 @@ impl Demand {
                     ends_total[term.inputs[1]] = true;
                     continue;
                 }
-                Kind::Map(Function::Select) => &term.inputs[..1],
+                Kind::Map(Function::Select | Function::And | Function::Or) => &term.inputs[..1],
                 _ if chooses(term) => &term.inputs[1..],
                 _ => &term.inputs[..],
             };

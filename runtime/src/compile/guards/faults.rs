@@ -10,7 +10,7 @@ use super::chosen::chosen;
 use super::demand::Chooses;
 use super::prove::may_be_marked;
 use super::walk::{Rules, Scope, rewrite};
-use super::windows::{Padding, borders, crosses, shared_paddings, window};
+use super::windows::{Padding, borders, crosses, window};
 use crate::compile::index_map::Affine;
 use crate::compile::indexed::Indexed;
 use crate::compile::term::{Kind, Program, TermId, size};
@@ -47,10 +47,6 @@ pub(super) struct State {
     pending: Option<TermId>,
     /// Whether each old term follows from one of those.
     is_doubtful: Vec<bool>,
-    paddings: HashMap<TermId, Padding>,
-    padded: HashMap<TermId, TermId>,
-    /// Where each old window reads padding.
-    outside: HashMap<TermId, TermId>,
     /// The indices that a gather has checked at all its points, with the extents of their axes.
     pub(super) checked: HashSet<(TermId, usize)>,
 }
@@ -68,9 +64,6 @@ impl Rules for Faults {
         State {
             pending: None,
             is_doubtful: vec![false; scope.old.terms.len()],
-            paddings: shared_paddings(scope.old, &scope.readers),
-            padded: HashMap::new(),
-            outside: HashMap::new(),
             checked: HashSet::new(),
         }
     }
@@ -90,12 +83,8 @@ impl Rules for Faults {
         let term = &scope.old[id];
         match &term.kind {
             Kind::Map(function) if term.may_fault() => self.arithmetic(scope, id, *function),
-            Kind::Map(Function::Select) => {
-                scope.keep(id, &scope.inputs(id));
-                scope.ids[id] = only_pads(scope, state, id).unwrap_or(scope.ids[id]);
-            }
             Kind::Gather(at) => {
-                if self.read_window(scope, state, id).is_none() {
+                if self.window(scope, id).is_none() {
                     self.gather(scope, state, id, at);
                 }
             }
@@ -151,29 +140,19 @@ impl Faults {
         scope.add_mark(id, mark);
     }
 
-    /// A window becomes a view, unless that would take far more padding than it reads.
-    fn read_window(&mut self, scope: &mut Scope<'_>, state: &mut State, id: TermId) -> Option<()> {
-        let (term, at) = (&scope.old[id], window(scope.old, id)?);
+    /// A window stays for later passes to pad, unless that would take far more than it reads.
+    fn window(&mut self, scope: &mut Scope<'_>, id: TermId) -> Option<()> {
+        let (term, at, inputs) = (&scope.old[id], window(scope.old, id)?, scope.inputs(id));
         let (table, points, new) = (term.inputs[0], &term.shape, &mut scope.new);
-        let extents = &scope.old[table].shape;
-        let (own, shared) = (Padding::of(&at.map, points), state.paddings.get(&table));
-        let padding = shared.or(own.is_compact(extents, points).then_some(&own))?;
-        let mut pad = || {
-            let zero = new.fill(Number::Int(0), term.dtype, &[]);
-            padding.pad(new, scope.ids[table], zero)
-        };
-        let padded = match shared {
-            Some(_) => *state.padded.entry(table).or_insert_with(pad),
-            None => pad(),
-        };
-        scope.ids[id] = new.view(padded, points, padding.shift(&at.map));
+        let (extents, padding) = (&scope.old[table].shape, Padding::of(&at.map, points));
+        padding.is_compact(extents, points).then_some(())?;
+        scope.ids[id] = new.keep(term, &inputs);
 
         let mut marks = Vec::from_iter(scope.marks[table].map(|mark| {
             let clean = new.clean(DType::I64, &[]);
             let padded = padding.pad(new, mark, clean);
             new.view(padded, points, padding.shift(&at.map))
         }));
-        let mut crossings = Vec::new();
         let statement = term.name.strip_suffix("/gather").unwrap_or(&term.name);
         for (axis, form) in borders(&at.map, extents, points) {
             let index = Index {
@@ -192,18 +171,14 @@ impl Faults {
             let position = new.tabulate(&at.map.0[axis], points);
             let outside = crosses(new, &form, points);
             marks.push(out_of_bounds(new, code, position, outside));
-            crossings.push(outside);
         }
         scope.marks[id] = new.join(marks);
-        state
-            .outside
-            .extend(new.join(crossings).map(|outside| (id, outside)));
         Some(())
     }
 
     fn gather(&mut self, scope: &mut Scope<'_>, state: &mut State, id: TermId, at: &Indexed) {
         let (term, mut inputs) = (&scope.old[id], scope.inputs(id));
-        if scope.is_total[id] {
+        if scope.is_total[id] && window(scope.old, id).is_none() {
             let new = &scope.new;
             for (&values, index) in inputs[1..].iter().zip(&at.indices) {
                 let all = source(new, values);
@@ -260,24 +235,6 @@ fn out_of_bounds(new: &mut Program, code: i64, position: TermId, fails: TermId) 
     let detail = new.apply_to(Function::Add, position, DETAILS / 2);
     let code = encode(new, code, detail);
     new.mark_where(fails, code)
-}
-
-/// The window that a select comes to, if it chooses 0 only where that reads padding.
-fn only_pads(scope: &mut Scope<'_>, state: &State, id: TermId) -> Option<TermId> {
-    let (old, inputs) = (scope.old, &scope.old[id].inputs);
-    let side = (1..3).find(|&side| old.is_zero(inputs[3 - side]))?;
-    let (new, read) = (&mut scope.new, &old[inputs[side]]);
-    let mut outside = *state.outside.get(&old.base(inputs[side]))?;
-    if let Kind::View(map) = &read.kind {
-        outside = new.view(outside, &read.shape, map.clone());
-    }
-    let mut chooses_zero = scope.ids[inputs[0]];
-    if side == 1 {
-        chooses_zero = new.apply(Function::Not, &[chooses_zero]);
-    }
-    let inside = new.apply(Function::Not, &[outside]);
-    let differs = new.apply(Function::And, &[chooses_zero, inside]);
-    (!may_be_marked(new, differs)).then_some(scope.ids[inputs[side]])
 }
 
 /// The elements of an op that are chosen, if they are known and its operands are sound.

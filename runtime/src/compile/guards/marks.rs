@@ -81,6 +81,16 @@ impl Program {
                     parts.push(self.select(term.inputs[0], sides[0], sides[1]));
                 }
             }
+            Kind::Map(function @ (Function::And | Function::Or)) => {
+                parts.extend(marks[0]);
+                if let Some(right) = marks[1] {
+                    let mut sides = [right, self.clean(dtype, shape)];
+                    if *function == Function::Or {
+                        sides.reverse();
+                    }
+                    parts.push(self.select(term.inputs[0], sides[0], sides[1]));
+                }
+            }
             Kind::Map(_) | Kind::Cast | Kind::Copy => parts.extend(marks.iter().flatten().copied()),
             Kind::View(map) => parts.push(self.view(first, shape, map.clone())),
             Kind::Reshape => parts.push(self.reshape_narrow(first, shape)),

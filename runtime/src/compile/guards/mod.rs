@@ -12,6 +12,7 @@ mod faults;
 mod finite;
 mod marks;
 mod narrow;
+mod padding;
 mod peel;
 mod prove;
 mod scatter;
@@ -20,30 +21,40 @@ mod windows;
 
 use eingraph_ir::Function;
 
-use super::term::{Kind, Program, Term, Unique};
+use super::term::{Kind, Program, Term, TermId, Unique};
 use crate::error::Result;
 use crate::exec::flow::Flow;
 
-/// Leaves a program as it is, unless it has both an `if` and an op that may fault.
-pub(crate) fn guard_faults(mut program: Program, optimize: bool) -> Result<Program> {
-    let chooses = |term: &Term| match &term.kind {
+pub(crate) use finite::check as check_finite;
+
+/// Leaves a program as it is, unless it has both a choice and an op that may fault.
+pub(crate) fn guard_faults(program: Program, optimize: bool) -> Result<Program> {
+    let chooses = |program: &Program, id: TermId| match &program[id].kind {
         Kind::Control(Unique(control)) => control.flow == Flow::Branch,
-        kind => *kind == Kind::Map(Function::Select),
+        kind => matches!(
+            kind,
+            Kind::Map(Function::Select | Function::And | Function::Or)
+        ),
     };
     if !program.terms.iter().any(Term::may_fault) || !has(&program, &chooses) {
         return Ok(program);
     }
-    if optimize {
-        program = peel_everywhere(program)?;
+    let mut program = faults::guard(&program);
+    // Peeling drops selects, so it must wait until they guard nothing.
+    if has(&program, &|program, id| {
+        windows::window(program, id).is_some()
+    }) {
+        if optimize {
+            program = peel_everywhere(program)?;
+        }
+        program = padding::pad(&program);
     }
-    Ok(faults::guard(&program))
+    Ok(program)
 }
 
-pub(crate) use finite::check as check_finite;
-
-fn has(program: &Program, test: &dyn Fn(&Term) -> bool) -> bool {
-    program.terms.iter().any(|term| match &term.kind {
-        _ if test(term) => true,
+fn has(program: &Program, test: &dyn Fn(&Program, TermId) -> bool) -> bool {
+    (0..program.terms.len()).any(|id| match &program[id].kind {
+        _ if test(program, id) => true,
         Kind::Control(Unique(control)) => control.bodies.iter().any(|body| has(body, test)),
         _ => false,
     })

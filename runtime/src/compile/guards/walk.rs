@@ -30,7 +30,7 @@ pub(super) trait Rules {
     fn term(&mut self, scope: &mut Scope<'_>, state: &mut Self::State, id: TermId);
 
     /// Runs after every term.
-    fn after(&mut self, scope: &mut Scope<'_>, state: &mut Self::State, id: TermId);
+    fn after(&mut self, _: &mut Scope<'_>, _: &mut Self::State, _: TermId) {}
 
     fn finish(&mut self, _: &mut Scope<'_>, _: &mut Self::State) {}
 }

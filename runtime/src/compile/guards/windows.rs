@@ -1,8 +1,8 @@
 //! Windows that leave their axis: gathers and scatters whose indices are all the constant 0.
 //!
-//! A block writes one for a subscript under an `if`. Here it becomes a view of a padded table.
+//! A block writes one for a subscript under an `if`. Once faults are guarded, one that is left reads
+//! zeros outside its table.
 
-use std::collections::HashMap;
 use std::ops::Range;
 
 use eingraph_ir::{DType, Function};
@@ -117,29 +117,4 @@ impl Padding {
         let copies = [program.copy(border), program.copy(inside)];
         program.push(place, &copies, program[table].dtype, &shape)
     }
-}
-
-/// For each table that windows of `program` read, a padding for them all, if that is smaller than
-/// one for each.
-pub(super) fn shared_paddings(program: &Program, readers: &[u8]) -> HashMap<TermId, Padding> {
-    let mut tables: HashMap<TermId, (Padding, usize)> = HashMap::new();
-    for (id, term) in program
-        .terms
-        .iter()
-        .enumerate()
-        .filter(|&(id, _)| readers[id] > 0)
-    {
-        if let (Kind::Gather(_), Some(at)) = (&term.kind, window(program, id)) {
-            let own = Padding::of(&at.map, &term.shape);
-            let (all, apart) = tables.entry(term.inputs[0]).or_insert((own.clone(), 0));
-            if own.is_compact(&program[term.inputs[0]].shape, &term.shape) {
-                *apart = apart.saturating_add(own.size());
-            }
-            *all = all.cover(&own);
-        }
-    }
-    let shared = tables
-        .into_iter()
-        .filter(|(_, (all, apart))| all.size() <= *apart);
-    shared.map(|(table, (all, _))| (table, all)).collect()
 }
