@@ -57,6 +57,8 @@ mod exec;
 mod expansion;
 mod extent;
 mod formats;
+#[cfg(feature = "graphdef")]
+mod formula;
 mod gpu;
 mod graph;
 mod interrupt;

@@ -1,185 +1,140 @@
 //! The elementwise functions that TensorFlow lacks, or whose op there has other special values.
+//!
+//! In the formula for a function, that function itself stands for TensorFlow's op.
 
+use std::cell::RefCell;
 use std::f64::consts::{LOG2_E, LOG10_E};
 
 use eingraph_ir::Function::{self, *};
-use eingraph_ir::{DType, Number};
+use eingraph_ir::{DType, NodeId};
 
 use super::writer::{Value, Writer};
+use crate::formula::{Operation, Sink, Term};
 
 impl Writer<'_> {
     /// `function` of `x`, or of `x` and `y`, unless its op alone gives that.
     pub(super) fn formula(&mut self, function: Function, x: &Value, y: &Value) -> Option<Value> {
-        let dtype = x.dtype;
-        Some(match function {
-            // TensorFlow's are NaN for a huge `f64`. From 28 on, ours are constant.
-            Erf | Erfc => {
-                let raised = self.with_float(Maximum, x, -28.0);
-                let clamped = self.with_float(Minimum, &raised, 28.0);
-                self.op_of(function, &[clamped])
+        let sink = Exporting {
+            function,
+            writer: RefCell::new(self),
+            values: RefCell::new(vec![x.clone(), y.clone()]),
+        };
+        let [x, y] = [0, 1].map(|id| Term::new(&sink, NodeId(id)));
+        let result = formula(function, x, y)?.id;
+        Some(sink.values.into_inner().swap_remove(result.0))
+    }
+}
+
+/// Writes the formula for `function` as TensorFlow's nodes. An id is a position in `values`.
+struct Exporting<'s, 'a> {
+    function: Function,
+    writer: RefCell<&'s mut Writer<'a>>,
+    values: RefCell<Vec<Value>>,
+}
+
+impl Sink for Exporting<'_, '_> {
+    fn dtype(&self, x: NodeId) -> DType {
+        self.values.borrow()[x.0].dtype
+    }
+
+    fn write(&self, operation: Operation, operands: &[NodeId]) -> Option<NodeId> {
+        let (mut writer, mut values) = (self.writer.borrow_mut(), self.values.borrow_mut());
+        let operands: Vec<Value> = operands.iter().map(|x| values[x.0].clone()).collect();
+        values.push(match operation {
+            Operation::Scalar(number, dtype) => writer.number(number, dtype),
+            Operation::Map(function) if function == self.function => {
+                let (op, _) = function.graphdef_op().expect("the function has an op");
+                writer.elementwise(op, &operands, operands[0].dtype)
             }
-            Log2 => self.scaled_log(x, LOG2_E),
-            Log10 => self.scaled_log(x, LOG10_E),
-            SechSquared => self.sech_squared(x),
-            Round if dtype.is_complex() => {
-                let parts = self.parts(x).map(|part| self.unary(Round, &part));
-                self.function(Complex, &parts)
+            Operation::Map(function) => writer.function(function, &operands),
+            Operation::Cast(to) => writer.cast(&operands[0], to),
+            Operation::Compose(_) | Operation::StopGradient => {
+                unreachable!("the formulas below use only primitive functions")
             }
-            Hypot => {
-                let point = self.binary(Complex, x, y);
-                self.unary(Abs, &point)
-            }
-            LogAddExp => self.logaddexp(x, y),
-            Polygamma => self.polygamma(x, y),
-            CopySign => self.copysign(x, y),
-            FloorDivide if !dtype.is_integer() => self.floor_divide(x, y),
-            Remainder if !dtype.is_integer() => {
-                let rest = self.op_of(function, &[x.clone(), y.clone()]);
-                self.copysign(&rest, y)
-            }
-            BitwiseAnd if dtype == DType::Bool => self.binary(And, x, y),
-            BitwiseOr if dtype == DType::Bool => self.binary(Or, x, y),
-            BitwiseXor if dtype == DType::Bool => self.binary(Ne, x, y),
-            LeftShift | RightShift => self.shift(function, x, y),
-            _ => return None,
-        })
-    }
-
-    /// The table's op, for a function whose result has the type of its operands.
-    fn op_of(&mut self, function: Function, operands: &[Value]) -> Value {
-        let (op, _) = function.graphdef_op().expect("the function has an op");
-        self.elementwise(op, operands, operands[0].dtype)
-    }
-
-    fn unary(&mut self, function: Function, x: &Value) -> Value {
-        self.function(function, std::slice::from_ref(x))
-    }
-
-    fn binary(&mut self, function: Function, x: &Value, y: &Value) -> Value {
-        self.function(function, &[x.clone(), y.clone()])
-    }
-
-    fn with_float(&mut self, function: Function, x: &Value, number: f64) -> Value {
-        self.with_number(function, x, Number::Float(number))
-    }
-
-    fn parts(&mut self, x: &Value) -> [Value; 2] {
-        [Re, Im].map(|part| self.unary(part, x))
-    }
-
-    /// A complex product would turn an infinite part into NaN.
-    fn scaled_log(&mut self, x: &Value, factor: f64) -> Value {
-        let log = self.unary(Log, x);
-        if !x.dtype.is_complex() {
-            return self.with_float(Mul, &log, factor);
-        }
-        let parts = self
-            .parts(&log)
-            .map(|part| self.with_float(Mul, &part, factor));
-        self.function(Complex, &parts)
-    }
-
-    /// `4e / (1 + e)²`, where `e` is the lesser of `exp(2x)` and `exp(-2x)`.
-    fn sech_squared(&mut self, x: &Value) -> Value {
-        let re = self.unary(Re, x);
-        let choices = [self.with_float(Lt, &re, 0.0), x.clone(), self.unary(Neg, x)];
-        let left = self.function(Select, &choices);
-        let twice = self.binary(Add, &left, &left);
-        let small = self.unary(Exp, &twice);
-        let sum = self.with_float(Add, &small, 1.0);
-        let (above, below) = (
-            self.with_float(Mul, &small, 4.0),
-            self.binary(Mul, &sum, &sum),
-        );
-        self.binary(Div, &above, &below)
-    }
-
-    fn logaddexp(&mut self, x: &Value, y: &Value) -> Value {
-        let (greater, lesser) = (self.binary(Maximum, x, y), self.binary(Minimum, x, y));
-        let (is_tie, gap) = (self.binary(Eq, x, y), self.binary(Sub, &lesser, &greater));
-        let gap = self.replace(&is_tie, Number::Int(0), gap);
-        let ratio = self.unary(Exp, &gap);
-        let excess = self.unary(Log1p, &ratio);
-        self.binary(Add, &greater, &excess)
-    }
-
-    /// TensorFlow's is right only for a positive `x`, so the others are reflected as in our kernel.
-    fn polygamma(&mut self, order: &Value, x: &Value) -> Value {
-        let parity = self.with_float(Rem, order, 2.0);
-        let twice = self.binary(Add, &parity, &parity);
-        let sign = self.with_float(Sub, &twice, 1.0);
-        let (is_left, negative) = (self.with_float(Le, x, 0.0), self.unary(Neg, x));
-        let fractions = [x, &negative].map(|x| {
-            let floor = self.unary(Floor, x);
-            self.binary(Sub, x, &floor)
         });
-        let size = self.unary(Abs, x);
-        let beyond = self.with_float(Add, &size, 1.0);
-        let [plain, left, right, beyond] = [&size, &fractions[0], &fractions[1], &beyond]
-            .map(|x| self.op_of(Polygamma, &[order.clone(), x.clone()]));
-        let [right, beyond] = [right, beyond].map(|term| self.binary(Mul, &sign, &term));
-        let both = self.binary(Add, &left, &right);
-        let reflected = self.binary(Sub, &both, &beyond);
-
-        // Only the pole of `digamma` at 0 has a side, which the sign of the zero gives.
-        let slope = self.binary(Div, &sign, x);
-        let is_negative = self.with_float(Lt, x, 0.0);
-        let choices = [
-            self.with_float(Eq, order, 0.0),
-            self.replace(&is_negative, Number::Float(f64::NAN), slope),
-            self.with_float(Mul, &sign, f64::INFINITY),
-        ];
-        let pole = self.function(Select, &choices);
-        let is_whole = self.with_float(Eq, &fractions[0], 0.0);
-        let reflected = self.function(Select, &[is_whole, pole, reflected]);
-        self.function(Select, &[is_left, reflected, plain])
+        Some(NodeId(values.len() - 1))
     }
+}
 
-    /// The sign of a zero shows in its inverse. That of NaN is taken for positive.
-    fn copysign(&mut self, x: &Value, y: &Value) -> Value {
-        let one = self.number(Number::Int(1), y.dtype);
-        let inverse = self.binary(Div, &one, y);
-        let tests = [y, &inverse].map(|y| self.with_float(Lt, y, 0.0));
-        let size = self.unary(Abs, x);
-        let choices = [self.function(Or, &tests), self.unary(Neg, &size), size];
-        self.function(Select, &choices)
-    }
-
-    /// TensorFlow takes the floor of the rounded quotient.
-    fn floor_divide(&mut self, x: &Value, y: &Value) -> Value {
-        let (quotient, rest) = (self.binary(Div, x, y), self.binary(Rem, x, y));
-        let multiple = self.binary(Sub, x, &rest);
-        let nearly_whole = self.binary(Div, &multiple, y);
-        let truncated = self.unary(Round, &nearly_whole);
-        let signs = [&rest, y].map(|x| self.with_float(Lt, x, 0.0));
-        let tests = [self.with_float(Ne, &rest, 0.0), self.function(Ne, &signs)];
-        let choices = [
-            self.function(And, &tests),
-            self.with_float(Sub, &truncated, 1.0),
-            truncated,
-        ];
-        let floor = self.function(Select, &choices);
-        let choices = [
-            self.with_float(Eq, y, 0.0),
-            quotient.clone(),
-            self.copysign(&floor, &quotient),
-        ];
-        self.function(Select, &choices)
-    }
-
-    /// TensorFlow clamps the count, where we shift every bit out.
-    fn shift(&mut self, function: Function, x: &Value, count: &Value) -> Value {
-        let top = Number::Int(8 * x.dtype.size() as i64 - 1);
-        let tests = [
-            self.with_number(Lt, count, Number::Int(0)),
-            self.with_number(Gt, count, top),
-        ];
-        let is_outside = self.function(Or, &tests);
-        let count = self.replace(&is_outside, top, count.clone());
-        let shifted = self.op_of(function, &[x.clone(), count]);
-        match function {
-            LeftShift => self.replace(&is_outside, Number::Int(0), shifted),
-            _ => shifted,
+fn formula<'t>(function: Function, x: Term<'t>, y: Term<'t>) -> Option<Term<'t>> {
+    let dtype = x.dtype();
+    Some(match function {
+        // TensorFlow's are NaN for a huge `f64`. From 28 on, ours are constant.
+        Erf | Erfc => x.max(-28.0).min(28.0).map(function),
+        Log2 => scaled_log(x, LOG2_E),
+        Log10 => scaled_log(x, LOG10_E),
+        SechSquared => sech_squared(x),
+        Round if dtype.is_complex() => x.re().round().complex(x.im().round()),
+        Hypot => x.complex(y).abs(),
+        LogAddExp => {
+            let (greater, lesser) = (x.max(y), x.min(y));
+            greater + (lesser - greater).unless(x.eq(y), 0.0).exp().log1p()
         }
+        Polygamma => polygamma(x, y),
+        // The sign of a zero shows in its inverse. That of NaN is taken for positive.
+        CopySign => {
+            let size = x.abs();
+            (y.lt(0.0) | (1.0 / y).lt(0.0)).select(-size, size)
+        }
+        FloorDivide if !dtype.is_integer() => floor_divide(x, y),
+        Remainder if !dtype.is_integer() => x.with(Remainder, y).copysign(y),
+        BitwiseAnd if dtype == DType::Bool => x & y,
+        BitwiseOr if dtype == DType::Bool => x | y,
+        BitwiseXor if dtype == DType::Bool => x.ne(y),
+        LeftShift | RightShift => shift(function, x, y),
+        _ => return None,
+    })
+}
+
+/// A complex product would turn an infinite part into NaN.
+fn scaled_log(x: Term<'_>, factor: f64) -> Term<'_> {
+    let log = x.log();
+    match x.dtype().is_complex() {
+        true => (log.re() * factor).complex(log.im() * factor),
+        false => log * factor,
+    }
+}
+
+/// `4e / (1 + e)²`, where `e` is the lesser of `exp(2x)` and `exp(-2x)`.
+fn sech_squared(x: Term<'_>) -> Term<'_> {
+    let left = x.re().lt(0.0).select(x, -x);
+    let small = (left + left).exp();
+    let sum = small + 1.0;
+    small * 4.0 / (sum * sum)
+}
+
+/// TensorFlow's is right only for a positive `x`, so the others are reflected as in our kernel.
+fn polygamma<'t>(order: Term<'t>, x: Term<'t>) -> Term<'t> {
+    let (parity, size) = (order % 2.0, x.abs());
+    let sign = parity + parity - 1.0;
+    let fractions = [x, -x].map(|x| x - x.floor());
+    let [plain, left, right, beyond] =
+        [size, fractions[0], fractions[1], size + 1.0].map(|x| order.with(Polygamma, x));
+    let reflected = left + sign * right - sign * beyond;
+
+    // Only the pole of `digamma` at 0 has a side, which the sign of the zero gives.
+    let of_digamma = (sign / x).unless(x.lt(0.0), f64::NAN);
+    let pole = order.eq(0.0).select(of_digamma, sign * f64::INFINITY);
+    let reflected = fractions[0].eq(0.0).select(pole, reflected);
+    x.le(0.0).select(reflected, plain)
+}
+
+/// TensorFlow takes the floor of the rounded quotient.
+fn floor_divide<'t>(x: Term<'t>, y: Term<'t>) -> Term<'t> {
+    let (quotient, rest) = (x / y, x % y);
+    let truncated = ((x - rest) / y).round();
+    let is_above = rest.ne(0.0) & rest.lt(0.0).ne(y.lt(0.0));
+    let floor = is_above.select(truncated - 1.0, truncated);
+    y.eq(0.0).select(quotient, floor.copysign(quotient))
+}
+
+/// TensorFlow clamps the count, where we shift every bit out.
+fn shift<'t>(function: Function, x: Term<'t>, count: Term<'t>) -> Term<'t> {
+    let top = (8 * x.dtype().size() - 1) as f64;
+    let is_outside = count.lt(0.0) | count.gt(top);
+    let shifted = x.with(function, count.unless(is_outside, top));
+    match function {
+        LeftShift => shifted.unless(is_outside, 0.0),
+        _ => shifted,
     }
 }

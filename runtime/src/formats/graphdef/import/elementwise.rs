@@ -6,7 +6,7 @@
 use eingraph_ir::{Composite, DType, Function, NodeId, Op, RuleError};
 
 use super::call::{Built, Call, Rule};
-use super::formula::{Argument, Term};
+use crate::formula::Term;
 
 const SELU_SCALE: f64 = 1.050_700_987_355_480_5;
 const SELU_ALPHA: f64 = 1.673_263_242_354_377_2;
@@ -86,21 +86,23 @@ pub(super) fn rule(op: &str) -> Option<Rule> {
         "Relu6" => |call| call.formula(|[x]| x.relu().unless(x.ge(6.0), 6.0)),
         "LeakyRelu" => |call| {
             let alpha = leak(call)?;
-            call.formula(|[x]| x.gt(0.0).pick(x, alpha * x))
+            call.formula(|[x]| x.gt(0.0).select(x, alpha * x))
         },
         "Elu" => |call| call.formula(|[x]| elu(x, |below| below)),
         "Selu" => |call| call.formula(|[x]| SELU_SCALE * elu(x, |below| SELU_ALPHA * below)),
         "Softsign" => |call| call.formula(|[x]| softsign(x)),
 
-        "ReluGrad" => |call| call.formula(|[grad, x]| x.gt(0.0).pick(grad, 0.0)),
-        "Relu6Grad" => |call| call.formula(|[grad, x]| (x.gt(0.0) & x.lt(6.0)).pick(grad, 0.0)),
+        "ReluGrad" => |call| call.formula(|[grad, x]| x.gt(0.0).select(grad, 0.0)),
+        "Relu6Grad" => |call| call.formula(|[grad, x]| (x.gt(0.0) & x.lt(6.0)).select(grad, 0.0)),
         "LeakyReluGrad" => |call| {
             let alpha = leak(call)?;
-            call.formula(|[grad, x]| x.gt(0.0).pick(grad, alpha * grad))
+            call.formula(|[grad, x]| x.gt(0.0).select(grad, alpha * grad))
         },
-        "EluGrad" => |call| call.formula(|[grad, y]| y.lt(0.0).pick(grad * (y + 1.0), grad)),
+        "EluGrad" => |call| call.formula(|[grad, y]| y.lt(0.0).select(grad * (y + 1.0), grad)),
         "SeluGrad" => |call| {
-            call.formula(|[grad, y]| grad * y.lt(0.0).pick(y + SELU_SCALE * SELU_ALPHA, SELU_SCALE))
+            call.formula(|[grad, y]| {
+                grad * y.lt(0.0).select(y + SELU_SCALE * SELU_ALPHA, SELU_SCALE)
+            })
         },
         "SoftplusGrad" => |call| call.formula(|[grad, x]| grad * x.sigmoid()),
         "SoftsignGrad" => |call| call.formula(|[grad, x]| grad / (x.abs() + 1.0) / (x.abs() + 1.0)),
@@ -165,7 +167,7 @@ fn check_numerics(call: &mut Call<'_, '_, '_>) -> Built {
     let is_finite = call.formula_of([x], |[x]| x.compose(Composite::IsFinite))?;
     let divisor = call.cast(is_finite, DType::I32)?;
     call.formula_of([x, divisor], |[x, divisor]| {
-        (1.0 / divisor).eq(1.0).pick(x, x)
+        (1.0 / divisor).eq(1.0).select(x, x)
     })
 }
 
@@ -190,7 +192,7 @@ fn power(call: &mut Call<'_, '_, '_>) -> Built {
     let is_plain = call.rank(exponent) == 0 && is_constant(call, exponent);
     match call.dtype(base) {
         DType::F32 | DType::F64 if !is_plain => {
-            call.formula(|[x, y]| x.pow(x.lt(0.0).pick(y.stop_gradient(), y)))
+            call.formula(|[x, y]| x.pow(x.lt(0.0).select(y.stop_gradient(), y)))
         }
         _ => call.formula(|[x, y]| x.pow(y)),
     }
@@ -210,21 +212,21 @@ fn is_constant(call: &Call<'_, '_, '_>, x: NodeId) -> bool {
 /// `x` from 0 on, and `below` of `expm1(x)` before it.
 fn elu<'t>(x: Term<'t>, below: impl FnOnce(Term<'t>) -> Term<'t>) -> Term<'t> {
     let is_negative = x.lt(0.0);
-    is_negative.pick(below(is_negative.pick(x, 0.0).expm1()), x)
+    is_negative.select(below(is_negative.select(x, 0.0).expm1()), x)
 }
 
 /// Away from 0, the slope of `x / (|x| + 1)` would cancel.
 fn softsign(x: Term<'_>) -> Term<'_> {
     let below = x.abs() + 1.0;
     let is_far = below.gt(2.0) & below.lt(f64::INFINITY);
-    is_far.pick(x.sign() * (1.0 - 1.0 / below), x / below)
+    is_far.select(x.sign() * (1.0 - 1.0 / below), x / below)
 }
 
 /// Takes the exponential that does not overflow.
 fn complex_sigmoid(x: Term<'_>) -> Term<'_> {
-    let is_left = x.re().lt(0.0.beside(x).re());
-    let small = is_left.pick(x, -x).exp();
-    is_left.pick(small, 1.0) / (1.0 + small)
+    let is_left = x.re().lt(0.0);
+    let small = is_left.select(x, -x).exp();
+    is_left.select(small, 1.0) / (1.0 + small)
 }
 
 /// `product` of `x`, but 0 with no slope where its `factor` is 0 and its `other` one is not finite.
@@ -234,7 +236,7 @@ fn guarded<'t>(
     x: Term<'t>,
     product: impl FnOnce(Term<'t>) -> Term<'t>,
 ) -> Term<'t> {
-    let is_undefined = factor.eq(0.0) & other.compose(Composite::IsFinite).not();
+    let is_undefined = factor.eq(0.0) & !other.compose(Composite::IsFinite);
     product(x.unless(is_undefined, 1.0)).unless(is_undefined, 0.0)
 }
 

@@ -185,7 +185,7 @@ fn segment_sum(call: &mut Call<'_, '_, '_>) -> Built {
     let is_left_out = call.formula_of([segments], |[segment]| segment.lt(0.0))?;
     let is_left_out = call.insert_axes(is_left_out, &Vec::from_iter(leading..call.rank(x)))?;
     let x = call.formula_of([is_left_out, x], |[is_left_out, x]| {
-        is_left_out.pick(0.0, x)
+        is_left_out.select(0.0, x)
     })?;
     let segments = call.formula_of([segments], |[segment]| segment.max(0.0))?;
     let places = rows(call, zeros, segments)?;

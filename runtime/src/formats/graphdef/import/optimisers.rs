@@ -5,7 +5,7 @@
 use eingraph_ir::{Function, NodeId};
 
 use super::call::{Built, Call, Rule};
-use super::formula::Term;
+use crate::formula::Term;
 
 pub(super) fn rule(op: &str) -> Option<Rule> {
     Some(match op.strip_prefix("Resource").unwrap_or(op) {

@@ -66,7 +66,7 @@ fn uniform(call: &mut Call<'_, '_, '_>, seeds: NodeId) -> Built {
     ];
     // Feeding another second seed fails the run, with a division by zero.
     let seed = call.formula_of(operands, |[first, second, stream]| {
-        first / second.eq(stream).pick(1.0, 0.0)
+        first / second.eq(stream).select(stream.number(1.0), 0.0)
     })?;
     call.built_in.push(last);
     let stream = stream as u64;

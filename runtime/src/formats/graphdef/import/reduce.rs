@@ -24,7 +24,7 @@ pub(super) fn rule(op: &str) -> Option<Rule> {
                 // As in TensorFlow, the slope at the origin is 0. The root must not see that point.
                 call.formula_of([total], |[total]| {
                     let is_zero = total.eq(0.0);
-                    is_zero.pick(0.0, is_zero.pick(1.0, total).sqrt())
+                    is_zero.select(0.0, is_zero.select(1.0, total).sqrt())
                 })
             })
         },
@@ -100,7 +100,7 @@ fn position(call: &mut Call<'_, '_, '_>, reducer: Reducer, worst: f64) -> Built 
     let axis = call.axis(1, x)?;
     let x = match call.dtype(x) {
         DType::Bool => call.cast(x, DType::I32)?,
-        DType::F32 | DType::F64 => call.formula_of([x], |[x]| x.ne(x).pick(worst, x))?,
+        DType::F32 | DType::F64 => call.formula_of([x], |[x]| x.ne(x).select(worst, x))?,
         _ => x,
     };
     let position =
@@ -145,7 +145,11 @@ fn cross_entropy(call: &mut Call<'_, '_, '_>) -> Built {
     let less_one = call.map(Function::Expm1, &[logs])?;
     let gradient = call.formula_of(
         [labels, less_one, gradient],
-        |[labels, less_one, gradient]| less_one.lt(-0.5).pick(gradient, less_one + (1.0 - labels)),
+        |[labels, less_one, gradient]| {
+            less_one
+                .lt(-0.5)
+                .select(gradient, less_one + (1.0 - labels))
+        },
     )?;
     call.outputs(vec![loss, gradient])
 }

@@ -205,7 +205,7 @@ fn first_greatest(call: &mut Call<'_, '_, '_>, windows: NodeId, rank: usize) -> 
     (1..size).try_fold(part(call, 0)?, |best, position| {
         let next = part(call, position)?;
         call.formula_of([best, next], |[best, next]| {
-            (best.lt(next) | next.ne(next)).pick(next, best)
+            (best.lt(next) | next.ne(next)).select(next, best)
         })
     })
 }
