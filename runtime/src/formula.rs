@@ -3,6 +3,11 @@
 //! Each operation is written to a [`Sink`] as the formula is evaluated. Operators cannot fail, so
 //! the sink keeps the first refusal for its owner, and the terms after it mean nothing.
 
+#![cfg_attr(
+    not(feature = "graphdef"),
+    allow(dead_code, reason = "derivatives use only some of the functions")
+)]
+
 use std::ops::{Add, BitAnd, BitOr, Div, Mul, Neg, Not, Rem, Sub};
 
 use eingraph_ir::{Builder, Composite, DType, Function, NodeId, Number, Op, RuleError};
@@ -42,20 +47,27 @@ pub(crate) trait Sink {
 }
 
 /// A value with arithmetic.
-#[derive(Clone, Copy)]
-pub(crate) struct Term<'s> {
-    sink: &'s dyn Sink,
+pub(crate) struct Term<'s, S: ?Sized = dyn Sink + 's> {
+    pub(crate) sink: &'s S,
     pub(crate) id: NodeId,
 }
 
-/// A term, or a number that takes the element type of the term beside it.
-pub(crate) trait Argument<'s>: Copy {
-    fn beside(self, other: Term<'s>) -> Term<'s>;
-
-    fn as_term(self) -> Option<Term<'s>>;
+impl<S: ?Sized> Clone for Term<'_, S> {
+    fn clone(&self) -> Self {
+        *self
+    }
 }
 
-impl<'s> Argument<'s> for Term<'s> {
+impl<S: ?Sized> Copy for Term<'_, S> {}
+
+/// A term, or a number that takes the element type of the term beside it.
+pub(crate) trait Argument<'s, S: ?Sized>: Copy {
+    fn beside(self, other: Term<'s, S>) -> Term<'s, S>;
+
+    fn as_term(self) -> Option<Term<'s, S>>;
+}
+
+impl<'s, S: Sink + ?Sized> Argument<'s, S> for Term<'s, S> {
     fn beside(self, _: Self) -> Self {
         self
     }
@@ -65,18 +77,18 @@ impl<'s> Argument<'s> for Term<'s> {
     }
 }
 
-impl<'s> Argument<'s> for f64 {
-    fn beside(self, other: Term<'s>) -> Term<'s> {
+impl<'s, S: Sink + ?Sized> Argument<'s, S> for f64 {
+    fn beside(self, other: Term<'s, S>) -> Term<'s, S> {
         other.number(self)
     }
 
-    fn as_term(self) -> Option<Term<'s>> {
+    fn as_term(self) -> Option<Term<'s, S>> {
         None
     }
 }
 
-impl<'s> Term<'s> {
-    pub(crate) fn new(sink: &'s dyn Sink, id: NodeId) -> Self {
+impl<'s, S: Sink + ?Sized> Term<'s, S> {
+    pub(crate) fn new(sink: &'s S, id: NodeId) -> Self {
         Self { sink, id }
     }
 
@@ -103,7 +115,7 @@ impl<'s> Term<'s> {
         self.write(Operation::Map(function), &[self.id])
     }
 
-    pub(crate) fn with(self, function: Function, other: impl Argument<'s>) -> Self {
+    pub(crate) fn with(self, function: Function, other: impl Argument<'s, S>) -> Self {
         self.write(Operation::Map(function), &[self.id, other.beside(self).id])
     }
 
@@ -128,10 +140,24 @@ impl<'s> Term<'s> {
     }
 
     /// `then` where this is true, and `otherwise` elsewhere. At least one of them is a term.
-    pub(crate) fn select(self, then: impl Argument<'s>, otherwise: impl Argument<'s>) -> Self {
+    pub(crate) fn select(
+        self,
+        then: impl Argument<'s, S>,
+        otherwise: impl Argument<'s, S>,
+    ) -> Self {
         let like = then.as_term().or(otherwise.as_term()).unwrap_or(self);
         let operands = [self.id, then.beside(like).id, otherwise.beside(like).id];
         self.write(Operation::Map(Function::Select), &operands)
+    }
+
+    /// This where `test` holds, and an exact zero elsewhere.
+    pub(crate) fn only(self, test: Self) -> Self {
+        test.select(self, 0.0)
+    }
+
+    /// Whether every part is finite.
+    pub(crate) fn finite(self) -> Self {
+        self.with(Function::Sub, self).eq(0.0)
     }
 
     /// This, but `number` where `test` holds.
@@ -142,12 +168,11 @@ impl<'s> Term<'s> {
 
 macro_rules! methods {
     ($($method:ident $function:ident),*; $($binary:ident $of_two:ident),*) => {
-        #[allow(dead_code, reason = "which of these are used depends on the features")]
-        impl<'s> Term<'s> {
+        impl<'s, S: Sink + ?Sized> Term<'s, S> {
             $(pub(crate) fn $method(self) -> Self {
                 self.map(Function::$function)
             })*
-            $(pub(crate) fn $binary(self, other: impl Argument<'s>) -> Self {
+            $(pub(crate) fn $binary(self, other: impl Argument<'s, S>) -> Self {
                 self.with(Function::$of_two, other)
             })*
         }
@@ -163,7 +188,7 @@ methods!(
 
 macro_rules! operators {
     ($($trait:ident $method:ident $function:ident),*) => {$(
-        impl<'s, A: Argument<'s>> $trait<A> for Term<'s> {
+        impl<'s, S: Sink + ?Sized, A: Argument<'s, S>> $trait<A> for Term<'s, S> {
             type Output = Self;
 
             fn $method(self, other: A) -> Self {
@@ -171,10 +196,10 @@ macro_rules! operators {
             }
         }
 
-        impl<'s> $trait<Term<'s>> for f64 {
-            type Output = Term<'s>;
+        impl<'s, S: Sink + ?Sized> $trait<Term<'s, S>> for f64 {
+            type Output = Term<'s, S>;
 
-            fn $method(self, other: Term<'s>) -> Term<'s> {
+            fn $method(self, other: Term<'s, S>) -> Term<'s, S> {
                 other.number(self).with(Function::$function, other)
             }
         }
@@ -186,7 +211,7 @@ operators!(
     BitOr bitor Or
 );
 
-impl Neg for Term<'_> {
+impl<S: Sink + ?Sized> Neg for Term<'_, S> {
     type Output = Self;
 
     fn neg(self) -> Self {
@@ -194,7 +219,7 @@ impl Neg for Term<'_> {
     }
 }
 
-impl Not for Term<'_> {
+impl<S: Sink + ?Sized> Not for Term<'_, S> {
     type Output = Self;
 
     fn not(self) -> Self {

@@ -57,7 +57,6 @@ mod exec;
 mod expansion;
 mod extent;
 mod formats;
-#[cfg(feature = "graphdef")]
 mod formula;
 mod gpu;
 mod graph;

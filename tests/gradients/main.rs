@@ -7,6 +7,7 @@ mod elementwise;
 #[path = "../common/errors.rs"]
 mod errors;
 mod graphs;
+mod jacobians;
 mod layouts;
 mod loops;
 mod placement;
@@ -17,3 +18,4 @@ mod scatters;
 mod state;
 mod subscripts;
 mod support;
+mod whiles;

@@ -131,7 +131,35 @@ impl Case {
                 }
             }
         }
-        Ok(None)
+        self.batching_mistake(&inputs, &y.re()?, &directions)
+    }
+
+    /// Compares Jacobians of `y`, and of the gradient of its score, with forward mode. The second is
+    /// square, and so is batched in forward mode even where the first is in reverse mode.
+    fn batching_mistake(
+        &self,
+        inputs: &[AnyTensor],
+        y: &AnyTensor,
+        directions: &[AnyTensor],
+    ) -> Result<Option<String>> {
+        let (slope, mut fetches) = (score(y)?.grad(&inputs[0])?.re()?, Vec::new());
+        let cases = (0..inputs.len()).map(|input| (y, input));
+        for (y, input) in cases.chain([(&slope, 0)]) {
+            let (x, dx) = (&inputs[input], &directions[input]);
+            let axes = Vec::from_iter(-(x.rank() as isize)..0);
+            fetches.push((y.jacobian(x)?.conj()? * dx)?.re()?.sum(&axes)?);
+            fetches.push(y.jvp(x, dx)?);
+        }
+        let found = Session::new(y.graph()).run(&fetches, feeding(inputs, &self.arrays))?;
+        let mut pairs = found
+            .chunks(2)
+            .map(|pair| [parts(&pair[0]), parts(&pair[1])])
+            .enumerate();
+        let wrong =
+            pairs.find(|(_, [batched, single])| !is_close(batched, single, MODES_TOLERANCE));
+        Ok(wrong.map(|(case, [batched, single])| {
+            format!("Jacobian {case} times a direction is {batched:?}, and not {single:?}")
+        }))
     }
 
     fn inputs(&self, graph: &Graph) -> Result<Vec<AnyTensor>> {

@@ -6,6 +6,7 @@ mod advice;
 mod assignment;
 mod branches;
 mod calls;
+mod derivatives;
 #[path = "../common/errors.rs"]
 mod errors;
 mod exact;

@@ -7,7 +7,7 @@ eingraph::graph! {
         let b = grad(z * z, z);
         let c = grad(loss, 2 * x);
         let d = grad(loss, x[0]);
-        let e = grad(loss, counted);
+        let e = grad(loss, counted.count);
         let f = grad(loss);
         let g = grad(loss, (x, loss));
         let mut y = x;

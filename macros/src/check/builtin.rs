@@ -1,6 +1,6 @@
 //! The functions that every block knows: how each reads its arguments, and which rule it runs.
 
-use eingraph_ir::{Axes, Composite, DType, Function, NodeId, Op};
+use eingraph_ir::{Axes, Composite, DType, Derivation, Function, NodeId, Op};
 
 use super::Checker;
 use super::value::{Value, Want};
@@ -22,7 +22,7 @@ pub(super) enum Builtin {
     Arange,
     Eye,
     Assign,
-    Grad,
+    Derive(Derivation),
     StopGradient,
     Pad,
     /// `normal` if true, else `uniform`.
@@ -46,7 +46,19 @@ const COMPOSED: &[(&str, Builtin, &str)] = &[
     ("arange", Builtin::Arange, "arange(N)"),
     ("eye", Builtin::Eye, "eye(N)"),
     ("assign", Builtin::Assign, "assign(w, w - step)"),
-    ("grad", Builtin::Grad, "grad(loss, w)"),
+    ("grad", Builtin::Derive(Derivation::Grad), "grad(loss, w)"),
+    ("jvp", Builtin::Derive(Derivation::Jvp), "jvp(y, x, dx)"),
+    ("vjp", Builtin::Derive(Derivation::Vjp), "vjp(y, x, dy)"),
+    (
+        "jacobian",
+        Builtin::Derive(Derivation::Jacobian),
+        "jacobian(y, x)",
+    ),
+    (
+        "hessian",
+        Builtin::Derive(Derivation::Hessian),
+        "hessian(loss, x)",
+    ),
     ("stop_gradient", Builtin::StopGradient, "stop_gradient(x)"),
     ("pad", Builtin::Pad, "pad(x, [[1, 1], [0, 2]])"),
     ("normal", Builtin::Random(true), "normal(seed, [N, 3])"),
@@ -86,7 +98,8 @@ impl Builtin {
             Self::Composite(composite) => (composite.arity(), composite.arity()),
             Self::Einsum => (1, usize::MAX),
             Self::Tensordot | Self::Pad => (2, 3),
-            Self::Reshape | Self::Assign | Self::Grad => (2, 2),
+            Self::Derive(Derivation::Jvp | Derivation::Vjp) => (3, 3),
+            Self::Reshape | Self::Assign | Self::Derive(_) => (2, 2),
             Self::Transpose | Self::Concat | Self::Random(_) => (1, 2),
             Self::Fill(_) => (0, 1),
             Self::Arange | Self::Eye | Self::StopGradient => (1, 1),
@@ -172,7 +185,7 @@ impl<'a> Checker<'a, '_> {
                 let x = self.value(arguments[0], want)?;
                 return self.elementwise(&[x], place, |b, x| b.apply(Op::StopGradient, x));
             }
-            Builtin::Assign | Builtin::Grad => {
+            Builtin::Assign | Builtin::Derive(_) => {
                 let result = self.single_result(call, expr, &want.clone().into())?;
                 return self.tensor(result);
             }

@@ -73,8 +73,8 @@ impl<'a> Checker<'a, '_> {
             return self.inside_call(call, expr, wants);
         };
         let arguments = self.arguments(builtin, call)?;
-        if matches!(builtin, Builtin::Grad) {
-            return self.gradients(arguments[0], arguments[1], expr);
+        if let Builtin::Derive(kind) = builtin {
+            return self.derivatives(kind, &arguments, expr);
         }
         let tree = self.assign(arguments[0], arguments[1], call.callee.place)?;
         Ok(vec![Tree::of(expr, tree.form, tree.columns)])

@@ -1,16 +1,17 @@
-//! `grad`. The macro checks the types, and the runtime adds the backward pass when it builds.
+//! `grad`, `jvp`, `vjp`, `jacobian` and `hessian`. The macro checks the types, and the runtime adds
+//! the nodes when it builds.
 
-use eingraph_ir::table::Step;
-use eingraph_ir::{Bound, NodeId, Op, check_gradient};
+use eingraph_ir::table::{Form, Step};
+use eingraph_ir::{Derivation, NodeId, Op, Operand, Type};
 
 use super::Checker;
 use super::locals::Local;
 use super::reach::{Gradient, origins};
-use super::tree::{Tree, Wants};
-use super::value::Want;
+use super::tree::{Tree, Wants, columns};
+use super::value::{Value, Want};
 use crate::ast::{Expr, ExprKind, Let, Name, Pattern};
 use crate::errors::{Result, all};
-use crate::print::brief;
+use crate::print::{brief, counted};
 
 /// A `let` that only renames a value.
 pub(super) struct Renaming {
@@ -19,60 +20,200 @@ pub(super) struct Renaming {
 }
 
 impl<'a> Checker<'a, '_> {
-    /// The gradient for `targets`, or for each of a tuple of them.
-    pub(super) fn gradients(
+    /// The derivative of the first argument with respect to the second, either of which may be a
+    /// record or a tuple. It has the form of the second, but in `jvp` that of the first.
+    pub(super) fn derivatives(
         &mut self,
-        loss: &'a Expr,
-        targets: &'a Expr,
+        kind: Derivation,
+        arguments: &[&'a Expr],
         expr: &Expr,
     ) -> Result<Vec<Tree>> {
-        let targets = match &targets.kind {
-            ExprKind::Tuple(targets) if !targets.is_empty() => &targets[..],
-            _ => std::slice::from_ref(targets),
+        let values = match kind.takes_loss() {
+            true => (self.whole(arguments[0], &Want::default())).map(|loss| vec![loss.into()]),
+            false => all(parts(arguments[0])
+                .iter()
+                .map(|y| self.tree(y, &Wants::default()))),
         };
-        let loss = self.whole(loss, &Want::default());
-        let (written, targets) = (
-            targets,
-            all(targets.iter().map(|target| self.target(target))),
-        );
-        let (loss, targets) = (loss?, targets?);
-        for (name, target) in written.iter().filter_map(Expr::root).zip(&targets) {
-            let whole = self
-                .locals
-                .get(&name.text)
-                .map(|local| self.whole_of(local));
+        let targets = all(parts(arguments[1]).iter().map(|x| self.target(kind, x)));
+        let (values, targets) = (values?, targets?);
+        let follows_values = self.follows_values(kind, &values, &targets, arguments)?;
+        let (ys, xs) = (self.leaves(&values), self.leaves(&targets));
+
+        // A rule's refusal of one side does not depend on which leaf of the other it meets.
+        let pairs = ys.iter().map(|y| (y, &xs[0]));
+        for (y, x) in pairs.chain(xs[1..].iter().map(|x| (&ys[0], x))) {
+            self.build(&[y, x], expr.place, |builder, ids| {
+                let [y, x] = [ids[0], ids[1]].map(|id| builder.operand(id));
+                kind.infer(y, x).map(|_| ids[0])
+            })?;
+        }
+        let seeds = match kind {
+            Derivation::Jvp => self.seeds("tangent", arguments[2], &targets)?,
+            Derivation::Vjp => self.seeds("cotangent", arguments[2], &values)?,
+            Derivation::Grad | Derivation::Jacobian | Derivation::Hessian => Vec::new(),
+        };
+        self.note_uses(kind, &ys, arguments, &targets);
+
+        let step = Step::Derive {
+            kind,
+            values: ys.len(),
+            targets: xs.len(),
+        };
+        let seeds = self.leaves(&seeds);
+        let inputs = ys.iter().chain(&xs).chain(&seeds).map(|leaf| leaf.node);
+        let ty = self.ty(&ys[0]).clone();
+        let step = self.store.add_each(step, inputs.collect(), ty, Vec::new());
+
+        let (like, other) = match follows_values {
+            true => (values, &xs[0]),
+            false => (targets, &ys[0]),
+        };
+        let (mut position, mut trees) = (0, Vec::new());
+        for tree in like {
+            let mut rows = Vec::new();
+            for (leaf, column) in tree.values().iter().zip(columns(&tree.form)) {
+                let (y, x) = if follows_values {
+                    (leaf, other)
+                } else {
+                    (other, leaf)
+                };
+                let [y, x] = [y, x].map(|side| Operand {
+                    name: "",
+                    ty: self.ty(side),
+                });
+                let shape = kind.shape(y.ty, x.ty);
+                rows.push(match kind.infer(y, x) {
+                    Ok(ty) => {
+                        let result = Step::Result {
+                            position,
+                            ty: ty.clone(),
+                        };
+                        position += 1;
+                        self.store.add_each(result, vec![step], ty, column.each)
+                    }
+                    // It holds integers or `bool`.
+                    Err(_) => {
+                        let ty = Type::new(self.ty(leaf).elem.clone(), shape);
+                        let zeros = self.build(&[], expr.place, |b, _| b.fill(false, &ty))?;
+                        let zeros = self.store.closed(zeros);
+                        self.store.repeated(zeros, &column.each)
+                    }
+                });
+            }
+            trees.push(Tree::of(expr, tree.form, rows));
+        }
+        Ok(trees)
+    }
+
+    /// The form that a derivative with these `arguments` will turn out to have.
+    pub(super) fn form_of_derivative(&self, kind: Derivation, arguments: &[Expr]) -> Option<Form> {
+        let form = |position: usize| arguments.get(position).map(|x| self.form_of(x));
+        match kind {
+            Derivation::Jvp => form(0),
+            Derivation::Grad | Derivation::Vjp => form(1),
+            Derivation::Jacobian => form(0).filter(|form| *form != Form::Tensor).or(form(1)),
+            Derivation::Hessian => None,
+        }
+    }
+
+    /// Whether the derivative has the form of what is differentiated, and not that of the targets.
+    fn follows_values(
+        &mut self,
+        kind: Derivation,
+        values: &[Tree],
+        targets: &[Tree],
+        arguments: &[&Expr],
+    ) -> Result<bool> {
+        let is_tensor = |trees: &[Tree]| matches!(trees, [only] if only.form == Form::Tensor);
+        let (y, x) = (brief(arguments[0]), brief(arguments[1]));
+        let example = |checker: &Self, trees: &[Tree], position: usize| {
+            let leaves = checker.leaves(trees);
+            leaves[position.min(leaves.len() - 1)]
+                .label
+                .replace("[_]", "[0]")
+        };
+        let message = match kind {
+            Derivation::Jvp => return Ok(true),
+            Derivation::Grad | Derivation::Vjp => return Ok(false),
+            Derivation::Jacobian if is_tensor(values) => return Ok(false),
+            _ if is_tensor(targets) => return Ok(kind == Derivation::Jacobian),
+            Derivation::Jacobian => format!(
+                "`jacobian` needs one side to be a tensor, but neither `{y}` nor `{x}` is\n\
+                 help: take one for each tensor of either, as in `jacobian({}, {x})`",
+                example(self, values, 0)
+            ),
+            Derivation::Hessian => format!(
+                "`hessian` is with respect to one tensor, and `{x}` is not one\n\
+                 help: a block of it is `jacobian(grad({y}, {}), {})`",
+                example(self, targets, 0),
+                example(self, targets, 1)
+            ),
+        };
+        self.errors.fail(arguments[1].place, message)
+    }
+
+    /// The leaves of `trees`, but for the integers and `bool`s of a record that also holds others.
+    fn leaves(&self, trees: &[Tree]) -> Vec<Value> {
+        let mut all = Vec::new();
+        for tree in trees {
+            let mut leaves = tree.values();
+            let is_discrete = |leaf: &Value| self.ty(leaf).is_discrete();
+            if !leaves.iter().all(is_discrete) {
+                leaves.retain(|leaf| !is_discrete(leaf));
+            }
+            all.extend(leaves);
+        }
+        all
+    }
+
+    /// The tangents or cotangents that `written` gives, one of the type of each of `trees`.
+    fn seeds(&mut self, what: &str, written: &'a Expr, trees: &[Tree]) -> Result<Vec<Tree>> {
+        let types: Vec<_> = trees.iter().map(|tree| self.type_of(tree)).collect();
+        let seeds = self.tuple(written, &types)?;
+        if seeds.len() != trees.len() {
+            let wanted = counted(trees.len(), what, &format!("{what}s"));
+            let message = format!("expected {wanted}, found {}", seeds.len());
+            return self.errors.fail(written.place, message);
+        }
+        let pairs = seeds.into_iter().zip(trees).zip(&types);
+        all(pairs.map(|((seed, tree), ty)| {
+            self.conform_tree(seed?, ty, &format!("a {what} of `{}` must be", tree.label))
+        }))
+    }
+
+    /// Notes what the `targets` must lead to, and gives them nodes of their own.
+    fn note_uses(&mut self, kind: Derivation, ys: &[Value], arguments: &[&Expr], targets: &[Tree]) {
+        let names = parts(arguments[1]).iter().filter_map(Expr::root);
+        for (name, target) in names.zip(targets) {
+            let local = self.locals.get(&name.text);
             self.links.gradients.push(Gradient {
-                loss: (loss.node, loss.label.clone()),
+                kind,
+                values: ys.iter().map(|y| y.node).collect(),
+                source: brief(arguments[0]).into(),
                 columns: target.columns.clone(),
-                whole: whole.unwrap_or_default(),
+                whole: local.map(|local| self.whole_of(local)).unwrap_or_default(),
                 label: target.label.clone(),
                 place: target.place,
             });
         }
-        let mut inputs = vec![loss.node];
-        for leaf in targets.iter().flat_map(Tree::values) {
-            self.build(&[&loss, &leaf], expr.place, |builder, x| {
-                check_gradient(builder.operand(x[0]), builder.operand(x[1])).map(|()| x[0])
-            })?;
-            self.mark(leaf.node);
-            inputs.push(leaf.node);
-        }
-        let step = self
-            .store
-            .add_each(Step::Grad, inputs, self.ty(&loss).clone(), Vec::new());
-        let types: Vec<_> = targets.iter().map(|target| self.type_of(target)).collect();
-        Ok(self.results(step, types, expr))
+        (self.leaves(targets).iter()).for_each(|leaf| self.mark(leaf.node));
     }
 
-    fn target(&mut self, target: &'a Expr) -> Result<Tree> {
+    fn target(&mut self, kind: Derivation, target: &'a Expr) -> Result<Tree> {
         match target.root().filter(|_| self.is_whole(target)) {
             Some(name) if self.locals.has(&name.text) => self.tree(target, &Wants::default()),
             Some(name) => Err(self.unknown_name(name)),
             None => {
                 let message = format!(
-                    "`grad` is with respect to a value that has a name, and `{}` has none\n\
-                     help: name it with `let`, and compute the loss from that name",
-                    brief(target)
+                    "`{}` is with respect to a value that has a name, and `{}` has none\n\
+                     help: name it with `let`, and compute {} from that name",
+                    kind.name(),
+                    brief(target),
+                    if kind.takes_loss() {
+                        "the loss"
+                    } else {
+                        "the first argument"
+                    }
                 );
                 self.errors.fail(target.place, message)
             }
@@ -152,8 +293,7 @@ impl<'a> Checker<'a, '_> {
         let stops = |id: usize| match &rows[id].step {
             Step::Apply(Op::StopGradient) => true,
             Step::Apply(_) | Step::Carried | Step::Result { .. } => {
-                (self.store.ty(NodeId(id)).elem)
-                    .always(|dtype| !Bound::Field.members().contains(&dtype))
+                self.store.ty(NodeId(id)).is_discrete()
             }
             _ => false,
         };
@@ -174,11 +314,14 @@ impl<'a> Checker<'a, '_> {
             }
             is_source
         };
-        let mut gradients = rows[head.0..end.0]
-            .iter()
-            .filter(|row| row.step == Step::Grad);
-        gradients.any(|gradient| {
-            let direct = sources(vec![gradient.inputs[0]], false);
+        rows[head.0..end.0].iter().any(|row| {
+            let Step::Derive {
+                values, targets, ..
+            } = row.step
+            else {
+                return false;
+            };
+            let direct = sources(row.inputs[..values].to_vec(), false);
             let earlier = sources(
                 carried
                     .clone()
@@ -187,10 +330,18 @@ impl<'a> Checker<'a, '_> {
                     .collect(),
                 true,
             );
-            gradient.inputs[1..]
+            row.inputs[values..][..targets]
                 .iter()
                 .flat_map(|&target| origins(rows, &[target]))
                 .any(|target| target.0 < head.0 && earlier[target.0])
         })
+    }
+}
+
+/// The parts of a tuple, or else the expression itself.
+fn parts(expr: &Expr) -> &[Expr] {
+    match &expr.kind {
+        ExprKind::Tuple(parts) if !parts.is_empty() => parts,
+        _ => std::slice::from_ref(expr),
     }
 }

@@ -1,7 +1,7 @@
 //! Elementwise expressions on records, which are checked once for each column, and their totals.
 
 use eingraph_ir::table::{Form, Step};
-use eingraph_ir::{Function, Reducer, Reduction};
+use eingraph_ir::{Function, NodeId, Reducer, Reduction};
 
 use super::Checker;
 use super::binding::Role;
@@ -77,11 +77,53 @@ impl<'a> Checker<'a, '_> {
                         "this is at the leaf `{}`",
                         column.path.trim_start_matches('.')
                     ));
+                    if let Some(help) = checker.floats_only(expr, &records, position) {
+                        checker.errors.note(&help);
+                    }
                 }
                 rows.push(checker.store.repeated(row?, &column.each));
             }
             Ok(Tree::of(expr, wants.form, rows))
         })
+    }
+
+    /// Advice on leaving out the integers and `bool`s of `records`, if `expr` fails at one of them.
+    fn floats_only(&self, expr: &Expr, records: &[Tree], position: usize) -> Option<String> {
+        let first = records.first()?;
+        let is_discrete = |row: &NodeId| self.store.ty(*row).is_discrete();
+        let float = first.columns.iter().position(|row| !is_discrete(row))?;
+        if !is_discrete(&first.columns[position]) {
+            return None;
+        }
+        let path = columns(&first.form)
+            .swap_remove(float)
+            .path
+            .replace("[_]", "[l]");
+        let mut source = expr.to_string();
+        let mut from = 0;
+        for record in records {
+            let is_name = |letter: char| letter.is_alphanumeric() || letter == '_';
+            let (start, _) = source
+                .match_indices(&*record.label)
+                .find(|&(start, label)| {
+                    start >= from
+                        && !source[..start].ends_with(is_name)
+                        && !source[start + label.len()..].starts_with(is_name)
+                })?;
+            from = start + record.label.len();
+            source.insert_str(from, &path);
+            from += path.len();
+        }
+        let (label, field) = (&first.label, path.trim_start_matches('.'));
+        let example = match &first.form {
+            Form::Record(name, _) if !field.contains(['.', '[']) => {
+                format!("`{name} {{ {field}: {source}, ..{label} }}`")
+            }
+            _ => format!("`let mut new = {label};` and `new{path} = {source};`"),
+        };
+        Some(format!(
+            "help: to keep the integers and `bool`s as they are, compute each field of floats by itself, as in {example}"
+        ))
     }
 
     /// Computes the records and the typed scalars in `expr`, once for all columns.

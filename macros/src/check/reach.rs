@@ -7,15 +7,18 @@ use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use eingraph_ir::table::{Effect, Row, Step};
-use eingraph_ir::{NodeId, Op};
+use eingraph_ir::{Derivation, NodeId, Op};
 
 use super::{Callee, Unit};
 use crate::errors::{Errors, Place};
 
-/// A `grad` with respect to one name, or a part of one.
+/// A derivative with respect to one name, or a part of one.
 #[derive(Clone)]
 pub(super) struct Gradient {
-    pub loss: (NodeId, Rc<str>),
+    pub kind: Derivation,
+    /// What is differentiated, and how it is written.
+    pub values: Vec<NodeId>,
+    pub source: Rc<str>,
     pub columns: Vec<NodeId>,
     /// Those of the whole name, since a record may have leaves that are not used.
     pub whole: Vec<NodeId>,
@@ -149,8 +152,8 @@ impl<'u> Reach<'u> {
     }
 
     fn check_gradient(&self, gradient: &Gradient, errors: &mut Errors) {
-        let (loss, label) = (&gradient.loss.1, &gradient.label);
-        let is_newer = |row: &NodeId| *row > gradient.loss.0;
+        let (loss, label) = (&gradient.source, &gradient.label);
+        let is_newer = |row: &NodeId| gradient.values.iter().all(|value| row > value);
         let origins = match origins(self.rows, &gradient.columns) {
             own if own.iter().all(is_newer) => own,
             _ => origins(self.rows, &gradient.whole),
@@ -160,11 +163,15 @@ impl<'u> Reach<'u> {
             .map(|row| self.earliest[row.0])
             .min()
             .unwrap_or(0);
-        let reached = self.from(vec![gradient.loss.0], first);
+        let reached = self.from(gradient.values.clone(), first);
         if !origins.iter().any(|row| reached.contains(row)) {
+            let (what, source) = match gradient.kind {
+                Derivation::Grad => ("gradient", "the loss".to_owned()),
+                _ => ("derivative", format!("`{loss}`")),
+            };
             let message = format!(
-                "nothing in `{loss}` comes from `{label}`, so this gradient would be all zeros\n\
-                 help: take it by a value that the loss is computed from, as that was at the time"
+                "nothing in `{loss}` comes from `{label}`, so this {what} would be all zeros\n\
+                 help: take it by a value that {source} is computed from, as that was at the time"
             );
             errors.report(gradient.place, message);
         }

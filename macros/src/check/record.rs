@@ -52,7 +52,7 @@ impl<'a> Checker<'a, '_> {
                 .map(|x| self.form_of(x))
                 .find(is_tree),
             ExprKind::Call(call) => match self.builtin(call) {
-                Some(Builtin::Grad) => call.arguments.get(1).map(|x| self.form_of(x)),
+                Some(Builtin::Derive(kind)) => self.form_of_derivative(kind, &call.arguments),
                 Some(Builtin::Assign) => call.arguments.first().map(|x| self.form_of(x)),
                 _ => self
                     .block

@@ -109,7 +109,7 @@ impl<'a> Checker<'a, '_> {
             }
             ExprKind::Call(call)
                 if self.block.function(&call.callee.text, self.item).is_some()
-                    || matches!(self.builtin(call), Some(Builtin::Grad)) =>
+                    || matches!(self.builtin(call), Some(Builtin::Derive(_))) =>
             {
                 Ok(self
                     .call_results(call, expr, &wants(0))?

@@ -367,7 +367,7 @@ impl Survey<'_, '_, '_> {
                     .step_by(2)
                     .chain(call.keyword.iter().map(|(_, value)| &**value)),
             ),
-            Builtin::Assign | Builtin::Grad => None,
+            Builtin::Assign | Builtin::Derive(_) => None,
             Builtin::Arange => Some(Needs::Integer),
             Builtin::Eye | Builtin::Fill(_) | Builtin::Random(_) => Some(Needs::Float),
         }

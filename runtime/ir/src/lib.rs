@@ -32,7 +32,7 @@ pub use error::{Operand, RuleError};
 pub use extent::{Atom, Extent, Extreme, Symbol, SymbolKind};
 pub use function::{Composite, Function};
 pub use infer::{
-    LabelUse, broadcast, check_carried, check_gradient, check_output, check_random, check_shape,
+    Derivation, LabelUse, broadcast, check_carried, check_output, check_random, check_shape,
     check_test, order_steps, resolve_axes, resolve_axis,
 };
 pub use op::{

@@ -28,6 +28,11 @@ impl Type {
         self.elem.is_in(Bound::Field.members())
     }
 
+    /// Whether it holds integers or `bool`, whatever an element parameter may be.
+    pub fn is_discrete(&self) -> bool {
+        (self.elem).always(|dtype| !Bound::Field.members().contains(&dtype))
+    }
+
     /// The type with symbols replaced by `value` and element parameters by `elems`.
     pub fn substitute(&self, value: &dyn Fn(&Symbol) -> Option<Extent>, elems: &[Elem]) -> Self {
         let shape = self.shape.iter().map(|extent| extent.substitute(value));

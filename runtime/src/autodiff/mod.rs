@@ -6,9 +6,11 @@
 //! the graph only if all goes well. So a derivative can be planned, saved and differentiated like
 //! anything else.
 
+mod batch;
 mod control;
 mod form;
 mod forward;
+mod jacobian;
 mod linear;
 mod reads;
 mod request;
@@ -23,6 +25,7 @@ use eingraph_ir::Op;
 
 use crate::error::Result;
 use crate::graph::AnyTensor;
+pub(crate) use jacobian::{hessian, jacobians};
 pub(crate) use request::{Target, gradients, jvps, vjps};
 
 impl AnyTensor {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use eingraph_ir::{Conditions, NodeId, Nodes, Op, RuleError, Type, check_gradient, count};
+use eingraph_ir::{Conditions, Derivation, NodeId, Nodes, Op, RuleError, Type, count};
 
 use super::form::Mode;
 use super::reads;
@@ -36,7 +36,8 @@ pub(crate) fn gradients(loss: &AnyTensor, wrt: &[Target]) -> Result<Vec<AnyTenso
     graph.atomically(None, || {
         for x in [loss].into_iter().chain(xs.iter().copied()) {
             graph.read().id_of(x)?;
-            check_gradient(loss.entry().operand(), x.entry().operand()).map_err(Error::rule)?;
+            (Derivation::Grad.infer(loss.entry().operand(), x.entry().operand()))
+                .map_err(Error::rule)?;
         }
         let known = graph.with_notes(|Gradients(all)| all.remove(&loss.entry().id));
         let mut backward = Backward::resume(known, loss.entry(), &graph.read());
@@ -157,6 +158,29 @@ fn seeded(tape: &Tape<'_>, seeds: Vec<(NodeId, Flow)>) -> Built<Open> {
         sum.add(tape, seed)?;
     }
     Ok(open)
+}
+
+/// `ys` and the targets as the values that they stand for in the open scopes, and so in any scopes.
+pub(super) fn pinned(
+    graph: &Graph,
+    ys: &[AnyTensor],
+    wrt: &[Target],
+) -> Result<(Vec<AnyTensor>, Vec<Target>)> {
+    let (roots, wanted) = {
+        let (store, awaited) = (graph.read(), graph.awaited());
+        let roots = Vec::from_iter(ys.iter().map(|y| store.value_after(y.entry().id, &awaited)));
+        let (tape, mut pass) = (
+            Tape::new(Some(&store), Mode::Reverse),
+            Pass::new(NodeId(0), &roots),
+        );
+        let wanted = resolve(graph, &store, &tape, &mut pass.uses, wrt);
+        (roots, wanted.map_err(Error::rule)?)
+    };
+    let wrt = wanted.into_iter().map(|id| Target::Value(graph.handle(id)));
+    Ok((
+        roots.into_iter().map(|id| graph.handle(id)).collect(),
+        wrt.collect(),
+    ))
 }
 
 /// The node that each target stands for.

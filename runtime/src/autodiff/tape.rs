@@ -168,7 +168,8 @@ impl<'a> Tape<'a> {
         body.results().iter().map(|id| ids[id.0]).collect()
     }
 
-    fn copy(&self, name: Arc<str>, node: Node) -> NodeId {
+    /// Adds a node that has been checked elsewhere.
+    pub(super) fn copy(&self, name: Arc<str>, node: Node) -> NodeId {
         let id = self.end();
         self.new.borrow_mut().push(Written {
             name,

@@ -28,6 +28,7 @@ use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 pub(crate) use assigns::Assigns;
+pub(crate) use body::{Captures, Owner};
 pub use default::default_graph;
 pub(crate) use draft::Draft;
 pub(crate) use entry::Entry;

@@ -5,6 +5,7 @@
 
 mod contract;
 mod control;
+mod derivative;
 mod elements;
 mod indexing;
 mod layout;
@@ -13,6 +14,7 @@ mod state;
 pub(crate) use contract::label_extents;
 pub use contract::{LabelUse, check_output, order_steps};
 pub use control::{check_carried, check_test};
+pub use derivative::Derivation;
 pub use elements::broadcast;
 pub(crate) use elements::{accept, common};
 
@@ -209,33 +211,6 @@ fn no_such_axis(axis: impl std::fmt::Display, x: Operand<'_>) -> RuleError {
     ))
     .note(x.typed())
     .at(0)
-}
-
-/// Refuses a gradient of `loss` with respect to `x` that has no meaning. It has the type of `x`.
-pub fn check_gradient(loss: Operand<'_>, x: Operand<'_>) -> Result<(), RuleError> {
-    let refusal =
-        |needs: &str| RuleError::new(format!("`grad` needs {needs}, but {}", loss.typed())).at(0);
-    if loss.ty.rank() > 0 {
-        return Err(refusal("a scalar loss").help("sum or average it first"));
-    }
-    if !loss.ty.elem.is_in(Bound::Float.members()) {
-        return Err(match &loss.ty.elem {
-            Elem::Param(param) => refusal("a loss that is a real float")
-                .help(format!("write `{}: Float`", param.name)),
-            elem if elem.is_in(Bound::Field.members()) => {
-                refusal("a real loss").help("take `re`, `im` or `abs` of it first")
-            }
-            _ => refusal("a loss that is a float"),
-        });
-    }
-    if !x.ty.elem.is_in(Bound::Field.members()) {
-        let message = format!(
-            "`grad` is with respect to floats or complex numbers, but {}",
-            x.typed()
-        );
-        return Err(RuleError::new(message).at(1));
-    }
-    Ok(())
 }
 
 /// Refuses a seed or an element type that the function `name` does not take.

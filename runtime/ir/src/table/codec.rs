@@ -15,6 +15,7 @@ use crate::condition::{Condition, Relation};
 use crate::element::{Bound, DType, Elem, Param};
 use crate::extent::{Atom, Extent, Extreme, Symbol, SymbolKind};
 use crate::function::Function;
+use crate::infer::Derivation;
 use crate::op::{Combine, NodeId, Op, Positions, Subscript};
 use crate::reducer::{Reducer, Running};
 use crate::types::Type;
@@ -93,7 +94,7 @@ macro_rules! listed {
     )*};
 }
 
-listed! { DType, Bound, Function, Reducer, Running, Combine, Extreme }
+listed! { DType, Bound, Function, Reducer, Running, Combine, Extreme, Derivation }
 
 structs! {
     Table { name, elems, dimensions, passed, consts, parameters, rows, scopes, results, outputs }
@@ -117,7 +118,7 @@ enums! {
         1 Const { slot },
         2 Random { is_normal, ty, first, strides },
         3 Call { slot, arguments, sizes, results },
-        4 Grad,
+        4 Derive { kind, values, targets },
         5 Loop { symbol, steps, end, unrolls },
         6 Carried,
         7 End,

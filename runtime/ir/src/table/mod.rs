@@ -20,6 +20,7 @@ use crate::condition::Condition;
 use crate::element::Param;
 use crate::extent::{Extent, Symbol};
 use crate::function::Function;
+use crate::infer::Derivation;
 use crate::op::NodeId;
 use crate::op::Op;
 use crate::types::Type;
@@ -100,8 +101,13 @@ pub enum Step {
         sizes: Vec<Extent>,
         results: Vec<Form>,
     },
-    /// The gradients of the first input with respect to the others.
-    Grad,
+    /// Derivatives of the first `values` inputs with respect to the next `targets`. The tangents or
+    /// cotangents follow.
+    Derive {
+        kind: Derivation,
+        values: usize,
+        targets: usize,
+    },
     /// The variable of a loop whose body ends at row `end`. The inputs are the first values of the
     /// [`Carried`](Self::Carried) rows, which follow directly, and then those that `steps` takes.
     Loop {

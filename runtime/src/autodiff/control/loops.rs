@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use eingraph_ir::{Body, Combine, DType, Extent, Function, NodeId, Op, Trips, Type};
 
+use super::checkpoint;
 use super::compensate::{Total, moves_on};
 use super::derived::{self, declare, forms, pack, unpack};
 use super::stacks::{self, varies};
@@ -101,9 +102,7 @@ impl Loop<'_> {
             Trips::Count(count) => {
                 stacks::reverse(tape, forward, count, operands, back.body(), &state)?
             }
-            Trips::While => {
-                todo!("checkpoint::reverse(tape, forward, operands, back.body(), &state)?")
-            }
+            Trips::While => checkpoint::reverse(tape, forward, operands, back.body(), &state)?,
         };
         let (mut flows, has_run) = (unpack(tape, &back.forms, &last), self.has_run(tape)?);
         for (n, passing) in passing.into_iter().enumerate() {

@@ -2,6 +2,7 @@
 
 mod branch;
 mod call;
+mod checkpoint;
 mod compensate;
 mod derived;
 mod loops;

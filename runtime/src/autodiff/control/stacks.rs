@@ -19,11 +19,8 @@ pub(super) fn reverse(
     backward: &Body,
     first: &[NodeId],
 ) -> Built<Vec<NodeId>> {
-    let mut is_read = vec![false; backward.nodes().len()];
-    let reads = backward.nodes().iter().flat_map(|(_, node)| &node.inputs);
-    (reads.chain(backward.results())).for_each(|id| is_read[id.0] = true);
-    let read = (0..operands.len()).filter(|n| is_read[1 + first.len() + n]);
-    let stacked: Vec<usize> = read.clone().filter(|&n| varies(forward, n)).collect();
+    let read = reads(backward);
+    let stacked = Vec::from_iter(read.iter().copied().filter(|&n| varies(forward, n)));
     let mut stacks = stacks(tape, forward, count, operands, &stacked)?.into_iter();
 
     let step = tape.nested();
@@ -46,6 +43,15 @@ pub(super) fn reverse(
     }
     let next = step.inline(backward, &arguments, "");
     run(tape, step.into_body(&inputs, &next)?, count, &given)
+}
+
+/// The operands of the forward loop whose values `backward` reads.
+pub(super) fn reads(backward: &Body) -> Vec<usize> {
+    let mut is_read = vec![false; backward.nodes().len()];
+    let reads = backward.nodes().iter().flat_map(|(_, node)| &node.inputs);
+    (reads.chain(backward.results())).for_each(|id| is_read[id.0] = true);
+    let values = &is_read[1 + backward.results().len()..backward.inputs()];
+    (0..values.len()).filter(|&n| values[n]).collect()
 }
 
 /// Whether an operand is carried, and a step does more than hand it on.
@@ -91,7 +97,7 @@ fn stacks(
 }
 
 /// Marks the nodes of a step that some `carried` values come from, in this step or an earlier one.
-fn sources(body: &Body, carried: &[usize]) -> Vec<bool> {
+pub(super) fn sources(body: &Body, carried: &[usize]) -> Vec<bool> {
     let mut unvisited: Vec<usize> = carried.iter().map(|n| n + 1).collect();
     let mut is_reached = vec![false; body.nodes().len()];
     while let Some(id) = unvisited.pop() {

@@ -21,15 +21,15 @@ impl Scale {
     /// `x` times the factor, or its conjugate if `is_transposed`.
     pub fn apply(self, x: Value<'_>, is_transposed: bool) -> Value<'_> {
         let factor = |id| match is_transposed {
-            true => x.tape.value(id).conj(),
-            false => x.tape.value(id),
+            true => x.sink.value(id).conj(),
+            false => x.sink.value(id),
         };
         match self {
             Self::Times(id) => x * factor(id),
             Self::Over(id) => x / factor(id),
             Self::TimesOverflowed(id) => x.times_overflowed(factor(id)),
             Self::TimesPower([mantissa, exponent]) => {
-                let (mantissa, exponent) = (factor(mantissa), x.tape.value(exponent));
+                let (mantissa, exponent) = (factor(mantissa), x.sink.value(exponent));
                 let wide = x.cast(mantissa.dtype());
                 let own = wide.log4().nearest_whole();
                 let product = wide.twice(power_of_two(-own)) * mantissa;
@@ -41,8 +41,8 @@ impl Scale {
     /// Whether it is plain that a zero of `x` stays zero.
     pub fn keeps_zeros(self, x: Value<'_>) -> bool {
         match self {
-            Self::Times(id) => x.tape.value(id).is_surely_finite(),
-            Self::Over(id) => (x.tape.value(id).constant()).is_some_and(|n| n.abs() > 0.0),
+            Self::Times(id) => x.sink.value(id).is_surely_finite(),
+            Self::Over(id) => (x.sink.value(id).constant()).is_some_and(|n| n.abs() > 0.0),
             Self::TimesOverflowed(_) => true,
             Self::TimesPower(_) => false,
         }
@@ -57,12 +57,12 @@ impl Value<'_> {
     /// The product with `other`, but 0 where this is 0 and `other` is not finite.
     fn times_overflowed(self, other: Self) -> Self {
         let has_overflowed = other.finite().map(Function::Not);
-        self * other.unless(self.equals(0.0).with(Function::And, has_overflowed), 0.0)
+        self * other.unless(self.eq(0.0).with(Function::And, has_overflowed), 0.0)
     }
 
     /// Whether a product loses its other factors to this one, which is 0 or not finite.
     pub fn cannot_divide(self) -> Self {
-        (self.equals(0.0)).with(Function::Or, self.finite().map(Function::Not))
+        (self.eq(0.0)).with(Function::Or, self.finite().map(Function::Not))
     }
 
     /// In double precision.
@@ -85,7 +85,7 @@ impl Value<'_> {
 
     /// The logarithm of the size to base 4, as a constant, or 0 where that is not finite.
     pub fn log4(self) -> Self {
-        let size = self.held().map(Function::Abs);
+        let size = self.stop_gradient().map(Function::Abs);
         let log = size.map(Function::Log) * size.number(LOG2_E / 2.0);
         log.only((log.map(Function::Abs)).with(Function::Lt, log.number(f64::INFINITY)))
     }

@@ -60,7 +60,7 @@ impl Partial<'_> {
 
     /// The operand's tangent, broadcast to the shape of the result.
     fn dx(self) -> Linear {
-        let [own, result] = [self.x, self.out].map(|x| x.tape.shape(x.id));
+        let [own, result] = [self.x, self.out].map(|x| x.sink.shape(x.id));
         match own == result {
             true => Linear::default(),
             false => Linear::of(Step::Broadcast(own, result)),
@@ -78,7 +78,7 @@ impl Partial<'_> {
             return (dx * re.with(Complex, -im)).cast(x, self.out);
         }
         let sign = (x.with(Lt, x.number(0.0))).select(x.number(-1.0), x.number(1.0));
-        dx.then(Step::Flatten(x.equals(0.0).id)) * sign
+        dx.then(Step::Flatten(x.eq(0.0).id)) * sign
     }
 
     fn hypotenuse(self) -> Linear {
@@ -89,7 +89,7 @@ impl Partial<'_> {
     fn direction(self) -> Linear {
         let size = self.x.map(Abs);
         let across = (self.dx() * self.out.conj()).then(Step::Im);
-        (across / size.unless(size.equals(0.0), 1.0)).then(Step::TimesI) * self.out
+        (across / size.unless(size.eq(0.0), 1.0)).then(Step::TimesI) * self.out
     }
 
     fn tangent(self) -> Linear {
@@ -130,9 +130,9 @@ impl Partial<'_> {
     /// The softmax weight of `x` beside `y`. That of `-inf` is 0, and two of `inf` share evenly.
     fn weight(self) -> Linear {
         let Self { x, y, .. } = self;
-        let are_infinite = x.equals(f64::INFINITY).with(And, y.equals(f64::INFINITY));
+        let are_infinite = x.eq(f64::INFINITY).with(And, y.eq(f64::INFINITY));
         let lead = (x - y).unless(are_infinite, 0.0);
-        let lead = lead.unless(x.equals(f64::NEG_INFINITY), f64::NEG_INFINITY);
+        let lead = lead.unless(x.eq(f64::NEG_INFINITY), f64::NEG_INFINITY);
         self.dx() * lead.map(Sigmoid)
     }
 
@@ -158,7 +158,7 @@ impl Partial<'_> {
     fn remainder(self) -> Linear {
         match self.operand {
             0 => self.dx(),
-            _ => self.dx() * ((self.out - self.y) / self.x).held(),
+            _ => self.dx() * ((self.out - self.y) / self.x).stop_gradient(),
         }
     }
 
@@ -172,20 +172,20 @@ impl Partial<'_> {
     fn power(self) -> Linear {
         let Self { x, y, out, .. } = self;
         if self.operand == 1 {
-            let is_zero = y.equals(0.0);
+            let is_zero = y.eq(0.0);
             return self.dx() * (out.unless(is_zero, 0.0) * y.unless(is_zero, 1.0).map(Log));
         }
         let mut base = x;
         if y.constant().is_none_or(|exponent| exponent == 0.0) {
             // Where `y` is 0 the slope is `0 * pow(x, -1)`. Near 0 that power overflows, and its
             // derivatives sooner, so there it is held constant. The derivative by `y` still needs it.
-            let (size, is_flat) = (x.map(Abs), y.equals(0.0));
+            let (size, is_flat) = (x.map(Abs), y.eq(0.0));
             let is_below = |limit| is_flat.with(And, size.with(Lt, size.number(limit)));
             let least = match size.dtype() {
                 DType::F32 => f32::MIN_POSITIVE.into(),
                 _ => f64::MIN_POSITIVE,
             };
-            base = is_below(SMALL_BASE).select(x.unless(is_below(least), 1.0).held(), x);
+            base = is_below(SMALL_BASE).select(x.unless(is_below(least), 1.0).stop_gradient(), x);
         }
         self.dx() * (y * base.with(Pow, y - x.number(1.0)))
     }
@@ -198,7 +198,7 @@ impl Partial<'_> {
     }
 
     fn choice(self) -> Linear {
-        let (tape, dx) = (self.y.tape, self.dx());
+        let (tape, dx) = (self.y.sink, self.dx());
         let test = tape.node(self.y.id);
         let tested = test.inputs.first().map(|&id| tape.node(id));
         match (
@@ -216,7 +216,7 @@ impl Partial<'_> {
     /// Whether this is a select of `log_softmax` for a row of nothing but `-inf`. That row is still in
     /// the result, with slopes of 0, and a mask of rows would have every product before it guarded.
     fn spares_an_empty_row(self) -> bool {
-        let tape = self.y.tape;
+        let tape = self.y.sink;
         let is_bottom = |id| tape.value(id).constant() == Some(f64::NEG_INFINITY);
         let (test, select) = (tape.node(self.y.id), tape.node(self.out.id));
         if self.operand != 2 || test.op != Op::Map(Eq) || !is_bottom(test.inputs[1]) {
@@ -242,17 +242,16 @@ impl Partial<'_> {
 /// `x` and `y` over the greater of their sizes, and that size, which is a constant. The squares of
 /// the quotients are in range, and a derivative divides by the size only after it has summed.
 fn scaled<'t>(x: Value<'t>, y: Value<'t>) -> [Value<'t>; 3] {
-    let size = x.map(Abs).with(Maximum, y.map(Abs)).held();
-    let divisor = size.unless(size.equals(0.0), 1.0);
-    let over_size =
-        |x: Value<'t>| (x.map(Abs).equals(f64::INFINITY)).select(x.map(Sign), x / divisor);
+    let size = x.map(Abs).with(Maximum, y.map(Abs)).stop_gradient();
+    let divisor = size.unless(size.eq(0.0), 1.0);
+    let over_size = |x: Value<'t>| (x.map(Abs).eq(f64::INFINITY)).select(x.map(Sign), x / divisor);
     [over_size(x), over_size(y), size]
 }
 
 /// The direction of `(x, y)`, or zeros at the origin.
 fn unit_vector<'t>(x: Value<'t>, y: Value<'t>) -> [Value<'t>; 2] {
     let [u, v, size] = scaled(x, y);
-    let length = (u * u + v * v).unless(size.equals(0.0), 1.0).map(Sqrt);
+    let length = (u * u + v * v).unless(size.eq(0.0), 1.0).map(Sqrt);
     [u / length, v / length]
 }
 

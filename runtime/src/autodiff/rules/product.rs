@@ -38,7 +38,7 @@ enum Level<'a> {
 
 /// For each element the product of the others along `axes`, as a mantissa and a power of 4.
 pub(super) fn others<'a>(x: Value<'a>, axes: &[usize]) -> Built<[NodeId; 2]> {
-    let tape = x.tape;
+    let tape = x.sink;
     let total = |powers: Value<'a>| -> Built<Value<'a>> {
         Ok(tape.value(tape.reduce_keeping(Reducer::Sum, powers.cast(DType::I64).id, axes)?))
     };

@@ -95,7 +95,7 @@ fn numbers<'a>(tape: &'a Tape<'a>, access: &Access) -> Built<[Value<'a>; 2]> {
 
 /// The scatter of `values` into `table` as a [`Flat`] one.
 fn flattened<'a>(access: &Access, table: Value<'a>, values: Value<'a>) -> Built<Flat<'a>> {
-    let (tape, shape) = (table.tape, &access.positions.shape);
+    let (tape, shape) = (table.sink, &access.positions.shape);
     let len = Extent::product(shape);
     let flat = |x: NodeId| -> Built<Value<'a>> {
         let x = tape.broadcast(x, shape)?;

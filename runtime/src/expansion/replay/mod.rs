@@ -5,6 +5,7 @@
 
 mod branches;
 mod calls;
+mod derivatives;
 mod known;
 mod loops;
 mod rows;

@@ -7,7 +7,6 @@ use eingraph_ir::{
 };
 
 use super::{Column, Replay, Scalar};
-use crate::autodiff::{Target, gradients};
 use crate::error::{Error, Result};
 
 /// The copies of a row.
@@ -146,18 +145,12 @@ impl<'a> Replay<'a> {
                 };
                 (0..copies.count).map(random).collect()
             }
-            Step::Grad => {
-                let (loss, targets) = (self.nodes[row.inputs[0].0][0], &row.inputs[1..]);
-                let wrt = self
-                    .flat(targets)
-                    .into_iter()
-                    .map(|x| match self.renamed.get(&x) {
-                        Some(&value) => Target::Value(self.graph.handle(value)),
-                        None => Target::Tensor(self.graph.handle(x)),
-                    });
-                let (loss, wrt): (_, Vec<_>) = (self.graph.handle(loss), wrt.collect());
-                let gradients = self.scoped(owner, || gradients(&loss, &wrt))?;
-                self.returned = self.regrouped(targets, &gradients);
+            &Step::Derive {
+                kind,
+                values,
+                targets,
+            } => {
+                self.returned = self.scoped(owner, || self.derive(row, kind, values, targets))?;
                 Ok(Vec::new())
             }
             Step::Call { .. } | Step::Loop { .. } | Step::Branch(_) | Step::Carried | Step::End => {

@@ -19,7 +19,7 @@ impl Writer<'_> {
             writer: RefCell::new(self),
             values: RefCell::new(vec![x.clone(), y.clone()]),
         };
-        let [x, y] = [0, 1].map(|id| Term::new(&sink, NodeId(id)));
+        let [x, y] = [0, 1].map(|id| Term::new(&sink as &dyn Sink, NodeId(id)));
         let result = formula(function, x, y)?.id;
         Some(sink.values.into_inner().swap_remove(result.0))
     }

@@ -26,7 +26,7 @@ impl Call<'_, '_, '_> {
             call: RefCell::new(self),
             failure: RefCell::new(None),
         };
-        let result = formula(operands.map(|x| Term::new(&sink, x))).id;
+        let result = formula(operands.map(|x| Term::new(&sink as &dyn Sink, x))).id;
         sink.failure.into_inner().map_or(Ok(result), Err)
     }
 }
