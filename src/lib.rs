@@ -12,6 +12,7 @@ macro_rules! pages {
 pages! {
     accuracy "docs/accuracy.md"
     cluster "docs/cluster.md"
+    extending "docs/extending.md"
     files "docs/files.md"
     gpu "docs/gpu.md"
     gradients "docs/gradients.md"

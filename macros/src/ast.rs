@@ -68,6 +68,18 @@ pub(crate) struct Item {
     pub generics: Result<Vec<Generic>>,
     pub kind: ItemKind,
     pub body: Result<Vec<Statement>>,
+    pub derivative: Option<Derivative>,
+    /// The Rust function of an `extern fn`, whose body is empty.
+    pub kernel: Option<Path>,
+}
+
+/// An attribute that says how a `fn` is differentiated.
+#[derive(Debug)]
+pub(crate) enum Derivative {
+    /// `#[recompute]`.
+    Recompute,
+    /// `#[grad = rule]`.
+    Rule(Path),
 }
 
 impl Item {

@@ -51,6 +51,12 @@ const VALID: &[&str] = &[
         pub(crate) let loss[] = -sum[n, c](labels[n, c] * log_softmax[c](logits[n, c])) / B;
     }"#,
     r#"
+    #[grad = back]
+    pub extern fn own<T: Float, N>(x: T[N], p: [Linear<T, N, 2>; 2], K: usize) -> (T[K], i64[]) = my::own::<T>;
+    #[recompute]
+    fn back<T: Float, N>(x: T[N], p: [Linear<T, N, 2>; 2], K: usize, y: T[K], n: i64[], dy: T[K]) -> (T[N], [Linear<T, N, 2>; 2]) { (x, p) }
+    #[grad = other::through]
+    fn snap(x: f32[]) -> f32[] { round(x) }
     struct Linear<T: Float, I, O> { weight: T[O, I], #[name = "b"] pub bias: T[O] }
     struct Net<L> { layers: [Linear<f32, 3, WIDE>; L], gains: [[f32[]; 2]; L + 1] }
     fn layer<L>(mut x: f32[3], net: Net<L>, H: usize) -> (f32[3], Linear<f32, H, 2>) {

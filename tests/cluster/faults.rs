@@ -461,3 +461,10 @@ fn a_worker_that_waits_leaves_its_core_free() {
     thread::sleep(Duration::from_secs(2));
     assert!(hundredths() - before < 40, "it has used a fifth of a core");
 }
+
+#[test]
+fn a_kernel_runs_on_rank_0_and_its_failure_leaves_no_worker_waiting() {
+    on(&[(3, Over::Shared)], |cluster| {
+        crate::externs::check(&job::eager(cluster))
+    });
+}

@@ -3,6 +3,7 @@
 //! `CLUSTER_ROUNDS=20` in the environment runs twenty times as many random graphs.
 
 mod exact;
+mod externs;
 mod faults;
 #[allow(dead_code, reason = "the planner's tests use the rest")]
 #[path = "../planner/generator.rs"]

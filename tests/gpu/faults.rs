@@ -181,3 +181,9 @@ fn a_machine_without_a_gpu_says_so() {
         assert!(text.contains("1 passed"), "{text}");
     }
 }
+
+#[test]
+fn a_kernel_runs_on_the_host_and_its_failure_changes_nothing() -> Result<()> {
+    let _turn = turn();
+    crate::externs::check(&eingraph::Config::default().device(Device::Gpu))
+}

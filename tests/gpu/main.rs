@@ -7,6 +7,8 @@ mod conformance;
 mod device;
 #[path = "../cluster/exact.rs"]
 mod exact;
+#[path = "../cluster/externs.rs"]
+mod externs;
 mod faults;
 #[allow(dead_code, reason = "the planner's tests use the rest")]
 #[path = "../planner/generator.rs"]

@@ -1,8 +1,9 @@
 //! The limits on axes, operands, nodes and the entries of arrays.
 
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
-use eingraph::{AnyTensor, Config, DType, Graph, Result, Session, feeds, graph};
+use eingraph::{AnyTensor, Config, DType, Error, Graph, Result, RunOptions, Session, feeds, graph};
 use ndarray::ArrayD;
 
 use crate::counting::{LIVE, PEAK};
@@ -225,36 +226,45 @@ fn arrays_and_unrolled_loops_that_would_exhaust_memory_are_refused() {
     });
 }
 
-/// The macro cannot see into another block, so only building finds these.
-#[test]
-fn calls_that_double_in_each_block_are_refused() {
-    macro_rules! doubling {
-        ($last:ident) => {
-            graph! { fn $last(x: f64[]) -> f64[] { x } }
-        };
-        ($first:ident $second:ident $($rest:ident)*) => {
-            graph! {
-                fn $first(x: f64[]) -> f64[] {
-                    let y: f64[] = $second(x);
-                    let z: f64[] = $second(y);
-                    z
-                }
+/// Each level calls the next twice, in a block of its own.
+macro_rules! doubling {
+    ($last:ident) => {
+        graph! { fn $last(x: f64[]) -> f64[] { x + 1 } }
+    };
+    ($first:ident $second:ident $($rest:ident)*) => {
+        graph! {
+            fn $first(x: f64[]) -> f64[] {
+                let y: f64[] = $second(x);
+                let z: f64[] = $second(y);
+                z
             }
-            doubling!($second $($rest)*);
-        };
-    }
-    doubling!(a b c d e f g h i j k l m n o p q r s t u v w);
+        }
+        doubling!($second $($rest)*);
+    };
+}
+
+#[test]
+fn calls_that_double_at_each_level_are_stored_and_planned_once() {
+    doubling!(a b c d e f g h i j k l m n o p q r s t u v w x y z aa bb cc dd ee ff gg hh ii jj kk ll mm nn oo);
     confined(|| {
-        assert_eq!(p::run(3.0)?, 3.0);
         let graph = Graph::new();
-        let x = graph.constant(3.0)?.typed::<f64, ()>()?;
-        let (_, peak) = peak_of(|| {
-            assert_fails(a::run(3.0), "may hold 4194304 nodes");
-            assert_fails(a(&x), "may hold 4194304 nodes");
+        let zero = graph.input("zero", DType::F64, ())?.typed::<f64, ()>()?;
+        let (session, feeds) = (Session::new(&graph), || feeds![zero => 0.0]);
+        let (sum, peak) = peak_of(|| {
+            let sum = a(&zero)?;
+            assert!(export(&graph)?.len() < 1 << 20);
+            session.plan(&sum, feeds()).map(|_| sum)
         });
-        assert!(peak < 16 << 20, "{peak}");
-        assert_eq!(graph.version(), 1);
-        assert_eq!(Session::new(&graph).run(&p(&x)?, feeds![])?, 3.0);
+        assert!(peak < 64 << 20 && graph.version() < 2000, "{peak}");
+        let options = RunOptions::default().timeout(Duration::from_millis(50));
+        let outcome = session.run_with(&sum?, feeds(), &options);
+        assert!(matches!(outcome, Err(Error::TimedOut { .. })));
+
+        session.plan(&a(&zero)?.grad(&zero)?, feeds())?;
+
+        // The first is inlined, and the second is too large for that.
+        assert_eq!(session.run(&gg(&zero)?, feeds())?, 256.0);
+        assert_eq!(session.run(&w(&zero)?, feeds())?, 262_144.0);
         Ok(())
     });
 }
@@ -267,7 +277,7 @@ fn peak_of<R>(work: impl FnOnce() -> R) -> (R, usize) {
 }
 
 #[test]
-fn calls_that_multiply_in_other_ways_are_refused() {
+fn an_unrolled_loop_that_is_far_too_long_is_refused_early() {
     macro_rules! fibonacci {
         ($first:ident $second:ident) => {
             graph! { fn $first<N>(x: f64[N]) -> f64[N] { sin(x) } }
@@ -284,7 +294,7 @@ fn calls_that_multiply_in_other_ways_are_refused() {
             fibonacci!($second $third $($rest)*);
         };
     }
-    fibonacci!(a b c d e f g h i j k l m n o p q r s t u v w aa bb cc dd ee ff gg hh ii jj kk);
+    fibonacci!(r s t u v w aa bb cc dd ee ff gg hh ii jj kk);
     graph! {
         graph Steps {
             dim L;
@@ -294,44 +304,12 @@ fn calls_that_multiply_in_other_ways_are_refused() {
     }
     confined(|| {
         let ((), peak) = peak_of(|| {
-            assert_fails(a::run(&[1.0]), "may hold 4194304 nodes");
             assert_fails(
                 Steps::new_in(&Graph::new(), 1 << 20),
                 "may hold 4194304 nodes",
             );
         });
         assert!(peak < 32 << 20, "{peak}");
-        Ok(())
-    });
-}
-
-/// Each level has two calls, but only one that leads further down.
-#[test]
-fn calls_that_only_seem_to_multiply_are_built_in_full() {
-    macro_rules! chain {
-        ($last:ident) => {
-            graph! {
-                fn $last(mut x: f64[]) -> f64[] {
-                    for _ in 0..1500 { on(everywhere) { let y: f64[] = next(x); x = y; } }
-                    x
-                }
-            }
-        };
-        ($first:ident $second:ident $($rest:ident)*) => {
-            graph! {
-                fn $first(x: f64[]) -> f64[] {
-                    let y: f64[] = $second(x);
-                    let z: f64[] = next(y);
-                    z
-                }
-            }
-            chain!($second $($rest)*);
-        };
-    }
-    graph! { fn next(x: f64[]) -> f64[] { x + 1 } }
-    chain!(a b c d e f g h i j k l m n o p);
-    confined(|| {
-        assert_eq!(a::run(0.0)?, 1515.0);
         Ok(())
     });
 }

@@ -41,6 +41,29 @@ fn loops_nest_32_deep() {
     });
 }
 
+#[test]
+fn calls_nest_128_deep() {
+    fn inside(depth: usize, x: &AnyTensor) -> Result<Vec<AnyTensor>> {
+        match depth {
+            0 => Ok(vec![(x * x)?]),
+            _ => x.graph().recompute(&[x], |x| inside(depth - 1, &x[0])),
+        }
+    }
+    confined(|| {
+        let graph = Graph::new();
+        let x = graph.input("x", DType::F64, ())?;
+        let y = inside(128, &x)?[0].named("y")?;
+        y.grad(&x)?.named("slope")?;
+        let expected = [9.0, 6.0].map(|value| arr0(value).into());
+        for graph in [import(&export(&graph)?)?, graph.clone()] {
+            let found = Session::new(&graph).run(["y", "slope"], feeds!["x" => 3.0])?;
+            assert_eq!(found, expected);
+        }
+        assert_fails(inside(129, &x), "may nest 128 deep");
+        Ok(())
+    });
+}
+
 /// Each level of these takes stack, and the blocks call each other without end.
 #[test]
 fn calls_and_the_blocks_in_them_nest_128_deep_together() {
@@ -65,8 +88,16 @@ fn calls_and_the_blocks_in_them_nest_128_deep_together() {
         fn one(x: f64[]) -> f64[] { two(x) }
         fn two(x: f64[]) -> f64[] { let y: f64[] = rolled(x); y }
     }
+    graph! { #[recompute] fn traced(x: f64[]) -> f64[] { let y: f64[] = retraced(x); y } }
+    graph! { #[recompute] fn retraced(x: f64[]) -> f64[] { let y: f64[] = traced(x); y } }
     confined(|| {
-        for outcome in [plain::run(1.0), unrolled::run(1.0), rolled::run(1.0)] {
+        let x = 1.0;
+        for outcome in [
+            plain::run(x),
+            unrolled::run(x),
+            rolled::run(x),
+            traced::run(x),
+        ] {
             assert_fails(outcome, "nest more than 128 deep");
         }
         Ok(())

@@ -33,14 +33,20 @@ impl<'a> Checker<'a, '_> {
             (self.generics, self.links) = (generics, header.links);
             match &item.kind {
                 ItemKind::Fn { result, .. } => {
+                    if let Ok(Interface::Fn(signature)) = &interface {
+                        self.rule(signature);
+                    }
                     ports.extend(
                         parameters
                             .into_iter()
                             .filter_map(|(parameter, port)| self.parameter(parameter, port)),
                     );
-                    outputs = self
-                        .function(body, result.as_ref().ok(), header.results)
-                        .unwrap_or_default();
+                    let results = match &item.kernel {
+                        Some(path) => self.external(path, header.results),
+                        None => self.function(body, result.as_ref().ok(), header.results),
+                    };
+                    outputs = results.unwrap_or_default();
+                    self.refuse_places_in_call();
                 }
                 ItemKind::Graph => {
                     interface = self.graph(body).map(|fields| {

@@ -92,7 +92,7 @@ impl Checker<'_, '_> {
             };
         }
         check_nodes(demand.nodes, name).map_err(|error| {
-            error.note("each call, and each step of a loop that is unrolled, adds its nodes anew")
+            error.note("each step of a loop that is unrolled counts anew, as does each call that reaches an `on`")
         })?;
         check_loop_depth(demand.loops)?;
         check_call_depth(demand.depth, name)?;
@@ -104,12 +104,17 @@ impl Checker<'_, '_> {
         check_entries(copies, &self.item.name.text)?;
         let nodes = match &row.step {
             Step::Call { slot, .. } => {
-                let mut callee = match &self.links.calls[*slot] {
+                let header = match &self.links.calls[*slot] {
                     Callee::Inside(name, _) => {
-                        self.block.headers[self.block.functions[&*name.text]].demand
+                        Some(&self.block.headers[self.block.functions[&*name.text]])
                     }
-                    Callee::Outside(_) => Demand::default(),
+                    Callee::Outside(_) => None,
                 };
+                let mut callee = header.map_or_else(Demand::default, |header| header.demand);
+                // Calls share a function's nodes, which its `on` blocks may prevent.
+                if header.is_some_and(|header| !header.has_places) {
+                    callee.nodes = 0;
+                }
                 callee.nodes += 1;
                 return Ok(callee);
             }

@@ -15,6 +15,7 @@ mod consts;
 mod deferred;
 mod einsum;
 mod extents;
+mod external;
 mod extreme;
 mod flow;
 mod generate;
@@ -36,6 +37,7 @@ mod product;
 mod reach;
 mod record;
 mod rounding;
+mod rule;
 mod select;
 mod signature;
 mod state;
@@ -131,6 +133,9 @@ pub(crate) struct Links<'a> {
     pub ambiguities: Vec<Ambiguity>,
     pub values: Vec<ConstValue>,
     pub calls: Vec<Callee<'a>>,
+    pub rule: Option<Rule<'a>>,
+    /// Whether it is an `extern fn` without a mistake.
+    pub has_kernel: bool,
     /// The Rust consts that its extents may mention.
     consts: BTreeSet<Symbol>,
     /// What can be checked only once the whole block has been.
@@ -168,6 +173,16 @@ pub(crate) enum Callee<'a> {
     /// A `fn` of this block, with the element types of this call.
     Inside(&'a Name, Vec<Elem>),
     Outside(Outside<'a>),
+}
+
+/// The function that `#[grad]` names.
+#[derive(Clone)]
+pub(crate) struct Rule<'a> {
+    pub callee: Callee<'a>,
+    /// Whether it gives a gradient for each parameter that is no `usize`.
+    pub parameters: Vec<bool>,
+    /// Whether it takes one for each result.
+    pub results: Vec<bool>,
 }
 
 /// A call of a Rust function over handles.

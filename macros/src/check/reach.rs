@@ -58,7 +58,9 @@ pub(super) fn check<'u>(units: impl Iterator<Item = &'u Unit<'u>>, errors: &mut 
         }
         // Of two items with one name, `#[cfg]` may choose either.
         let name = &*unit.table.name;
-        let own = (!used.contains_key(name)).then(|| reach.sources(needed));
+        // A rule may give a gradient for a parameter that the body never uses.
+        let is_known = !used.contains_key(name) && unit.links.rule.is_none();
+        let own = is_known.then(|| reach.sources(needed));
         used.insert(name, own.unwrap_or_default());
     }
 }

@@ -5,7 +5,8 @@ use proc_macro2::{Delimiter, Group, Ident, Literal, Span, TokenStream, TokenTree
 use quote::{ToTokens, format_ident, quote, quote_spanned};
 
 use super::{Emitter, hidden};
-use crate::check::{Ambiguity, Assertion, Callee, Outside, RustConst};
+use crate::ast::Derivative;
+use crate::check::{Ambiguity, Assertion, Callee, Outside, Rule, RustConst};
 use crate::errors::{Error, Place};
 
 impl Emitter<'_> {
@@ -40,11 +41,17 @@ impl Emitter<'_> {
                     .map(|mistake| self.ambiguity(mistake)),
             );
         let assertions: Vec<_> = assertions.collect();
-        let is_checked = !(assertions.is_empty() && unit.links.calls.is_empty());
+        let kernel = match unit.links.has_kernel && unit.interface.is_ok() {
+            true => quote!(::core::option::Option::Some(Self::kernel)),
+            false => quote!(::core::option::Option::None),
+        };
+        let gradient = self.gradient();
+        let is_checked =
+            !(assertions.is_empty() && unit.links.calls.is_empty() && unit.links.rule.is_none());
         let imports = is_checked.then(|| {
             quote! {
                 #[allow(unused_imports)]
-                use #root::__private::{refuse_if as __refuse_if, require as __require, stated as __stated};
+                use #root::__private::{here as __here, refuse_if as __refuse_if, require as __require, stated as __stated};
             }
         });
         quote! {
@@ -64,9 +71,37 @@ impl Emitter<'_> {
                         extents: &Self::EXTENTS,
                         values: &[#(#values),*],
                         calls: &[#(#calls),*],
+                        kernel: #kernel,
+                        gradient: #root::__private::Gradient::#gradient,
                     })
                 }
             }
+        }
+    }
+
+    /// The variant of `Gradient` for the item's attributes.
+    fn gradient(&self) -> TokenStream {
+        let root = self.root;
+        match (&self.unit.links.rule, &self.unit.item.derivative) {
+            (
+                Some(Rule {
+                    callee,
+                    parameters,
+                    results,
+                }),
+                _,
+            ) => {
+                let (build, is_outside) =
+                    (self.callee(callee), matches!(callee, Callee::Outside(_)));
+                quote!(Rule(#root::__private::Rule {
+                    build: #build,
+                    parameters: &[#(#parameters),*],
+                    results: &[#(#results),*],
+                    is_outside: #is_outside,
+                }))
+            }
+            (None, Some(Derivative::Recompute)) => quote!(Recompute),
+            (None, _) => quote!(OfBody),
         }
     }
 
@@ -146,6 +181,8 @@ impl Emitter<'_> {
         };
         let made = call_at(call.place, path.clone(), quote!(#(#arguments),*));
         let made = quote_spanned!(call.place.last=> #made?);
+        let here = quote_spanned!(call.path.place.first=> __here);
+        let here = call_at(call.place, here, TokenStream::new());
         // If rustc can't find the function, it offers this one's name.
         let similar = call.similar.iter();
         let similar = similar.map(|name| Ident::new(name, call.path.place.first));
@@ -154,7 +191,7 @@ impl Emitter<'_> {
                 #(fn #similar() {})*
                 #(#bindings)*
                 let #pattern = #made;
-                #root::__private::returned([#(#results),*])
+                #root::__private::returned([#(#results),*], #here)
             }
         }
     }

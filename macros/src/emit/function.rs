@@ -60,6 +60,7 @@ impl Emitter<'_> {
             ///
             /// If the arguments are from different graphs, or their extents don't fit in a way that
             /// their types could not show. The graph is then as it was.
+            #[track_caller]
             #visibility fn #name<#(#elems,)* #axes>(#handles) -> #root::Result<#result> {
                 #root::__private::#call
             }

@@ -5,6 +5,7 @@
 
 mod arguments;
 mod definition;
+mod external;
 mod function;
 mod graph;
 mod record;
@@ -59,6 +60,7 @@ pub(crate) fn emit(checked: &Checked<'_>, errors: &Errors, root: TokenStream) ->
                 .map(|e| emitter.stand_in(e))
                 .collect(),
         });
+        tokens.extend(emitter.kernel());
         tokens.extend(emitter.mentioned_types());
     }
     tokens

@@ -11,7 +11,7 @@ use super::{Emitter, hidden};
 use crate::check::TreeType;
 
 /// The highest rank that `ndarray` has a type for.
-const MAX_STATIC_RANK: usize = 6;
+pub(super) const MAX_STATIC_RANK: usize = 6;
 
 /// The hidden types that an item's code has mentioned so far.
 #[derive(Default)]

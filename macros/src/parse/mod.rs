@@ -3,6 +3,7 @@
 mod control;
 mod cursor;
 mod expr;
+mod function;
 mod mutation;
 mod record;
 mod statement;
@@ -35,15 +36,22 @@ pub(crate) fn parse(tokens: TokenStream, errors: &mut Errors) -> Vec<Item> {
 impl Cursor<'_> {
     fn sees_item(&self) -> bool {
         self.sees("#")
-            || matches!(self.word(0), Some("pub" | "fn" | "struct"))
+            || matches!(self.word(0), Some("pub" | "fn" | "extern" | "struct"))
             || (self.word(0) == Some("graph") && self.word(1).is_some())
     }
 
     fn item(&mut self) -> Result<Item> {
-        let prefix = self.prefix()?;
+        let mut prefix = self.prefix()?;
         let start = self.span();
         let keyword = match self.word(0) {
             Some(keyword @ ("fn" | "graph" | "struct")) => keyword.to_owned(),
+            Some("extern") => {
+                self.advance(1);
+                if self.word(0) != Some("fn") {
+                    return self.expected("`fn`");
+                }
+                "extern".to_owned()
+            }
             Some(keyword @ ("const" | "use" | "static" | "type" | "mod" | "impl")) => {
                 let message = format!(
                     "a block holds `fn`, `graph` and `struct` items\n\
@@ -59,9 +67,10 @@ impl Cursor<'_> {
         if name.text == "_" {
             return self.errors.fail(name.span(), "expected a name, found `_`");
         }
+        let derivative = self.derivative(&mut prefix, &keyword);
         let mut generics = self.generics();
         let mut header = generics.as_ref().map(drop).map_err(|reported| *reported);
-        let mut kind = if keyword == "fn" {
+        let mut kind = if keyword == "fn" || keyword == "extern" {
             self.signature(&mut header)
         } else {
             ItemKind::Graph
@@ -71,6 +80,22 @@ impl Cursor<'_> {
                            help: put the bound in the angle brackets, as in `<T: Float>`";
             let reported = self.errors.report(self.span(), message);
             (header, generics) = (Err(reported), Err(reported));
+        }
+        if keyword == "extern" {
+            let kernel = self.kernel(header);
+            return Ok(Item {
+                prefix,
+                name,
+                generics,
+                kind,
+                body: kernel.clone().map(|_| Vec::new()),
+                derivative,
+                kernel: kernel.ok(),
+            });
+        }
+        if header.is_ok() && keyword == "fn" && self.sees("=") {
+            let message = "expected `{`, found `=`\nhelp: a function that is written in Rust is an `extern fn`";
+            header = self.errors.fail(self.span(), message);
         }
         if header.is_ok() && !self.sees_group(0, Delimiter::Brace) {
             header = self.expected("`{`");
@@ -103,6 +128,8 @@ impl Cursor<'_> {
             generics,
             kind,
             body,
+            derivative,
+            kernel: None,
         })
     }
 

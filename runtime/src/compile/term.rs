@@ -48,7 +48,7 @@ pub(crate) struct Site {
     pub(crate) device: Device,
     /// How many of the targets must be done first, on whichever worker.
     pub(crate) waits: usize,
-    /// Unless it is 0, the number of the call that the term is in, which a gradient computes again.
+    /// Unless it is 0, a number for the function that the term is in, which a gradient computes again.
     /// Terms with different sites are never merged, so the gradient gets terms of its own.
     pub(crate) recomputed: usize,
 }

@@ -33,7 +33,6 @@ pub(super) struct ArrayLengths {
 
 #[derive(Default)]
 pub(super) struct Layout {
-    /// The column of each leaf.
     order: Vec<usize>,
     width: usize,
     pub(super) lengths: Lengths,
@@ -92,6 +91,16 @@ impl Layout {
         self.order.len() + self.lengths.values.len()
     }
 
+    /// The number of columns.
+    pub(super) fn width(&self) -> usize {
+        self.width
+    }
+
+    /// The column of each leaf.
+    pub(super) fn order(&self) -> &[usize] {
+        &self.order
+    }
+
     pub(super) fn leaves(&self, columns: &[&Column]) -> Vec<NodeId> {
         let mut taken = vec![0; self.width];
         let leaf = |&column: &usize| {
@@ -107,5 +116,43 @@ impl Layout {
             columns[column].push(leaf);
         }
         columns
+    }
+}
+
+/// One parameter or result.
+#[derive(Default)]
+pub(super) struct Part {
+    /// The name of each.
+    pub(super) leaves: Vec<String>,
+    pub(super) lengths: Vec<usize>,
+}
+
+impl Part {
+    /// Those with these names and forms, given the `lengths` of all their arrays.
+    pub(super) fn all<'a>(
+        values: impl Iterator<Item = (&'a str, &'a Form)>,
+        mut lengths: &[usize],
+    ) -> Vec<Self> {
+        let part = |(name, form): (&str, &Form)| {
+            let mut part = Self::default();
+            part.add(name.to_owned(), form, lengths);
+            lengths = &lengths[part.lengths.len()..];
+            part
+        };
+        values.map(part).collect()
+    }
+
+    fn add(&mut self, path: String, form: &Form, lengths: &[usize]) {
+        match form {
+            Form::Tensor => self.leaves.push(path),
+            Form::Record(_, members) => members.iter().for_each(|member| {
+                self.add(format!("{path}.{}", member.name), &member.form, lengths);
+            }),
+            Form::Array(_, entry) => {
+                let length = lengths[self.lengths.len()];
+                self.lengths.push(length);
+                (0..length).for_each(|n| self.add(format!("{path}.{n}"), entry, lengths));
+            }
+        }
     }
 }

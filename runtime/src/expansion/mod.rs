@@ -6,13 +6,16 @@
 #![allow(missing_docs, reason = "no user reads these items")]
 
 mod assertion;
-mod count;
+mod cache;
+mod definition;
 mod depth;
+mod functions;
 mod layout;
 mod replay;
 mod runner;
 mod scalar;
 mod site;
+mod views;
 
 pub use runner::Prepared;
 
@@ -21,14 +24,16 @@ pub mod private {
     pub use eingraph_macros::block;
 
     pub use super::assertion::{length, max, min, quotient, refuse_if, require};
-    pub use super::replay::Definition;
+    pub use super::definition::{Definition, Gradient, Rule};
     pub use super::runner::{Arrays, Function, Runner, Runners, destination, feed, prepare, size};
     pub use super::scalar::{is_whole, scalar};
     pub use super::site::{
-        Built, Site, Tensors, call, call_with, debug, instance, returned, stated,
+        Built, Site, Tensors, call, call_with, debug, here, instance, returned, stated,
     };
+    pub use super::views::{Kernels, Views};
     pub use crate::array::{ArrayIn, ArrayOut, Results};
     pub use crate::graph::{References, Sealed};
+    pub use crate::kernel::Outcome;
     pub use crate::record::{
         Declared, Handles, Holds, Leaves, Make, Receives, Slot, Source, done, field,
     };
@@ -80,6 +85,15 @@ pub mod private {
 /// | `dense::run_into(&x, &w, &b, &mut y)` | writes to one [destination](crate::Destination) for each result |
 /// | `dense::prepare(&config)` | gives a [`Prepared`] function with its own [`Config`](crate::Config) |
 /// | `dense(&x, &w, &b)` | takes [handles](crate::Tensor), adds nodes to their graph and returns handles |
+///
+/// A `fn` may say how it is differentiated, and an `extern fn` is written in Rust. See
+/// `docs/extending.md` in the repository.
+///
+/// | | |
+/// | --- | --- |
+/// | `#[grad = rule] fn f(…)` | `rule` takes the parameters, the results and their gradients, and gives those of the parameters |
+/// | `#[recompute] fn f(…)` | its gradient stores only its arguments, and computes it again |
+/// | `extern fn f<N>(x: f64[N]) -> f64[N] = my::f;` | calls `my::f` with an `ArrayView1<f64>` and an `ArrayViewMut1<f64>` |
 ///
 /// # `graph`
 ///

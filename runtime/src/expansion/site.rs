@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::ops::Deref;
+use std::panic::Location;
 
 use super::layout::ArrayLengths;
 use crate::array::{Fits, Shape};
@@ -27,6 +28,8 @@ pub struct Site {
     pub(super) lengths: Option<Vec<usize>>,
     /// Without `lengths`, the value of each dimension that the table has as passed.
     pub(super) passed: Vec<usize>,
+    /// For a call from Rust, where that is written.
+    pub(super) caller: Option<&'static Location<'static>>,
 }
 
 /// What building an item gave.
@@ -42,10 +45,13 @@ pub struct Tensors {
     pub(super) outputs: std::vec::IntoIter<AnyTensor>,
     /// Whether an output was taken under a type that it does not have.
     is_mistyped: bool,
+    /// For a call that leaves its block, where that is written.
+    pub(super) caller: Option<&'static Location<'static>>,
 }
 
 impl Site {
     /// A call without arguments adds its nodes to the default graph.
+    #[track_caller]
     fn call(arguments: &[&AnyTensor], lengths: Vec<usize>, sizes: &[Extent]) -> Self {
         let first = arguments.first();
         Self {
@@ -54,6 +60,7 @@ impl Site {
             sizes: sizes.iter().map(|size| size.0.clone()).collect(),
             lengths: Some(lengths),
             passed: Vec::new(),
+            caller: Some(Location::caller()),
         }
     }
 
@@ -64,7 +71,18 @@ impl Site {
             sizes: Vec::new(),
             lengths: None,
             passed: passed.to_vec(),
+            caller: None,
         }
+    }
+
+    /// The same call in another graph.
+    pub(super) fn elsewhere(&self, graph: &Graph, arguments: Vec<AnyTensor>) -> Box<Self> {
+        Box::new(Self {
+            arguments: Some(arguments),
+            sizes: self.sizes.clone(),
+            lengths: self.lengths.clone(),
+            ..Self::instance(graph, &[])
+        })
     }
 
     /// An argument of an outside call, under the type that the macro inferred for it.
@@ -145,6 +163,7 @@ impl Tensors {
             arrays_taken: 0,
             outputs: outputs.into_iter(),
             is_mistyped: false,
+            caller: None,
         }
     }
 
@@ -163,12 +182,14 @@ type Take<R> = fn(&mut Tensors) -> R;
 
 /// Calls a `fn` on handles.
 #[inline(never)]
+#[track_caller]
 pub fn call<R>(build: Build, arguments: &[&AnyTensor], take: Take<R>) -> Result<R> {
     Ok(build(&Site::call(arguments, Vec::new(), &[]))?.taken(take))
 }
 
 /// Calls a `fn` that takes records or `usize`s.
 #[inline(never)]
+#[track_caller]
 pub fn call_with<R>(
     build: Build,
     arguments: Leaves<&AnyTensor>,
@@ -213,7 +234,17 @@ pub fn stated<T, S>(result: Tensor<T, impl Returns<S>>) -> AnyTensor {
     result.into()
 }
 
+/// Where this call is written, which the macro makes the same as for an outside call.
+#[must_use]
+#[track_caller]
+pub fn here() -> &'static Location<'static> {
+    Location::caller()
+}
+
 /// The results of an outside call.
-pub fn returned(results: impl Into<Vec<AnyTensor>>) -> Built {
-    Ok(Tensors::new(results.into()))
+pub fn returned(results: impl Into<Vec<AnyTensor>>, caller: &'static Location<'static>) -> Built {
+    Ok(Tensors {
+        caller: Some(caller),
+        ..Tensors::new(results.into())
+    })
 }

@@ -20,6 +20,7 @@ mod operations;
 mod scope;
 mod sources;
 mod store;
+mod template;
 mod typed;
 mod variables;
 
@@ -41,6 +42,7 @@ pub use operations::{References, sealed::Sealed};
 pub use scope::Dependencies;
 pub(crate) use scope::OpenScope;
 pub(crate) use store::Store;
+pub(crate) use template::Template;
 pub(crate) use typed::StaticType;
 pub use typed::Tensor;
 

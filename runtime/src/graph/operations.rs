@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
-use eingraph_ir::NodeId;
+use eingraph_ir::{Node, NodeId, Op};
 use smallvec::SmallVec;
 
 use super::{AnyTensor, Entry, Graph, Store, Tensor};
@@ -158,9 +158,32 @@ impl Graph {
 }
 
 impl Store {
+    /// The function of the call whose body has the node `name`, or a call that may.
+    fn function_around(&self, name: &str) -> Option<&str> {
+        self.entries().iter().find_map(|entry| {
+            let (Op::Call(callee), Some((scope, _))) =
+                (&entry.node.op, entry.name.rsplit_once('/'))
+            else {
+                return None;
+            };
+            let inner = name.strip_prefix(scope)?.strip_prefix('/')?;
+            let holds = |(own, node): &(Arc<str>, Node)| match (&node.op, own.rsplit_once('/')) {
+                (Op::Call(_), Some((scope, _))) => inner.starts_with(&own[..=scope.len()]),
+                _ => **own == *inner,
+            };
+            let mut nodes = callee.body.nodes()[callee.body.inputs()..].iter();
+            nodes.any(holds).then_some(&*callee.name)
+        })
+    }
+
     fn find(&self, name: &str) -> Result<&Arc<Entry>> {
         let first_output = || self.named(name.strip_suffix(":0")?);
         self.named(name).or_else(first_output).ok_or_else(|| {
+            if let Some(function) = self.function_around(name) {
+                return Error::invalid(format!(
+                    "`{name}` is inside a call, which shares its nodes with the other calls\nhelp: return it from `{function}`"
+                ));
+            }
             let wanted = name.strip_suffix(":0").unwrap_or(name).to_lowercase();
             let is_like = |other: &&str| {
                 let other = other.to_lowercase();

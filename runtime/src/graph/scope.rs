@@ -158,6 +158,13 @@ impl Graph {
         }
     }
 
+    /// [`name_scope`](Self::name_scope) for a caller that has no stack to spare, within a build that
+    /// is undone if it fails.
+    pub(crate) fn open_name_scope(&self, name: &str) -> Result<OpenScope> {
+        let scope = self.name_scope(name, || Ok(self.scope()))?;
+        Ok(self.open(scope))
+    }
+
     /// Puts every node and variable that this thread adds during `build` at `place`.
     ///
     /// An inner scope keeps the outer one's workers or device if it names none of its own, and

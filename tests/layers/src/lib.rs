@@ -77,3 +77,29 @@ tensors::graph! {
         pub let wide: f32[B, WIDTH] = self::widen(x);
     }
 }
+
+/// Kernels that the functions below call.
+mod kernels {
+    use tensors::ndarray::{ArrayView1, ArrayViewMut1};
+
+    #[allow(
+        clippy::unnecessary_wraps,
+        clippy::needless_pass_by_value,
+        clippy::redundant_pub_crate
+    )]
+    pub(super) fn cube(
+        x: ArrayView1<'_, f64>,
+        mut y: ArrayViewMut1<'_, f64>,
+    ) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
+        y.zip_mut_with(&x, |y, x| *y = x * x * x);
+        Ok(())
+    }
+}
+
+tensors::graph! {
+    /// The cube of each element, by a kernel in Rust.
+    #[grad = cube_gradient]
+    pub extern fn cube<N>(x: f64[N]) -> f64[N] = kernels::cube;
+
+    fn cube_gradient<N>(x: f64[N], y: f64[N], dy: f64[N]) -> f64[N] { 3 * x * x * dy }
+}

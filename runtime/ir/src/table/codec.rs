@@ -128,6 +128,7 @@ enums! {
         11 Stack,
         12 Fold(function),
         13 Branch(branch),
+        14 Extern,
     }
     Steps { 0 Count { start, count }, 1 Between { is_inclusive }, 2 Tested, }
     Form { 0 Tensor, 1 Record(name, members), 2 Array(length, entry), }

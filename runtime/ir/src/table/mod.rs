@@ -101,6 +101,8 @@ pub enum Step {
         sizes: Vec<Extent>,
         results: Vec<Form>,
     },
+    /// The kernel of an `extern fn`, on the columns of all the parameters.
+    Extern,
     /// Derivatives of the first `values` inputs with respect to the next `targets`. The tangents or
     /// cotangents follow.
     Derive {

@@ -1,9 +1,9 @@
 //! What is known of the functions that a run calls.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::sync::Arc;
 
-use eingraph_ir::{Body, Extern, Liveness, Op};
+use eingraph_ir::{Body, Callee, Extern, Liveness, Op};
 use foldhash::HashMap;
 
 use super::inline::Inliner;
@@ -26,8 +26,8 @@ pub(super) struct Calls<'a> {
     pub(super) liveness: RefCell<Liveness>,
     pub(super) compile: &'a Compile<'a>,
     pub(super) compiled: RefCell<HashMap<Instance, Arc<Extern>>>,
-    /// How many calls that a gradient recomputes have been bound.
-    pub(super) recomputed: Cell<usize>,
+    /// The number of each function that a gradient recomputes, within the one with this number.
+    recomputed: RefCell<HashMap<(usize, *const Body), usize>>,
 }
 
 impl<'a> Calls<'a> {
@@ -38,8 +38,18 @@ impl<'a> Calls<'a> {
             liveness: RefCell::default(),
             compile,
             compiled: RefCell::default(),
-            recomputed: Cell::new(0),
+            recomputed: RefCell::default(),
         }
+    }
+
+    /// What sets the terms of `callee` apart from those that its gradient writes again, when it is
+    /// called among terms that have the number `outer`. Equal calls of it may still be merged.
+    pub(super) fn recomputed(&self, outer: usize, callee: &Callee) -> usize {
+        let mut known = self.recomputed.borrow_mut();
+        let next = known.len() + 1;
+        *known
+            .entry((outer, Arc::as_ptr(&callee.body)))
+            .or_insert(next)
     }
 
     /// The operands of a node of the run, given the terms of those before it. Pruning has left out

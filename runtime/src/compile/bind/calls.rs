@@ -24,8 +24,7 @@ impl Binder<'_> {
     ) -> Result<TermId> {
         let outside = scope.program.site;
         if callee.derivative == Derivative::Recompute {
-            self.calls.recomputed.set(self.calls.recomputed.get() + 1);
-            scope.program.site.recomputed = self.calls.recomputed.get();
+            scope.program.site.recomputed = self.calls.recomputed(outside.recomputed, callee);
         }
         let results = match self.calls.inliner.is_out_of_line(callee) {
             true => self.out_of_line(scope, callee, inputs),

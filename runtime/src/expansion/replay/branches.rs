@@ -16,7 +16,7 @@ type AddSide<'s, 'a> = dyn FnMut(&mut Replay<'a>, usize) -> Result<Vec<Column>> 
 impl<'a> Replay<'a> {
     /// The columns of the branch at row `position`.
     pub(super) fn branch(&mut self, position: usize, branch: &Branch) -> Result<Vec<Column>> {
-        let _level = Level::open(&self.table.name, 1)?;
+        let _level = Level::open(&self.table.name)?;
         let (at, inputs) = (self.at, &self.table.rows[position].inputs);
         let known = self.known(inputs[0]);
         if let Some(truth) = known.filter(|_| !branch.has_assigns(inputs)) {

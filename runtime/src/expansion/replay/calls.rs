@@ -7,6 +7,7 @@ use eingraph_ir::{
 
 use super::{Column, Layout, Replay, Site, Tensors, operand};
 use crate::error::{Error, Result};
+use crate::expansion::cache::Functions;
 
 impl<'a> Replay<'a> {
     /// Gives each dimension its value, and the parameters their arguments if there are any.
@@ -112,6 +113,24 @@ impl<'a> Replay<'a> {
         declared.check(found).map(|()| given)
     }
 
+    pub(super) fn call_on_inputs(&mut self) -> Result<(Site, Tensors)> {
+        let (layout, mut inputs) = (self.bind()?, Tensors::new(Vec::new()));
+        self.choose_versions();
+        self.rows_until(layout.width())?;
+        self.add_inputs(&mut inputs)?;
+        let size = |parameter: &Parameter| match parameter {
+            Parameter::Size(symbol) => self.value(symbol),
+            Parameter::Value(..) => None,
+        };
+        let site = Site {
+            arguments: Some(self.handles(&layout.leaves(&Vec::from_iter(&self.nodes)))),
+            sizes: self.table.parameters.iter().filter_map(size).collect(),
+            lengths: Some(layout.lengths.values),
+            ..Site::instance(self.graph, &[])
+        };
+        Ok((site, inputs))
+    }
+
     /// Lists the inputs of an instance in the order of the parameters.
     pub(super) fn add_inputs(&self, built: &mut Tensors) -> Result<()> {
         let mut rows = self.nodes.iter();
@@ -147,7 +166,10 @@ impl<'a> Replay<'a> {
     ) -> Result<Vec<Column>> {
         // Calls nest deeply, so all that takes stack is in other functions.
         let site = self.site_of_call(row, arguments, sizes)?;
-        let built = self.scoped(owner, || self.definition.calls[slot](&site));
+        let _scope = self
+            .graph
+            .open_name_scope(&format!("{}{owner}/", self.prefix))?;
+        let built = Functions::of(self.graph).call(self.definition.calls[slot], &site);
         built.and_then(|built| self.columns_of_call(built, results))
     }
 
@@ -159,6 +181,7 @@ impl<'a> Replay<'a> {
             sizes: sizes.iter().map(|size| self.extent(size)).collect(),
             lengths: Some(layout.lengths.values),
             passed: Vec::new(),
+            caller: None,
         }))
     }
 

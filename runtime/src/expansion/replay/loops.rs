@@ -1,6 +1,6 @@
 //! The rows of a loop, added once as its body, or once for each step if it is unrolled.
 
-use eingraph_ir::limits::check_unrolled;
+use eingraph_ir::limits::{check_nodes, check_unrolled};
 use eingraph_ir::table::{Step, Steps};
 use eingraph_ir::{
     Builder, DType, Extent, Function, NodeId, Number, Op, Positions, RuleError, Symbol, Trips,
@@ -30,6 +30,35 @@ struct Range {
     start: NodeId,
     end: NodeId,
     is_inclusive: bool,
+}
+
+/// What the steps of an unrolled loop add, so that one which is far too long is refused early.
+#[derive(Default)]
+struct Growth {
+    nodes: usize,
+    /// What the latest step added, and how many in a row have added that.
+    added: usize,
+    alike: usize,
+}
+
+impl Growth {
+    /// So many steps that are alike are taken to show what the rest will add.
+    const EVIDENCE: usize = 1024;
+
+    fn check(&mut self, nodes: usize, steps_left: i64, item: &str) -> Result<()> {
+        let added = nodes - std::mem::replace(&mut self.nodes, nodes);
+        self.alike = if added == self.added {
+            self.alike + 1
+        } else {
+            1
+        };
+        self.added = added;
+        let rest = added.saturating_mul(steps_left as usize);
+        match self.alike < Self::EVIDENCE {
+            true => Ok(()),
+            false => check_nodes(nodes.saturating_add(rest), item).map_err(Error::rule),
+        }
+    }
 }
 
 type AddStep<'s, 'a> = dyn FnMut(&mut Replay<'a>, NodeId, Vec<Column>) -> Result<Next> + 's;
@@ -64,9 +93,7 @@ impl<'a> Replay<'a> {
             unreachable!("only a loop's first row leads here");
         };
         let (rows, count) = (Rows { head, end: *end }, self.count(head, steps));
-        let copies = count.as_ref().filter(|_| *unrolls);
-        let copies = copies.and_then(|(_, count)| count.known()?.try_into().ok());
-        let _level = Level::open(&self.table.name, copies.unwrap_or(1))?;
+        let _level = Level::open(&self.table.name)?;
         self.returned = match count {
             Some((start, count)) if *unrolls => self.unrolled(rows, symbol, &start, &count)?,
             Some((start, count)) if self.test_at_end(rows).is_none() => {
@@ -234,7 +261,11 @@ impl<'a> Replay<'a> {
         let (outer, name) = (self.prefix.clone(), self.copies(rows.head)?.name(0, "step"));
         let scopes = self.at.scopes;
         let (inside, later) = scopes.split_at(scopes.partition_point(|x| x.start < rows.end));
+        let mut growth = Growth::default();
         for step in 0..steps {
+            if self.test_at_end(rows).is_none() {
+                growth.check(self.graph.read().weight(), steps - step, &self.table.name)?;
+            }
             self.at.scopes = inside;
             let value = start + &Extent::from_i64(step);
             self.prefix = format!("{outer}{}_{value}/", symbol.name).into();

@@ -6,6 +6,7 @@
 mod branches;
 mod calls;
 mod derivatives;
+mod external;
 mod known;
 mod loops;
 mod rows;
@@ -17,7 +18,7 @@ use std::fmt::Display;
 use std::sync::Arc;
 
 use eingraph_ir::limits::MAX_ENTRIES;
-use eingraph_ir::table::{FIRST_VALUE, Form, Row, Scope, Side, Sides, Step, Table};
+use eingraph_ir::table::{FIRST_VALUE, Form, Scope, Side, Sides, Table};
 use eingraph_ir::{
     Builder, Condition, Elem, Extent, NodeId, Number, Op, Operand, RuleError, Symbol, SymbolKind,
     Type, list,
@@ -25,55 +26,34 @@ use eingraph_ir::{
 
 use self::scopes::OpenPlaces;
 use self::untyped::Versions;
-use super::count::counted;
-use super::depth::Level;
+use super::definition::Definition;
 use super::layout::{Column, Layout};
 use super::scalar::Scalar;
-use super::site::{Build, Built, Site, Tensors};
-use crate::element::DType;
+use super::site::{Built, Site, Tensors};
 use crate::error::{Error, Result};
 use crate::graph::{AnyTensor, Draft, Graph, RESULT};
 
-/// An item as the macro writes it: the table, and what only rustc could fill in.
-#[derive(Debug)]
-pub struct Definition<'a> {
-    pub table: &'a [u8],
-    pub elems: &'a [DType],
-    /// The Rust consts that extents mention.
-    pub extents: &'a [usize],
-    /// The Rust consts that are used as values.
-    pub values: &'a [Scalar],
-    pub calls: &'a [Build],
+/// Adds the item's nodes in the open scopes.
+pub(super) fn replay(site: &Site, definition: &Definition<'_>, table: &Table) -> Built {
+    Replay::new(site, definition, table).run()
 }
 
-impl Site {
-    /// Adds the item's nodes, or none if it fails. Those of a call are named `callee/…`.
-    pub fn replay(&self, definition: &Definition<'_>) -> Built {
-        let table = Table::decode(definition.table).expect("the macro is of the runtime's version");
-        let scope = self.arguments.as_ref().map(|_| &*table.name);
-        let is_call = |row: &&Row| matches!(row.step, Step::Call { .. });
-        counted(self, &table.name, &|| definition.identity(), &|| {
-            let _level = Level::open(&table.name, table.rows.iter().filter(is_call).count())?;
-            // The graph is the default meanwhile, so that a callee without arguments adds its nodes there.
-            self.graph.as_default(|| {
-                (self.graph).atomically(scope, || Replay::new(self, definition, &table).run())
-            })
-        })
-    }
+/// Refuses arguments that don't fit the item's parameters.
+pub(super) fn check_arguments(
+    site: &Site,
+    definition: &Definition<'_>,
+    table: &Table,
+) -> Result<()> {
+    Replay::new(site, definition, table).bind().map(drop)
 }
 
-impl Definition<'_> {
-    /// Definitions that give the same text add the same nodes for the same arguments.
-    fn identity(&self) -> String {
-        let Self {
-            table,
-            elems,
-            extents,
-            values,
-            calls,
-        } = *self;
-        format!("{table:p} {elems:?} {extents:?} {values:?} {calls:?}")
-    }
+/// Adds only the inputs of an instance of a `fn`, and gives a call on them besides.
+pub(super) fn inputs_of(
+    site: &Site,
+    definition: &Definition<'_>,
+    table: &Table,
+) -> Result<(Site, Tensors)> {
+    Replay::new(site, definition, table).call_on_inputs()
 }
 
 struct Replay<'a> {
@@ -98,8 +78,7 @@ struct Replay<'a> {
     nodes: Vec<Column>,
     /// The columns of the arguments, or of the latest call, gradient or loop.
     returned: Vec<Column>,
-    /// Boxed, as each call in progress has a replay on the stack.
-    versions: Box<Versions>,
+    versions: Versions,
     /// For each node of a row that renames, the node that has its value.
     renamed: HashMap<NodeId, NodeId>,
 }
@@ -115,11 +94,12 @@ struct Cursor<'a> {
 }
 
 impl<'a> Replay<'a> {
-    fn new(site: &'a Site, definition: &'a Definition<'a>, table: &'a Table) -> Self {
+    /// Boxed, as each call in progress has one.
+    fn new(site: &'a Site, definition: &'a Definition<'a>, table: &'a Table) -> Box<Self> {
         let consts = table.consts.iter().zip(definition.extents);
         let known = consts.chain(table.passed.iter().zip(&site.passed));
         let elems = definition.elems.iter();
-        Self {
+        Box::new(Self {
             site,
             graph: &site.graph,
             definition,
@@ -140,12 +120,12 @@ impl<'a> Replay<'a> {
             selects: false,
             nodes: vec![Vec::new(); table.rows.len()],
             returned: Vec::new(),
-            versions: Box::default(),
+            versions: Versions::default(),
             renamed: HashMap::new(),
-        }
+        })
     }
 
-    fn run(mut self) -> Built {
+    fn run(&mut self) -> Built {
         let parameters = self.bind()?;
         self.choose_versions();
         let first_new = self.graph.version();

@@ -145,6 +145,10 @@ impl<'a> Replay<'a> {
                 };
                 (0..copies.count).map(random).collect()
             }
+            Step::Extern => {
+                self.returned = self.external()?;
+                Ok(Vec::new())
+            }
             &Step::Derive {
                 kind,
                 values,

@@ -28,7 +28,7 @@ impl Replay<'_> {
                 return Ok(());
             }
         };
-        let _level = Level::open(&self.table.name, 1)?;
+        let _level = Level::open(&self.table.name)?;
         self.graph.after(after, || self.rows_until(scope.end))
     }
 
