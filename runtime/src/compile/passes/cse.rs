@@ -6,7 +6,7 @@ use eingraph_ir::{Function, sort_by};
 use foldhash::{HashMap, HashMapExt};
 
 use crate::compile::network::Labels;
-use crate::compile::term::{Inputs, Kind, Program, TermId};
+use crate::compile::term::{Control, Inputs, Kind, Program, Term, TermId, Unique};
 
 /// Also drops the terms that nothing reads.
 pub(crate) fn eliminate(program: &mut Program) {
@@ -21,17 +21,31 @@ pub(crate) fn eliminate(program: &mut Program) {
     let (mut ids, mut is_kept, mut kept) = (vec![0; terms.len()], vec![false; terms.len()], 0);
     // What the user wrote keeps its grouping, even where `grad` has written the same before.
     let mut written = Vec::new();
+    // For each term the first that is equal to it. A copy has one too, though it is never merged: it
+    // is there to have memory of its own. It only goes with the term that writes into it.
+    let mut firsts = vec![0; terms.len()];
     for (id, term) in terms.iter().enumerate().filter(|&(id, _)| readers[id] > 0) {
-        let inputs: Inputs = term.inputs.iter().map(|&input| ids[input]).collect();
+        let takes_copies = matches!(
+            term.kind,
+            Kind::Concat { .. } | Kind::Overlay(_) | Kind::Scatter(_) | Kind::Control(_)
+        );
+        let number = |&input: &TermId| ids[if takes_copies { firsts[input] } else { input }];
+        let inputs: Inputs = term.inputs.iter().map(number).collect();
         let (kind, operands) = canonical(&term.kind, &inputs);
-        ids[id] = match term.kind {
-            // A copy is there to have memory of its own.
-            Kind::Copy | Kind::Loop(_) => kept,
-            _ => *known
-                .entry((kind, operands, term.dtype, &term.shape, term.site))
-                .or_insert(kept),
+        let key = (kind, operands, term.dtype, &term.shape, term.site);
+        let first = *known.entry(key).or_insert(id);
+        firsts[id] = if is_same(&terms[first].kind, &term.kind) {
+            first
+        } else {
+            id
         };
-        is_kept[id] = ids[id] == kept;
+        is_kept[id] = firsts[id] == id || matches!(term.kind, Kind::Copy | Kind::Loop(_));
+        ids[id] = if is_kept[id] { kept } else { ids[first] };
+        if takes_copies && !is_kept[id] {
+            for (&own, &other) in term.inputs.iter().zip(&terms[first].inputs) {
+                ids[own] = ids[other];
+            }
+        }
         written.extend((!is_kept[id] && !term.is_derived).then_some(ids[id]));
         kept += usize::from(is_kept[id]);
         // What comes later may be ordered after this, and so cannot be something earlier.
@@ -74,9 +88,37 @@ fn canonical<'a>(kind: &'a Kind, inputs: &[TermId]) -> (Cow<'a, Kind>, Inputs) {
             let (operands, output) = ([a, b].map(renumber), renumber(output));
             return (Cow::Owned(Kind::Product { operands, output }), sorted);
         }
+        // Those with equal inputs are told apart by [`is_same`].
+        Kind::Control(_) => return (Cow::Owned(Kind::Empty), sorted),
         _ => {}
     }
     (Cow::Borrowed(kind), sorted)
+}
+
+/// Whether terms with the same canonical form are equal. Loops and branches must have equal bodies,
+/// as when a gradient repeats a function that holds one.
+fn is_same(first: &Kind, second: &Kind) -> bool {
+    match (first, second) {
+        (Kind::Control(Unique(a)), Kind::Control(Unique(b))) => does_the_same(a, b),
+        _ => true,
+    }
+}
+
+fn does_the_same(a: &Control, b: &Control) -> bool {
+    let terms_agree = |(a, b): (&Term, &Term)| {
+        (&a.inputs, a.dtype, &a.shape, a.site) == (&b.inputs, b.dtype, &b.shape, b.site)
+            && match (&a.kind, &b.kind) {
+                (Kind::Control(Unique(a)), Kind::Control(Unique(b))) => does_the_same(a, b),
+                (a, b) => a == b,
+            }
+    };
+    let bodies_agree = |(a, b): (&Program, &Program)| {
+        (a.terms.len(), &a.results, &a.targets) == (b.terms.len(), &b.results, &b.targets)
+            && a.terms.iter().zip(&b.terms).all(terms_agree)
+    };
+    (a.flow, a.is_distributed, &a.refusals, &a.unread)
+        == (b.flow, b.is_distributed, &b.refusals, &b.unread)
+        && a.bodies.iter().zip(&b.bodies).all(bodies_agree)
 }
 
 fn commutes(function: Function) -> bool {
