@@ -145,3 +145,84 @@ fn separate_calls_add_what_one_call_adds() -> Result<()> {
     assert_eq!(nodes(1)?, nodes(6)?);
     Ok(())
 }
+
+/// Two layers of convolution.
+fn convolutions(x: &[AnyTensor]) -> Result<AnyTensor> {
+    let layer = |x: &[AnyTensor]| {
+        let windows = x[0].pad(&[(0, 0), (1, 1)], 0.0)?.windows(1, 3, 1)?;
+        let y = AnyTensor::einsum("cia,oca->oi", &[&windows, &x[1]])?;
+        let twice = x[0].graph().repeat(2, &[y], |_, y| Ok(vec![y[0].sin()?]))?;
+        Ok(vec![twice[0].tanh()?])
+    };
+    let hidden = layer(x)?;
+    total(&layer(&[hidden[0].clone(), x[1].clone()])?[0])
+}
+
+type Layer<'a> = &'a dyn Fn(&[AnyTensor]) -> Result<Vec<AnyTensor>>;
+type Wrap = fn(&[AnyTensor], Layer<'_>) -> Result<Vec<AnyTensor>>;
+
+/// A gradient through a call repeats its body, and counts on this.
+#[test]
+fn repeated_padding_and_loops_are_computed_once() -> Result<()> {
+    let x = inputs(&[&[8, 100], &[8, 8, 3]]);
+    let [first, second] = [(); 2].map(|()| convolutions(&x));
+    let (first, second) = (first?, second?);
+    let (once, twice) = (
+        plan(&x, std::slice::from_ref(&first)),
+        plan(&x, &[(first + second)?]),
+    );
+    assert_eq!(twice.flops(), once.flops(), "{twice}");
+    assert_eq!(twice.to_string().matches("steps of").count(), 2, "{twice}");
+    Ok(())
+}
+
+#[test]
+fn recomputed_layers_keep_only_their_arguments() -> Result<()> {
+    let (layers, rows, width, hidden) = (12, 192, 32, 512);
+    let cost = |wrap: Wrap| -> Result<(usize, f64)> {
+        let x = inputs(&[&[rows, width], &[width, hidden], &[hidden, width]]);
+        let layer = |x: &[AnyTensor]| Ok(vec![x[0].matmul(&x[1])?.tanh()?.matmul(&x[2])?.sin()?]);
+        let mut y = x[0].clone();
+        for _ in 0..layers {
+            y = wrap(&[y, x[1].clone(), x[2].clone()], &layer)?.remove(0);
+        }
+        let loss = total(&y)?;
+        let plan = plan(&x, &[loss.grads(&x)?, vec![loss]].concat());
+        Ok((plan.peak_bytes(), plan.flops()))
+    };
+    let plain = cost(|x, layer| layer(x))?;
+    let recomputed = cost(|x, layer| x[0].graph().recompute(&Vec::from_iter(x), layer))?;
+    assert_eq!(recomputed.1, plain.1 * 4.0 / 3.0);
+    assert!(
+        2 * recomputed.0 < plain.0,
+        "{recomputed:?} against {plain:?}"
+    );
+    Ok(())
+}
+
+#[test]
+fn masks_that_hide_no_row_or_column_guard_no_product() -> Result<()> {
+    let hiders: [fn(&AnyTensor) -> Result<AnyTensor>; 5] = [
+        |s| s.relu(),
+        |s| s.greater(0.0)?.select(s, (s * 0.1)?),
+        |s| AnyTensor::concat(&[s.slice(1, 9, 55, 1)?, s.slice(1, 0, 9, 1)?], 1),
+        |s| s.log_softmax(1),
+        |s| {
+            let i = s.graph().arange(DType::I64, 64)?;
+            i.less_equal(i.reshape([64, 1])?)?
+                .select(s, f32::NEG_INFINITY)
+        },
+    ];
+    let x = inputs(&[&[64, 16], &[64, 16]]);
+    for hider in hiders {
+        let loss = total(
+            &hider(&AnyTensor::einsum("id,jd->ij", &x)?)?
+                .softmax(1)?
+                .pow(2)?,
+        )?;
+        let text = plan(&x, &loss.grads(&x)?).to_string();
+        let is_guard = |row: &str| row.contains("[64, 16]") && !row.contains("contract ");
+        assert!(!text.lines().any(is_guard), "{text}");
+    }
+    Ok(())
+}

@@ -155,3 +155,57 @@ fn each_of_many_losses_looks_back_only_to_its_variable() -> Result<()> {
     assert!((value(Ok(x))[0] - 0.9998_f64.powi(5_000)).abs() < 1e-9);
     Ok(())
 }
+
+#[test]
+fn products_of_several_values_at_once() -> Result<()> {
+    let graph = Graph::new();
+    let [x, y, one, ten] = [2.0, 3.0, 1.0, 10.0].map(|x| graph.constant(x).unwrap());
+    let (product, unrelated) = ((&x * &y)?, graph.ones(DType::F64, [2])?);
+    let cube = (&product * &x)?;
+    let all = |found: Vec<AnyTensor>| {
+        found
+            .into_iter()
+            .flat_map(|x| value(Ok(x)))
+            .collect::<Vec<_>>()
+    };
+    let tangents = AnyTensor::jvps(&[&product, &cube, &x, &unrelated], &[&x, &y], &[&one, &ten])?;
+    assert_eq!(all(tangents), [23.0, 52.0, 1.0, 0.0, 0.0]);
+    let cotangents = AnyTensor::vjps(&[&product, &cube], &[&x, &y, &unrelated], &[&one, &ten])?;
+    assert_eq!(all(cotangents), [123.0, 42.0, 0.0, 0.0]);
+    // A value in between changes by its own tangent, and by what it gets from earlier ones.
+    assert_eq!(
+        all(AnyTensor::jvps(&[&cube], &[&x, &product], &[&one, &ten])?),
+        [32.0]
+    );
+    assert_eq!(x.sin()?.jvp(&x, &one)?.name(), "jvp/sin");
+    Ok(())
+}
+
+#[test]
+fn a_product_without_meaning_is_refused() -> Result<()> {
+    let graph = Graph::new();
+    let (x, n) = (
+        graph.input("x", DType::F32, [3])?,
+        graph.input("n", DType::I64, [3])?,
+    );
+    let (y, wide) = (total(&x)?, x.cast(DType::F64)?);
+    let (foreign, version) = (Graph::new().input("x", DType::F32, [3])?, graph.version());
+    assert_fails(
+        y.jvp(&n, &n),
+        "floats or complex numbers, but `n` is i64[3]",
+    );
+    assert_fails(
+        n.vjp(&x, &n),
+        "floats or complex numbers, but `n` is i64[3]",
+    );
+    assert_fails(y.jvp(&x, &y), "type of `x`");
+    assert_fails(y.jvp(&x, &wide), "type of `x`");
+    assert_fails(y.vjp(&x, &x), "type of `sum`");
+    assert_fails(
+        AnyTensor::jvps(&[&y], &[&x], &[&x, &x]),
+        "1 value, but has 2",
+    );
+    assert!(matches!(y.jvp(&x, &foreign), Err(Error::OtherGraph { .. })));
+    assert_eq!(graph.version(), version);
+    Ok(())
+}

@@ -1,12 +1,14 @@
-//! Gradients: each rule against finite differences, and what the backward pass costs.
+//! Derivatives: each rule against finite differences in both modes, their guards, and what they cost.
 
 mod contractions;
+mod control;
 mod cost;
 mod edges;
 mod elementwise;
 #[path = "../common/errors.rs"]
 mod errors;
 mod graphs;
+mod guards;
 mod jacobians;
 mod layouts;
 mod loops;

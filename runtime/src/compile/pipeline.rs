@@ -10,7 +10,8 @@ use super::guards;
 use super::options::Options;
 use super::passes::merge::Regrouping;
 use super::passes::{
-    blocks, cse, fold, logsumexp, masks, merge, pairwise, reshapes, search, stages, tile,
+    blocks, cse, fold, logsumexp, masks, merge, pairwise, reshapes, search, selects, speculate,
+    stages, tile,
 };
 use super::term::Program;
 use super::verify::verify;
@@ -45,12 +46,17 @@ pub(crate) const REFINE: &[Pass] = &[
     Pass::Bodies,
     Pass::CommonSubexpressions,
     Pass::ConstantFolding,
+    Pass::SettledSelects,
+    Pass::Speculate,
     Pass::PostponeReshapes,
     Pass::StagedReductions,
     Pass::Rematerialize,
     Pass::Tiling,
     Pass::BlockedSums,
 ];
+
+/// What is left to do for the body of a branch that [`Pass::Speculate`] has written.
+const SPECULATED: &[Pass] = &[Pass::Tiling, Pass::BlockedSums];
 
 /// Each is described by the file that [`Pipeline::apply`] names for it.
 #[derive(Clone, Copy, Debug)]
@@ -68,6 +74,8 @@ pub(crate) enum Pass {
     Pairwise,
     PostponeReshapes,
     Rematerialize,
+    SettledSelects,
+    Speculate,
     StagedReductions,
     Tiling,
 }
@@ -145,9 +153,15 @@ impl<'a> Pipeline<'a> {
             }
             (Pass::PostponeReshapes, _) => program = reshapes::postpone(program, cap),
             (Pass::Rematerialize, _) => program = masks::recompute(program),
+            (Pass::SettledSelects, _) => program = selects::settle(program),
+            (Pass::Speculate, None) if options.gpu.is_none() => {
+                let finish = |body| self.run(SPECULATED, Cow::Owned(body));
+                program = speculate::speculate(program, &finish)?;
+            }
             (Pass::StagedReductions, Some(cap)) => program = stages::split(&program, cap),
             (Pass::Tiling, _) => tile::tile(&mut program, cap),
-            (Pass::CheckFinite | Pass::Pairwise, _) | (Pass::StagedReductions, None) => {}
+            (Pass::CheckFinite | Pass::Pairwise | Pass::Speculate, _)
+            | (Pass::StagedReductions, None) => {}
         }
         Ok(program)
     }

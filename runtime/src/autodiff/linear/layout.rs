@@ -219,9 +219,10 @@ pub fn reshape(tape: &Tape<'_>, t: Tangent, to: &[Extent]) -> Built<Tangent> {
     ends.push((from.len(), to.len()));
     let runs = || ends.windows(2).map(|x| (x[0].0..x[1].0, x[0].1..x[1].1));
     let axis = |own: usize| {
-        let (_, new) = runs().find(|(old, _)| *old == (own..own + 1))?;
+        let (old, new) = runs().find(|(old, _)| old.contains(&own))?;
         let mut long = new.filter(|&axis| !to[axis].is_one());
-        long.next().filter(|_| long.next().is_none())
+        let is_alone = old.filter(|&axis| !from[axis].is_one()).eq([own]);
+        long.next().filter(|_| is_alone && long.next().is_none())
     };
     // What does not vary within a run need not be spread along it.
     let reshaped = |x: NodeId| {

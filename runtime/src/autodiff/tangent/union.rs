@@ -106,7 +106,8 @@ impl Union {
 
     /// The union as one boolean tensor, unless it is plainly full.
     fn literal(&self, tape: &Tape<'_>, shape: &[Extent]) -> Built<Option<Literal>> {
-        if self.is_full(shape) {
+        let tiling = (0..shape.len()).find_map(|axis| self.tiles(axis, &shape[axis]));
+        if self.is_full() || tiling.as_ref().is_some_and(Vec::is_empty) {
             return Ok(None);
         }
         let mut inners = Vec::new();
@@ -133,14 +134,26 @@ impl Union {
             all = Some(marked(tape, all, access, &kept, inner)?);
             spans = spans.or_else(|| inner.is_full().then(|| access.partial_axes()));
         }
-        let literal = Literal::new(tape, all.expect("there is a term"), true, shape.len());
+        let mut all = tape.value(all.expect("there is a term"));
+        // The planner knows the extents, and so drops the rest if there is no gap.
+        let mut has_no_gap = None;
+        for (start, reach) in tiling.into_iter().flatten() {
+            let meets = tape
+                .value(tape.size(start)?)
+                .with(Function::Le, tape.value(tape.size(reach)?));
+            has_no_gap = Some(has_no_gap.map_or(meets, |others| meets.with(Function::And, others)));
+        }
+        if let Some(has_no_gap) = has_no_gap {
+            all = has_no_gap.with(Function::Or, all);
+        }
+        let literal = Literal::new(tape, all.id, true, shape.len());
         Ok(Some(match spans {
             Some(axes) => literal.spanning(&axes),
             None => literal,
         }))
     }
 
-    fn is_full(&self, shape: &[Extent]) -> bool {
+    fn is_full(&self) -> bool {
         let is_filled = |mask: &Mask| match &mask.0[..] {
             [] => true,
             [only] => self.has_part(&|access| only.is_outside(access)),
@@ -148,11 +161,11 @@ impl Union {
         };
         self.masks.iter().any(is_filled)
             || self.has_part(&|access| access.partial_axes().is_empty())
-            || (0..shape.len()).any(|axis| self.tiles(axis, &shape[axis]))
     }
 
-    /// Whether some parts are slices along `axis` that leave no gap in it.
-    fn tiles(&self, axis: usize, extent: &Extent) -> bool {
+    /// If some parts are slices along `axis` that may leave no gap in it, pairs of extents. There is
+    /// none if the first of each is at most the second.
+    fn tiles(&self, axis: usize, extent: &Extent) -> Option<Vec<(Extent, Extent)>> {
         let range = |part: &Part| {
             let (positions, is_full) = (&part.access.positions, part.inner.is_full());
             let is_slice = is_full && part.outer.is_full() && positions.indexed.is_empty();
@@ -168,15 +181,25 @@ impl Union {
         let mut ranges: Vec<_> = self.parts.iter().filter_map(range).collect();
         if ranges.iter().all(|(start, _)| start.known().is_some()) {
             sort_by_key(&mut ranges, |(start, _)| start.known());
+        } else if ranges[0].0 != Extent::ZERO {
+            // They mostly come from one end or from the other.
+            ranges.reverse();
         }
-        // Where their order is not known, they mostly come from one end or from the other.
-        let mut reach = Extent::ZERO;
-        for (start, end) in ranges.iter().chain(ranges.iter().rev()) {
-            if start.at_most(&reach) == Some(true) && end.at_most(&reach) != Some(true) {
-                reach = end.clone();
+        if ranges.len() < 2 {
+            return None;
+        }
+        let (mut reach, mut unsure) = (Extent::ZERO, Vec::new());
+        for (start, end) in ranges.into_iter().chain([(extent.clone(), extent.clone())]) {
+            match start.at_most(&reach) {
+                Some(true) => {}
+                None if unsure.len() < MAX_MASKS && reach.is_valid() => {
+                    unsure.push((start, reach.clone()))
+                }
+                _ => return None,
             }
+            reach = reach.maximum(&end);
         }
-        !ranges.is_empty() && extent.at_most(&reach) == Some(true)
+        Some(unsure)
     }
 }
 

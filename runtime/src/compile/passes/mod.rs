@@ -12,6 +12,8 @@ pub(crate) mod merge;
 pub(crate) mod pairwise;
 pub(crate) mod reshapes;
 pub(crate) mod search;
+pub(crate) mod selects;
 mod slice;
+pub(crate) mod speculate;
 pub(crate) mod stages;
 pub(crate) mod tile;

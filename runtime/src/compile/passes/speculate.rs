@@ -1,0 +1,227 @@
+//! Spares a product the pass that masks a large operand, as the guard of a derivative does.
+//!
+//! Where all is finite, it makes no difference which operand is masked. So the mask goes to the small
+//! one, and the product is only done again as it is written if that gives a NaN. This changes no
+//! more than the order of a sum. It is for the CPU, where a branch costs no wait.
+
+use std::sync::Arc;
+
+use eingraph_ir::{Bound, DType, Function, Number, Reducer};
+
+use crate::compile::index_map::{Affine, IndexMap};
+use crate::compile::network::Labels;
+use crate::compile::term::{Control, Kind, Program, Shape, Term, TermId, Unique};
+use crate::error::Result;
+use crate::exec::flow::Flow;
+use crate::place::Device;
+
+/// A pass over fewer elements takes no longer than the steps that would spare it.
+const MIN_SIZE: usize = 1 << 12;
+
+/// How many times as large the masked operand must be as the other one and the result together.
+const MIN_RATIO: usize = 3;
+
+/// `finish` takes the program that does a product again through the passes that are left.
+pub(crate) fn speculate(
+    program: Program,
+    finish: &dyn Fn(Program) -> Result<Program>,
+) -> Result<Program> {
+    let is_large_select = |x: &Term| x.kind == Kind::Map(Function::Select) && x.size() >= MIN_SIZE;
+    if !program.terms.iter().any(is_large_select) {
+        return Ok(program);
+    }
+    // Anything else might never be whole in memory, if not for the branch.
+    let is_given = |x: &Term| matches!(x.kind, Kind::Feed(_) | Kind::Constant(_) | Kind::Final);
+    let mut is_stored: Vec<bool> = program.terms.iter().map(is_given).collect();
+    let (readers, mut found) = (program.readers(), vec![None; program.terms.len()]);
+    for (id, term) in program.terms.iter().enumerate() {
+        if let (Kind::Product { .. }, 1..) = (&term.kind, readers[id]) {
+            found[id] =
+                (0..2).find_map(|side| Masked::find(&program, term, side, &readers, &is_stored));
+            (term.inputs.iter()).for_each(|&input| is_stored[program.base(input)] = true);
+        }
+    }
+    if found.iter().all(Option::is_none) {
+        return Ok(program);
+    }
+    program.try_rewrite(&mut |new, id, inputs| match found[id] {
+        Some(masked) => masked.rewrite(new, &program[id], inputs, finish),
+        None => Ok(new.keep(&program[id], inputs)),
+    })
+}
+
+/// An operand of a product that is a select between something and 0.
+#[derive(Clone, Copy)]
+struct Masked {
+    side: usize,
+    /// Which operand of the select is the something.
+    kept: usize,
+}
+
+impl Masked {
+    fn find(
+        program: &Program,
+        product: &Term,
+        side: usize,
+        readers: &[u8],
+        is_stored: &[bool],
+    ) -> Option<Self> {
+        let (id, other) = (product.inputs[side], &program[product.inputs[1 - side]]);
+        let (whole, select) = (&program[id], &program[program.base(id)]);
+        let is_worth_it = select.kind == Kind::Map(Function::Select)
+            && readers[id] == 1
+            && readers[program.base(id)] == 1
+            && select.size() >= MIN_SIZE.max(MIN_RATIO * (other.size() + product.size()));
+        let is_float = Bound::Field.members().contains(&product.dtype);
+        if !is_worth_it || !is_float || product.site.device != Device::Cpu {
+            return None;
+        }
+        let is_zero = |operand: usize| {
+            matches!(&program[program.base(select.inputs[operand])].kind, Kind::Constant(one)
+                if one.values.len() == 1 && one.values.number(0) == Some(Number::Float(0.0)))
+        };
+        let kept = (1..3).find(|&kept| is_zero(3 - kept))?;
+        let (labels, _) = labels(product);
+        let test = map_of(whole).then(&map_of(&program[select.inputs[0]]));
+        let mut varying = (0..whole.shape.len()).filter(|&axis| test.uses(axis));
+        let fits = varying.all(|axis| labels[1 - side].contains(&labels[side][axis]));
+        (fits && is_stored[program.base(select.inputs[kept])]).then_some(Self { side, kept })
+    }
+
+    fn rewrite(
+        self,
+        new: &mut Program,
+        product: &Term,
+        inputs: &[TermId],
+        finish: &dyn Fn(Program) -> Result<Program>,
+    ) -> Result<TermId> {
+        let ((labels, output), dtype) = (labels(product), product.dtype);
+        let (own, others) = (&labels[self.side], &labels[1 - self.side]);
+        let (masked, small) = (new[inputs[self.side]].clone(), inputs[1 - self.side]);
+        let [test, large] = [0, self.kept].map(|operand| {
+            let operand = new[new.base(inputs[self.side])].inputs[operand];
+            new.view(operand, &masked.shape, map_of(&masked))
+        });
+
+        // By a multiplication, so that an infinity still gives the NaN that it would have.
+        let shape = new[small].shape.clone();
+        let mut weights = relabelled(new, test, own, others, &shape);
+        if self.kept == 2 {
+            weights = new.push(Kind::Map(Function::Not), &[weights], DType::Bool, &shape);
+        }
+        weights = new.push(Kind::Cast, &[weights], dtype, &shape);
+        let weighted = new.push(Kind::Map(Function::Mul), &[small, weights], dtype, &shape);
+        // The operand may have been broadcast for the sake of the mask.
+        let map = map_of(&new[large]);
+        let is_needed = |&axis: &usize| {
+            map.uses(axis) || !others.contains(&own[axis]) || !output.contains(&own[axis])
+        };
+        let axes = (0..own.len()).filter(is_needed);
+        let (fewer, shape): (Labels, Shape) = axes.map(|n| (own[n], masked.shape[n])).unzip();
+        let mut operands = [
+            (weighted, others.clone()),
+            (relabelled(new, large, own, &fewer, &shape), fewer),
+        ];
+        operands.swap(0, 1 - self.side);
+        let kind = Kind::Product {
+            operands: operands.clone().map(|(_, labels)| labels),
+            output: output.clone(),
+        };
+        let plain = new.push(kind, &operands.map(|(id, _)| id), dtype, &product.shape);
+
+        let is_nan = new.push(
+            Kind::Map(Function::Ne),
+            &[plain, plain],
+            DType::Bool,
+            &product.shape,
+        );
+        let has_nan = new.reduce(
+            Reducer::Any,
+            is_nan,
+            &Vec::from_iter(0..product.shape.len()),
+        );
+        let operands = [new.copy(plain), has_nan, small, test, large];
+        let side = |count: usize| {
+            let mut body = Program {
+                name: Arc::clone(&product.name),
+                ..Program::default()
+            };
+            for (position, &id) in operands.iter().enumerate().take(count) {
+                body.push(Kind::Feed(position + 1), &[], new[id].dtype, &new[id].shape);
+            }
+            body.results = vec![0];
+            body
+        };
+        let (mut again, unchanged) = (side(operands.len()), side(1));
+        again.results = vec![self.exactly(&mut again, product, [2, 3, 4])];
+        let control = Kind::Control(Unique(Arc::new(Control {
+            flow: Flow::Branch,
+            is_distributed: false,
+            bodies: vec![finish(again)?, unchanged],
+            refusals: vec![None, None],
+            unread: Vec::new(),
+        })));
+        let control = new.push(control, &operands, DType::Bool, &[]);
+        Ok(new.push(Kind::Final, &[control, operands[0]], dtype, &product.shape))
+    }
+
+    /// The product as it is written. If the masked operand has every label, that need not be stored.
+    fn exactly(
+        self,
+        body: &mut Program,
+        product: &Term,
+        [small, test, large]: [TermId; 3],
+    ) -> TermId {
+        let ((labels, output), dtype) = (labels(product), product.dtype);
+        let (own, others, shape) = (
+            &labels[self.side],
+            &labels[1 - self.side],
+            body[large].shape.clone(),
+        );
+        let mut operands = [test, large, body.fill(Number::Int(0), dtype, &shape)];
+        operands.swap(1, self.kept);
+        let masked = body.push(Kind::Map(Function::Select), &operands, dtype, &shape);
+        if !others.iter().all(|label| own.contains(label)) {
+            let mut operands = [small, masked];
+            operands.swap(0, 1 - self.side);
+            return body.keep(product, &operands);
+        }
+        let spread = relabelled(body, small, others, own, &shape);
+        let terms = body.push(Kind::Map(Function::Mul), &[spread, masked], dtype, &shape);
+        let (kept, summed): (Vec<_>, Vec<_>) =
+            (0..own.len()).partition(|&n| output.contains(&own[n]));
+        let sums = body.reduce(Reducer::Sum, terms, &summed);
+        let kept: Labels = kept.into_iter().map(|axis| own[axis]).collect();
+        relabelled(body, sums, &kept, output, &product.shape)
+    }
+}
+
+fn labels(product: &Term) -> (&[Labels; 2], &Labels) {
+    match &product.kind {
+        Kind::Product { operands, output } => (operands, output),
+        _ => unreachable!("only products are looked at"),
+    }
+}
+
+/// How a term reads its base.
+fn map_of(term: &Term) -> IndexMap {
+    match &term.kind {
+        Kind::View(map) => map.clone(),
+        _ => IndexMap::identity(&term.shape),
+    }
+}
+
+/// `x`, whose axes are `from`, with the axes `to`. It is read at 0 along those that these lack.
+fn relabelled(
+    program: &mut Program,
+    x: TermId,
+    from: &[usize],
+    to: &[usize],
+    shape: &[usize],
+) -> TermId {
+    let subscript = |label: &usize| match to.iter().position(|other| other == label) {
+        Some(axis) => Affine::axis(axis, shape[axis]),
+        None => Affine::default(),
+    };
+    program.view(x, shape, from.iter().map(subscript).collect())
+}
