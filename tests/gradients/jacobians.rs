@@ -1,7 +1,9 @@
 //! Jacobians and Hessians: their shapes, zeros, modes and costs. `Case::check` also compares those of
 //! every rule with differences.
 
-use eingraph::{AnyTensor, Config, DType, Extent, Feeds, Graph, Result, Session, c64, feeds};
+use eingraph::{
+    AnyTensor, Config, DType, Extent, Feeds, Graph, Kernel, Result, Session, c64, feeds,
+};
 use ndarray::{Array1, Array2, Array3, array};
 
 use crate::errors::assert_fails;
@@ -232,6 +234,73 @@ fn a_variable_has_the_value_that_was_differentiated() -> Result<()> {
         [[2.0, 0.0, 0.0, 4.0], [4.0, 0.0, 0.0, 8.0]]
     );
     Ok(())
+}
+
+#[test]
+fn a_kernel_in_a_rule_runs_once_for_each_row() -> Result<()> {
+    let kernel = Kernel::new("product", |call| {
+        let product = &call.input::<f64>(0)? * &call.input::<f64>(1)?;
+        call.output::<f64>(0)?.assign(&product);
+        Ok(())
+    });
+    let graph = Graph::new();
+    let x = graph.constant(&array![[1.0], [2.0]])?;
+    let product = |a: &AnyTensor, b: &AnyTensor| {
+        graph.call_kernel(&kernel, &[a, b], &[(DType::F64, a.shape())])
+    };
+    let squares = graph.custom_gradient(
+        &[&x],
+        |x| product(&x[0], &x[0]),
+        |x, _, dy| product(&(&x[0] * 2.0)?, &dy[0]),
+    )?;
+    assert_eq!(
+        value(squares[0].cumsum(0)?.jacobian(&x)),
+        [2.0, 0.0, 2.0, 4.0]
+    );
+    Ok(())
+}
+
+#[test]
+fn a_rule_may_test_its_cotangent() -> Result<()> {
+    let graph = Graph::new();
+    let x = graph.constant(&[1.0, 2.0])?;
+    // The rule sums 1 + 1/2 + 1/4 + …, for more steps in the row whose cotangent is larger.
+    let series = |dy: &AnyTensor| {
+        let is_large = |s: &[AnyTensor]| total(&s[1].abs()?)?.greater(1e-30);
+        graph.while_loop(&[&(dy * 0.0)?, dy], is_large, |s| {
+            Ok(vec![(&s[0] + &s[1])?, (&s[1] / 2.0)?])
+        })
+    };
+    let doubled = graph.custom_gradient(
+        &[&x],
+        |x| Ok(vec![(&x[0] * 2.0)?]),
+        |_, _, dy| {
+            let is_needed = total(&dy[0].abs()?)?.greater(0.0)?;
+            graph.cond(
+                &is_needed,
+                || Ok(vec![series(&dy[0])?.remove(0)]),
+                || Ok(dy.to_vec()),
+            )
+        },
+    )?;
+    let y = (&doubled[0] * graph.constant(&[1.0, 1024.0])?)?;
+    assert_eq!(value(y.jacobian(&x)), [2.0, 0.0, 0.0, 2048.0]);
+    assert_fails(y.jvp(&x, &x), "no derivative in forward mode");
+    Ok(())
+}
+
+#[test]
+fn branches_and_calls_are_batched() {
+    for sign in [1.0, -1.0] {
+        real(&[&[3], &[3, 2]]).check(|x| {
+            let graph = x[0].graph();
+            let test = (total(&x[0])? * sign)?.greater(0.0)?;
+            let mixed =
+                || graph.recompute(&[&x[0]], |v| Ok(vec![v[0].cumsum(0)?.sin()?, x[1].clone()]));
+            let both = graph.cond(&test, mixed, || Ok(vec![x[0].exp()?, x[1].cos()?]))?;
+            both[1].transpose(&[1, 0])? * &both[0]
+        });
+    }
 }
 
 #[test]

@@ -1,6 +1,9 @@
 //! Derivatives through loops whose number of steps only the run knows.
 
-use eingraph::{AnyTensor, DType, Extent, Feeds, Graph, Result, Session, feeds};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use eingraph::{AnyTensor, DType, Extent, Feeds, Graph, Kernel, Result, Session, feeds};
 use ndarray::{Array1, array};
 
 use crate::support::{between, complex, is_close, parts, real, total, value};
@@ -52,6 +55,36 @@ fn every_number_of_steps_gives_what_a_counted_loop_gives() -> Result<()> {
             is_close(&found, &expected, 1e-13),
             "{count}: {found:?} is not {expected:?}"
         );
+    }
+    Ok(())
+}
+
+#[test]
+fn no_schedule_would_repeat_fewer_steps() -> Result<()> {
+    let calls = Arc::new(AtomicUsize::new(0));
+    let counter = Arc::clone(&calls);
+    let kernel = Kernel::new("sine", move |call| {
+        counter.fetch_add(1, Ordering::Relaxed);
+        call.output::<f64>(0)?.assign(&call.input::<f64>(0)?.sin());
+        Ok(())
+    });
+    let graph = Graph::new();
+    let (x, steps) = (graph.constant(1.0)?, graph.input("steps", DType::I64, ())?);
+    let last = graph.for_loop(&graph.constant(0_i64)?, &steps, &[&x], |_, y| {
+        let sine =
+            |y: &[AnyTensor]| graph.call_kernel(&kernel, &[&y[0]], &[(DType::F64, Vec::new())]);
+        graph.custom_gradient(&[&y[0]], sine, |y, _, dy| Ok(vec![(y[0].cos()? * &dy[0])?]))
+    })?;
+    let (slope, session) = (last[0].vjp(&x, &x)?, Session::new(&graph));
+    // Griewank's least number is `r n - (c + r)! / ((c + 1)! (r - 1)!)`, where `c` is 63.
+    for (count, repeated) in [
+        (64, 0),
+        (65, 2 * 65 - 65),
+        (1000, 2000 - 65),
+        (3000, 9000 - 2145),
+    ] {
+        session.run(&slope, feeds![steps => count as i64])?;
+        assert_eq!(calls.swap(0, Ordering::Relaxed), count + repeated);
     }
     Ok(())
 }

@@ -1,9 +1,11 @@
 //! `jvp`, `vjp`, `jacobian` and `hessian`, and derivatives by records that also hold integers.
 
+use std::f64::consts::SQRT_2;
+
 use eingraph::{Graph, Session, c64, feeds, graph};
 use ndarray::array;
 
-use crate::check;
+use crate::{assert_close, check};
 
 const X: &[f64; 2] = &[1.0, 2.0];
 
@@ -175,4 +177,26 @@ fn a_function_of_the_block_outranks_a_built_in_one() {
         fn caller(x: f64[]) -> f64[] { let hessian = jacobian(x); hessian + hessian(x * x, x) }
     }
     assert_eq!(caller::run(3.0).unwrap(), 8.0);
+}
+
+#[test]
+fn newtons_method_takes_a_jacobian_at_each_step() {
+    graph! {
+        fn residual(p: f64[2], r: f64[]) -> f64[2] { [p @ p - r * r, p[0] - p[1]] }
+
+        fn crossing(r: f64[]) -> (f64[2], f64[2], f64[]) {
+            let mut p: f64[2] = [2, 1];
+            while max[i](abs(residual(p, r)[i])) > 1e-13 {
+                let f = residual(p, r);
+                let j = jacobian(f, p);
+                let adjugate = [[j[1, 1], -j[0, 1]], [-j[1, 0], j[0, 0]]];
+                p -= adjugate @ f / (j[0, 0] * j[1, 1] - j[0, 1] * j[1, 0]);
+            }
+            (p, jacobian(p, r), hessian(p[0] * p[1], r))
+        }
+    }
+    let (p, slopes, curvature) = crossing::run(2.0).unwrap();
+    assert_close(&p, &array![SQRT_2, SQRT_2]);
+    assert_close(&slopes, &(array![SQRT_2, SQRT_2] / 2.0));
+    assert!((curvature - 1.0).abs() < 1e-9, "{curvature}");
 }

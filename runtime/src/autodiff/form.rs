@@ -32,6 +32,8 @@ pub(super) enum Obstacle {
     Extern(Arc<str>),
     /// The last call of a function in its own rule, which is unrolled only so far.
     Order(Arc<str>),
+    /// In forward mode, a function whose rule tests its cotangents.
+    Steered(Arc<str>),
 }
 
 impl Obstacle {
@@ -42,6 +44,10 @@ impl Obstacle {
                     "give it one with `#[grad = rule]` or `Graph::custom_gradient`, or take its result for a constant with `stop_gradient`",
                 )
             }
+            Self::Steered(name) => RuleError::new(format!(
+                "`{name}` has no derivative in forward mode, since a branch or a loop in its rule tests the gradient that it is given"
+            ))
+            .help("use `grad`, `vjp` or `jacobian`, or give the loop a fixed number of steps"),
             Self::Order(name) => RuleError::new(format!("`{name}` has no derivative of this order")),
         }
     }

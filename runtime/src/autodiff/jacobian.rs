@@ -107,7 +107,7 @@ fn cheaper_mode(
     let reverse = || Mode::trace(graph, false, ys, &|n, dy| vjps(&ys[n..=n], wrt, &[dy]));
     let (tangents, cotangents) = (directions(&xs), directions(ys));
     let is_cheaper = is_at_most(&tangents, &cotangents);
-    // Forward mode refuses a function whose own gradient it cannot transpose.
+    // Forward mode refuses a user's rule that it cannot transpose.
     let Some(Ok(forward)) = (is_cheaper != Some(false)).then(forward) else {
         return reverse()?.add(graph, types);
     };

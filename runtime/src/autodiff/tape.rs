@@ -202,6 +202,16 @@ impl<'a> Tape<'a> {
         self.build(|builder| builder.apply_all(op, inputs))
     }
 
+    /// A result of the node `id`. One that the graph has is used again: a body that is being traced
+    /// can take a result from outside, but not the node that has it.
+    pub(super) fn result(&self, id: NodeId, position: usize, ty: Type) -> Built {
+        let (op, usual) = (Op::Result { position, ty }, id.0 + 1 + position);
+        match self.old.get(usual) {
+            Some(entry) if entry.node.op == op && entry.node.inputs == [id] => Ok(entry.id),
+            _ => self.apply(op, &[id]),
+        }
+    }
+
     pub(super) fn node(&self, id: NodeId) -> Cow<'a, Node> {
         match self.old.get(id.0) {
             Some(entry) => Cow::Borrowed(&entry.node),

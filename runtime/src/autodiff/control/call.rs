@@ -99,7 +99,7 @@ pub(super) fn custom(
 
     let (mut inputs, mut cotangents) = (node.inputs.clone(), Vec::new());
     for (position, ty) in results.iter().cloned().enumerate() {
-        inputs.push(tape.apply(Op::Result { position, ty }, &[id])?);
+        inputs.push(tape.result(id, position, ty)?);
     }
     for (n, ty) in results.iter().filter(|ty| ty.is_continuous()).enumerate() {
         let value = match mode {

@@ -7,8 +7,9 @@ mod compensate;
 mod derived;
 mod loops;
 mod stacks;
+mod steering;
 
-use eingraph_ir::{Derivative, Node, NodeId, Op};
+use eingraph_ir::{Body, Derivative, Node, NodeId, Op};
 
 use super::form::{Mode, Obstacle};
 use super::rules;
@@ -39,6 +40,9 @@ pub(super) fn derivatives(
             Derivative::OfBody | Derivative::Recompute => {
                 return call::shared(tape, mode, callee, operands, &seeds);
             }
+            Derivative::Custom(rule) if mode == Mode::Forward && is_steered(node, rule) => {
+                Obstacle::Steered(callee.name.clone())
+            }
             Derivative::Custom(rule) => return call::custom(tape, mode, id, rule, node, seeds),
             Derivative::Unknown => Obstacle::Order(callee.name.clone()),
         },
@@ -64,4 +68,10 @@ pub(super) fn derivatives(
         Mode::Reverse => operands.len(),
     };
     Ok(vec![Flow::Blocked(obstacle); count])
+}
+
+/// Whether the cotangents that the `rule` of a `call` is given decide which of its nodes run.
+fn is_steered(call: &Node, rule: &Body) -> bool {
+    let results = call.op.results().into_iter().flatten();
+    steering::is_steered_by_last(rule, results.filter(|ty| ty.is_continuous()).count())
 }
