@@ -18,6 +18,7 @@ pages! {
     gradients "docs/gradients.md"
     graphdef "docs/graphdef.md"
     guards "docs/guards.md"
+    jacobians "docs/jacobians.md"
     kernels "docs/kernels.md"
     language "docs/language.md"
     limits "docs/limits.md"
