@@ -45,7 +45,7 @@ mod sealed {
 }
 
 macro_rules! elements {
-    ($($variant:ident $ty:ident, $real:ty: $($bound:ident)*;)*) => {
+    ($($variant:ident($stored:ty) $ty:ident [$_:ident $real:ident: $($bound:ident)*])*) => {
         /// An element type as a value.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         #[non_exhaustive]
@@ -75,15 +75,7 @@ macro_rules! elements {
     };
 }
 
-elements! {
-    F32 f32, f32: Number Real Field Float;
-    F64 f64, f64: Number Real Field Float;
-    I32 i32, i32: Number Real Integer;
-    I64 i64, i64: Number Real Integer;
-    Bool bool, bool: ;
-    C32 c32, f32: Number Field;
-    C64 c64, f64: Number Field;
-}
+ir::element_types!(elements! {});
 
 impl DType {
     /// The value that stands for `T`.
@@ -98,15 +90,22 @@ impl fmt::Display for DType {
     }
 }
 
+/// Each element type, under the name that a block writes.
+pub(crate) mod named {
+    pub(crate) use std::primitive::*;
+
+    pub(crate) use super::{c32, c64};
+}
+
 /// Evaluates `$body` with `$ty` standing for the Rust type of an `ir::DType`.
 macro_rules! with_element {
     ($dtype:expr, $ty:ident => $body:expr) => {
-        $crate::element::with_element!(@ $dtype, $ty, $body, F32 f32, F64 f64, I32 i32, I64 i64, Bool bool, C32 $crate::c32, C64 $crate::c64)
+        eingraph_ir::element_types!(with_element! { @ $dtype, $ty, $body, })
     };
-    (@ $dtype:expr, $ty:ident, $body:expr, $($variant:ident $rust:ty),*) => {
+    (@ $dtype:expr, $ty:ident, $body:expr, $($variant:ident($stored:ty) $name:ident $facts:tt)*) => {
         match $dtype {
             $(eingraph_ir::DType::$variant => {
-                type $ty = $rust;
+                type $ty = $crate::element::named::$name;
                 $body
             })*
         }

@@ -51,17 +51,17 @@ pub(crate) fn deserialize<'a, T: Listed, D: Deserializer<'a>>(from: D) -> Result
         .ok_or_else(|| D::Error::custom("no value has that position"))
 }
 
-#[derive(Serialize, Deserialize)]
-#[serde(remote = "Values")]
-pub(crate) enum Elements {
-    F32(Arc<[f32]>),
-    F64(Arc<[f64]>),
-    I32(Arc<[i32]>),
-    I64(Arc<[i64]>),
-    Bool(Arc<[bool]>),
-    C32(Arc<[[f32; 2]]>),
-    C64(Arc<[[f64; 2]]>),
+macro_rules! elements {
+    ($($variant:ident($stored:ty) $name:ident $facts:tt)*) => {
+        #[derive(Serialize, Deserialize)]
+        #[serde(remote = "Values")]
+        pub(crate) enum Elements {
+            $($variant(Arc<[$stored]>),)*
+        }
+    };
 }
+
+eingraph_ir::element_types!(elements! {});
 
 /// A routine goes as its name and attributes. A user's kernel stays with rank 0.
 pub(crate) mod code {

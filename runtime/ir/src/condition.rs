@@ -125,20 +125,35 @@ impl Conditions {
         mistake: impl FnOnce() -> RuleError,
     ) -> Result<(), RuleError> {
         match relation.holds(left, right) {
-            Some(true) => {}
-            Some(false) if left != right && left.to_string() == right.to_string() => {
-                return Err(mistake().help(
-                    "these are different dimensions with one name; use one for both, or call `ensure_shape`",
-                ));
-            }
-            Some(false) => return Err(mistake()),
-            None => self.defer(Condition {
+            Some(true) => Ok(()),
+            holds => self.fail_or_defer(left, relation, right, holds.is_none(), mistake()),
+        }
+    }
+
+    /// The rest of [`require`](Self::require), which is compiled once and not for each `mistake`.
+    #[inline(never)]
+    fn fail_or_defer(
+        &mut self,
+        left: &Extent,
+        relation: Relation,
+        right: &Extent,
+        is_undecided: bool,
+        mistake: RuleError,
+    ) -> Result<(), RuleError> {
+        if is_undecided {
+            self.defer(Condition {
                 left: left.clone(),
                 relation,
                 right: right.clone(),
-                message: mistake().message.into(),
-            }),
+                message: mistake.message.into(),
+            });
+            Ok(())
+        } else if left != right && left.to_string() == right.to_string() {
+            Err(mistake.help(
+                "these are different dimensions with one name; use one for both, or call `ensure_shape`",
+            ))
+        } else {
+            Err(mistake)
         }
-        Ok(())
     }
 }

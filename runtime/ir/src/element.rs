@@ -1,75 +1,76 @@
-//! Element types: the seven that arrays hold, and the parameters that stand for one of them.
+//! Element types: those that arrays hold, and the parameters that stand for one of them.
 
 use std::fmt;
 use std::sync::Arc;
 
-/// The element type of an array.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum DType {
-    F32,
-    F64,
-    I32,
-    I64,
-    Bool,
-    /// `Complex<f32>`.
-    C32,
-    /// `Complex<f64>`.
-    C64,
+/// The one table of element types. `element_types!(then! { tokens })` calls `then!` with those tokens
+/// and then the rows, each of which matches `$variant:ident($stored:ty) $name:ident $facts:tt`.
+///
+/// A row gives the variant of every enum of element types, the Rust type of an element in a
+/// constant, and the name in a block, which is also that of the Rust type in `eingraph`. The facts
+/// are the variant and the name of the type's real part, and each [`Bound`] that it meets.
+#[macro_export]
+macro_rules! element_types {
+    ($($then:ident)::+ ! { $($tokens:tt)* }) => {
+        $($then)::+! {
+            $($tokens)*
+            F32(f32) f32 [F32 f32: Number Real Field Float]
+            F64(f64) f64 [F64 f64: Number Real Field Float]
+            I32(i32) i32 [I32 i32: Number Real Integer]
+            I64(i64) i64 [I64 i64: Number Real Integer]
+            Bool(bool) bool [Bool bool:]
+            C32([f32; 2]) c32 [F32 f32: Number Field]
+            C64([f64; 2]) c64 [F64 f64: Number Field]
+        }
+    };
 }
 
-impl DType {
-    pub const ALL: [Self; 7] = [
-        Self::F32,
-        Self::F64,
-        Self::I32,
-        Self::I64,
-        Self::Bool,
-        Self::C32,
-        Self::C64,
-    ];
-
-    /// The name that a block writes.
-    pub const fn name(self) -> &'static str {
-        match self {
-            Self::F32 => "f32",
-            Self::F64 => "f64",
-            Self::I32 => "i32",
-            Self::I64 => "i64",
-            Self::Bool => "bool",
-            Self::C32 => "c32",
-            Self::C64 => "c64",
+macro_rules! dtype {
+    ($($variant:ident($stored:ty) $name:ident [$real:ident $_:ident: $($bound:ident)*])*) => {
+        /// The element type of an array.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+        pub enum DType {
+            $($variant,)*
         }
-    }
 
+        impl DType {
+            pub const ALL: [Self; [$(Self::$variant),*].len()] = [$(Self::$variant),*];
+
+            /// The name that a block writes.
+            pub const fn name(self) -> &'static str {
+                match self { $(Self::$variant => stringify!($name),)* }
+            }
+
+            /// Bytes per element.
+            pub const fn size(self) -> usize {
+                match self { $(Self::$variant => size_of::<$stored>(),)* }
+            }
+
+            /// The type of a complex number's parts; any other type is its own.
+            pub const fn real(self) -> Self {
+                match self { $(Self::$variant => Self::$real,)* }
+            }
+
+            const fn meets(self, bound: Bound) -> bool {
+                match self { $(Self::$variant => matches!(bound, Bound::Element $(| Bound::$bound)*),)* }
+            }
+        }
+    };
+}
+
+element_types!(dtype! {});
+
+impl DType {
     pub fn from_name(name: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|dtype| dtype.name() == name)
     }
 
-    /// Bytes per element.
-    pub const fn size(self) -> usize {
-        match self {
-            Self::Bool => 1,
-            Self::F32 | Self::I32 => 4,
-            Self::F64 | Self::I64 | Self::C32 => 8,
-            Self::C64 => 16,
-        }
-    }
-
     pub const fn is_complex(self) -> bool {
-        matches!(self, Self::C32 | Self::C64)
+        self.real() as u8 != self as u8
     }
 
     pub const fn is_integer(self) -> bool {
-        matches!(self, Self::I32 | Self::I64)
-    }
-
-    /// The type of a complex number's parts; any other type is its own.
-    pub const fn real(self) -> Self {
-        match self {
-            Self::C32 => Self::F32,
-            Self::C64 => Self::F64,
-            other => other,
-        }
+        self.meets(Bound::Integer)
     }
 }
 
@@ -82,7 +83,7 @@ impl fmt::Display for DType {
 /// A set of element types. Each is also a trait of the same name in `eingraph`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Bound {
-    /// All seven.
+    /// Every type.
     Element,
     /// All but `bool`.
     Number,
@@ -120,15 +121,23 @@ impl Bound {
     }
 
     pub const fn members(self) -> &'static [DType] {
-        use DType::{C32, C64, F32, F64, I32, I64};
-        match self {
-            Self::Element => &DType::ALL,
-            Self::Number => &[F32, F64, I32, I64, C32, C64],
-            Self::Real => &[F32, F64, I32, I64],
-            Self::Field => &[F32, F64, C32, C64],
-            Self::Float => &[F32, F64],
-            Self::Integer => &[I32, I64],
-        }
+        const LISTS: &[([DType; DType::ALL.len()], usize); Bound::ALL.len()] = &{
+            let mut lists = [(DType::ALL, 0); Bound::ALL.len()];
+            let mut at = 0;
+            while at < Bound::ALL.len() * DType::ALL.len() {
+                let (bound, dtype) = (
+                    Bound::ALL[at / DType::ALL.len()],
+                    DType::ALL[at % DType::ALL.len()],
+                );
+                let (members, len) = &mut lists[bound as usize];
+                members[*len] = dtype;
+                *len += dtype.meets(bound) as usize;
+                at += 1;
+            }
+            lists
+        };
+        let (members, len) = &LISTS[self as usize];
+        members.split_at(*len).0
     }
 }
 
@@ -207,5 +216,24 @@ impl fmt::Display for Elem {
             Self::Param(param) => f.write_str(&param.name),
             Self::RealOf(param) => write!(f, "{}::Real", param.name),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Bound;
+    use super::DType::{self, *};
+
+    #[test]
+    fn the_table_gives_each_bound_its_members() {
+        let members: [&[DType]; 6] = [
+            &[F32, F64, I32, I64, Bool, C32, C64],
+            &[F32, F64, I32, I64, C32, C64],
+            &[F32, F64, I32, I64],
+            &[F32, F64, C32, C64],
+            &[F32, F64],
+            &[I32, I64],
+        ];
+        assert_eq!(Bound::ALL.map(Bound::members), members);
     }
 }

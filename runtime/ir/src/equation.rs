@@ -83,9 +83,11 @@ impl<'a> Equation<'a> {
     /// Adds the equation to an error, with a caret under the index of the axis at fault.
     pub(crate) fn mark(&self, mut error: RuleError) -> RuleError {
         if let (Some(operand), Some(axis)) = (error.operand, error.axis) {
-            error
-                .notes
-                .splice(0..0, caret(self.text, self.columns[operand][axis]));
+            let later = std::mem::replace(
+                &mut error.notes,
+                caret(self.text, self.columns[operand][axis]).into(),
+            );
+            error.notes.extend(later);
         }
         error
     }
@@ -143,10 +145,9 @@ impl Term {
             .map(|&(letter, column)| (letter as usize, column))
             .collect();
         if let Some((before, column)) = self.ellipsis {
-            labels.splice(
-                before..before,
-                (0..covered).rev().map(|axis| (ELLIPSIS + axis, column)),
-            );
+            for axis in 0..covered {
+                labels.insert(before, (ELLIPSIS + axis, column));
+            }
         }
         labels
     }

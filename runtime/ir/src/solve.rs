@@ -1,20 +1,30 @@
 //! Finding dimensions from the extents of arguments, one dimension at a time.
 
-use std::collections::BTreeMap;
-
 use crate::extent::{Extent, Symbol};
 
 /// The dimensions that [`solve`] found, each with the position of the equation that gave it.
+/// They are sorted.
 #[derive(Clone, Debug, Default)]
-pub struct Solution(BTreeMap<Symbol, (Extent, usize)>);
+pub struct Solution(Vec<(Symbol, Extent, usize)>);
 
 impl Solution {
     pub fn value(&self, symbol: &Symbol) -> Option<Extent> {
-        self.0.get(symbol).map(|(value, _)| value.clone())
+        Some(self.0[self.search(symbol).ok()?].1.clone())
     }
 
     pub fn source(&self, symbol: &Symbol) -> Option<usize> {
-        self.0.get(symbol).map(|&(_, equation)| equation)
+        Some(self.0[self.search(symbol).ok()?].2)
+    }
+
+    fn search(&self, symbol: &Symbol) -> Result<usize, usize> {
+        self.0.binary_search_by(|(other, ..)| other.cmp(symbol))
+    }
+
+    /// Gives `symbol` a value, unless it has one.
+    fn add(&mut self, symbol: &Symbol, value: Extent, equation: usize) {
+        if let Err(at) = self.search(symbol) {
+            self.0.insert(at, (symbol.clone(), value, equation));
+        }
     }
 
     /// Gives each bare dimension that has no value the one beside it, if that is then a number.
@@ -23,7 +33,7 @@ impl Solution {
         for (dimension, default) in defaults {
             let value = self.apply(default);
             if let Some(symbol) = dimension.as_symbol().filter(|_| value.known().is_some()) {
-                self.0.entry(symbol.clone()).or_insert((value, usize::MAX));
+                self.add(symbol, value, usize::MAX);
             }
         }
         self
@@ -45,26 +55,21 @@ pub fn solve(equations: &[(&Extent, &Extent)], unknown: &dyn Fn(&Symbol) -> bool
     // Bare dimensions go first, so that a conflict is reported against the plainest source.
     for (position, &(pattern, actual)) in equations.iter().enumerate() {
         if let Some(symbol) = pattern.as_symbol().filter(|symbol| unknown(symbol)) {
-            solution
-                .0
-                .entry(symbol.clone())
-                .or_insert((actual.clone(), position));
+            solution.add(symbol, actual.clone(), position);
         }
     }
     loop {
         let solved = solution.0.len();
         for (position, &(pattern, actual)) in equations.iter().enumerate() {
             let mut open = pattern.symbols();
-            open.retain(|symbol| unknown(symbol) && !solution.0.contains_key(symbol));
+            open.retain(|symbol| unknown(symbol) && solution.search(symbol).is_err());
             let [symbol] = open[..] else { continue };
             let Some((slope, rest)) = pattern.linear_in(symbol) else {
                 continue;
             };
             let (slope, rest) = (solution.apply(&slope), solution.apply(&rest));
             if slope != Extent::ZERO {
-                solution
-                    .0
-                    .insert(symbol.clone(), ((actual - &rest) / slope, position));
+                solution.add(symbol, (actual - &rest) / slope, position);
             }
         }
         if solution.0.len() == solved {

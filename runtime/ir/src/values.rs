@@ -61,19 +61,34 @@ impl fmt::Display for Number {
     }
 }
 
-/// The elements of a constant in C order. A complex element is `[re, im]`.
-///
-/// Equality is bit for bit, so NaN equals itself and 0 is not -0.
-#[derive(Clone, Debug)]
-pub enum Values {
-    F32(Arc<[f32]>),
-    F64(Arc<[f64]>),
-    I32(Arc<[i32]>),
-    I64(Arc<[i64]>),
-    Bool(Arc<[bool]>),
-    C32(Arc<[[f32; 2]]>),
-    C64(Arc<[[f64; 2]]>),
+macro_rules! values {
+    ($($variant:ident($stored:ty) $name:ident $facts:tt)*) => {
+        /// The elements of a constant in C order. A complex element is `[re, im]`.
+        ///
+        /// Equality is bit for bit, so NaN equals itself and 0 is not -0.
+        #[derive(Clone, Debug)]
+        pub enum Values {
+            $($variant(Arc<[$stored]>),)*
+        }
+
+        impl Values {
+            pub fn dtype(&self) -> DType {
+                match self { $(Self::$variant(_) => DType::$variant,)* }
+            }
+
+            pub fn len(&self) -> usize {
+                match self { $(Self::$variant(elements) => elements.len(),)* }
+            }
+
+            /// The address of the first element.
+            pub fn as_ptr(&self) -> *const u8 {
+                match self { $(Self::$variant(elements) => elements.as_ptr().cast(),)* }
+            }
+        }
+    };
 }
+
+crate::element_types!(values! {});
 
 impl Values {
     /// Converts numbers to `dtype`, which each of them should [fit](Number::fits).
@@ -101,30 +116,6 @@ impl Values {
             DType::Bool => Self::Bool(bits.map(|x| x[0] != 0).collect()),
             DType::C32 => Self::C32(bits.map(|x| x.map(single)).collect()),
             DType::C64 => Self::C64(bits.map(|x| x.map(f64::from_bits)).collect()),
-        }
-    }
-
-    pub fn dtype(&self) -> DType {
-        match self {
-            Self::F32(_) => DType::F32,
-            Self::F64(_) => DType::F64,
-            Self::I32(_) => DType::I32,
-            Self::I64(_) => DType::I64,
-            Self::Bool(_) => DType::Bool,
-            Self::C32(_) => DType::C32,
-            Self::C64(_) => DType::C64,
-        }
-    }
-
-    pub fn len(&self) -> usize {
-        match self {
-            Self::F32(values) => values.len(),
-            Self::F64(values) => values.len(),
-            Self::I32(values) => values.len(),
-            Self::I64(values) => values.len(),
-            Self::Bool(values) => values.len(),
-            Self::C32(values) => values.len(),
-            Self::C64(values) => values.len(),
         }
     }
 

@@ -17,7 +17,7 @@ pub unsafe trait Stored: Copy + Send + Sync + 'static {
 }
 
 macro_rules! stored {
-    ($($ty:ty => $dtype:ident,)*) => {$(
+    ($($dtype:ident($ty:ty) $name:ident $facts:tt)*) => {$(
         // SAFETY: each is the type that `DType` names; `Complex` is a `repr(C)` pair.
         unsafe impl Stored for $ty {
             const DTYPE: DType = DType::$dtype;
@@ -25,17 +25,7 @@ macro_rules! stored {
     )*};
 }
 
-stored! {
-    f32 => F32,
-    f64 => F64,
-    i32 => I32,
-    i64 => I64,
-    bool => Bool,
-    Complex<f32> => C32,
-    Complex<f64> => C64,
-    [f32; 2] => C32,
-    [f64; 2] => C64,
-}
+eingraph_ir::element_types!(stored! { C32(Complex<f32>) c32 [] C64(Complex<f64>) c64 [] });
 
 /// The positions `start..end`, relative to a buffer's origin, that strides can land on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -93,15 +83,8 @@ impl<'a> Input<'a> {
     }
 
     pub fn from_values(values: &'a Values) -> Self {
-        match values {
-            Values::F32(elements) => Self::from_slice(elements),
-            Values::F64(elements) => Self::from_slice(elements),
-            Values::I32(elements) => Self::from_slice(elements),
-            Values::I64(elements) => Self::from_slice(elements),
-            Values::Bool(elements) => Self::from_slice(elements),
-            Values::C32(elements) => Self::from_slice(elements),
-            Values::C64(elements) => Self::from_slice(elements),
-        }
+        // SAFETY: the elements are initialised and stay borrowed for `'a`.
+        unsafe { Self::from_raw(values.as_ptr(), values.dtype(), Reach::of_len(values.len())) }
     }
 
     /// # Safety
@@ -128,6 +111,12 @@ impl<'a> Input<'a> {
         );
         self.origin
     }
+}
+
+/// The bytes of a constant's elements.
+pub(crate) fn bytes_of(values: &Values) -> &[u8] {
+    // SAFETY: no element type has padding.
+    unsafe { std::slice::from_raw_parts(values.as_ptr(), values.len() * values.dtype().size()) }
 }
 
 /// Elements that a kernel may write. They need not be initialised, unless it updates them in place.

@@ -11,39 +11,50 @@ use super::{AnyFeed, ArrayIn, ArrayOut, Results, out_of_memory};
 use crate::element::{DType, Element, c32, c64, with_element};
 use crate::error::{Error, Result};
 
-/// An array of any element type: what fetching an [`AnyTensor`](crate::AnyTensor) gives.
-///
-/// ```
-/// use eingraph::{AnyArray, DType};
-/// use eingraph::ndarray::array;
-///
-/// let any = AnyArray::from(array![1_i64, 2]);
-/// assert_eq!((any.dtype(), any.shape()), (DType::I64, &[2][..]));
-/// assert_eq!(any.into_array::<i64>()?.sum(), 3);
-/// # Ok::<(), eingraph::Error>(())
-/// ```
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-#[allow(missing_docs)]
-pub enum AnyArray {
-    F32(ArrayD<f32>),
-    F64(ArrayD<f64>),
-    I32(ArrayD<i32>),
-    I64(ArrayD<i64>),
-    Bool(ArrayD<bool>),
-    C32(ArrayD<c32>),
-    C64(ArrayD<c64>),
+macro_rules! any_array {
+    ($($variant:ident($stored:ty) $name:ident $facts:tt)*) => {
+        /// An array of any element type: what fetching an [`AnyTensor`](crate::AnyTensor) gives.
+        ///
+        /// ```
+        /// use eingraph::{AnyArray, DType};
+        /// use eingraph::ndarray::array;
+        ///
+        /// let any = AnyArray::from(array![1_i64, 2]);
+        /// assert_eq!((any.dtype(), any.shape()), (DType::I64, &[2][..]));
+        /// assert_eq!(any.into_array::<i64>()?.sum(), 3);
+        /// # Ok::<(), eingraph::Error>(())
+        /// ```
+        #[derive(Clone, Debug, PartialEq)]
+        #[non_exhaustive]
+        #[allow(missing_docs)]
+        pub enum AnyArray {
+            $($variant(ArrayD<$name>),)*
+        }
+
+        impl<T: Element, D: Dimension> From<Array<T, D>> for AnyArray {
+            fn from(array: Array<T, D>) -> Self {
+                // Constant conditions leave just one of these to be compiled.
+                $(if const { matches!(T::DTYPE, ir::DType::$variant) } {
+                    return Self::$variant(same(array.into_dyn()).expect("a `DType` names one type"));
+                })*
+                unreachable!("every element type has a `DType`")
+            }
+        }
+    };
 }
+
+ir::element_types!(any_array! {});
 
 /// Evaluates `$body` with `$array` bound to the array inside, whatever its element type.
 macro_rules! with_array {
     ($any:expr, $array:ident => $body:expr) => {
-        $crate::array::with_array!(@ $any, $array, $body, F32 F64 I32 I64 Bool C32 C64)
+        eingraph_ir::element_types!(with_array! { @ $any, $array, $body, })
     };
-    (@ $any:expr, $array:ident, $body:expr, $($variant:ident)*) => {
+    (@ $any:expr, $array:ident, $body:expr, $($variant:ident($stored:ty) $name:ident $facts:tt)*) => {
         match $any { $(AnyArray::$variant($array) => $body,)* }
     };
 }
+#[cfg(feature = "safetensors")]
 pub(crate) use with_array;
 
 impl AnyArray {
@@ -104,22 +115,6 @@ impl AnyArray {
     }
 }
 
-impl<T: Element, D: Dimension> From<Array<T, D>> for AnyArray {
-    fn from(array: Array<T, D>) -> Self {
-        let array = array.into_dyn();
-        let any = match T::DTYPE {
-            ir::DType::F32 => same(array).map(Self::F32),
-            ir::DType::F64 => same(array).map(Self::F64),
-            ir::DType::I32 => same(array).map(Self::I32),
-            ir::DType::I64 => same(array).map(Self::I64),
-            ir::DType::Bool => same(array).map(Self::Bool),
-            ir::DType::C32 => same(array).map(Self::C32),
-            ir::DType::C64 => same(array).map(Self::C64),
-        };
-        any.expect("each `DType` names one element type")
-    }
-}
-
 /// The value, if `A` and `B` are one type.
 fn same<A: Any, B: Any>(value: A) -> Option<B> {
     let slot: &mut dyn Any = &mut Some(value);
@@ -138,6 +133,8 @@ impl AnyFeed for &AnyArray {
 }
 
 impl fmt::Display for AnyArray {
+    // Inline, so that only a program that prints one compiles this for every element type.
+    #[inline]
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         with_array!(self, array => array.fmt(f))
     }

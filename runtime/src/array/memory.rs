@@ -28,16 +28,7 @@ impl Memory {
 
     /// A constant's elements, which must only be read.
     pub(crate) fn of_values(values: &Values) -> Self {
-        let origin: *const u8 = match values {
-            Values::F32(all) => all.as_ptr().cast(),
-            Values::F64(all) => all.as_ptr().cast(),
-            Values::I32(all) => all.as_ptr().cast(),
-            Values::I64(all) => all.as_ptr().cast(),
-            Values::Bool(all) => all.as_ptr().cast(),
-            Values::C32(all) => all.as_ptr().cast(),
-            Values::C64(all) => all.as_ptr().cast(),
-        };
-        Self::dense(origin.cast_mut(), values.dtype(), values.len())
+        Self::dense(values.as_ptr().cast_mut(), values.dtype(), values.len())
     }
 
     /// The same elements, with positions counted from the one at `shift`.

@@ -9,6 +9,7 @@ mod results;
 mod shape;
 
 pub use any::AnyArray;
+#[cfg(feature = "safetensors")]
 pub(crate) use any::with_array;
 pub use feed::{AnyFeed, Destination, Feed};
 pub(crate) use memory::Memory;

@@ -10,9 +10,7 @@ use std::sync::Arc;
 
 use eingraph_ir::{DType, Values};
 use eingraph_kernels::{Reach, Stored};
-use ndarray::{
-    ArrayRef, ArrayView, ArrayViewD, ArrayViewMut, Axis, Dimension, IxDyn, ShapeBuilder,
-};
+use ndarray::{ArrayRef, ArrayView, ArrayViewMut, Dimension};
 use smallvec::SmallVec;
 
 use super::{Memory, Packs, check_room};
@@ -148,31 +146,36 @@ impl<'a> ArrayIn<'a> {
 
     /// A copy in C order.
     pub(crate) fn to_values(&self) -> Result<Values> {
-        Ok(match self.dtype {
-            DType::F32 => Values::F32(self.to_shared()?),
-            DType::F64 => Values::F64(self.to_shared()?),
-            DType::I32 => Values::I32(self.to_shared()?),
-            DType::I64 => Values::I64(self.to_shared()?),
-            DType::Bool => Values::Bool(self.to_shared()?),
-            DType::C32 => Values::C32(self.to_shared()?),
-            DType::C64 => Values::C64(self.to_shared()?),
-        })
+        let len = self.layout().shape.iter().product::<usize>();
+        check_room(len.saturating_mul(self.dtype.size()))?;
+        macro_rules! copy {
+            ($($variant:ident($stored:ty) $name:ident $facts:tt)*) => {
+                match self.dtype { $(DType::$variant => Values::$variant(self.to_shared(len)),)* }
+            };
+        }
+        Ok(eingraph_ir::element_types!(copy! {}))
     }
 
-    fn to_shared<T: Stored>(&self) -> Result<Arc<[T]>> {
-        let view = self.as_view::<T>();
-        check_room(view.len().saturating_mul(size_of::<T>()))?;
-        if let Some(all) = view.as_slice() {
-            return Ok(all.into());
+    /// `len` must be the number of elements.
+    fn to_shared<T: Stored>(&self, len: usize) -> Arc<[T]> {
+        let layout = self.layout();
+        assert_eq!(layout.dtype, T::DTYPE);
+        let mut all = Arc::new_uninit_slice(len);
+        let room = Arc::get_mut(&mut all).expect("it is new");
+        // SAFETY: the layout is that of the borrowed elements, and the copy fills the room.
+        unsafe {
+            if len > 0 {
+                copy_in_c_order(layout, self.origin(), room.as_mut_ptr().cast());
+            }
+            all.assume_init()
         }
-        // A range has a length that `collect` trusts, so it allocates once.
-        let mut elements = view.iter();
-        let next = |_| *elements.next().expect("the view has this many");
-        Ok((0..view.len()).map(next).collect())
     }
 
     /// The array with its type restored, which must be `T`.
-    pub(crate) fn as_view<T: Stored>(&self) -> ArrayViewD<'_, T> {
+    #[cfg(any(feature = "npy", feature = "safetensors"))]
+    pub(crate) fn as_view<T: Stored>(&self) -> ndarray::ArrayViewD<'_, T> {
+        use ndarray::{ArrayViewD, Axis, IxDyn, ShapeBuilder};
+
         let Layout {
             dtype,
             shape,
@@ -193,6 +196,49 @@ impl<'a> ArrayIn<'a> {
         reversed().for_each(|axis| view.invert_axis(Axis(axis)));
         view
     }
+}
+
+/// Copies the elements at `from` to `to`, and gives the end of the copy. One function serves every
+/// element type.
+///
+/// # Safety
+///
+/// `from` must hold elements in this layout, which has some, and `to` must have room for them.
+unsafe fn copy_in_c_order(layout: Layout<'_>, from: *const u8, mut to: *mut u8) -> *mut u8 {
+    let Layout {
+        dtype,
+        shape,
+        strides,
+    } = layout;
+    // The last axes may be one contiguous run.
+    let (mut outer, mut run) = (shape.len(), 1);
+    while outer > 0 && (shape[outer - 1] == 1 || strides[outer - 1] == run as isize) {
+        outer -= 1;
+        run *= shape[outer];
+    }
+    let bytes = run * dtype.size();
+    // SAFETY: each position along an axis holds the elements of the later axes.
+    unsafe {
+        if outer == 0 {
+            from.copy_to_nonoverlapping(to, bytes);
+            return to.add(bytes);
+        }
+        let inner = Layout {
+            dtype,
+            shape: &shape[1..],
+            strides: &strides[1..],
+        };
+        for position in 0..shape[0] {
+            let from = from.offset(position as isize * strides[0] * dtype.size() as isize);
+            if outer == 1 {
+                from.copy_to_nonoverlapping(to, bytes);
+                to = to.add(bytes);
+            } else {
+                to = copy_in_c_order(inner, from, to);
+            }
+        }
+    }
+    to
 }
 
 /// An exclusively borrowed array that a result is written to.
@@ -257,5 +303,34 @@ impl<'a> ArrayOut<'a> {
             dtype,
             reach: Reach::new(0, shape.iter().copied().zip(strides.iter().copied())),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ndarray::{Array3, s};
+
+    use super::*;
+
+    #[test]
+    fn a_copy_of_any_view_is_in_c_order() {
+        let all = Array3::from_shape_fn((3, 4, 5), |(i, j, k)| (100 * i + 10 * j + k) as i64);
+        let row = all.slice(s![1, 1..2, ..]);
+        for view in [
+            all.view(),
+            all.t(),
+            all.slice(s![..;-1, 1..3, ..]),
+            all.slice(s![.., ..;2, ..;-2]),
+            all.slice(s![.., 2..3, 1..2]),
+            all.slice(s![.., ..0, ..;-1]),
+            row.broadcast((2, 3, 5)).unwrap(),
+        ] {
+            let expected = Values::I64(view.iter().copied().collect());
+            assert_eq!(ArrayIn::view(&view).to_values().unwrap(), expected);
+        }
+        assert_eq!(
+            ArrayIn::scalar(true).to_values().unwrap(),
+            Values::Bool([true].into())
+        );
     }
 }

@@ -1,8 +1,6 @@
 //! Which value of a variable a place in the graph sees: that of the last assign that it is ordered
 //! after, or else the one at the start of the run. A run refuses assigns that have no order.
 
-use std::collections::BTreeSet;
-
 use eingraph_ir::{NodeId, RuleError};
 
 use super::tape::Built;
@@ -18,9 +16,10 @@ pub(super) fn before(store: &Store, assign: NodeId) -> NodeId {
 /// gradient that is taken there cannot pass through nodes `outside` the loop that name it.
 pub(super) fn check_outside_loop(
     store: &Store,
-    outside: BTreeSet<NodeId>,
+    mut outside: Vec<NodeId>,
     awaited: &[NodeId],
 ) -> Built<()> {
+    eingraph_ir::sort_by(&mut outside, &Ord::cmp);
     for user in outside.into_iter().map(|id| store.entry(id)) {
         let mut inputs = user.node.inputs.iter();
         if let Some(variable) = inputs.find(|&&x| store.value_after(x, awaited) != x) {

@@ -39,7 +39,8 @@ impl Summary {
     pub(crate) fn absorb(&mut self, earlier: Self) {
         if let (Description::Fused(all), Description::Fused(first)) = (&mut self.work, earlier.work)
         {
-            all.splice(..0, first);
+            let later = std::mem::replace(all, first);
+            all.extend(later);
         }
         self.cost += earlier.cost;
     }

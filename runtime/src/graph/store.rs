@@ -1,6 +1,6 @@
 //! A graph's nodes with their names and control edges, and the rules that types cannot state.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use eingraph_ir::limits::check_nodes;
@@ -147,15 +147,18 @@ impl Store {
 
     /// The variables that a node's value is computed from.
     fn variables_under(&self, id: NodeId) -> Vec<NodeId> {
-        let (mut seen, mut unvisited) = (BTreeSet::new(), vec![id]);
+        let (mut seen, mut unvisited, mut variables) = (HashSet::new(), vec![id], Vec::new());
         while let Some(id) = unvisited.pop() {
             let entry = self.entry(id);
-            if entry.origin == Origin::Variables && seen.insert(id) && !entry.is_variable() {
-                unvisited.extend(&entry.node.inputs);
+            if entry.origin == Origin::Variables && seen.insert(id) {
+                match entry.is_variable() {
+                    true => variables.push(id),
+                    false => unvisited.extend(&entry.node.inputs),
+                }
             }
         }
-        seen.retain(|&id| self.entry(id).is_variable());
-        seen.into_iter().collect()
+        eingraph_ir::sort_by(&mut variables, &Ord::cmp);
+        variables
     }
 
     fn check(&self, node: &Node, name: &str) -> Result<()> {

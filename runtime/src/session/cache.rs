@@ -74,15 +74,19 @@ impl<K, V: Cached> Cache<K, V> {
         let mut lasting = self.lasting.iter().map_while(OnceLock::get);
         match lasting.find(|(key, _)| is_wanted(key)) {
             Some((_, value)) => Ok(Cow::Borrowed(value)),
-            None => self.find_or_make(&is_wanted, make).map(Cow::Owned),
+            None => {
+                let mut make = Some(make);
+                let make = &mut || make.take().expect("it is called once")();
+                self.find_or_make(&is_wanted, make).map(Cow::Owned)
+            }
         }
     }
 
     #[inline(never)]
     fn find_or_make(
         &self,
-        is_wanted: &impl Fn(&K) -> bool,
-        make: impl FnOnce() -> Result<(K, V)>,
+        is_wanted: &dyn Fn(&K) -> bool,
+        make: &mut dyn FnMut() -> Result<(K, V)>,
     ) -> Result<Arc<V>> {
         let find = |Recent { entries, lookups }: &mut Recent<K, V>| {
             let position = entries.iter().position(|entry| is_wanted(&entry.key))?;

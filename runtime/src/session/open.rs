@@ -3,7 +3,7 @@
 #![allow(unsafe_code)]
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::HashSet;
 use std::sync::{Arc, PoisonError};
 
 use eingraph_ir::{NodeId, sort_by_key};
@@ -257,7 +257,7 @@ impl Open {
     /// Runs the initialiser of each variable that has no value, after those that it reads.
     fn initialise(&self, variables: &[Arc<Entry>], context: &Context<'_>) -> Result<()> {
         let turn = self.state.turn(context.threads)?;
-        let mut pending: BTreeMap<NodeId, Option<Plans>> = BTreeMap::new();
+        let (mut seen, mut pending) = (HashSet::new(), Vec::new());
         let (mut unvisited, mut unset) = (variables.to_vec(), Vec::new());
         let mut bytes: usize = self
             .state
@@ -266,13 +266,11 @@ impl Open {
             .map(|value| value.host_bytes())
             .sum();
         while let Some(variable) = unvisited.pop() {
-            if pending.contains_key(&variable.id) || self.state.values().contains_key(&variable.id)
-            {
+            if !seen.insert(variable.id) || self.state.values().contains_key(&variable.id) {
                 continue;
             }
             let Some(&initial) = variable.node.inputs.first() else {
                 unset.push(Arc::clone(&variable));
-                pending.insert(variable.id, None);
                 continue;
             };
             if context.threads.stopped() {
@@ -287,7 +285,7 @@ impl Open {
             let plans = Plans::new(&self.graph, &request)?;
             bytes = bytes.saturating_add(bytes_of(&variable));
             unvisited.extend(plans.pruned.variables.iter().cloned());
-            pending.insert(variable.id, Some(plans));
+            pending.push((variable.id, plans));
         }
         if !unset.is_empty() {
             sort_by_key(&mut unset, |variable| variable.id);
@@ -303,8 +301,10 @@ impl Open {
             ..*context
         };
         // A variable comes after all that its initialiser reads, so these runs initialise nothing.
-        let mut pending = pending.into_values().flatten();
-        pending.try_for_each(|plans| self.set(&plans, &[], &turn, &unobserved))
+        sort_by_key(&mut pending, |&(variable, _)| variable);
+        pending
+            .into_iter()
+            .try_for_each(|(_, plans)| self.set(&plans, &[], &turn, &unobserved))
     }
 
     /// Initialises the variables whose initialisers read one that this run assigns, so that their

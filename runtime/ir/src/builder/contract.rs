@@ -141,7 +141,9 @@ impl Builder<'_> {
         for &operand in &operands[1..] {
             let rank = self.ty(operand).rank();
             let (inner, row, batch) = (output.pop(), output.pop(), rank.saturating_sub(2));
-            output.splice(..0, fresh.by_ref().take(batch.saturating_sub(output.len())));
+            for (at, label) in (0..batch.saturating_sub(output.len())).zip(&mut fresh) {
+                output.insert(at, label);
+            }
             let column = fresh.next().filter(|_| rank > 1);
             let own = output[output.len() - batch..].iter().copied();
             labels.push(own.chain(inner).chain(column).collect());
@@ -179,14 +181,15 @@ impl Builder<'_> {
     ) -> Built {
         let (operands, conditions) = self.inspect(inputs);
         common(what, &operands)?;
-        let extents = label_extents(&labels, &operands, true, conditions, &|first, other| {
+        let uses = label_extents(&labels, &operands, true, conditions, &|first, other| {
             conflict(first, other, &operands)
         })?;
+        let given = inputs;
         let mut inputs = inputs.to_vec();
         for (input, labels) in inputs.iter_mut().zip(&mut labels) {
             let shape = &self.ty(*input).shape;
-            let stretches =
-                |&axis: &usize| shape[axis].is_one() && !extents[&labels[axis]].is_one();
+            let is_one = |at: LabelUse| self.ty(given[at.operand]).shape[at.axis].is_one();
+            let stretches = |&axis: &usize| shape[axis].is_one() && !is_one(uses.of(labels[axis]));
             let (dropped, kept): (Vec<usize>, Vec<usize>) = (0..shape.len()).partition(stretches);
             *labels = kept.into_iter().map(|axis| labels[axis]).collect();
             *input = self.remove_axes(*input, &dropped)?;

@@ -159,8 +159,8 @@ impl Builder<'_> {
         extents: Vec<Extent>,
         subscript: Subscript,
     ) -> Positions {
-        let (mut shape, later) = (self.ty(x).shape.clone(), axis + extents.len());
-        shape.splice(axis..=axis, extents);
+        let (whole, later) = (&self.ty(x).shape, axis + extents.len());
+        let shape = [&whole[..axis], &extents, &whole[axis + 1..]].concat();
         let (before, after) = (
             (0..axis).map(Subscript::axis),
             (later..shape.len()).map(Subscript::axis),

@@ -1,7 +1,5 @@
 //! Deciding whether extents are equal or ordered before their values are known.
 
-use std::collections::BTreeMap;
-
 use super::polynomial::Polynomial;
 use super::sign::Prover;
 use super::{Atom, Extent, SymbolKind};
@@ -21,7 +19,7 @@ impl Extent {
             return difference.is_zero_by_cases();
         }
         let differs = match difference.by_dimensions() {
-            Some(parts) => parts.values().any(|part| part.known().is_some()),
+            Some(parts) => parts.iter().any(|(_, part)| part.known().is_some()),
             None => !difference.mentions(SymbolKind::Const) && difference.varies_unrounded(),
         };
         differs.then_some(false)
@@ -43,9 +41,10 @@ impl Extent {
         let (left, mut right) = (self.by_dimensions()?, other.by_dimensions()?);
         let mut pairs = Vec::new();
         for (dimensions, part) in left {
-            pairs.push((part, right.remove(&dimensions).unwrap_or(Self::ZERO)));
+            let same = right.iter().position(|(others, _)| *others == dimensions);
+            pairs.push((part, same.map_or(Self::ZERO, |at| right.remove(at).1)));
         }
-        pairs.extend(right.into_values().map(|part| (Self::ZERO, part)));
+        pairs.extend(right.into_iter().map(|(_, part)| (Self::ZERO, part)));
         pairs.retain(|(left, right)| left != right);
         Some(pairs)
     }
@@ -90,9 +89,9 @@ impl Extent {
         symbols.iter().any(differs).then_some(false)
     }
 
-    /// The coefficient, in numbers and Rust consts, of each product of dimensions.
-    fn by_dimensions(&self) -> Option<BTreeMap<Vec<Atom>, Self>> {
-        let mut parts = BTreeMap::new();
+    /// The coefficient, in numbers and Rust consts, of each product of dimensions, in order.
+    fn by_dimensions(&self) -> Option<Vec<(Vec<Atom>, Self)>> {
+        let mut parts: Vec<(Vec<Atom>, Self)> = Vec::new();
         for (coefficient, atoms) in self.terms() {
             let (mut dimensions, mut consts) = (Vec::new(), Vec::new());
             for atom in atoms {
@@ -114,8 +113,11 @@ impl Extent {
                 }
                 .push(atom.clone());
             }
-            let part = parts.entry(dimensions).or_insert(Self::ZERO);
-            *part = &*part + &Self::normalised(Some(Polynomial::term(coefficient, consts)));
+            let term = Self::normalised(Some(Polynomial::term(coefficient, consts)));
+            match parts.binary_search_by(|(others, _)| others.cmp(&dimensions)) {
+                Ok(at) => parts[at].1 = &parts[at].1 + &term,
+                Err(at) => parts.insert(at, (dimensions, term)),
+            }
         }
         Some(parts)
     }

@@ -1,7 +1,5 @@
 //! The rule of a contraction: each label has one extent.
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use super::elements::common;
 use crate::condition::Conditions;
 use crate::error::{Operand, RuleError};
@@ -41,6 +39,35 @@ impl LabelUse {
     }
 }
 
+/// A value for each of some labels.
+pub(crate) struct ByLabel<T> {
+    /// Sorted, with none repeated.
+    labels: Vec<usize>,
+    values: Vec<Option<T>>,
+}
+
+impl<T: Copy> ByLabel<T> {
+    /// Room for these labels, none of which has a value yet.
+    fn new(mut labels: Vec<usize>) -> Self {
+        crate::sort_by(&mut labels, &Ord::cmp);
+        labels.dedup();
+        let values = vec![None; labels.len()];
+        Self { labels, values }
+    }
+
+    fn get(&self, label: usize) -> Option<T> {
+        self.values[self.labels.binary_search(&label).ok()?]
+    }
+
+    fn slot(&mut self, label: usize) -> &mut Option<T> {
+        &mut self.values[self.labels.partition_point(|&other| other < label)]
+    }
+
+    pub fn of(&self, label: usize) -> T {
+        self.get(label).expect("an operand has the label")
+    }
+}
+
 pub(super) fn contract(
     labels: &[Vec<usize>],
     output: &[usize],
@@ -49,9 +76,12 @@ pub(super) fn contract(
 ) -> Result<Type, RuleError> {
     let conflict =
         |first, other: LabelUse| other.conflict(first, &other.label.to_string(), operands);
-    let extents = label_extents(labels, operands, false, conditions, &conflict)?;
-    check_output(output, |label| extents.contains_key(&label))?;
-    let shape = output.iter().map(|label| extents[label].clone()).collect();
+    let uses = label_extents(labels, operands, false, conditions, &conflict)?;
+    check_output(output, |label| uses.get(label).is_some())?;
+    let shape = output
+        .iter()
+        .map(|&label| uses.of(label).extent(operands).clone())
+        .collect();
     Ok(Type {
         elem: common("contract", operands)?,
         shape,
@@ -60,9 +90,9 @@ pub(super) fn contract(
 
 /// Requires the output's labels to be distinct, and each to be one that some operand `has`.
 pub fn check_output(output: &[usize], has: impl Fn(usize) -> bool) -> Result<(), RuleError> {
-    let mut seen = BTreeSet::new();
+    let mut seen = ByLabel::new(output.to_vec());
     for &label in output {
-        if !seen.insert(label) {
+        if seen.slot(label).replace(()).is_some() {
             return Err(RuleError::new(format!(
                 "index `{label}` occurs twice in the output"
             )));
@@ -76,14 +106,14 @@ pub fn check_output(output: &[usize], has: impl Fn(usize) -> bool) -> Result<(),
     Ok(())
 }
 
-/// The extent of each label. With `stretch`, a literal 1 yields to another operand's extent.
+/// The use of each label that gives its extent. With `stretch`, a literal 1 yields to another operand's extent.
 pub(crate) fn label_extents(
     labels: &[Vec<usize>],
     operands: &[Operand<'_>],
     stretch: bool,
     conditions: &mut Conditions,
     conflict: &dyn Fn(LabelUse, LabelUse) -> RuleError,
-) -> Result<BTreeMap<usize, Extent>, RuleError> {
+) -> Result<ByLabel<LabelUse>, RuleError> {
     if labels.len() != operands.len() {
         let (lists, given) = (
             count(labels.len(), "list", "lists"),
@@ -91,7 +121,7 @@ pub(crate) fn label_extents(
         );
         return Err(RuleError::new(format!("{lists} of indices for {given}")));
     }
-    let mut firsts = BTreeMap::new();
+    let mut firsts = ByLabel::new(labels.concat());
     for (operand, (labels, x)) in labels.iter().zip(operands).enumerate() {
         if labels.len() != x.ty.rank() {
             let (axes, indices) = (
@@ -110,7 +140,7 @@ pub(crate) fn label_extents(
                 operand,
                 axis,
             };
-            let first = firsts.entry(label).or_insert(here);
+            let first = firsts.slot(label).get_or_insert(here);
             let diagonal = labels[..axis].iter().position(|&earlier| earlier == label);
             let against = match diagonal {
                 Some(axis) => LabelUse { axis, ..here },
@@ -126,10 +156,7 @@ pub(crate) fn label_extents(
             })?;
         }
     }
-    Ok(firsts
-        .into_iter()
-        .map(|(label, first)| (label, first.extent(operands).clone()))
-        .collect())
+    Ok(firsts)
 }
 
 /// Checks an order in `opt_einsum`'s convention, where each pair of positions is taken out of the

@@ -36,6 +36,8 @@ pub struct Declaration {
 }
 
 impl Declaration {
+    /// Only the macro calls this, so it is inline to stay out of the optimised build.
+    #[inline]
     pub fn encode(&self) -> Vec<u8> {
         borsh::to_vec(self).expect("a declaration holds only types")
     }

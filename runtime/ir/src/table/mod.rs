@@ -155,6 +155,8 @@ impl Row {
 }
 
 impl Table {
+    /// Only the macro calls this, so it is inline to stay out of the optimised build.
+    #[inline]
     pub fn encode(&self) -> Vec<u8> {
         borsh::to_vec(self).expect("rows stand for the ops with bodies")
     }

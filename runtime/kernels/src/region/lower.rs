@@ -7,6 +7,7 @@ use eingraph_ir::{DType, Function, Number, Reducer, Values};
 use super::graph::{Constant, Graph, Node, Op, Source};
 use super::spec::{Access, Region, Value};
 use crate::Reach;
+use crate::operand::bytes_of;
 use crate::tile::{LOCATED, Term};
 
 /// The largest whole exponent that a float is multiplied out to. Each step adds half an ULP.
@@ -350,18 +351,8 @@ impl Lowering<'_> {
 
     fn constant(&mut self, values: &Values) -> usize {
         let mut constant = Constant::default();
-        let mut put = |part: usize, bytes: &[u8]| {
-            constant.0[part * bytes.len()..][..bytes.len()].copy_from_slice(bytes);
-        };
-        match values {
-            Values::F32(value) => put(0, &value[0].to_ne_bytes()),
-            Values::F64(value) => put(0, &value[0].to_ne_bytes()),
-            Values::I32(value) => put(0, &value[0].to_ne_bytes()),
-            Values::I64(value) => put(0, &value[0].to_ne_bytes()),
-            Values::Bool(value) => put(0, &[value[0].into()]),
-            Values::C32(value) => (0..2).for_each(|part| put(part, &value[0][part].to_ne_bytes())),
-            Values::C64(value) => (0..2).for_each(|part| put(part, &value[0][part].to_ne_bytes())),
-        }
+        let size = values.dtype().size();
+        constant.0[..size].copy_from_slice(&bytes_of(values)[..size]);
         self.push(Op::Constant(constant), values.dtype(), &[])
     }
 

@@ -415,13 +415,10 @@ fn part_of_values(values: &Values, shape: &[usize], block: &Block) -> Values {
         let part = all.slice_each_axis(|axis| block.0[axis.axis.0].clone().into());
         part.iter().copied().collect()
     }
-    match values {
-        Values::F32(all) => Values::F32(part(all, shape, block)),
-        Values::F64(all) => Values::F64(part(all, shape, block)),
-        Values::I32(all) => Values::I32(part(all, shape, block)),
-        Values::I64(all) => Values::I64(part(all, shape, block)),
-        Values::Bool(all) => Values::Bool(part(all, shape, block)),
-        Values::C32(all) => Values::C32(part(all, shape, block)),
-        Values::C64(all) => Values::C64(part(all, shape, block)),
+    macro_rules! of_each_type {
+        ($($variant:ident($stored:ty) $name:ident $facts:tt)*) => {
+            match values { $(Values::$variant(all) => Values::$variant(part(all, shape, block)),)* }
+        };
     }
+    eingraph_ir::element_types!(of_each_type! {})
 }

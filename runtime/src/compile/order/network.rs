@@ -94,8 +94,7 @@ impl Network {
     ) -> Self {
         let operands = operands.map(|labels| {
             let mut legs: Legs = labels.map(|label| Leg { label, count: 1 }).collect();
-            legs.sort_unstable_by_key(|leg| leg.label);
-            legs.dedup_by_key(|leg| leg.label);
+            sort_and_dedup(&mut legs);
             let mut size = 1.0;
             for leg in &legs {
                 indices[leg.label].uses += 1;
@@ -223,4 +222,10 @@ fn next_merged<'a>(left: &mut &'a [Leg], right: &mut &'a [Leg]) -> Option<Leg> {
             Some(leg)
         }
     }
+}
+
+/// Apart from its generic caller, so that the sort is compiled once.
+fn sort_and_dedup(legs: &mut Legs) {
+    legs.sort_unstable_by_key(|leg| leg.label);
+    legs.dedup_by_key(|leg| leg.label);
 }

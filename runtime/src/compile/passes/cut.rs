@@ -1,6 +1,5 @@
 //! Following an axis back through terms, and writing the loop that computes them piece by piece.
 
-use std::collections::BTreeSet;
 use std::ops::Index;
 use std::sync::Arc;
 
@@ -20,7 +19,7 @@ pub(super) struct Nest<'a> {
     /// Whether each term would have a step of its own.
     pub(super) is_step: &'a [bool],
     /// The steps that only the nest reads, and that are never whole in memory.
-    pub(super) inner: BTreeSet<TermId>,
+    pub(super) inner: Vec<TermId>,
     pub(super) root: TermId,
 }
 

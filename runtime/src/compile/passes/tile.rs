@@ -5,11 +5,9 @@
 //! saves outweighs the operands that each tile must pack again. A summed axis is cut only to fit
 //! under a cap, but kernels may block the sums of any tile differently, which changes rounding.
 
-use std::cmp::Reverse;
-use std::collections::BTreeSet;
-
 use eingraph_ir::sort_by_key;
 use smallvec::SmallVec;
+use std::cmp::Reverse;
 
 use super::cut::{Nest, Trace, may_be_cut, summed_extents};
 use crate::compile::cost::{self, Nanoseconds};
@@ -152,8 +150,8 @@ impl<'a> Steps<'a> {
 
     /// The best tiling found that keeps `seed` out of memory, if one saves anything.
     fn grow(&self, seed: TermId) -> Option<Tiling<'_>> {
-        let mut best = self.weigh(self.close(BTreeSet::from([seed]))?)?;
-        let mut tried = BTreeSet::new();
+        let mut best = self.weigh(self.close(vec![seed])?)?;
+        let mut tried = Vec::new();
         loop {
             let Nest { inner, root, .. } = &best.nest;
             let neighbours = inner.iter().chain([root]).flat_map(|&id| &self.sources[id]);
@@ -163,8 +161,8 @@ impl<'a> Steps<'a> {
             let Some(next) = next.filter(|_| tried.len() < 2 * MAX_STEPS) else {
                 return Some(best).filter(|best| best.saving > 0.0);
             };
-            tried.insert(next);
-            let larger = self.close(inner.iter().copied().chain([next]).collect());
+            tried.push(next);
+            let larger = self.close([&inner[..], &[next]].concat());
             if let Some(larger) = larger.and_then(|nest| self.weigh(nest)) {
                 best = if larger.saving > best.saving {
                     larger
@@ -176,7 +174,7 @@ impl<'a> Steps<'a> {
     }
 
     /// The least nest in which the steps `inner` are read only by others of the nest.
-    fn close(&self, mut inner: BTreeSet<TermId>) -> Option<Nest<'_>> {
+    fn close(&self, mut inner: Vec<TermId>) -> Option<Nest<'_>> {
         loop {
             let may_be_inner = |&id: &TermId| {
                 self.is_free[id] && !self.is_whole[id] && self.readers[id].len() <= MAX_STEPS
@@ -185,9 +183,10 @@ impl<'a> Steps<'a> {
                 return None;
             }
             let readers = inner.iter().flat_map(|&id| &self.readers[id]).copied();
-            let exits: BTreeSet<TermId> = readers.filter(|id| !inner.contains(id)).collect();
-            let root = *exits.first()?;
-            if exits.len() == 1 && self.program[root].kind != Kind::Reshape {
+            let mut exits = readers.filter(|id| !inner.contains(id));
+            let root = exits.clone().min()?;
+            if exits.all(|exit| exit == root) && self.program[root].kind != Kind::Reshape {
+                eingraph_ir::sort_by(&mut inner, &Ord::cmp);
                 return self.is_free[root].then_some(Nest {
                     program: self.program,
                     is_step: &self.is_step,
@@ -195,7 +194,7 @@ impl<'a> Steps<'a> {
                     root,
                 });
             }
-            inner.insert(root);
+            inner.push(root);
         }
     }
 

@@ -6,7 +6,7 @@
 mod needed;
 mod ordering;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BinaryHeap, HashMap, HashSet};
 use std::sync::Arc;
 
 use eingraph_ir::{Liveness, NodeId, Op};
@@ -220,24 +220,35 @@ struct Walk<'a> {
 impl Walk<'_> {
     /// The `unvisited` nodes and all that they depend on, in order.
     fn needed(&mut self, mut unvisited: Vec<Key>) -> Vec<Key> {
-        let (mut needed, mut liveness) = (BTreeSet::new(), Liveness::default());
-        // The calls whose operands have not been visited, with their results that are needed.
-        let mut calls: BTreeMap<NodeId, Vec<usize>> = BTreeMap::new();
+        let (mut needed, mut seen) = (Vec::new(), HashSet::new());
+        let mut liveness = Liveness::default();
+        // The calls whose operands have not been visited, once for each result that is needed.
+        let mut calls = BinaryHeap::new();
         loop {
             while let Some(key @ (id, is_fed)) = unvisited.pop() {
-                if !needed.insert(key) || is_fed {
+                if !seen.insert(key) {
+                    continue;
+                }
+                needed.push(key);
+                if is_fed {
                     continue;
                 }
                 unvisited.extend(self.inputs(key).chain(self.control(key)));
                 let node = &self.store.entry(id).node;
                 if let Op::Result { position, .. } = node.op {
-                    calls.entry(node.inputs[0]).or_default().push(position);
+                    calls.push((node.inputs[0], position));
                 }
             }
             // Only later nodes use a result, so those of the last call are all known.
-            let Some((call, wanted)) = calls.pop_last() else {
-                return needed.into_iter().collect();
+            let Some(&(call, _)) = calls.peek() else {
+                eingraph_ir::sort_by(&mut needed, &Ord::cmp);
+                return needed;
             };
+            let mut wanted = Vec::new();
+            while let Some(&(_, position)) = calls.peek().filter(|next| next.0 == call) {
+                wanted.push(position);
+                calls.pop();
+            }
             if let Op::Call(callee) = &self.store.entry(call).node.op {
                 (self.arguments).insert(call, liveness.inputs(&callee.body, &wanted));
                 unvisited.extend(self.inputs((call, false)));
@@ -259,7 +270,7 @@ impl Walk<'_> {
 
     /// Refuses a feed that a needed node would silently ignore.
     fn check_built_in(&self, needed: &[Key]) -> Result<()> {
-        let mut seen = BTreeSet::new();
+        let mut seen = HashSet::new();
         for &(user, _) in needed.iter().filter(|(_, fed)| !fed) {
             let user = self.store.entry(user);
             let mut unvisited = user.built_in.clone();

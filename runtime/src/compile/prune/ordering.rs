@@ -2,7 +2,7 @@
 //!
 //! One node is ordered after another if a path of operands and control edges leads back to it.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 
 use eingraph_ir::{Liveness, Op};
 
@@ -26,7 +26,7 @@ pub(super) fn resolve(nodes: &[Needed]) -> Result<Ordering> {
         is_use.then(|| node.inputs[0])
     };
     // The first assign to each variable. Past the last use that may follow one, no order matters.
-    let (mut last, mut end) = (BTreeMap::new(), 0);
+    let (mut last, mut end) = (HashMap::new(), 0);
     for (position, node) in nodes.iter().enumerate() {
         match variable(node) {
             Some(variable) if last.contains_key(&variable) => end = position + 1,
@@ -69,6 +69,7 @@ pub(super) fn resolve(nodes: &[Needed]) -> Result<Ordering> {
         }
         assigns.push(earlier(), variable(node).filter(|_| is_assign(node)));
     }
-    let last = last.into_values().collect();
+    let mut last: Vec<usize> = last.into_values().collect();
+    eingraph_ir::sort_by_key(&mut last, |&assign| nodes[assign].inputs[0]);
     Ok(Ordering { seen, last })
 }

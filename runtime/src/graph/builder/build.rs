@@ -63,6 +63,19 @@ pub(super) fn build(
     arguments: &[Argument<'_>],
     lower: impl FnOnce(&mut Builder<'_>, &[NodeId]) -> Result<NodeId, RuleError>,
 ) -> Result<AnyTensor> {
+    let mut lower = Some(lower);
+    build_erased(name, arguments, &mut |builder, inputs| {
+        lower.take().expect("it is called once")(builder, inputs)
+    })
+}
+
+type Lower<'a> = dyn FnMut(&mut Builder<'_>, &[NodeId]) -> Result<NodeId, RuleError> + 'a;
+
+fn build_erased(
+    name: &str,
+    arguments: &[Argument<'_>],
+    lower: &mut Lower<'_>,
+) -> Result<AnyTensor> {
     let tensors = || {
         arguments.iter().filter_map(|argument| match argument {
             Argument::Tensor(tensor) => Some(*tensor),
