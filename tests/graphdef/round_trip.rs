@@ -35,7 +35,7 @@ kinds! {
     Map => Function::ALL.iter().map(|function| function.name()),
     Cast => ["cast"],
     Reduce => Reducer::ALL.iter().map(|reducer| reducer.name()),
-    Scan => Running::ALL.map(Running::name),
+    Routine => Running::ALL.map(Running::name),
     Contract => ["contract"],
     View => ["view"],
     Gather => ["gather"],

@@ -1,8 +1,8 @@
 //! The `axes` argument of `tensordot`, read as PaddlePaddle reads it.
 
+use crate::checks::resolve_axes;
 use crate::error::{Operand, RuleError};
-use crate::infer::resolve_axes;
-use crate::types::count;
+use crate::text::count;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Axes {

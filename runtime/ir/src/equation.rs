@@ -1,7 +1,7 @@
 //! NumPy's einsum equations: from a string and operand ranks to labels.
 
 use crate::error::{Operand, RuleError};
-use crate::types::count;
+use crate::text::count;
 
 /// Labels from here up stand for the axes under `...`, counted from the right. Lower ones are the
 /// code points of letters.

@@ -7,6 +7,7 @@
 
 mod axes;
 mod builder;
+mod checks;
 mod condition;
 mod element;
 mod equation;
@@ -17,31 +18,36 @@ mod infer;
 pub mod limits;
 mod op;
 mod reducer;
+mod routine;
 mod signature;
 mod solve;
 mod sort;
 pub mod table;
+mod text;
 mod types;
 mod values;
 
 pub use axes::Axes;
 pub use builder::{Along, BodyNodes, Builder, Nodes, Reduction, scatter_step};
+pub use checks::{check_shape, resolve_axes, resolve_axis};
 pub use condition::{Condition, Conditions, Relation};
 pub use element::{Bound, DType, Elem, Param};
 pub use error::{Operand, RuleError};
 pub use extent::{Atom, Extent, Extreme, Symbol, SymbolKind};
 pub use function::{Composite, Function};
 pub use infer::{
-    Derivation, LabelUse, broadcast, check_carried, check_output, check_random, check_shape,
-    check_test, order_steps, resolve_axes, resolve_axis,
+    Derivation, LabelUse, broadcast, check_carried, check_output, check_random, check_test,
+    order_steps,
 };
 pub use op::{
-    Body, Callee, Combine, Derivative, Extern, Liveness, Node, NodeId, Op, Positions, Routine,
-    Subscript, Trips,
+    Body, Callee, Combine, Derivative, Extern, Liveness, Node, NodeId, Op, Positions, Subscript,
+    Trips,
 };
 pub use reducer::{Reducer, Running};
+pub use routine::Routine;
 pub use signature::{Instance, Signature};
 pub use solve::{Solution, solve, unsolvable};
 pub use sort::{sort_by, sort_by_key};
-pub use types::{Type, atom, count, list};
+pub use text::{atom, count, list};
+pub use types::Type;
 pub use values::{Number, Values};

@@ -5,7 +5,8 @@ use crate::element::{Elem, Param};
 use crate::error::{Operand, RuleError};
 use crate::extent::{Extent, Symbol};
 use crate::solve::{Solution, solve, unsolvable};
-use crate::types::{Type, count};
+use crate::text::count;
+use crate::types::Type;
 
 /// What a caller must supply.
 #[derive(Clone, Copy, Debug)]

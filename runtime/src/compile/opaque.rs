@@ -35,12 +35,12 @@ impl Opaque {
     }
 
     pub(crate) fn may_fault(&self) -> bool {
-        self.routine().is_none_or(Routine::may_fail)
+        !self.routine().is_some_and(Routine::is_infallible)
     }
 
     /// Whether its kernel takes tensors with any strides, and not only those in C order.
     pub(crate) fn takes_strides(&self) -> bool {
-        matches!(self.routine(), Some(Routine::Scan { .. }))
+        self.routine().is_some_and(Routine::takes_strides)
     }
 
     /// Whether a slice of its term along `axis` needs only the like slice of each input.

@@ -76,7 +76,15 @@ pub(crate) fn detail(op: &Op) -> Option<String> {
         Op::Constant { values, .. } => listed(values),
         Op::Size { extent, .. } => Some(extent.to_string()),
         Op::Reduce { axes, .. } => Some(format!("axes [{}]", list(axes))),
-        Op::Scan { axis, .. } | Op::Concat { axis } => Some(format!("axis {axis}")),
+        Op::Routine { routine, result } => {
+            let mut attributes = routine.attributes();
+            attributes.extend((*result > 0).then_some(("result", *result)));
+            let words = attributes
+                .iter()
+                .map(|(name, value)| format!("{name} {value}"));
+            (!attributes.is_empty()).then(|| list(words))
+        }
+        Op::Concat { axis } => Some(format!("axis {axis}")),
         Op::Contract {
             operands, output, ..
         } => Some(equation(operands, output)),

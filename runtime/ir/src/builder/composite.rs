@@ -1,9 +1,10 @@
 //! The formula of each [`Composite`] function.
 
 use super::{Builder, Built};
+use crate::checks::accept;
 use crate::element::DType;
 use crate::function::{Composite, Function};
-use crate::infer::{accept, broadcast, common};
+use crate::infer::{broadcast, common};
 use crate::op::NodeId;
 use crate::values::Number;
 

@@ -2,11 +2,12 @@
 
 use super::{Builder, Built, NodeId, Reduction};
 use crate::axes::Axes;
+use crate::checks::accept;
 use crate::equation::Equation;
 use crate::error::{Operand, RuleError};
 use crate::extent::Extent;
 use crate::function::Function;
-use crate::infer::{LabelUse, accept, common, label_extents};
+use crate::infer::{LabelUse, common, label_extents};
 use crate::op::Op;
 
 /// Words the error for a label whose extent at the second place differs from that at the first.

@@ -4,7 +4,8 @@ use super::{Builder, Built, NodeId};
 use crate::error::RuleError;
 use crate::extent::Extent;
 use crate::op::{Combine, Op, Positions, Subscript};
-use crate::types::{Type, count};
+use crate::text::count;
+use crate::types::Type;
 
 impl Builder<'_> {
     /// `x` at the positions, with one tensor for each indexed axis. With none this is a view.

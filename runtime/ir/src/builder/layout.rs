@@ -1,12 +1,12 @@
 //! Lowering transposes, broadcasts, reshapes and concatenation.
 
 use super::{Builder, Built, NodeId};
+use crate::checks::{resolve_axes, resolve_axis};
 use crate::error::RuleError;
 use crate::extent::Extent;
-use crate::infer::{resolve_axes, resolve_axis};
 use crate::op::{Op, Subscript};
 use crate::sort::sort_by_key;
-use crate::types::{count, list};
+use crate::text::{count, list};
 
 impl Builder<'_> {
     /// `x[subscripts]` over indices with extents `shape`.

@@ -1,11 +1,11 @@
 //! Lowering reducers, and the functions that act along axes and keep them.
 
 use super::{Builder, Built, NodeId};
+use crate::checks::{accept, check_axis};
 use crate::element::{Bound, DType};
 use crate::error::RuleError;
 use crate::extent::Extent;
 use crate::function::Function;
-use crate::infer::{accept, check_axis};
 use crate::op::Op;
 use crate::reducer::{Reducer, Running};
 use crate::sort::sort_by;
@@ -130,7 +130,7 @@ impl Builder<'_> {
         let axes = self.checked_axes(along.name(), along.takes(), x, axes)?;
         if along == Along::CumSum {
             let running = Running::Sum;
-            let scan = |sums, axis| self.apply(Op::Scan { running, axis }, &[sums]);
+            let scan = |sums, axis| self.apply(Op::scan(running, axis), &[sums]);
             return axes.into_iter().try_fold(x, scan);
         }
         let peak = self.reduce_keeping(Reducer::Max, x, &axes)?;

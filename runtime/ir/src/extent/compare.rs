@@ -1,8 +1,7 @@
 //! Deciding whether extents are equal or ordered before their values are known.
 
-use super::polynomial::Polynomial;
 use super::sign::Prover;
-use super::{Atom, Extent, SymbolKind};
+use super::{Atom, Extent, Polynomial, SymbolKind};
 
 impl Extent {
     /// Whether the two are equal, or `None` if that must wait for the value of a Rust const or

@@ -2,8 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use super::polynomial::Polynomial;
-use super::{Atom, Extent};
+use super::{Atom, Extent, Polynomial};
 
 impl Display for Extent {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {

@@ -4,15 +4,8 @@
 //! one that can never win is dropped. So `min(M + 1, N + 1)` and `min(M, N) + 1` are two forms, which
 //! [`Extent::equals`] finds equal.
 
-use super::polynomial::Polynomial;
 use super::sign::Prover;
-use super::{Atom, Extent};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum Extreme {
-    Min,
-    Max,
-}
+use super::{Atom, Extent, Extreme, Polynomial};
 
 impl Extreme {
     pub const ALL: [Self; 2] = [Self::Min, Self::Max];

@@ -10,13 +10,10 @@ mod extreme;
 mod polynomial;
 mod sign;
 
-pub use extreme::Extreme;
 pub use polynomial::MAX_EXTENT_TERMS;
 
 use std::ops::{Add, Div, Mul, Sub};
 use std::sync::Arc;
-
-use polynomial::Polynomial;
 
 /// Where a symbol's value comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -234,3 +231,13 @@ arithmetic! {
     Mul mul i64::checked_mul, Polynomial::times;
     Div div floor_div, Polynomial::over;
 }
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Extreme {
+    Min,
+    Max,
+}
+
+/// A coefficient, never zero, for each sorted list of factors, in the order of those lists.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(super) struct Polynomial(Vec<(Vec<Atom>, i64)>);

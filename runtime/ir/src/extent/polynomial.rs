@@ -1,15 +1,11 @@
 //! The arithmetic of normalised polynomials. Every operation gives `None` on overflow.
 
-use super::{Atom, Extent};
+use super::{Atom, Extent, Polynomial};
 use crate::sort::sort_by;
 
 /// The terms and factors of an extent, those inside quotients and extremes included. Real shapes use a few
 /// dozen; the limit keeps repeated squaring from exhausting time or stack.
 pub const MAX_EXTENT_TERMS: usize = 512;
-
-/// A coefficient, never zero, for each sorted list of factors, in the order of those lists.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(super) struct Polynomial(Vec<(Vec<Atom>, i64)>);
 
 impl Polynomial {
     pub(super) fn term(coefficient: i64, factors: Vec<Atom>) -> Self {

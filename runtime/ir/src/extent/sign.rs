@@ -3,8 +3,7 @@
 //! A sum of positive terms needs no more. Otherwise one `min`, `max` or quotient at a time gives way
 //! to its bounds. Failing to find a proof shows nothing.
 
-use super::polynomial::{self, Polynomial};
-use super::{Atom, Extent, Extreme};
+use super::{Atom, Extent, Extreme, Polynomial, polynomial};
 
 /// The terms and factors that one proof may look at, since each `min` or `max` can double its cases.
 /// Clamping a strided slice at both ends takes a few hundred.

@@ -4,7 +4,8 @@ use super::elements::common;
 use crate::condition::Conditions;
 use crate::error::{Operand, RuleError};
 use crate::extent::Extent;
-use crate::types::{Type, count};
+use crate::text::count;
+use crate::types::Type;
 
 /// A place where a label occurs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -7,7 +7,8 @@ use crate::element::DType;
 use crate::error::{Operand, RuleError};
 use crate::limits::check_loop_depth;
 use crate::op::{Body, Callee, Derivative, Extern, NodeId, Trips};
-use crate::types::{Type, count};
+use crate::text::count;
+use crate::types::Type;
 
 type Checked = Result<(), RuleError>;
 
@@ -95,7 +96,7 @@ pub(super) fn external(
         operands,
         conditions,
     )?;
-    (external.results.iter()).try_for_each(|ty| super::check_shape(&ty.shape))
+    (external.results.iter()).try_for_each(|ty| crate::checks::check_shape(&ty.shape))
 }
 
 /// Refuses a test of the statement `keyword` that is not one truth value.

@@ -1,6 +1,6 @@
 //! The rules of derivatives: what may be differentiated, by what, and which type that gives.
 
-use super::check_shape;
+use crate::checks::check_shape;
 use crate::element::{Bound, DType, Elem};
 use crate::error::{Operand, RuleError};
 use crate::extent::Extent;

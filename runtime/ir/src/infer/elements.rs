@@ -1,11 +1,11 @@
 //! The rules of elementwise operations: which element types meet, and how shapes broadcast.
 
+use crate::checks::{accept, convert};
 use crate::condition::Conditions;
 use crate::element::{Bound, DType, Elem};
 use crate::error::{Operand, RuleError};
 use crate::extent::Extent;
 use crate::function::Function;
-use crate::types::atom;
 use crate::values::Number;
 
 /// NumPy's broadcast of the operands' shapes, in which only a literal 1 stretches.
@@ -106,41 +106,6 @@ pub(crate) fn common(what: &str, operands: &[Operand<'_>]) -> Result<Elem, RuleE
         .at(position))
 }
 
-/// Refuses an operand whose elements `what` does not take.
-pub(crate) fn accept(what: &str, takes: &[DType], x: Operand<'_>) -> Result<(), RuleError> {
-    let elem = &x.ty.elem;
-    if elem.is_in(takes) {
-        return Ok(());
-    }
-    let bound = Bound::ALL
-        .into_iter()
-        .find(|bound| bound.members() == takes);
-    let wanted = match bound {
-        Some(Bound::Element | Bound::Number) => "numbers",
-        Some(Bound::Real) => "floats or integers",
-        Some(Bound::Field) => "floats or complex numbers",
-        Some(Bound::Float) => "floats",
-        Some(Bound::Integer) => "integers",
-        None if takes.len() > 1 => "integers or bool",
-        None => "bool",
-    };
-    let error = RuleError::new(format!("`{what}` takes {wanted}, but {}", x.typed())).at(0);
-    Err(match (elem, bound) {
-        (Elem::Param(param) | Elem::RealOf(param), Some(bound)) => {
-            let (name, has) = (&param.name, param.bound.name());
-            error.help(format!(
-                "`{name}: {has}` allows other types; write `{name}: {}`",
-                bound.name()
-            ))
-        }
-        (Elem::Known(dtype), _) if dtype.is_complex() => {
-            error.help("take `re`, `im` or `abs` of it first")
-        }
-        _ if takes == [DType::Bool] => error.help(format!("compare it: `{} != 0`", x.name)),
-        _ => error.help(convert(x, &takes[0].into())),
-    })
-}
-
 pub(super) fn cast(x: Operand<'_>, to: &Elem) -> Result<Elem, RuleError> {
     let from = &x.ty.elem;
     let keeps_all = from == to || to.always(|dtype| dtype.is_complex() || dtype == DType::Bool);
@@ -170,8 +135,4 @@ pub(super) fn literal(number: Number, elem: &Elem) -> Result<(), RuleError> {
         ),
         _ => error,
     })
-}
-
-fn convert(x: Operand<'_>, to: &Elem) -> String {
-    format!("convert it: `{} as {to}`", atom(x.name))
 }

@@ -1,13 +1,14 @@
 //! The rules of gather and scatter. What index tensors hold is for each run to check.
 
-use super::elements::accept;
-use super::{check_axis, layout};
+use super::layout;
+use crate::checks::{accept, check_axis};
 use crate::condition::Conditions;
 use crate::element::Bound;
 use crate::error::{Operand, RuleError};
 use crate::extent::Extent;
 use crate::op::{Combine, Positions};
-use crate::types::{Type, count, list};
+use crate::text::{count, list};
+use crate::types::Type;
 
 pub(super) fn gather(
     positions: &Positions,

@@ -1,12 +1,13 @@
 //! The rules of the ops that only move elements: view, reshape, concat and ensure.
 
 use super::elements::common;
-use super::{check_arithmetic, check_axis, check_shape};
+use crate::checks::{check_arithmetic, check_axis, check_shape};
 use crate::condition::{Condition, Conditions, Relation};
 use crate::error::{Operand, RuleError};
 use crate::extent::Extent;
 use crate::op::Subscript;
-use crate::types::{Type, count, list};
+use crate::text::{count, list};
+use crate::types::Type;
 
 /// The bounds of the `indexed` axes are left to the run.
 pub(super) fn view(

@@ -16,16 +16,18 @@ pub use contract::{LabelUse, check_output, order_steps};
 pub use control::{check_carried, check_test};
 pub use derivative::Derivation;
 pub use elements::broadcast;
-pub(crate) use elements::{accept, common};
+pub(crate) use elements::common;
 
+use crate::checks::{accept, check_arithmetic, check_axis, check_shape};
 use crate::condition::Conditions;
 use crate::element::{Bound, DType, Elem};
 use crate::error::{Operand, RuleError};
 use crate::extent::Extent;
-use crate::limits::{MAX_EXTENT_TERMS, MAX_RANK, check_operands};
+use crate::limits::check_operands;
 use crate::op::{Op, Trips};
 use crate::reducer::Reducer;
-use crate::types::{Type, count, list};
+use crate::text::{count, list};
+use crate::types::Type;
 
 impl Op {
     /// The type of the result. What cannot be decided yet is added to `conditions`.
@@ -65,10 +67,10 @@ impl Op {
             },
             (Self::Cast(to), &[x]) => Type::new(elements::cast(x, to)?, x.ty.shape.clone()),
             (Self::Reduce { reducer, axes }, &[x]) => reduce(*reducer, axes, x)?,
-            (Self::Scan { running, axis }, &[x]) => {
-                elements::accept(running.name(), Bound::Number.members(), x)?;
-                check_axis(*axis, x)?;
-                x.ty.clone()
+            (Self::Routine { routine, result }, _) => {
+                let types = routine.infer(operands, conditions)?;
+                let missing = || format!("`{}` has no result {result}", routine.name());
+                (types.into_iter().nth(*result)).ok_or_else(|| RuleError::new(missing()))?
             }
             (
                 Self::Contract {
@@ -139,80 +141,6 @@ impl Op {
     }
 }
 
-/// Refuses a shape that no array can have.
-pub fn check_shape(shape: &[Extent]) -> Result<(), RuleError> {
-    if shape.len() > MAX_RANK {
-        let rank = shape.len();
-        return Err(RuleError::new(format!(
-            "a tensor may have {MAX_RANK} axes, and this one has {rank}"
-        )));
-    }
-    for (axis, extent) in shape.iter().enumerate() {
-        check_arithmetic(extent)?;
-        if Extent::ZERO.at_most(extent) == Some(false) {
-            return Err(RuleError::new(format!(
-                "axis {axis} of [{}] has the negative extent {extent}",
-                list(shape)
-            )));
-        }
-    }
-    Ok(())
-}
-
-fn check_arithmetic(extent: &Extent) -> Result<(), RuleError> {
-    match extent.is_valid() {
-        true => Ok(()),
-        false => Err(
-            RuleError::new("an extent overflows, divides by zero or has too many terms").note(
-                format!(
-                    "it may be up to {}, and have {MAX_EXTENT_TERMS} terms and factors",
-                    i64::MAX
-                ),
-            ),
-        ),
-    }
-}
-
-pub(crate) fn check_axis(axis: usize, x: Operand<'_>) -> Result<(), RuleError> {
-    match axis < x.ty.rank() {
-        true => Ok(()),
-        false => Err(no_such_axis(axis, x)),
-    }
-}
-
-/// The axis that `axis` names, counting from the end if it is negative.
-pub fn resolve_axis(axis: isize, x: Operand<'_>) -> Result<usize, RuleError> {
-    let rank = x.ty.rank();
-    let start = if axis < 0 { rank } else { 0 };
-    let resolved = start
-        .checked_add_signed(axis)
-        .filter(|&resolved| resolved < rank);
-    resolved.ok_or_else(|| no_such_axis(axis, x))
-}
-
-/// Resolves a list of axes in which none may occur twice.
-pub fn resolve_axes(axes: &[isize], x: Operand<'_>) -> Result<Vec<usize>, RuleError> {
-    let mut resolved = Vec::new();
-    for &axis in axes {
-        let axis = resolve_axis(axis, x)?;
-        if resolved.contains(&axis) {
-            let message = format!("axis {axis} of {x} is named twice in [{}]", list(axes));
-            return Err(RuleError::new(message).note(x.typed()).at(0));
-        }
-        resolved.push(axis);
-    }
-    Ok(resolved)
-}
-
-fn no_such_axis(axis: impl std::fmt::Display, x: Operand<'_>) -> RuleError {
-    let axes = count(x.ty.rank(), "axis", "axes");
-    RuleError::new(format!(
-        "axis {axis} is out of range for {x}, which has {axes}"
-    ))
-    .note(x.typed())
-    .at(0)
-}
-
 /// Refuses a seed or an element type that the function `name` does not take.
 pub fn check_random(name: &str, ty: &Type, seed: Operand<'_>) -> Result<(), RuleError> {
     if *seed.ty != Type::new(DType::I64, Vec::new()) {
@@ -250,7 +178,7 @@ fn counting(elem: &Elem, shape: Vec<Extent>) -> Result<Type, RuleError> {
 
 fn reduce(reducer: Reducer, axes: &[usize], x: Operand<'_>) -> Result<Type, RuleError> {
     let name = reducer.name();
-    elements::accept(name, reducer.takes(), x)?;
+    accept(name, reducer.takes(), x)?;
     axes.iter().try_for_each(|&axis| check_axis(axis, x))?;
     if !axes.is_sorted_by(|a, b| a < b) {
         return Err(RuleError::new(format!(

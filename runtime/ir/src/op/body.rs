@@ -3,26 +3,12 @@
 
 use std::sync::Arc;
 
-use super::{Node, NodeId, Op};
+use super::{Body, Node, NodeId, Op};
 use crate::element::Elem;
 use crate::error::RuleError;
 use crate::extent::{Extent, Symbol};
 use crate::limits::{check_body_depth, check_loop_depth, check_nodes};
 use crate::types::Type;
-
-/// Named nodes, whose ids are their positions here. The inputs come first, and no node has state.
-#[derive(Clone, Debug)]
-pub struct Body {
-    nodes: Vec<(Arc<str>, Node)>,
-    results: Vec<NodeId>,
-    inputs: usize,
-    /// The sum of the nodes' weights.
-    pub(super) weight: usize,
-    /// How deep bodies nest here, this one included.
-    depth: usize,
-    /// How deep loops nest in it.
-    pub(crate) loop_depth: usize,
-}
 
 impl Body {
     /// Takes nodes that a [`Builder`](crate::Builder) has checked.

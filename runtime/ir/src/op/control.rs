@@ -4,7 +4,6 @@ use std::any::Any;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 
-use super::Body;
 use crate::extent::Extent;
 use crate::types::Type;
 
@@ -15,28 +14,6 @@ pub enum Trips {
     Count(Extent),
     /// For as long as the first value that it carries, a `bool[]`, is true. That may be never.
     While,
-}
-
-/// A function for one set of argument types. All its calls share it.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Callee {
-    pub name: Arc<str>,
-    pub body: Arc<Body>,
-    pub derivative: Derivative,
-}
-
-/// How a call is differentiated.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Derivative {
-    /// As if its body were written out.
-    OfBody,
-    /// Likewise, but reverse mode stores only the arguments, and computes the body again.
-    Recompute,
-    /// By a rule that takes the arguments, the results, and a cotangent for each result that is a
-    /// float or complex. It gives a cotangent for each argument that is.
-    Custom(Arc<Body>),
-    /// It is an error to ask. A rule that calls its own function is unrolled, and ends in this.
-    Unknown,
 }
 
 /// A user's kernel for one set of argument types.

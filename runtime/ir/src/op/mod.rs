@@ -7,25 +7,22 @@ mod body;
 mod combine;
 mod control;
 mod liveness;
-mod node;
 mod positions;
-mod routine;
 
-pub use body::Body;
 pub use combine::Combine;
-pub use control::{Callee, Derivative, Extern, Trips};
+pub use control::{Extern, Trips};
 pub use liveness::Liveness;
-pub use node::{Node, NodeId};
 pub use positions::{Positions, Subscript};
-pub use routine::Routine;
 
 use std::sync::Arc;
 
+use crate::condition::Condition;
 use crate::element::Elem;
 use crate::error::RuleError;
 use crate::extent::{Extent, Symbol};
 use crate::function::Function;
 use crate::reducer::{Reducer, Running};
+use crate::routine::Routine;
 use crate::types::Type;
 use crate::values::{Number, Values};
 
@@ -62,10 +59,10 @@ pub enum Op {
         reducer: Reducer,
         axes: Vec<usize>,
     },
-    /// At each position along an axis, the reduction of the elements up to and including it.
-    Scan {
-        running: Running,
-        axis: usize,
+    /// One of the results of a routine. Nodes that differ only in `result` are planned as one call.
+    Routine {
+        routine: Routine,
+        result: usize,
     },
     /// The product of the operands, summed over each label that `output` lacks.
     ///
@@ -146,6 +143,12 @@ pub enum Op {
 }
 
 impl Op {
+    /// A running sum or product.
+    pub fn scan(running: Running, axis: usize) -> Self {
+        let routine = Routine::Scan { running, axis };
+        Self::Routine { routine, result: 0 }
+    }
+
     /// A word for the op, used for node names and in listings.
     pub fn name(&self) -> &'static str {
         match self {
@@ -156,7 +159,7 @@ impl Op {
             Self::Map(function) => function.name(),
             Self::Cast(_) => "cast",
             Self::Reduce { reducer, .. } => reducer.name(),
-            Self::Scan { running, .. } => running.name(),
+            Self::Routine { routine, .. } => routine.name(),
             Self::Contract { .. } => "contract",
             Self::View { .. } => "view",
             Self::Gather(_) => "gather",
@@ -316,7 +319,7 @@ impl Op {
             | Self::StopGradient
             | Self::Map(_)
             | Self::Reduce { .. }
-            | Self::Scan { .. }
+            | Self::Routine { .. }
             | Self::Contract { .. }
             | Self::Concat { .. }
             | Self::Read
@@ -326,4 +329,66 @@ impl Op {
         }
         op
     }
+}
+
+/// Named nodes, whose ids are their positions here. The inputs come first, and no node has state.
+#[derive(Clone, Debug)]
+pub struct Body {
+    pub(crate) nodes: Vec<(Arc<str>, Node)>,
+    pub(crate) results: Vec<NodeId>,
+    pub(crate) inputs: usize,
+    /// The sum of the nodes' weights.
+    pub(super) weight: usize,
+    /// How deep bodies nest here, this one included.
+    pub(crate) depth: usize,
+    /// How deep loops nest in it.
+    pub(crate) loop_depth: usize,
+}
+
+/// The position of a node in its store.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct NodeId(pub usize);
+
+/// A checked application of an op.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Node {
+    pub op: Op,
+    pub inputs: Vec<NodeId>,
+    /// It is `bool[]`, and means nothing, unless the op [has a value](Op::has_value).
+    pub ty: Type,
+    /// What must still be checked before the node runs.
+    pub conditions: Vec<Condition>,
+}
+
+impl Node {
+    /// How many nodes it counts as. A loop or a branch counts as its bodies, which are planned anew
+    /// for each node that has them. Calls share theirs.
+    pub fn weight(&self) -> usize {
+        match self.op {
+            Op::Call(_) => 1,
+            _ => (self.op.bodies().map(|body| body.weight).sum::<usize>()).max(1),
+        }
+    }
+}
+
+/// A function for one set of argument types. All its calls share it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Callee {
+    pub name: Arc<str>,
+    pub body: Arc<Body>,
+    pub derivative: Derivative,
+}
+
+/// How a call is differentiated.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Derivative {
+    /// As if its body were written out.
+    OfBody,
+    /// Likewise, but reverse mode stores only the arguments, and computes the body again.
+    Recompute,
+    /// By a rule that takes the arguments, the results, and a cotangent for each result that is a
+    /// float or complex. It gives a cotangent for each argument that is.
+    Custom(Arc<Body>),
+    /// It is an error to ask. A rule that calls its own function is unrolled, and ends in this.
+    Unknown,
 }

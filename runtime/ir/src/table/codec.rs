@@ -17,7 +17,8 @@ use crate::extent::{Atom, Extent, Extreme, Symbol, SymbolKind};
 use crate::function::Function;
 use crate::infer::Derivation;
 use crate::op::{Combine, NodeId, Op, Positions, Subscript};
-use crate::reducer::{Reducer, Running};
+use crate::reducer::Reducer;
+use crate::routine::Routine;
 use crate::types::Type;
 use crate::values::{Number, Values};
 
@@ -94,7 +95,7 @@ macro_rules! listed {
     )*};
 }
 
-listed! { DType, Bound, Function, Reducer, Running, Combine, Extreme, Derivation }
+listed! { DType, Bound, Function, Reducer, Combine, Extreme, Derivation }
 
 structs! {
     Table { name, elems, dimensions, passed, consts, parameters, rows, scopes, results, outputs }
@@ -148,7 +149,7 @@ enums! {
         5 Map(function),
         6 Cast(elem),
         7 Reduce { reducer, axes },
-        8 Scan { running, axis },
+        8 Routine { routine, result },
         9 Contract { operands, output, order },
         10 View { shape, subscripts },
         11 Reshape(shape),
@@ -167,6 +168,15 @@ enums! {
         except Call, Loop, Branch, Extern, Result
     }
 }
+
+codec!(
+    Routine,
+    |routine, out| {
+        let attributes = routine.attributes().into_iter().map(|(_, value)| value);
+        (routine.name(), Vec::from_iter(attributes)).serialize(out)
+    },
+    |bytes| Self::from_parts(&read::<String>(bytes)?, &read::<Vec<usize>>(bytes)?)
+);
 
 codec!(NodeId, |id, out| id.0.serialize(out), |bytes| Some(Self(
     read(bytes)?

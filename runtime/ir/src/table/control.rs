@@ -1,35 +1,7 @@
 //! What the rows of loops and branches hold.
 
-use super::{Row, Step};
-use crate::extent::Extent;
+use super::{Branch, Row, Step, Steps};
 use crate::op::NodeId;
-
-/// Which steps a loop takes, unless its last row stops it sooner.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Steps {
-    Count {
-        start: Extent,
-        count: Extent,
-    },
-    /// One for each number between two inputs, which are `i64[]`s.
-    Between {
-        is_inclusive: bool,
-    },
-    /// Any number, if an input that is a `bool[]` lets it start.
-    Tested,
-}
-
-/// The inputs of its row are the test, what the first side gives, what the second gives, and the
-/// assigns in either.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Branch {
-    /// The rows of each side, as runs from a first row up to an end. They are added only when the
-    /// branch is.
-    pub sides: [Vec<(usize, usize)>; 2],
-    pub results: usize,
-    /// Whether a select of both sides comes to the same, should one not fit in a body.
-    pub may_select: bool,
-}
 
 impl Branch {
     /// Those of its row's `inputs` that `side` gives.

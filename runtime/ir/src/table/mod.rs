@@ -12,18 +12,17 @@ mod untyped;
 
 use std::sync::Arc;
 
-pub use self::control::{Branch, Side, Sides, Steps};
-pub use self::form::{Declaration, Form, Member};
-pub use self::scope::{DEVICES, Effect, Scope, Workers};
-pub use self::untyped::Untyped;
 use crate::condition::Condition;
-use crate::element::Param;
+use crate::element::{Elem, Param};
 use crate::extent::{Extent, Symbol};
 use crate::function::Function;
 use crate::infer::Derivation;
-use crate::op::NodeId;
-use crate::op::Op;
+use crate::op::{NodeId, Op};
 use crate::types::Type;
+
+pub use self::control::{Side, Sides};
+pub use self::form::{Declaration, Form, Member};
+pub use self::scope::{DEVICES, Effect, Scope, Workers};
 
 /// In the name of a row, where the position in an array goes. No node's name may hold it.
 pub const POSITION: char = ':';
@@ -165,4 +164,39 @@ impl Table {
     pub fn decode(bytes: &[u8]) -> Option<Self> {
         borsh::from_slice(bytes).ok()
     }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Untyped {
+    /// The element type in which the rows that are not untyped read it.
+    pub elem: Elem,
+    /// Whether it is still without a type itself, so that untyped rows may go on from it.
+    pub is_open: bool,
+}
+
+/// Which steps a loop takes, unless its last row stops it sooner.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Steps {
+    Count {
+        start: Extent,
+        count: Extent,
+    },
+    /// One for each number between two inputs, which are `i64[]`s.
+    Between {
+        is_inclusive: bool,
+    },
+    /// Any number, if an input that is a `bool[]` lets it start.
+    Tested,
+}
+
+/// The inputs of its row are the test, what the first side gives, what the second gives, and the
+/// assigns in either.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Branch {
+    /// The rows of each side, as runs from a first row up to an end. They are added only when the
+    /// branch is.
+    pub sides: [Vec<(usize, usize)>; 2],
+    pub results: usize,
+    /// Whether a select of both sides comes to the same, should one not fit in a body.
+    pub may_select: bool,
 }

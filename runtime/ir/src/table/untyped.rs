@@ -6,17 +6,9 @@
 use std::ops::Range;
 
 use super::{Row, Step};
-use crate::element::{DType, Elem};
+use crate::element::DType;
 use crate::function::Function;
 use crate::op::Op;
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Untyped {
-    /// The element type in which the rows that are not untyped read it.
-    pub elem: Elem,
-    /// Whether it is still without a type itself, so that untyped rows may go on from it.
-    pub is_open: bool,
-}
 
 impl Row {
     pub fn is_open(&self) -> bool {

@@ -3,7 +3,7 @@
 //! A rule keeps a diagonal where it can tell that the result is zero off it too.
 
 use eingraph_ir::{
-    Combine, Extent, Function, Node, NodeId, Op, Positions, Reducer, Running, Subscript,
+    Combine, Extent, Function, Node, NodeId, Op, Positions, Reducer, Routine, Subscript,
 };
 
 use super::pass::{Outcome, Pass};
@@ -34,7 +34,7 @@ impl Pass<'_> {
             // Every value gets the shape and the conditions of its node afterwards.
             Op::Ensure(_) => x.clone(),
             Op::Reduce { reducer, axes } => self.reduce(*reducer, axes, x)?,
-            Op::Scan { running, axis } => self.scan(*running, *axis, x)?,
+            &Op::Routine { routine, result } => self.routine(routine, result, operands)?,
             Op::Contract {
                 operands: labels,
                 output,
@@ -124,11 +124,19 @@ impl Pass<'_> {
         Ok(Value::batched(id, diagonals))
     }
 
-    fn scan(&self, running: Running, axis: usize, x: &Value) -> Built<Value> {
-        let x = self.keeping(x, &|along| x.diagonal(along) != Some(axis))?;
-        let axis = self.batch.rank() + axis;
-        let id = self.tape.apply(Op::Scan { running, axis }, &[x.id])?;
-        Ok(Value { id, ..x })
+    fn routine(&self, routine: Routine, result: usize, operands: &[Value]) -> Built<Value> {
+        let kept = |along| {
+            let axis = operands[0].diagonal(along);
+            axis.filter(|&axis| routine.keeps_zeros() && routine.is_batch_axis(axis))
+        };
+        let layout = Layout::Batched((0..self.batch.rank()).map(kept).collect());
+        let operands = operands.iter().map(|x| self.converted(x, &layout));
+        let operands = operands.collect::<Built<Vec<_>>>()?;
+        let routine = routine.batched(self.batch.rank());
+        let id = self
+            .tape
+            .apply(Op::Routine { routine, result }, &operands)?;
+        Ok(Value { id, layout })
     }
 
     /// An axis of the batch takes the label that it forms a diagonal with, or else a new one.

@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use eingraph_ir::{
-    Body, Callee, Combine, Derivative, Function, Node, NodeId, Op, Reducer, Running, Type,
+    Body, Callee, Combine, Derivative, Function, Node, NodeId, Op, Reducer, Routine, Running, Type,
 };
 
 use super::derived;
@@ -237,8 +237,12 @@ fn dependence(
             reducer: Reducer::Sum,
             ..
         }
-        | Op::Scan {
-            running: Running::Sum,
+        | Op::Routine {
+            routine:
+                Routine::Scan {
+                    running: Running::Sum,
+                    ..
+                },
             ..
         } => adds(0..1),
         _ => false,

@@ -258,7 +258,7 @@ pub fn cumsum(tape: &Tape<'_>, mut t: Tangent, axis: usize, is_reversed: bool) -
         let mut own = tape.padded_shape(x, shape.len());
         own[axis] = shape[axis].clone();
         let x = turned(tape.broadcast(x, &own)?)?;
-        turned(tape.apply(Op::Scan { running, axis }, &[x])?)
+        turned(tape.apply(Op::scan(running, axis), &[x])?)
     };
     let reached = t.mask.filter(&is_along).layered(&|mask| {
         let ones = tape.value(mask.node(tape, shape)?).cast(DType::F32);

@@ -6,12 +6,13 @@
 mod elementwise;
 mod product;
 mod reduce;
+mod routine;
 mod scatter;
 mod tree;
 
 use std::sync::Arc;
 
-use eingraph_ir::{DType, Extent, Function, Node, NodeId, Op, Running, Subscript, Type};
+use eingraph_ir::{DType, Extent, Function, Node, NodeId, Op, Subscript, Type};
 
 use super::linear::{Contraction, Factor, Linear, Step};
 use super::tangent::Access;
@@ -92,10 +93,9 @@ impl<'a> Rules<'a> {
             }
             Op::Cast(_) => Step::Cast(tape.dtype(x), tape.dtype(out)),
             Op::Reduce { reducer, axes } => return reduce::reducer(tape, *reducer, axes, x, out),
-            &Op::Scan { running, axis } => match running {
-                Running::Sum => Step::Cumsum(axis),
-                Running::Prod => return product::running(tape, axis, x, out).map(Some),
-            },
+            &Op::Routine { routine, .. } => {
+                return routine::linearize(tape, routine, out, node, operand);
+            }
             Op::Contract {
                 operands, output, ..
             } => return Ok(Some(self.contraction(operands, output, operand))),

@@ -76,7 +76,7 @@ pub(super) fn others<'a>(x: Value<'a>, axes: &[usize]) -> Built<[NodeId; 2]> {
         if !tape.shape(x.id)[axis].is_one() {
             // Any number may be left, so each scale makes up for the rounding of those before it.
             let (logs, running) = (x.log4(), Running::Sum);
-            let sums = tape.value(tape.apply(Op::Scan { running, axis }, &[logs.id])?);
+            let sums = tape.value(tape.apply(Op::scan(running, axis), &[logs.id])?);
             x = scale(
                 x,
                 sums.nearest_whole() - (sums - logs).nearest_whole(),
@@ -117,7 +117,7 @@ pub(super) fn others<'a>(x: Value<'a>, axes: &[usize]) -> Built<[NodeId; 2]> {
 /// the running product with 1 in its place. All of it is in double precision, whose range holds the
 /// product of any two numbers of single precision.
 pub(super) fn running(tape: &Tape<'_>, axis: usize, x: NodeId, out: NodeId) -> Built<Linear> {
-    let scan = |running, x: Value<'_>| tape.apply(Op::Scan { running, axis }, &[x.id]);
+    let scan = |running, x: Value<'_>| tape.apply(Op::scan(running, axis), &[x.id]);
     let later = |dx: Linear, products| {
         (dx.then(Step::Cumsum(axis))).then(Step::Scale(Scale::TimesOverflowed(products)))
     };

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use eingraph_ir::{Body, Callee, Derivative, Extern, Node, NodeId, Op};
-use eingraph_kernels::Code;
 
 use super::inline::scope_of;
 use super::{Binder, Scope};
@@ -89,15 +88,10 @@ impl Binder<'_> {
         };
         (self.calls.compiled.borrow_mut()).insert(instance, Arc::clone(&external));
 
-        let node = &Node {
-            op: Op::Extern(Arc::clone(&external)),
-            ..self.node.clone()
-        };
         let operands: Inputs = used.iter().map(|&position| inputs[position]).collect();
         // The function's own steps are on its device, and it takes its operands from the CPU.
         scope.program.site.device = Device::Cpu;
-        let call =
-            Binder { node, ..*self }.opaque(scope, Code::Extern(external), &operands, &[])?;
+        let call = self.external(scope, &external, &operands)?;
         let mut results = vec![None; body.results().len()];
         for (&position, &result) in self.wanted.iter().zip(&scope.results[&call]) {
             results[position] = result;

@@ -13,9 +13,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use eingraph_ir::{
-    DType, Extent, Node, Number, Op, Routine, Solution, Subscript, Values, check_shape, order_steps,
+    DType, Extent, Node, Number, Op, Solution, Subscript, Values, check_shape, order_steps,
 };
-use eingraph_kernels::Code;
 use smallvec::SmallVec;
 
 use self::callees::{Calls, Compile};
@@ -222,12 +221,11 @@ impl Binder<'_> {
             Op::Cast(_) if program[inputs[0]].dtype == dtype => return Ok(inputs[0]),
             Op::Cast(_) => Kind::Cast,
             Op::Reduce { reducer, axes } => return Ok(program.reduce(*reducer, inputs[0], axes)),
-            &Op::Scan { running, axis } => {
-                let code = Code::Routine(Routine::Scan { running, axis });
-                return self.opaque(scope, code, inputs, shape);
+            &Op::Routine { routine, result } => {
+                return self.routine(program, routine, result, inputs);
             }
             Op::Extern(external) => {
-                return self.opaque(scope, Code::Extern(Arc::clone(external)), inputs, shape);
+                return self.external(scope, external, inputs);
             }
             Op::Contract { .. } if inputs.iter().any(is_empty) => {
                 return Ok(program.fill(Number::Int(0), dtype, shape));

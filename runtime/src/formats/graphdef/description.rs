@@ -9,13 +9,16 @@ use std::sync::Arc;
 
 use eingraph_ir::{
     Atom, Combine, Condition, DType, Derivative, Extent, Extreme, Function, Op, Positions, Reducer,
-    Relation, RuleError, Running, Subscript, Symbol, Trips, Type,
+    Relation, Routine, RuleError, Subscript, Symbol, Trips, Type,
 };
 
 use super::proto::{Attr, NodeDef};
 use super::survey::Survey;
 use super::tensor;
 use crate::graph::Entry;
+
+/// Among the arguments of a routine, this comes before the number of a result.
+const RESULT: &str = "result ";
 
 const OP: &str = "_eingraph_op";
 const POSITION: &str = "_eingraph_position";
@@ -134,7 +137,12 @@ impl Describer {
         match op {
             Op::Size { extent, .. } => vec![self.extent(extent)],
             Op::Reduce { axes, .. } => vec![numbers(axes)],
-            Op::Scan { axis, .. } | Op::Concat { axis } => vec![axis.to_string()],
+            Op::Routine { routine, result } => {
+                let attributes = routine.attributes().into_iter();
+                let result = (*result > 0).then(|| format!("{RESULT}{result}"));
+                (attributes.map(|(_, value)| value.to_string()).chain(result)).collect()
+            }
+            Op::Concat { axis } => vec![axis.to_string()],
             Op::Contract {
                 operands,
                 output,
@@ -426,10 +434,6 @@ impl<'a> Description<'a> {
                 extent: Extent::product(&shape),
             },
             ("cast", []) => Op::Cast(elem),
-            ("cumsum" | "cumprod", [text]) => Op::Scan {
-                running: Running::from_name(name).expect("it is one of these"),
-                axis: axis(text)?,
-            },
             ("contract", [output, order, operands @ ..]) => Op::Contract {
                 operands: operands.iter().map(numbers).collect::<Result<_, _>>()?,
                 output: numbers(output)?,
@@ -473,15 +477,26 @@ impl<'a> Description<'a> {
                     reducer,
                     axes: numbers(axes)?,
                 },
-                _ => {
+                _ => routine(name, arguments).ok_or_else(|| {
                     let given = eingraph_ir::count(arguments.len(), "argument", "arguments");
-                    return Err(RuleError::new(format!(
+                    RuleError::new(format!(
                         "this release of eingraph has no op `{name}` with {given}"
-                    )));
-                }
+                    ))
+                })?,
             },
         })
     }
+}
+
+/// Its arguments are its attributes, and which result this is unless that is the first.
+fn routine(name: &str, arguments: &[&str]) -> Option<Op> {
+    let (result, attributes) = match arguments.last().and_then(|last| last.strip_prefix(RESULT)) {
+        Some(result) => (result.parse().ok()?, &arguments[..arguments.len() - 1]),
+        None => (0, arguments),
+    };
+    let attributes: Option<Vec<usize>> = attributes.iter().map(|text| text.parse().ok()).collect();
+    let routine = Routine::from_parts(name, &attributes?)?;
+    Some(Op::Routine { routine, result })
 }
 
 /// Reads each string of a list.

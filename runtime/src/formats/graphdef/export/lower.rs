@@ -1,6 +1,6 @@
 //! Which TensorFlow ops compute each primitive.
 
-use eingraph_ir::{DType, Extent, Op, Running, Values};
+use eingraph_ir::{DType, Extent, Op, Routine, Running, Values};
 
 use super::source::{Source, argument};
 use super::writer::{Value, Writer};
@@ -43,14 +43,7 @@ impl Writer<'_> {
             Op::Map(function) => self.function(*function, operands),
             Op::Cast(_) => self.cast(&operands[0], dtype),
             Op::Reduce { reducer, axes } => self.reduce(*reducer, &operands[0], axes),
-            Op::Scan { running, axis } => {
-                let op = match running {
-                    Running::Sum => "Cumsum",
-                    Running::Prod => "Cumprod",
-                };
-                let axis = self.axis(*axis);
-                self.typed(op, &[&operands[0], &axis], dtype, shape)
-            }
+            Op::Routine { routine, .. } => self.routine(*routine, operands),
             Op::Contract {
                 operands: labels,
                 output,
@@ -93,6 +86,23 @@ impl Writer<'_> {
             Op::IsSet => self.is_set(),
             Op::Group => return None,
         })
+    }
+
+    /// One that TensorFlow has no op for here gets an op that only this crate reads.
+    fn routine(&mut self, routine: Routine, operands: &[Value]) -> Value {
+        let (dtype, shape) = (self.entry.dtype(), &self.entry.node.ty.shape[..]);
+        #[allow(unreachable_patterns, reason = "so far each has an op")]
+        match routine {
+            Routine::Scan { running, axis } => {
+                let op = match running {
+                    Running::Sum => "Cumsum",
+                    Running::Prod => "Cumprod",
+                };
+                let axis = self.axis(axis);
+                self.typed(op, &[&operands[0], &axis], dtype, shape)
+            }
+            _ => self.untyped("EingraphRoutine", &Vec::from_iter(operands), dtype, shape),
+        }
     }
 
     pub(super) fn placeholder(&mut self, dtype: DType, shape: &[Extent]) -> Value {

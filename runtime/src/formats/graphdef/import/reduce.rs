@@ -125,7 +125,7 @@ fn scan(call: &mut Call<'_, '_, '_>, running: Running) -> Built {
         let shifted = call.pad(x, &widths, Some(identity))?;
         x = call.slice_along(shifted, axis, Span::forward(Extent::ZERO, extent))?;
     }
-    let totals = call.apply(Op::Scan { running, axis }, &[x])?;
+    let totals = call.apply(Op::scan(running, axis), &[x])?;
     call.reverse(totals, &reversed)
 }
 
