@@ -3,11 +3,12 @@
 use eingraph_ir::DType;
 
 use super::Checker;
-use super::binding::{Access, BoundBy, Part, REST, Role};
-use super::consts::looks_like_const;
+use super::index::{BoundBy, Part, REST};
+use super::numbers::Needs;
+use super::scope::{Access, Role};
 use super::tree::Wants;
-use super::untyped::Needs;
 use super::value::Value;
+use super::vocabulary::looks_like_const;
 use crate::ast::{Expr, ExprKind, Name, Operator};
 use crate::errors::{Place, Result, all};
 use crate::print::{brief, counted};

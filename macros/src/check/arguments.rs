@@ -3,10 +3,11 @@
 use eingraph_ir::table::Form;
 use eingraph_ir::{Condition, Conditions, Elem, Extent, Operand, Param, Symbol, Type, solve};
 
+use super::Checker;
 use super::signature::operands;
 use super::tree::{Tree, TreeType, Wants, lengths, paired_lengths};
+use super::unit::{Generics, Port};
 use super::value::{Value, Want};
-use super::{Checker, Generics, Port};
 use crate::ast::{Expr, ItemKind, Name};
 use crate::errors::{Place, Result, all};
 use crate::print::counted;

@@ -4,11 +4,12 @@ use eingraph_ir::table::{self, Form, Step, Table};
 use eingraph_ir::{Conditions, NodeId, Op, Type};
 
 use super::locals::Kind;
+use super::numbers::Needs;
 use super::stated::Stated;
 use super::tree::{Tree, TreeType, Wants, columns};
-use super::untyped::Needs;
+use super::unit::{Interface, Port, Unit};
 use super::value::Want;
-use super::{Checker, Interface, Port, Unit, names};
+use super::{Checker, names};
 use crate::ast::{Annotation, Expr, ExprKind, ItemKind, Let, Name, Parameter, Pattern, Statement};
 use crate::errors::{Reported, Result, all};
 use crate::print::counted;

@@ -10,9 +10,9 @@ use eingraph_ir::table::Form;
 use eingraph_ir::{DType, Function, NodeId, Number, check_test};
 
 use super::Checker;
-use super::deferred::{Deferred, Work};
 use super::flow::{Exits, Truth, Within};
 use super::locals::{Local, Slot};
+use super::scope::{Deferred, Work};
 use super::select::MAX_BRANCHES;
 use super::value::{Value, Want};
 use crate::ast::{Expr, ExprKind, Operator, Statement};

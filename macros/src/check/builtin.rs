@@ -1,123 +1,13 @@
 //! The functions that every block knows: how each reads its arguments, and which rule it runs.
 
-use eingraph_ir::{Axes, Composite, DType, Derivation, Function, NodeId, Op};
+use eingraph_ir::{Axes, DType, Function, NodeId, Op};
 
 use super::Checker;
 use super::value::{Value, Want};
+use super::vocabulary::{Builtin, COMPOSED};
 use crate::ast::{Call, Expr, ExprKind};
 use crate::errors::{Result, all};
 use crate::print::{brief, counted};
-
-#[derive(Clone, Copy)]
-pub(super) enum Builtin {
-    Map(Function),
-    Composite(Composite),
-    Einsum,
-    Tensordot,
-    Reshape,
-    Transpose,
-    Concat,
-    /// `ones` if true, else `zeros`.
-    Fill(bool),
-    Arange,
-    Eye,
-    Assign,
-    Derive(Derivation),
-    StopGradient,
-    Pad,
-    /// `normal` if true, else `uniform`.
-    Random(bool),
-}
-
-/// The name of each function that is not one primitive, and an example of its use.
-const COMPOSED: &[(&str, Builtin, &str)] = &[
-    (
-        "clamp",
-        Builtin::Composite(Composite::Clamp),
-        "clamp(x, low, high)",
-    ),
-    ("einsum", Builtin::Einsum, "einsum(\"ij,jk->ik\", a, b)"),
-    ("tensordot", Builtin::Tensordot, "tensordot(x, y, axes = 1)"),
-    ("reshape", Builtin::Reshape, "reshape(x, [B, H * D])"),
-    ("transpose", Builtin::Transpose, "transpose(x, [1, 0])"),
-    ("concat", Builtin::Concat, "concat([a, b], 0)"),
-    ("zeros", Builtin::Fill(false), "zeros([N, 3])"),
-    ("ones", Builtin::Fill(true), "ones([N, 3])"),
-    ("arange", Builtin::Arange, "arange(N)"),
-    ("eye", Builtin::Eye, "eye(N)"),
-    ("assign", Builtin::Assign, "assign(w, w - step)"),
-    ("grad", Builtin::Derive(Derivation::Grad), "grad(loss, w)"),
-    ("jvp", Builtin::Derive(Derivation::Jvp), "jvp(y, x, dx)"),
-    ("vjp", Builtin::Derive(Derivation::Vjp), "vjp(y, x, dy)"),
-    (
-        "jacobian",
-        Builtin::Derive(Derivation::Jacobian),
-        "jacobian(y, x)",
-    ),
-    (
-        "hessian",
-        Builtin::Derive(Derivation::Hessian),
-        "hessian(loss, x)",
-    ),
-    ("stop_gradient", Builtin::StopGradient, "stop_gradient(x)"),
-    ("pad", Builtin::Pad, "pad(x, [[1, 1], [0, 2]])"),
-    ("normal", Builtin::Random(true), "normal(seed, [N, 3])"),
-    ("uniform", Builtin::Random(false), "uniform(seed, [N, 3])"),
-];
-
-impl Builtin {
-    pub fn named(name: &str) -> Option<Self> {
-        let composed = COMPOSED.iter().find(|(known, ..)| *known == name);
-        (composed.map(|(_, builtin, _)| *builtin))
-            .or_else(|| Function::from_call(name).map(Self::Map))
-            .or_else(|| Composite::named(name).map(Self::Composite))
-    }
-
-    pub fn names<'a>() -> impl Iterator<Item = &'a str> {
-        let maps = Function::ALL.iter().map(|function| function.name());
-        let maps = maps.filter(|name| Function::from_call(name).is_some());
-        let maps = maps.chain(Composite::ALL.iter().map(|composite| composite.name()));
-        maps.chain(COMPOSED.iter().map(|(name, ..)| *name))
-    }
-
-    /// Whether it works element by element, and so inside index notation.
-    pub fn is_elementwise(self, call: &Call) -> bool {
-        match self {
-            Self::Fill(_) => call.arguments.is_empty() && call.keyword.is_none(),
-            other => matches!(
-                other,
-                Self::Map(_) | Self::Composite(_) | Self::StopGradient
-            ),
-        }
-    }
-
-    /// The fewest and the most arguments.
-    fn arity(self) -> (usize, usize) {
-        match self {
-            Self::Map(function) => (function.arity(), function.arity()),
-            Self::Composite(composite) => (composite.arity(), composite.arity()),
-            Self::Einsum => (1, usize::MAX),
-            Self::Tensordot | Self::Pad => (2, 3),
-            Self::Derive(Derivation::Jvp | Derivation::Vjp) => (3, 3),
-            Self::Reshape | Self::Assign | Self::Derive(_) => (2, 2),
-            Self::Transpose | Self::Concat | Self::Random(_) => (1, 2),
-            Self::Fill(_) => (0, 1),
-            Self::Arange | Self::Eye | Self::StopGradient => (1, 1),
-        }
-    }
-
-    /// The name that its last argument may be given by.
-    fn keyword(self) -> Option<&'static str> {
-        match self {
-            Self::Tensordot | Self::Transpose => Some("axes"),
-            Self::Concat => Some("axis"),
-            Self::Einsum => Some("order"),
-            Self::Reshape | Self::Fill(_) | Self::Random(_) => Some("shape"),
-            Self::Pad => Some("value"),
-            _ => None,
-        }
-    }
-}
 
 impl<'a> Checker<'a, '_> {
     pub(super) fn builtin(&self, call: &Call) -> Option<Builtin> {

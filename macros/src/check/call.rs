@@ -3,13 +3,14 @@
 use eingraph_ir::table::{FIRST_VALUE, Form, Step};
 use eingraph_ir::{Elem, Extent, Function, NodeId, Number, Param, Symbol, SymbolKind, Type};
 
+use super::Checker;
 use super::arguments::{Argument, value_in};
-use super::binding::Reducer;
-use super::builtin::Builtin;
+use super::index::Reducer;
 use super::stated::Stated;
 use super::suggest::{closest, did_you_mean, offer, slip_for};
 use super::tree::{Tree, TreeType, Wants, columns, lengths};
-use super::{Callee, Checker, Outside};
+use super::unit::{Callee, Outside};
+use super::vocabulary::Builtin;
 use crate::ast::{Call, Expr, ExprKind, Operator};
 use crate::errors::{Place, Reported, Result, all};
 use crate::print::brief;

@@ -6,19 +6,12 @@
 use eingraph_ir::table::Step;
 use eingraph_ir::{Bound, DType, Elem, Extent, NodeId, Op, RuleError, Symbol, SymbolKind, Type};
 
+use super::Checker;
 use super::suggest::closest;
+use super::unit::{ConstValue, RustConst};
 use super::value::Want;
-use super::{Checker, ConstValue, RustConst};
 use crate::ast::{Name, Path};
 use crate::errors::{Place, Reported, Result};
-
-/// Whether a name that the block does not define is taken for a Rust const. This goes by Rust's
-/// naming convention, and keeps the other names for errors of our own.
-pub(super) fn looks_like_const(name: &Name) -> bool {
-    name.text
-        .trim_start_matches('_')
-        .starts_with(char::is_uppercase)
-}
 
 impl Checker<'_, '_> {
     /// Refuses a name in mixed case, which few consts have, if it is near that of a dimension or,

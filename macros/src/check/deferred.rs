@@ -3,69 +3,17 @@
 //! A side is checked in several passes, so its rows lie in several runs. Once both sides are known,
 //! they either stay ordinary rows under a select, or a [`Step::Branch`] claims them.
 
-use std::rc::Rc;
-
 use eingraph_ir::table::{Branch, Row, Step};
 use eingraph_ir::{Extent, Function, NodeId, Op};
 
 use super::Checker;
-use super::store::Store;
+use super::rows::Store;
+use super::scope::{Deferred, Work};
 use super::value::Value;
 use crate::errors::Result;
 
 /// Computing this many elements takes less time than entering a branch.
 const SMALL: i64 = 256;
-
-/// The most that a side does.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Work {
-    /// Views, and arithmetic on small tensors.
-    #[default]
-    Light,
-    /// As little, but it may fail.
-    Fallible,
-    Elementwise,
-    /// A call, a loop, or a product or a reduction of large tensors.
-    Heavy,
-    Assigns,
-}
-
-#[derive(Default)]
-pub(super) struct Deferred {
-    /// Each from its first row up to its end, in order.
-    runs: Vec<(usize, usize)>,
-    pub work: Work,
-    /// How it comes to an `on`, if it does.
-    pub place: Option<Rc<str>>,
-}
-
-impl Deferred {
-    pub fn absorb(&mut self, other: Self) {
-        self.runs.extend(other.runs);
-        self.runs.sort_unstable();
-        self.runs.dedup_by(|later, earlier| {
-            let adjoins = earlier.1 == later.0;
-            earlier.1 = if adjoins { later.1 } else { earlier.1 };
-            adjoins
-        });
-        self.work = self.work.max(other.work);
-        self.place = self.place.take().or(other.place);
-    }
-
-    pub fn holds(&self, row: NodeId) -> bool {
-        let next = self.runs.partition_point(|&(_, end)| end <= row.0);
-        self.runs
-            .get(next)
-            .is_some_and(|&(start, _)| start <= row.0)
-    }
-
-    fn rows(&self) -> impl Iterator<Item = NodeId> {
-        self.runs
-            .iter()
-            .flat_map(|&(start, end)| start..end)
-            .map(NodeId)
-    }
-}
 
 impl Store {
     pub fn is_small(&self, row: NodeId) -> bool {

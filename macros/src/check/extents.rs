@@ -6,8 +6,9 @@
 use eingraph_ir::{Conditions, Extent, Operand, RuleError, Type, broadcast, list};
 
 use super::Checker;
-use super::binding::{Access, BoundBy, Part, REST, Scope};
-use super::store::Ruled;
+use super::index::{BoundBy, Part, REST};
+use super::rows::Ruled;
+use super::scope::{Access, Scope};
 use crate::errors::{Place, Reported, Result};
 use crate::print::{commas, listed};
 

@@ -5,7 +5,7 @@
 use eingraph_ir::{Extent, Extreme, Function, Number};
 
 use super::Checker;
-use super::consts::looks_like_const;
+use super::vocabulary::looks_like_const;
 use crate::ast::{Call, Expr, ExprKind, Operator};
 use crate::errors::{Result, all};
 

@@ -5,19 +5,14 @@ use eingraph_ir::table::{Form, Step};
 use eingraph_ir::{Derivation, NodeId, Op, Operand, Type};
 
 use super::Checker;
-use super::locals::Local;
-use super::reach::{Gradient, origins};
+use super::locals::{Local, Renaming};
+use super::reach::origins;
 use super::tree::{Tree, Wants, columns};
+use super::unit::Gradient;
 use super::value::{Value, Want};
 use crate::ast::{Expr, ExprKind, Let, Name, Pattern};
 use crate::errors::{Result, all};
 use crate::print::{brief, counted};
-
-/// A `let` that only renames a value.
-pub(super) struct Renaming {
-    rows: Vec<NodeId>,
-    whole: Vec<NodeId>,
-}
 
 impl<'a> Checker<'a, '_> {
     /// The derivative of the first argument with respect to the second, either of which may be a

@@ -4,11 +4,12 @@ use std::collections::HashSet;
 
 use eingraph_ir::Type;
 
+use super::Checker;
 use super::locals::Kind;
+use super::numbers::Needs;
 use super::tree::Tree;
-use super::untyped::Needs;
+use super::unit::{Field, FieldKind};
 use super::value::Value;
-use super::{Checker, Field, FieldKind};
 use crate::ast::{After, Prefix, Statement};
 use crate::errors::{Reported, Result, all};
 

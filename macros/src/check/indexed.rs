@@ -1,41 +1,18 @@
 //! Lowering index notation. Each value is a tensor with one axis for each index that it depends
 //! on, so subscripts are views, operators broadcast, and reducers name axes.
 
-use eingraph_ir::{DType, Extent, Op, Reducer as Primitive, Reduction, Subscript, Type};
+use eingraph_ir::{DType, Extent, Op, Reduction, Subscript, Type};
 
 use super::Checker;
-use super::binding::{BoundBy, Index, Reducer, Role};
+use super::index::{BoundBy, Index, Reducer, SUM, positions, sorted};
 use super::locals::Kind;
 use super::product::factors;
+use super::scope::Role;
 use super::unbound::Left;
 use super::value::{Value, Want};
 use crate::ast::{Axis, Expr, ExprKind, Name};
 use crate::errors::Result;
 use crate::print::commas;
-
-pub(super) const SUM: Reduction = Reduction::Primitive(Primitive::Sum);
-
-/// The indices of any of `values`, in order.
-pub(super) fn union<'v>(values: impl IntoIterator<Item = &'v Value>) -> Vec<Index> {
-    sorted(
-        values
-            .into_iter()
-            .flat_map(|value| value.indices.iter().copied()),
-    )
-}
-
-pub(super) fn sorted(indices: impl IntoIterator<Item = Index>) -> Vec<Index> {
-    let mut indices: Vec<_> = indices.into_iter().collect();
-    indices.sort_unstable();
-    indices.dedup();
-    indices
-}
-
-/// Where each of `some` stands among `all`.
-pub(super) fn positions(some: &[Index], all: &[Index]) -> Vec<usize> {
-    let position = |index| all.iter().position(|other| other == index);
-    some.iter().filter_map(position).collect()
-}
 
 impl<'a> Checker<'a, '_> {
     /// An expression with no left side, whose indices must all be bound by its own reducers.

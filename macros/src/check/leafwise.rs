@@ -4,10 +4,10 @@ use eingraph_ir::table::{Form, Step};
 use eingraph_ir::{Function, NodeId, Reducer, Reduction};
 
 use super::Checker;
-use super::binding::Role;
-use super::builtin::Builtin;
+use super::scope::Role;
 use super::tree::{Tree, Wants, columns, paired_lengths};
 use super::value::{Value, has_matmul};
+use super::vocabulary::Builtin;
 use crate::ast::{Call, Expr, ExprKind};
 use crate::errors::{Result, all};
 use crate::print::listed;

@@ -7,19 +7,10 @@ use eingraph_ir::limits::{
 use eingraph_ir::table::{Effect, Row, Sides, Step, Steps};
 use eingraph_ir::{Extent, Op};
 
-use super::store::Ruled;
-use super::{Callee, Checker};
-
-/// The least that an item takes, with the `fn`s of the block that it calls.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Demand {
-    /// A call counts as one more, since it takes time and a name even if it adds none.
-    nodes: usize,
-    /// The calls, loops, branches and `after` blocks that are open at once, the item included.
-    depth: usize,
-    /// The loops among those that are not unrolled.
-    loops: usize,
-}
+use super::Checker;
+use super::header::Demand;
+use super::rows::Ruled;
+use super::unit::Callee;
 
 /// The blocks around a row.
 #[derive(Clone, Copy)]

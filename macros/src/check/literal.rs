@@ -4,17 +4,10 @@ use eingraph_ir::{DType, Function, NodeId, Number, Op};
 
 use super::Checker;
 use super::value::Want;
-use crate::ast::{Expr, ExprKind, Name};
+use super::vocabulary::named_number;
+use crate::ast::{Expr, ExprKind};
 use crate::errors::{Place, Result};
 use crate::print::brief;
-
-pub(super) fn named_number(name: &Name) -> Option<Number> {
-    match name.text.as_str() {
-        "inf" => Some(Number::Float(f64::INFINITY)),
-        "nan" => Some(Number::Float(f64::NAN)),
-        _ => None,
-    }
-}
 
 fn own_type(numbers: &[Number]) -> DType {
     if numbers

@@ -133,3 +133,9 @@ impl<'a> Locals<'a> {
         self.visible.keys().copied()
     }
 }
+
+/// A `let` that only renames a value.
+pub(super) struct Renaming {
+    pub(super) rows: Vec<NodeId>,
+    pub(super) whole: Vec<NodeId>,
+}

@@ -4,6 +4,7 @@
 //! This file orders the items; a [`Checker`] then takes one item at a time.
 
 mod access;
+mod affine;
 mod arguments;
 mod assignment;
 mod binding;
@@ -14,6 +15,7 @@ mod call;
 mod consts;
 mod deferred;
 mod einsum;
+mod expr;
 mod extents;
 mod external;
 mod extreme;
@@ -22,6 +24,8 @@ mod generate;
 mod gradient;
 mod graph;
 mod guards;
+mod header;
+mod index;
 mod indexed;
 mod jumps;
 mod leafwise;
@@ -37,7 +41,9 @@ mod product;
 mod reach;
 mod record;
 mod rounding;
+mod rows;
 mod rule;
+mod scope;
 mod select;
 mod signature;
 mod state;
@@ -49,175 +55,26 @@ mod suggest;
 mod tree;
 mod types;
 mod unbound;
+pub(crate) mod unit;
 mod unrolling;
 mod untyped;
 mod value;
+mod vocabulary;
 mod windows;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 
-use eingraph_ir::table::Table;
-use eingraph_ir::{Condition, Elem, Param, Symbol, Type};
+use eingraph_ir::{Condition, Elem};
 
-use self::binding::Scope;
 use self::locals::Locals;
-use self::store::Store;
-pub(crate) use self::tree::TreeType;
-use crate::ast::{ExprKind, Item, ItemKind, Name, Path, Prefix, Statement, TypeKind};
-use crate::errors::{Error, Errors, Place, Result};
+use self::rows::Store;
+use self::scope::Scope;
+use self::unit::{Checked, Generics, Links, RustConst};
+use crate::ast::{ExprKind, Item, ItemKind, Name, Statement, TypeKind};
+use crate::errors::{Errors, Place};
 use crate::print::listed;
 
-/// All that emitting a block needs.
-pub(crate) struct Checked<'a> {
-    pub units: Vec<Unit<'a>>,
-    /// The Rust consts that extents mention, by the id of their symbol.
-    pub consts: Vec<RustConst>,
-}
-
-/// A name that the block does not define and takes for a Rust const.
-#[derive(Clone)]
-pub(crate) struct RustConst {
-    pub path: Path,
-    /// A reported error which says that it may have been meant as a dimension.
-    pub doubt: Option<Error>,
-}
-
-/// A checked item.
-pub(crate) struct Unit<'a> {
-    pub item: &'a Item,
-    /// What Rust code sees. It is known even when the body has mistakes, if they leave it clear.
-    pub interface: Result<Interface<'a>>,
-    pub table: Table,
-    pub links: Links<'a>,
-}
-
-pub(crate) enum Interface<'a> {
-    Fn(Signature<'a>),
-    Graph(Vec<Field<'a>>),
-    Struct(TreeType),
-}
-
-#[derive(Clone)]
-pub(crate) struct Signature<'a> {
-    pub parameters: Vec<(&'a Name, Port)>,
-    pub results: Vec<TreeType>,
-    pub is_tuple: bool,
-}
-
-/// What a parameter takes.
-#[derive(Clone)]
-pub(crate) enum Port {
-    Value(TreeType),
-    /// The value of a dimension.
-    Size(Symbol),
-}
-
-pub(crate) struct Field<'a> {
-    pub prefix: &'a Prefix,
-    pub name: &'a Name,
-    pub ty: TreeType,
-    pub kind: FieldKind,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum FieldKind {
-    Input,
-    Variable,
-    Output,
-}
-
-/// What an item leaves for rustc to resolve or to check.
-#[derive(Clone, Default)]
-pub(crate) struct Links<'a> {
-    pub assertions: Vec<Assertion>,
-    pub ambiguities: Vec<Ambiguity>,
-    pub values: Vec<ConstValue>,
-    pub calls: Vec<Callee<'a>>,
-    pub rule: Option<Rule<'a>>,
-    /// Whether it is an `extern fn` without a mistake.
-    pub has_kernel: bool,
-    /// The Rust consts that its extents may mention.
-    consts: BTreeSet<Symbol>,
-    /// What can be checked only once the whole block has been.
-    gradients: Vec<reach::Gradient>,
-    assigns: Vec<reach::Assign>,
-}
-
-/// A Rust const that is used as a value.
-#[derive(Clone)]
-pub(crate) struct ConstValue {
-    pub name: RustConst,
-    /// The element type around it.
-    written_as: Elem,
-    /// The element types that it must be a value of. There is at least one.
-    pub meets: Vec<Elem>,
-}
-
-/// A mistake if all of the consts are integers.
-#[derive(Clone)]
-pub(crate) struct Ambiguity {
-    pub consts: Vec<RustConst>,
-    pub message: String,
-    pub place: Place,
-}
-
-/// A condition on Rust consts alone.
-#[derive(Clone)]
-pub(crate) struct Assertion {
-    pub condition: Condition,
-    pub place: Place,
-}
-
-#[derive(Clone)]
-pub(crate) enum Callee<'a> {
-    /// A `fn` of this block, with the element types of this call.
-    Inside(&'a Name, Vec<Elem>),
-    Outside(Outside<'a>),
-}
-
-/// The function that `#[grad]` names.
-#[derive(Clone)]
-pub(crate) struct Rule<'a> {
-    pub callee: Callee<'a>,
-    /// Whether it gives a gradient for each parameter that is no `usize`.
-    pub parameters: Vec<bool>,
-    /// Whether it takes one for each result.
-    pub results: Vec<bool>,
-}
-
-/// A call of a Rust function over handles.
-#[derive(Clone)]
-pub(crate) struct Outside<'a> {
-    pub path: &'a Path,
-    /// A built-in function whose name is near.
-    pub similar: Option<&'static str>,
-    pub arguments: Vec<(Type, Place)>,
-    /// The positions of the arguments that could also be meant for a `usize` parameter.
-    pub sizes: Vec<usize>,
-    /// The stated type of each result, and where it is stated.
-    pub results: Vec<(Type, Place)>,
-    pub is_tuple: bool,
-    pub place: Place,
-}
-
-#[derive(Clone, Default)]
-struct Generics {
-    elems: Vec<Param>,
-    /// Those that each run gives.
-    dimensions: Vec<Symbol>,
-    /// Those that `dim` declares, or that count the entries of an array that a `fn` takes.
-    passed: Vec<Symbol>,
-}
-
-impl Generics {
-    fn all_dimensions(&self) -> impl Iterator<Item = &Symbol> {
-        self.dimensions.iter().chain(&self.passed)
-    }
-
-    fn declares(&self, symbol: &Symbol) -> bool {
-        self.all_dimensions().any(|own| own == symbol)
-    }
-}
+pub(crate) use self::tree::TreeType;
 
 /// What the items of a block share.
 #[derive(Default)]
@@ -229,7 +86,7 @@ struct Block<'a> {
     /// The position of each `struct`.
     records: HashMap<&'a str, usize>,
     /// By position. One that has not been checked yet is an error, which only a cycle meets.
-    headers: Vec<signature::Header<'a>>,
+    headers: Vec<header::Header<'a>>,
     /// The element type that later statements ask of a `let mut`, by the address of its name.
     inferred: HashMap<*const Name, Elem>,
 }
@@ -246,11 +103,11 @@ struct Checker<'a, 'b> {
     inherited: Vec<Condition>,
     locals: Locals<'a>,
     flow: flow::Flow,
-    places: placement::Places,
+    places: scope::Places,
     /// The name that the statement being checked defines.
     defining: Option<&'a Name>,
     numbers: numbers::Numbers<'a>,
-    renamings: HashMap<*const Name, gradient::Renaming>,
+    renamings: HashMap<*const Name, locals::Renaming>,
     scope: Scope<'a>,
 }
 
@@ -266,7 +123,7 @@ impl<'a, 'b> Checker<'a, 'b> {
             inherited: Vec::new(),
             locals: Locals::default(),
             flow: flow::Flow::default(),
-            places: placement::Places::default(),
+            places: scope::Places::default(),
             numbers: numbers::Numbers::default(),
             defining: None,
             renamings: HashMap::new(),
@@ -290,7 +147,7 @@ pub(crate) fn check<'a>(items: &'a [Item], errors: &mut Errors) -> Checked<'a> {
     order.sort_by_key(|&position| !matches!(items[position].kind, ItemKind::Struct(_)));
     block.headers = items
         .iter()
-        .map(|item| signature::Header::unchecked(item))
+        .map(|item| header::Header::unchecked(item))
         .collect();
     for position in order {
         block.headers[position] = Checker::new(items[position], &mut block, errors).header();
@@ -428,7 +285,7 @@ impl Block<'_> {
     /// The `fn` that `name` means inside `caller`. It hides a built-in function of the same name,
     /// except from itself.
     fn function(&self, name: &str, caller: &Item) -> Option<usize> {
-        let wraps_builtin = caller.name.text == name && builtin::Builtin::named(name).is_some();
+        let wraps_builtin = caller.name.text == name && vocabulary::Builtin::named(name).is_some();
         self.functions.get(name).copied().filter(|_| !wraps_builtin)
     }
 }

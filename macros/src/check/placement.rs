@@ -3,7 +3,6 @@
 //! Only nodes of the graph have a place, and those in the body of a loop do not. So each loop around
 //! an `on` is unrolled.
 
-use std::rc::Rc;
 use std::sync::Arc;
 
 use eingraph_ir::table::{DEVICES, Effect, Workers};
@@ -27,26 +26,6 @@ const SETTINGS: &[(&str, Option<&str>)] = &[
 ];
 
 const USAGE: &str = "`on` takes one of `worker = …`, `split = …`, `everywhere` and `anywhere`, or `device = …`, or both";
-
-/// What the `on` blocks of an item have done so far.
-#[derive(Default)]
-pub(super) struct Places {
-    /// How each was come to: in the item itself, or through a call.
-    met: Vec<Rc<str>>,
-    /// The axis that those around the statement split, if they do.
-    split: Option<usize>,
-}
-
-impl Places {
-    pub fn count(&self) -> usize {
-        self.met.len()
-    }
-
-    /// How the first was come to, after `count` others.
-    pub fn since(&self, count: usize) -> Option<Rc<str>> {
-        self.met.get(count).cloned()
-    }
-}
 
 impl<'a> Checker<'a, '_> {
     /// Notes an `on`. `how` says what each loop around it does to come to it.

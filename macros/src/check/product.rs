@@ -6,9 +6,8 @@
 use eingraph_ir::{Bound, Function, Op, atom};
 
 use super::Checker;
-use super::binding::{Index, Reducer};
-use super::indexed::{SUM, positions, sorted, union};
-use super::value::{Value, Want};
+use super::index::{Index, Reducer, SUM, positions, sorted};
+use super::value::{Value, Want, union};
 use crate::ast::{Expr, ExprKind, Link, Operator};
 use crate::errors::Result;
 use crate::print::brief;

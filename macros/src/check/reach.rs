@@ -9,34 +9,8 @@ use std::rc::Rc;
 use eingraph_ir::table::{Effect, Row, Step};
 use eingraph_ir::{Derivation, NodeId, Op};
 
-use super::{Callee, Unit};
-use crate::errors::{Errors, Place};
-
-/// A derivative with respect to one name, or a part of one.
-#[derive(Clone)]
-pub(super) struct Gradient {
-    pub kind: Derivation,
-    /// What is differentiated, and how it is written.
-    pub values: Vec<NodeId>,
-    pub source: Rc<str>,
-    pub columns: Vec<NodeId>,
-    /// Those of the whole name, since a record may have leaves that are not used.
-    pub whole: Vec<NodeId>,
-    pub label: Rc<str>,
-    pub place: Place,
-}
-
-#[derive(Clone)]
-pub(super) struct Assign {
-    /// The row of each leaf, and the path of its variable.
-    pub leaves: Vec<(NodeId, Rc<str>)>,
-    pub variable: Rc<str>,
-    /// The name that its statement defines.
-    pub statement: Option<Rc<str>>,
-    /// Whether it is in a side of an `if`.
-    pub is_conditional: bool,
-    pub place: Place,
-}
+use super::unit::{Assign, Callee, Gradient, Unit};
+use crate::errors::Errors;
 
 /// For each column of a `fn`'s results, the rows that it comes from. The first are the parameters.
 type Sources = Vec<Rc<HashSet<NodeId>>>;

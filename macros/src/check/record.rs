@@ -5,11 +5,10 @@ use eingraph_ir::{Extent, RuleError};
 
 use super::Checker;
 use super::arguments::Argument;
-use super::builtin::Builtin;
-use super::consts::looks_like_const;
 use super::suggest::did_you_mean;
 use super::tree::{Tree, TreeType, Wants, columns, field, paired_lengths};
 use super::value::Value;
+use super::vocabulary::{Builtin, looks_like_const};
 use crate::ast::{Expr, ExprKind, Literal, Name};
 use crate::errors::{Result, all};
 use crate::print::{brief, listed};

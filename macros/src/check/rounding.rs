@@ -5,39 +5,16 @@
 
 use std::collections::HashSet;
 use std::fmt::Display;
-use std::rc::Rc;
 
 use eingraph_ir::table::Step;
-use eingraph_ir::{Bound, DType, Elem, NodeId, Op, atom};
+use eingraph_ir::{Bound, DType, Elem, NodeId, Op};
 
+use super::Checker;
+use super::numbers::Division;
+use super::unit::Ambiguity;
 use super::value::Value;
-use super::{Ambiguity, Checker};
 use crate::ast::Name;
 use crate::errors::Result;
-
-/// A `/` as the source has it.
-pub(super) struct Division {
-    /// The dividend and the divisor, each with whether it has a type of its own.
-    sides: [(Rc<str>, bool); 2],
-}
-
-impl Division {
-    fn written(&self) -> String {
-        let [over, under] = self.sides.each_ref().map(|(text, _)| atom(text));
-        format!("{over} / {under}")
-    }
-
-    /// The same division of floats.
-    fn converted(&self, to: impl Display) -> String {
-        let [(over, is_typed), (under, other_is_typed)] = &self.sides;
-        let side = |text, converts| match converts {
-            true => format!("{} as {to}", atom(text)),
-            false => atom(text),
-        };
-        let over = side(over, *is_typed || !other_is_typed);
-        format!("{over} / {}", side(under, *other_is_typed))
-    }
-}
 
 impl<'a> Checker<'a, '_> {
     pub(super) fn note_division(&mut self, quotient: NodeId, operands: &[Value]) {

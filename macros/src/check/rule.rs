@@ -3,9 +3,10 @@
 
 use eingraph_ir::{Bound, DType, Op, Type};
 
+use super::Checker;
 use super::arguments::{Argument, value_in};
 use super::tree::{Tree, TreeType, Wants};
-use super::{Callee, Checker, Outside, Port, Rule, Signature};
+use super::unit::{Callee, Outside, Port, Rule, Signature};
 use crate::ast::{Derivative, Path};
 use crate::errors::{Result, all};
 use crate::print::{commas, counted};

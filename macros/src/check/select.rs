@@ -6,10 +6,9 @@
 use eingraph_ir::{DType, Function, NodeId, Op, table::Step};
 
 use super::Checker;
-use super::binding::BoundBy;
-use super::deferred::{Deferred, Work};
-use super::indexed::union;
-use super::value::{Value, Want};
+use super::index::BoundBy;
+use super::scope::{Deferred, Work};
+use super::value::{Value, Want, union};
 use crate::ast::Expr;
 use crate::errors::{Result, all};
 

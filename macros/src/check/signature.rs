@@ -2,36 +2,16 @@
 
 use std::collections::HashSet;
 
-use eingraph_ir::{
-    Bound, Condition, DType, Extent, Operand, Param, Symbol, SymbolKind, Type, unsolvable,
-};
+use eingraph_ir::{Bound, DType, Extent, Operand, Param, Symbol, SymbolKind, Type, unsolvable};
 
-use super::limits::Demand;
+use super::Checker;
+use super::header::{Demand, Header};
 use super::suggest::{closest, did_you_mean};
 use super::tree::{TreeType, lengths};
-use super::{Checker, Generics, Links, Port, Signature};
+use super::unit::{Links, Port, Signature};
 use crate::ast::{Generic, Item, ItemKind, Name, Parameter, TypeExpr};
 use crate::errors::{Reported, Result, all};
 use crate::print::listed;
-
-#[derive(Clone)]
-pub(super) struct Header<'a> {
-    pub item: &'a Item,
-    /// An `Err` means that no name in the body can be trusted.
-    pub generics: Result<Generics>,
-    /// Those of a `struct` are its fields, and its result is the record.
-    pub parameters: Vec<Result<(&'a Parameter, Result<Port>)>>,
-    pub results: Vec<Result<TreeType>>,
-    /// The above once more, if all of it is sound. A `graph` has no parameters or results.
-    pub signature: Result<Signature<'a>>,
-    pub links: Links<'a>,
-    /// What the body needs of the dimensions, known once it has been checked.
-    pub conditions: Vec<Condition>,
-    /// Whether the body or a `fn` of the block that it calls holds an `on`, known as late.
-    pub has_places: bool,
-    /// What building it takes, known as late.
-    pub demand: Demand,
-}
 
 impl<'a> Header<'a> {
     pub fn unchecked(item: &'a Item) -> Self {

@@ -8,9 +8,9 @@ use eingraph_ir::{Extent, NodeId, Op};
 
 use super::Checker;
 use super::locals::Kind;
-use super::reach::Assign;
 use super::stated::Stated;
 use super::tree::{Tree, TreeType, Wants};
+use super::unit::Assign;
 use crate::ast::{Expr, ItemKind, Let, Name, Parameter};
 use crate::errors::{Place, Result};
 use crate::print::brief;

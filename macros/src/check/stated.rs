@@ -4,9 +4,9 @@ use eingraph_ir::table::Form;
 use eingraph_ir::{Op, RuleError, Type};
 
 use super::Checker;
-use super::builtin::Builtin;
 use super::tree::{Tree, TreeType, Wants, columns};
 use super::value::{Value, Want};
+use super::vocabulary::Builtin;
 use crate::ast::{Annotation, Expr, ExprKind};
 use crate::errors::{Place, Result, all};
 use crate::print::counted;

@@ -9,21 +9,12 @@ use eingraph_ir::{
 };
 
 use super::Checker;
-use super::binding::{Index, Part, Role};
-use super::store::Ruled;
+use super::index::{Index, Part, Window};
+use super::rows::Ruled;
+use super::scope::Role;
 use super::value::{Value, Want};
 use crate::ast::{Expr, ExprKind, Link, Operator};
 use crate::errors::{Place, Result, all};
-
-/// `offset + Σ step · index + Σ scale · term`.
-#[derive(Clone)]
-pub(super) struct Window<'a> {
-    pub expr: &'a Expr,
-    pub offset: Extent,
-    /// Each binder once, with its step.
-    pub steps: Vec<(usize, Extent)>,
-    pub terms: Vec<(&'a Expr, Extent)>,
-}
 
 /// A tensor with the positions that its subscripts name.
 pub(super) struct Located {

@@ -5,10 +5,10 @@ use eingraph_ir::table::Form;
 use eingraph_ir::{DType, Elem, Extent, Extreme, Function, Number, RuleError, Type, check_shape};
 
 use super::Checker;
-use super::consts::looks_like_const;
 use super::stated::Stated;
 use super::suggest::did_you_mean;
 use super::tree::TreeType;
+use super::vocabulary::looks_like_const;
 use crate::ast::{
     Annotation, ElemExpr, Expr, ExprKind, ItemKind, Link, Name, Operator, TypeExpr, TypeKind,
 };

@@ -3,8 +3,9 @@
 use eingraph_ir::{Bound, Function};
 
 use super::Checker;
-use super::binding::{BoundBy, REST, Role};
+use super::index::{BoundBy, REST};
 use super::product::factors;
+use super::scope::Role;
 use super::suggest::did_you_mean;
 use crate::ast::{Axis, Expr, ExprKind, Name, Operator};
 use crate::errors::Reported;
@@ -222,7 +223,7 @@ impl<'a> Checker<'a, '_> {
         let message = if self.scope.outer.contains(&text) {
             out_of_reach(text)
         } else if self.block.functions.contains_key(text)
-            || super::builtin::Builtin::named(text).is_some()
+            || super::vocabulary::Builtin::named(text).is_some()
         {
             format!("`{name}` is a function, not a tensor\nhelp: call it, as in `{name}(x)`")
         } else if self.block.record(text).is_some() {

@@ -8,63 +8,13 @@
 use eingraph_ir::{Bound, Composite, DType, Elem, Function, Number, Type};
 
 use super::Checker;
-use super::binding::{Reducer, Role};
-use super::builtin::Builtin;
-use super::consts::looks_like_const;
-use super::literal::named_number;
+use super::index::Reducer;
+use super::numbers::Needs;
+use super::scope::Role;
 use super::value::{Value, Want};
+use super::vocabulary::{Builtin, looks_like_const, named_number};
 use crate::ast::{Axis, Call, Expr, ExprKind, Name, Operator};
 use crate::errors::{Result, all};
-
-/// The kind of number that an untyped expression needs.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Needs {
-    Integer,
-    /// A quotient of integers. It is rounded where an integer is needed and is a fraction beside
-    /// floats, and with neither it is refused.
-    Quotient,
-    /// The same in an exponent, where a reader expects the fraction.
-    Root,
-    Float,
-    Complex,
-}
-
-impl Needs {
-    fn of(takes: &[DType]) -> Self {
-        if takes.contains(&DType::I64) {
-            Self::Integer
-        } else {
-            Self::Float
-        }
-    }
-
-    fn dtype(self) -> DType {
-        match self {
-            Self::Integer => DType::I64,
-            Self::Quotient | Self::Root | Self::Float => DType::F64,
-            Self::Complex => DType::C64,
-        }
-    }
-
-    pub fn may_be_whole(self) -> bool {
-        self < Self::Float
-    }
-
-    /// What to ask of an expression whose uses will give it its type.
-    pub fn want(needs: Option<Self>) -> Want {
-        let needs = needs.filter(|needs| needs.may_be_whole());
-        Want::elem(needs.map(|needs| needs.dtype().into()))
-    }
-
-    /// What is left of it once it is rounded.
-    fn rounded(self) -> Self {
-        if self.may_be_whole() {
-            Self::Integer
-        } else {
-            self
-        }
-    }
-}
 
 impl<'a> Checker<'a, '_> {
     /// The values of expressions that should share an element type.

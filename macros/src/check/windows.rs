@@ -3,20 +3,10 @@
 use eingraph_ir::{Extent, Function, SymbolKind, atom};
 
 use super::Checker;
-use super::binding::{Binding, BoundBy, Part, Scope};
-use super::subscript::Window;
+use super::index::{Binding, BoundBy, Limit, Part, Window};
+use super::scope::Scope;
 use crate::ast::{ExprKind, Link, Operator};
-use crate::errors::Place;
 use crate::print::brief;
-
-/// An affine subscript, and the extent that it must stay below.
-pub(super) struct Limit<'a> {
-    window: Window<'a>,
-    extent: Extent,
-    place: Place,
-    /// Whether it is under an `if`.
-    is_guarded: bool,
-}
 
 /// An index may take `room / step` steps from 0.
 #[derive(Clone)]

@@ -11,7 +11,8 @@ use quote::quote;
 
 use super::Emitter;
 use crate::ast::ItemKind;
-use crate::check::{Port, TreeType};
+use crate::check::TreeType;
+use crate::check::unit::Port;
 
 /// Type parameters for the axes of a list of arguments.
 #[derive(Clone)]

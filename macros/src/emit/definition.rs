@@ -6,7 +6,7 @@ use quote::{ToTokens, format_ident, quote, quote_spanned};
 
 use super::{Emitter, hidden};
 use crate::ast::Derivative;
-use crate::check::{Ambiguity, Assertion, Callee, Outside, Rule, RustConst};
+use crate::check::unit::{Ambiguity, Assertion, Callee, Outside, Rule, RustConst};
 use crate::errors::{Error, Place};
 
 impl Emitter<'_> {

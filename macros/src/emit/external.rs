@@ -10,7 +10,8 @@ use quote::{format_ident, quote, quote_spanned};
 use super::types::MAX_STATIC_RANK;
 use super::{Emitter, hidden};
 use crate::ast::{ItemKind, Path};
-use crate::check::{Interface, Port, Signature, TreeType};
+use crate::check::TreeType;
+use crate::check::unit::{Interface, Port, Signature};
 use crate::print::commas;
 
 /// Whether a view is of a parameter or of a result.

@@ -5,7 +5,8 @@ use quote::quote;
 
 use super::arguments::{Arguments, Axes, Way};
 use super::{Emitter, hidden};
-use crate::check::{Port, Signature, TreeType};
+use crate::check::TreeType;
+use crate::check::unit::{Port, Signature};
 use crate::print::commas;
 
 fn parameters<'s>(signature: &'s Signature<'_>) -> impl Iterator<Item = (String, &'s Port)> {

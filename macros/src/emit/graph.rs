@@ -5,7 +5,7 @@ use quote::quote;
 
 use super::{Emitter, fresh};
 use crate::ast::Name;
-use crate::check::{Field, FieldKind};
+use crate::check::unit::{Field, FieldKind};
 
 impl Emitter<'_> {
     pub(super) fn graph(&self, fields: &[Field<'_>]) -> TokenStream {

@@ -12,13 +12,14 @@ mod record;
 mod types;
 
 use std::cell::RefCell;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
+use eingraph_ir::Extent;
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{format_ident, quote};
 
 use crate::ast::{ItemKind, Name, Prefix};
-use crate::check::{Checked, Interface, RustConst, Unit};
+use crate::check::unit::{Checked, Interface, RustConst, Unit};
 use crate::errors::{Error, Errors};
 
 /// Attributes that must hold for everything that an item expands to.
@@ -31,7 +32,7 @@ struct Emitter<'a> {
     units: &'a [Unit<'a>],
     unit: &'a Unit<'a>,
     dims: Vec<(&'a Prefix, &'a Name)>,
-    mentioned: RefCell<types::Mentioned>,
+    mentioned: RefCell<Mentioned>,
 }
 
 pub(crate) fn emit(checked: &Checked<'_>, errors: &Errors, root: TokenStream) -> TokenStream {
@@ -124,4 +125,14 @@ impl Emitter<'_> {
             #[allow(clippy::all, clippy::pedantic, clippy::nursery, clippy::restriction)]
         }
     }
+}
+
+/// The hidden types that an item's code has mentioned so far.
+#[derive(Default)]
+pub(super) struct Mentioned {
+    /// Whether any is the marker of a dimension.
+    pub(crate) markers: bool,
+    /// The number of the alias of each extent with a Rust const. rustc checks and evaluates a const
+    /// expression anew wherever it is written, which would be dozens of times for a `fn`.
+    pub(crate) extents: BTreeMap<Extent, usize>,
 }

@@ -1,7 +1,5 @@
 //! Element types, extents and shapes as Rust spells them.
 
-use std::collections::BTreeMap;
-
 use eingraph_ir::table::Form;
 use eingraph_ir::{Atom, Elem, Extent, Param, Symbol, SymbolKind, Type};
 use proc_macro2::{Ident, Literal, Span, TokenStream};
@@ -12,16 +10,6 @@ use crate::check::TreeType;
 
 /// The highest rank that `ndarray` has a type for.
 pub(super) const MAX_STATIC_RANK: usize = 6;
-
-/// The hidden types that an item's code has mentioned so far.
-#[derive(Default)]
-pub(super) struct Mentioned {
-    /// Whether any is the marker of a dimension.
-    markers: bool,
-    /// The number of the alias of each extent with a Rust const. rustc checks and evaluates a const
-    /// expression anew wherever it is written, which would be dozens of times for a `fn`.
-    extents: BTreeMap<Extent, usize>,
-}
 
 impl Emitter<'_> {
     /// Defines the hidden types that have been mentioned.

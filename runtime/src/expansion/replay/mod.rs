@@ -7,8 +7,10 @@ mod branches;
 mod calls;
 mod derivatives;
 mod external;
+mod facts;
 mod known;
 mod loops;
+mod recipes;
 mod rows;
 mod scopes;
 mod untyped;
@@ -24,14 +26,13 @@ use eingraph_ir::{
     Type, list,
 };
 
-use self::scopes::OpenPlaces;
-use self::untyped::Versions;
+use self::recipes::Versions;
 use super::definition::Definition;
 use super::layout::{Column, Layout};
 use super::scalar::Scalar;
 use super::site::{Built, Site, Tensors};
 use crate::error::{Error, Result};
-use crate::graph::{AnyTensor, Draft, Graph, RESULT};
+use crate::graph::{AnyTensor, Draft, Graph, OpenScope, RESULT};
 
 /// Adds the item's nodes in the open scopes.
 pub(super) fn replay(site: &Site, definition: &Definition<'_>, table: &Table) -> Built {
@@ -342,3 +343,6 @@ fn operand(tensor: &AnyTensor) -> Operand<'_> {
         ty: &tensor.entry().node.ty,
     }
 }
+
+/// The scopes of `on` blocks, outermost first, each with the row that it ends before.
+pub(super) type OpenPlaces = Vec<(usize, OpenScope)>;

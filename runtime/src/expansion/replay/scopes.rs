@@ -3,14 +3,10 @@
 use eingraph_ir::Extent;
 use eingraph_ir::table::{Effect, Scope, Workers};
 
-use super::Replay;
+use super::{OpenPlaces, Replay};
 use crate::error::{Error, Result};
 use crate::expansion::depth::Level;
-use crate::graph::OpenScope;
 use crate::place::{Device, Place};
-
-/// The scopes of `on` blocks, outermost first, each with the row that it ends before.
-pub(super) type OpenPlaces = Vec<(usize, OpenScope)>;
 
 impl Replay<'_> {
     /// Adds all the rows of an `after`. An `on` only joins `places`.

@@ -3,28 +3,16 @@
 //! A sweep from the last row finds the versions of each such row that its readers want. Each is then
 //! added where its row stands, and so in the loops and scopes that the source has it in.
 
-mod facts;
-mod recipes;
-
-use std::collections::HashMap;
-
 use eingraph_ir::table::{Effect, Step, Steps};
 use eingraph_ir::{Builder, DType, NodeId, Number, Op, RuleError};
 
-use self::facts::{Facts, Kind};
-use self::recipes::{Recipe, Recipes, Version, is_named};
+use super::facts::{Facts, Kind};
+use super::recipes::{Recipe, Recipes, Version, is_named};
 use super::rows::{Copies, constant};
 use super::{Column, Replay};
 use crate::error::Result;
 
 type Rule<'r> = dyn Fn(&mut Builder<'_>, &[NodeId]) -> Result<NodeId, RuleError> + 'r;
-
-#[derive(Default)]
-pub(super) struct Versions {
-    /// The recipes of each untyped row that is read, each after those of the same row that it reads.
-    recipes: HashMap<usize, Vec<(Version, Recipe)>>,
-    built: HashMap<(NodeId, Version), Column>,
-}
 
 impl<'a> Replay<'a> {
     /// Chooses how to compute each untyped row, once the consts and dimensions are known.

@@ -4,9 +4,12 @@
 //! most whole numbers and does not wrap; larger ones take both. The result is converted once. A
 //! row that only picks or moves numbers is computed in the reader's type, which comes to the same.
 
+use std::collections::HashMap;
+
 use eingraph_ir::table::{Row, Step};
 use eingraph_ir::{DType, Function, NodeId, Op};
 
+use super::Column;
 use super::facts::{Facts, Kind};
 
 /// Where an estimate is below this, the whole number is an `i64`.
@@ -313,4 +316,11 @@ fn only_moves(row: &Row) -> bool {
                     | Map(Function::Select | Function::Neg)
             )
         )
+}
+
+#[derive(Default)]
+pub(super) struct Versions {
+    /// The recipes of each untyped row that is read, each after those of the same row that it reads.
+    pub(super) recipes: HashMap<usize, Vec<(Version, Recipe)>>,
+    pub(super) built: HashMap<(NodeId, Version), Column>,
 }

@@ -1,0 +1,38 @@
+//! What is known of a function from its signature alone.
+
+use eingraph_ir::Condition;
+
+use super::tree::TreeType;
+use super::unit::{Generics, Links, Port, Signature};
+use crate::ast::{Item, Parameter};
+use crate::errors::Result;
+
+/// The least that an item takes, with the `fn`s of the block that it calls.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Demand {
+    /// A call counts as one more, since it takes time and a name even if it adds none.
+    pub(super) nodes: usize,
+    /// The calls, loops, branches and `after` blocks that are open at once, the item included.
+    pub(super) depth: usize,
+    /// The loops among those that are not unrolled.
+    pub(super) loops: usize,
+}
+
+#[derive(Clone)]
+pub(super) struct Header<'a> {
+    pub item: &'a Item,
+    /// An `Err` means that no name in the body can be trusted.
+    pub generics: Result<Generics>,
+    /// Those of a `struct` are its fields, and its result is the record.
+    pub parameters: Vec<Result<(&'a Parameter, Result<Port>)>>,
+    pub results: Vec<Result<TreeType>>,
+    /// The above once more, if all of it is sound. A `graph` has no parameters or results.
+    pub signature: Result<Signature<'a>>,
+    pub links: Links<'a>,
+    /// What the body needs of the dimensions, known once it has been checked.
+    pub conditions: Vec<Condition>,
+    /// Whether the body or a `fn` of the block that it calls holds an `on`, known as late.
+    pub has_places: bool,
+    /// What building it takes, known as late.
+    pub demand: Demand,
+}
