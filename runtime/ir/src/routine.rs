@@ -99,7 +99,7 @@ impl Routine {
         matches!(self, Self::Scan { axis: along, .. } if axis != along)
     }
 
-    /// Whether such a slice is all zeros where that of its one operand is.
+    /// Whether it has one operand, and gives all zeros for all zeros.
     pub fn keeps_zeros(self) -> bool {
         matches!(self, Self::Scan { .. })
     }

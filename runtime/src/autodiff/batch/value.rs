@@ -103,12 +103,12 @@ pub(super) fn is_zero(op: &Op, operands: &[Value]) -> bool {
         Op::Map(function) => vanishes(*function, &is_zero),
         Op::Contract { .. } => (0..operands.len()).any(is_zero),
         Op::Concat { .. } => (0..operands.len()).all(is_zero),
+        Op::Routine { routine, .. } => routine.keeps_zeros() && is_zero(0),
         Op::Scatter { combine, .. } => keeps_zeros(*combine) && is_zero(0) && is_zero(1),
         Op::Reduce {
             reducer: Reducer::Sum | Reducer::Any,
             ..
         }
-        | Op::Scan { .. }
         | Op::Cast(_)
         | Op::View { .. }
         | Op::Gather(_)

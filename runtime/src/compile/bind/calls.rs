@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use eingraph_ir::{Body, Callee, Derivative, Extern, Node, NodeId, Op};
+use eingraph_ir::{Body, Callee, Derivative, Extern, NodeId};
 
 use super::inline::scope_of;
 use super::{Binder, Scope};
