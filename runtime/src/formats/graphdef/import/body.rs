@@ -15,31 +15,27 @@ use crate::formats::graphdef::description::{Called, Description, Dimensions, Lin
 use crate::formats::graphdef::function::{plain_edge, result};
 use crate::formats::graphdef::proto::{Edge, NodeDef};
 
-/// The loops and branches of one graph or body. Those that name one function share its body.
+/// The loops of one graph or body that have no node in the file.
 #[derive(Clone, Default)]
-pub(super) struct Bodies {
-    by_name: HashMap<String, Arc<Body>>,
-    /// The loops that have no node in the file.
-    loops: HashMap<LoopKey, NodeId>,
-}
+pub(super) struct Loops(HashMap<LoopKey, NodeId>);
 
 /// The address of a loop's body, its count, its operands and its control inputs.
 type LoopKey = (usize, Extent, [Vec<NodeId>; 2]);
 
-/// What a graph calls, at any depth. Each function is read once.
+/// The bodies of a graph, at any depth. Nodes that name one function share its body.
 #[derive(Clone, Default)]
-pub(super) struct Callees {
-    bodies: HashMap<String, Arc<Body>>,
+pub(super) struct Bodies {
+    by_name: HashMap<String, Arc<Body>>,
     callees: HashMap<CalleeKey, Arc<Callee>>,
 }
 
 /// A callee's name, the functions of its body and its rule, and its kind of derivative.
 type CalleeKey = ([String; 3], Discriminant<Derivative>);
 
-impl Bodies {
+impl Loops {
     /// The node for the loop that a [result](Description::result_of_loop) describes. Its results
     /// share one, which the first of them has `add` make.
-    pub(super) fn shared_loop(
+    pub(super) fn shared(
         &mut self,
         op: Op,
         edges: [Vec<NodeId>; 2],
@@ -53,11 +49,11 @@ impl Bodies {
             unreachable!("it is described as a counted loop");
         };
         let key = (Arc::as_ptr(body).addr(), count.clone(), edges);
-        if let Some(&id) = self.loops.get(&key) {
+        if let Some(&id) = self.0.get(&key) {
             return Ok(id);
         }
         let id = add(op)?;
-        self.loops.insert(key, id);
+        self.0.insert(key, id);
         Ok(id)
     }
 }
@@ -66,28 +62,27 @@ impl Bodies {
 pub(super) struct Reader<'r, 'a> {
     pub(super) library: &'r Library<'a>,
     pub(super) dimensions: &'r Dimensions,
-    pub(super) callees: &'r mut Callees,
+    pub(super) bodies: &'r mut Bodies,
 }
 
 impl Reader<'_, '_> {
-    /// The op of a node of type `ty`, at this `depth` and among these `bodies`.
+    /// The op of a node of type `ty`, at this `depth`.
     pub(super) fn op(
         &mut self,
         description: &Description<'_>,
         ty: &Type,
-        bodies: &mut Bodies,
         depth: Depth,
     ) -> Built<Op> {
         Ok(match description.linked(self.dimensions)? {
             None => description.op(ty, self.dimensions)?,
             Some(Linked::Call(called)) => Op::Call(self.callee(called, depth)?),
             Some(Linked::Loop(step, trips)) => Op::Loop {
-                body: self.body(step, bodies, depth.in_loop()?)?,
+                body: self.own_body(step, depth.in_loop()?)?,
                 trips,
             },
             Some(Linked::Branch([then, otherwise])) => Op::Branch {
-                then: self.body(then, bodies, depth.in_body()?)?,
-                otherwise: self.body(otherwise, bodies, depth.in_body()?)?,
+                then: self.own_body(then, depth.in_body()?)?,
+                otherwise: self.own_body(otherwise, depth.in_body()?)?,
             },
             Some(Linked::Extern {
                 kernel,
@@ -97,18 +92,28 @@ impl Reader<'_, '_> {
         })
     }
 
-    fn body(&mut self, name: &str, bodies: &mut Bodies, depth: Depth) -> Built<Arc<Body>> {
-        if !bodies.by_name.contains_key(name) {
-            bodies.by_name.insert(name.into(), self.read(name, depth)?);
+    fn body(&mut self, name: &str, depth: Depth) -> Built<Arc<Body>> {
+        if !self.bodies.by_name.contains_key(name) {
+            let body = self.read(name, depth)?;
+            self.bodies.by_name.insert(name.into(), body);
         }
-        Ok(Arc::clone(&bodies.by_name[name]))
+        Ok(Arc::clone(&self.bodies.by_name[name]))
+    }
+
+    /// That of a loop or a branch, which is planned anew for each, and so counts each time.
+    fn own_body(&mut self, name: &str, depth: Depth) -> Built<Arc<Body>> {
+        let body = self.body(name, depth)?;
+        let weights = body.nodes().iter().map(|(_, node)| node.weight());
+        self.library.charge_nodes(weights.sum())?;
+        Ok(body)
     }
 
     fn callee(&mut self, called: Called<'_>, depth: Depth) -> Built<Arc<Callee>> {
-        let body = self.called_body(called.body, depth)?;
+        let depth = depth.in_body()?;
+        let body = self.body(called.body, depth)?;
         let (derivative, rule) = match called.derivative {
             Rule::Plain(derivative) => (derivative, ""),
-            Rule::Custom(rule) => (Derivative::Custom(self.called_body(rule, depth)?), rule),
+            Rule::Custom(rule) => (Derivative::Custom(self.body(rule, depth)?), rule),
         };
         let key = (
             [called.name, called.body, rule].map(String::from),
@@ -123,16 +128,8 @@ impl Reader<'_, '_> {
             })
         };
         Ok(Arc::clone(
-            self.callees.callees.entry(key).or_insert_with(new),
+            self.bodies.callees.entry(key).or_insert_with(new),
         ))
-    }
-
-    fn called_body(&mut self, name: &str, depth: Depth) -> Built<Arc<Body>> {
-        if !self.callees.bodies.contains_key(name) {
-            let body = self.read(name, depth.in_body()?)?;
-            self.callees.bodies.insert(name.into(), body);
-        }
-        Ok(Arc::clone(&self.callees.bodies[name]))
     }
 
     fn read(&mut self, name: &str, depth: Depth) -> Built<Arc<Body>> {
@@ -150,7 +147,7 @@ impl Reader<'_, '_> {
             let here = |error| in_body(def, error);
             let stated = description.ty(self.dimensions).map_err(here)?;
             // Only the innermost body is named, so that the message stays short.
-            let op = self.op(description, &stated, &mut steps.bodies, depth);
+            let op = self.op(description, &stated, depth);
             let op = op.map_err(|error| {
                 if description.has_body() {
                     error
@@ -177,7 +174,7 @@ struct Steps<'a> {
     nodes: BodyNodes,
     /// By their names in the file.
     ids: HashMap<&'a str, NodeId>,
-    bodies: Bodies,
+    loops: Loops,
 }
 
 impl<'a> Steps<'a> {
@@ -201,7 +198,7 @@ impl<'a> Steps<'a> {
             let builder = Builder::new(&mut self.nodes);
             let add = |op| add_checked(builder, op, &inputs, take(&mut conditions));
             let edges = [inputs.clone(), Vec::new()];
-            inputs = vec![self.bodies.shared_loop(op, edges, add)?];
+            inputs = vec![self.loops.shared(op, edges, add)?];
             let ty = stated.clone();
             op = Op::Result { position, ty };
         }

@@ -17,9 +17,8 @@ use crate::formats::graphdef::proto::{Attr, Edge, FunctionDef, GraphDef, NodeDef
 use crate::formats::graphdef::tensor;
 use crate::graph::Graph;
 
-/// What importing a function counts as, and each node that it adds, in bytes of a function.
+/// What importing a function counts as, in bytes of one, besides its own.
 const FUNCTION_BYTES: usize = 2048;
-const NODE_BYTES: usize = 16;
 
 /// The position of an output to take, and the shape that it must have, if any.
 pub(super) type Wanted<'w> = (usize, Option<&'w [Extent]>);
@@ -255,7 +254,8 @@ impl Importer<'_, '_> {
             let ensure = Op::Ensure(shape.map_or(ty.shape, <[Extent]>::to_vec));
             outputs.push(self.draft.builder().apply(ensure, &[output])?);
         }
-        (self.library).charge(NODE_BYTES * self.draft.len() + self.statics.spent)?;
+        self.library.charge_nodes(self.draft.len())?;
+        self.library.charge(self.statics.spent)?;
         Ok((outputs, known, forms))
     }
 

@@ -20,6 +20,9 @@ use crate::kernel::Kernel;
 const ALLOWANCE: usize = 1 << 22;
 const READINGS: usize = 64;
 
+/// What a node of a body counts as, in bytes of a function.
+const NODE_BYTES: usize = 16;
+
 /// How deep functions may nest that are imported by their TensorFlow ops. A level takes 20 KB of
 /// stack in an unoptimised build.
 const MAX_IMPORTED_DEPTH: usize = 64;
@@ -74,6 +77,10 @@ impl<'a> Library<'a> {
         let left = self.bytes_left.get().checked_sub(bytes);
         (self.bytes_left).set(left.ok_or_else(|| RuleError::new(message))?);
         Ok(())
+    }
+
+    pub(super) fn charge_nodes(&self, nodes: usize) -> Built<()> {
+        self.charge(nodes.saturating_mul(NODE_BYTES))
     }
 
     /// A kernel that is missing has a stand-in, so that [one error](Self::check_kernels) lists all.

@@ -55,13 +55,13 @@ impl<'a> Importer<'a, '_> {
         let description = &own.description;
         let dimensions = &self.copies.added.dimensions[own.prefix];
         let stated = description.ty(dimensions)?;
-        let (bodies, callees) = (self.copies.added.bodies.entry(own.prefix.into())).or_default();
+        let (bodies, _) = (self.copies.added.bodies.entry(own.prefix.into())).or_default();
         let mut reader = Reader {
             library: self.library,
             dimensions,
-            callees,
+            bodies,
         };
-        let mut op = reader.op(description, &stated, bodies, self.depth)?;
+        let mut op = reader.op(description, &stated, self.depth)?;
         let mut conditions = description.conditions(dimensions)?;
         let (operands, control) = self.inputs(node)?;
 
@@ -109,8 +109,8 @@ impl<'a> Importer<'a, '_> {
                 }
                 Ok(id)
             };
-            let (bodies, _) = (self.copies.added.bodies.entry(own.prefix.into())).or_default();
-            inputs = vec![bodies.shared_loop(op, edges, add)?];
+            let (_, loops) = (self.copies.added.bodies.entry(own.prefix.into())).or_default();
+            inputs = vec![loops.shared(op, edges, add)?];
             let ty = stated.clone();
             op = Op::Result { position, ty };
         }

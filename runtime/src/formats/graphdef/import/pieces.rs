@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use eingraph_ir::NodeId;
 
-use super::body::{Bodies, Callees};
+use super::body::{Bodies, Loops};
 use super::file::{File, FileNode};
 use crate::formats::graphdef::description::Dimensions;
 
@@ -23,7 +23,7 @@ pub(super) struct Piece {
     pub(super) nodes: HashMap<String, NodeId>,
     /// These and the bodies go by the prefix of their copy.
     pub(super) dimensions: BTreeMap<String, Dimensions>,
-    pub(super) bodies: BTreeMap<String, (Bodies, Callees)>,
+    pub(super) bodies: BTreeMap<String, (Bodies, Loops)>,
 }
 
 impl Imports {
