@@ -144,6 +144,15 @@ def inline(array: Array) -> dict[str, Any]:
     return {"dtype": array.dtype.name, "shape": array.shape, "values": text}
 
 
+def without_configs(graph: Any) -> Any:
+    """The tests that edit a file read its strings as text, and the configuration of a call is binary."""
+    graph_def = graph.as_graph_def()
+    for nodes in [graph_def.node, *(function.node_def for function in graph_def.library.function)]:
+        for node in nodes:
+            node.attr.pop("config_proto", None)
+    return graph_def
+
+
 def keep(folder: Path, graphs: list[Callable[[Case], None]], graph_def: Callable[[Any], Any]) -> None:
     lines = []
     for define in graphs:
@@ -172,7 +181,7 @@ def main() -> int:
         case ["imports", program]:
             faults = list(check_imports(program))
         case ["keep", folder]:
-            keep(Path(folder), GRAPHS, tf.Graph.as_graph_def)
+            keep(Path(folder), GRAPHS, without_configs)
             faults = []
         case ["keep-extremes", folder]:
             keep(Path(folder), EXTREMES, without_gradients)
