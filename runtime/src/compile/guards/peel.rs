@@ -216,8 +216,10 @@ impl Peeler<'_> {
             .iter()
             .filter(|cut| cut.0 == axis)
             .flat_map(|(_, band)| [band.start, band.end]);
-        let ends: std::collections::BTreeSet<usize> = ends.chain([0, shape[axis]]).collect();
-        (ends.len() > 2).then(|| (axis, ends.into_iter().collect()))
+        let mut ends: Vec<usize> = ends.chain([0, shape[axis]]).collect();
+        eingraph_ir::sort_by(&mut ends, &Ord::cmp);
+        ends.dedup();
+        (ends.len() > 2).then_some((axis, ends))
     }
 
     fn piece(&mut self, piece: Piece) -> TermId {
