@@ -8,6 +8,7 @@ mod faults;
 #[allow(dead_code, reason = "the planner's tests use the rest")]
 #[path = "../planner/generator.rs"]
 mod generator;
+mod guards;
 mod job;
 mod places;
 mod random;

@@ -226,3 +226,37 @@ fn windows_take_the_channels_first_or_last() -> Result<()> {
     }
     Ok(())
 }
+
+/// Every run has faults that an `if` does not choose.
+pub fn guards() -> Result<(Graph, Case)> {
+    graph! {
+        fn share<N>(a: i64[N], b: i64[N]) -> i64[N] { a / b + pow(a, b - 1) }
+
+        graph Guarded<N> {
+            input t: f64[N, 2];
+            input ids: i64[N];
+            pub let shares = if ids > 0 { share(ids + 7, ids) } else { 0 };
+            pub let rows[n, d] = if ids[n] >= 0 { t[ids[n], d] } else { 0 };
+            pub let shifted[n: N, d: 2] = if n > 0 & d < 1 { t[n - 1, d + 1] } else { 0 };
+            pub let slopes = grad(sum[n, d](rows[n, d] * shifted[n, d]), t);
+            let mut total: f64[] = 0;
+            for n in 0..N { total += if n > 0 { t[n - 1, 0] } else { 0 }; }
+            pub let earlier = total;
+        }
+    }
+    let graph = Graph::new();
+    let own = Guarded::new_in(&graph)?;
+    let shown = [
+        &*own.shares,
+        &own.rows,
+        &own.shifted,
+        &own.slopes,
+        &own.earlier,
+    ]
+    .map(Clone::clone);
+    let feeds = [
+        ("t", data("float64", &[4, 2])),
+        ("ids", array("int64", &[4], &[2.0, -1.0, 0.0, 3.0])),
+    ];
+    record("guards", graph, vec![run(&feeds, &shown)])
+}

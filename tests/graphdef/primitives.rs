@@ -27,6 +27,7 @@ fn cases() -> Result<Vec<(Graph, Case)>> {
         indexing::places()?,
         indexing::operators()?,
         indexing::random()?,
+        indexing::guards()?,
     ]);
     cases.extend([
         loops::loops()?,

@@ -118,7 +118,8 @@ impl Shared {
 
     fn lower(&self, body: &Body, extras: &Extras, is_step: bool) -> Lowered {
         let entries = entries(body);
-        let source = Source::new(&entries, self, Some(extras));
+        let is_guarded = self.guards.borrow_mut().of_body(body);
+        let source = Source::new(&entries, self, is_guarded, Some(extras));
         let (mut nodes, mut counted) = (Vec::new(), None);
         for entry in &entries {
             let mut writer = source.lower(entry);

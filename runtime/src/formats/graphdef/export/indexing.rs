@@ -3,8 +3,9 @@
 //! TensorFlow's ops read and write rows. So the last axes that are taken whole become the row, and
 //! the others are merged into one, along which each position is a single number.
 
-use eingraph_ir::{Combine, DType, Extent, Function, Number, Positions, Subscript};
+use eingraph_ir::{Combine, DType, Extent, Function, Number, Op, Positions, Reducer, Subscript};
 
+use super::guards::follows_select;
 use super::writer::{Value, Writer};
 use crate::formats::graphdef::proto::Attr;
 
@@ -29,13 +30,25 @@ impl Writer<'_> {
         // TensorFlow refuses to write a row that is empty.
         let filled = x.shape.iter().rev().take_while(|x| x.known() > Some(0));
         let whole = whole_axes(x, positions, indices).min(filled.count());
-        let (table, rows) = self.rows(x, positions, indices, whole);
+        let (table, mut rows) = self.rows(x, positions, indices, whole);
         let count = self.volume(&rows.shape);
         let update = self.broadcast(update, &positions.shape);
         let update = self.reshape(
             &update,
             &[std::slice::from_ref(&count), &table.shape[1..]].concat(),
         );
+        let (source, node) = (self.source, &self.entry.node);
+        if matches!(
+            node.op,
+            Op::Scatter {
+                combine: Combine::Add,
+                ..
+            }
+        ) && !indices.is_empty()
+            && follows_select(&|id| &source.entry(id).node, node.inputs[1])
+        {
+            rows = self.skip_zeros(&table, &update, rows);
+        }
         let op = match combine.function() {
             None => "TensorScatterUpdate",
             Some(Function::Add) => "TensorScatterAdd",
@@ -113,7 +126,37 @@ impl Writer<'_> {
         for is_outside in tests {
             rows = self.replace(&is_outside, Number::Int(-1), rows);
         }
+        if self.is_guarded() && !indices.is_empty() {
+            let is_outside = self.is_outside(&rows, &table);
+            rows = self.replace(&is_outside, Number::Int(0), rows);
+        }
         (table, rows)
+    }
+
+    fn is_outside(&mut self, rows: &Value, table: &Value) -> Value {
+        let end = self.extent(&table.shape[0]);
+        let sides = [
+            self.with_number(Function::Lt, rows, Number::Int(0)),
+            self.function(Function::Ge, &[rows.clone(), end]),
+        ];
+        self.function(Function::Or, &sides)
+    }
+
+    /// Sends to the first row each row of `update` that is outside the table and adds only zeros, as
+    /// those of a guarded gather's gradient do.
+    fn skip_zeros(&mut self, table: &Value, update: &Value, rows: Value) -> Value {
+        let rows = self.reshape(&rows, &update.shape[..1]);
+        let mut is_zero = self.with_number(Function::Eq, update, Number::Int(0));
+        if update.shape.len() > 1 {
+            is_zero = self.reduce(
+                Reducer::All,
+                &is_zero,
+                &Vec::from_iter(1..update.shape.len()),
+            );
+        }
+        let is_outside = self.is_outside(&rows, table);
+        let skips = self.function(Function::And, &[is_zero, is_outside]);
+        self.replace(&skips, Number::Int(0), rows)
     }
 
     pub(super) fn uniform(&mut self, seed: &Value, stream: u64) -> Value {

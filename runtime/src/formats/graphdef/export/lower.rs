@@ -1,6 +1,6 @@
 //! Which TensorFlow ops compute each primitive.
 
-use eingraph_ir::{DType, Extent, Op, Routine, Running, Values};
+use eingraph_ir::{DType, Extent, Function, Number, Op, Routine, Running, Values};
 
 use super::source::{Source, argument};
 use super::writer::{Value, Writer};
@@ -39,6 +39,16 @@ impl Writer<'_> {
             Op::Iota { extent, .. } => {
                 let positions = self.range(extent);
                 self.cast(&positions, dtype)
+            }
+            Op::Map(function) if function.may_fault(dtype) && self.is_guarded() => {
+                let test = if function.divides() {
+                    Function::Eq
+                } else {
+                    Function::Lt
+                };
+                let fails = self.with_number(test, &operands[1], Number::Int(0));
+                let harmless = self.replace(&fails, Number::Int(1), operands[1].clone());
+                self.function(*function, &[operands[0].clone(), harmless])
             }
             Op::Map(function) => self.function(*function, operands),
             Op::Cast(_) => self.cast(&operands[0], dtype),
@@ -103,6 +113,10 @@ impl Writer<'_> {
             }
             _ => self.untyped("EingraphRoutine", &Vec::from_iter(operands), dtype, shape),
         }
+    }
+
+    pub(super) fn is_guarded(&self) -> bool {
+        self.source.is_guarded[self.entry.id.0]
     }
 
     pub(super) fn placeholder(&mut self, dtype: DType, shape: &[Extent]) -> Value {

@@ -10,6 +10,7 @@ mod elementwise;
 mod extents;
 mod formulas;
 mod functions;
+mod guards;
 mod indexing;
 mod layout;
 mod lower;
@@ -126,6 +127,7 @@ impl Graph {
             describer: Describer::new(&entries, options.from_version),
             library: RefCell::default(),
             called: RefCell::default(),
+            guards: RefCell::default(),
             add_shapes: options.add_shapes,
             highest_rank: Cell::new(0),
         };
@@ -134,7 +136,9 @@ impl Graph {
                 "cannot export two different kernels that are both called `{name}`, since a file holds only the name\nhelp: give one another name, or use clones of one `Kernel`"
             )));
         }
-        let source = Source::new(&entries, &shared, None);
+        let nodes = Vec::from_iter(entries.iter().map(|entry| &entry.node));
+        let is_guarded = shared.guards.borrow_mut().of_graph(&nodes);
+        let source = Source::new(&entries, &shared, is_guarded, None);
         let mut initialisers = state::Initialisers::new(&entries);
         for entry in new {
             let mut writer = source.lower(entry);

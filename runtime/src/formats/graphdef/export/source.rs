@@ -2,10 +2,12 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, HashMap};
+use std::rc::Rc;
 use std::sync::Arc;
 
 use eingraph_ir::{Body, DType, Extent, NodeId, Op, Symbol, Trips};
 
+use super::guards::Guards;
 use super::neighbours::Neighbours;
 use crate::formats::graphdef::description::Describer;
 use crate::formats::graphdef::function;
@@ -30,6 +32,7 @@ pub(super) struct Shared {
     pub(super) library: RefCell<BTreeMap<String, FunctionDef>>,
     /// The function of each body that is called, or is the rule of one.
     pub(super) called: RefCell<HashMap<*const Body, Functions>>,
+    pub(super) guards: RefCell<Guards>,
     pub(super) add_shapes: bool,
     /// Of all that has been written, helpers included.
     pub(super) highest_rank: Cell<usize>,
@@ -47,6 +50,8 @@ pub(super) struct Source<'a> {
     entries: &'a [Arc<Entry>],
     pub(super) shared: &'a Shared,
     pub(super) neighbours: Neighbours,
+    /// Whether each entry is read only through the sides of selects.
+    pub(super) is_guarded: Rc<[bool]>,
     /// For each read that is ordered after assigns to its variable, the last of those.
     pub(super) seen: HashMap<NodeId, NodeId>,
     /// For each loop and branch, the first with its functions.
@@ -61,12 +66,14 @@ impl<'a> Source<'a> {
     pub(super) fn new(
         entries: &'a [Arc<Entry>],
         shared: &'a Shared,
+        is_guarded: Rc<[bool]>,
         extras: Option<&'a Extras>,
     ) -> Self {
         Self {
             entries,
             shared,
             neighbours: Neighbours::new(entries),
+            is_guarded,
             seen: assigns_seen(entries),
             firsts: firsts(entries),
             written: RefCell::default(),
