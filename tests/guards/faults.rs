@@ -253,3 +253,37 @@ fn a_guard_that_is_written_around_its_op_adds_no_pass() -> Result<()> {
     assert!(!plan.to_string().contains("check"), "{plan}");
     Ok(())
 }
+
+#[test]
+fn a_masked_loss_guards_a_whole_network_in_little_memory() -> Result<()> {
+    graph! {
+        fn attend<V, T, D>(t: f32[V, D], ids: i64[T], known: bool[T]) -> f32[] {
+            let x[i, d] = t[ids[i], d];
+            let s[i, j] = x[i, d] * x[j, d];
+            let p[i, j] = softmax[j](if j <= i { s[i, j] } else { -inf });
+            sum[i, d](if known[i] { (p @ x)[i, d] } else { 0 })
+        }
+
+        fn train<V, N, D>(t: f32[V, D], w: f32[D, D], ids: i64[N]) -> f32[D, D] {
+            let x[n, d] = t[ids[n], d];
+            let y = relu(relu(x @ w) @ w);
+            grad(sum[n, d](if ids[n] >= 0 { y[n, d] } else { 0 }), w)
+        }
+    }
+    let (config, t) = (Config::default(), Array2::ones((9, 16)));
+    let (ids, known) = (Array1::zeros(4096), Array1::from_elem(4096, true));
+    let plan = attend::prepare(&config)?.plan(&t, &ids, &known)?;
+    assert!(plan.peak_bytes() < 4096 * 4096 / 4, "{plan}");
+    let plan = train::prepare(&config)?
+        .plan(&t, &Array2::eye(16), &ids)?
+        .to_string();
+    assert!(!plan.contains("i64[4096, 16]"), "{plan}");
+
+    let (t, w) = ([[1.0, 2.0]], [[1.0, 0.0], [0.0, 1.0]]);
+    assert_eq!(
+        run!(train(&t, &w, &[0, -1])),
+        Ok(array![[2.0, 2.0], [4.0, 4.0]])
+    );
+    assert_fails(run!(train(&t, &w, &[1, -1])), "`ids` holds 1");
+    Ok(())
+}

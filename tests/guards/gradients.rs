@@ -65,3 +65,49 @@ fn they_are_right_and_pass_the_check() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn what_does_not_reach_the_loss_makes_no_nan_in_its_gradient() -> Result<()> {
+    graph! {
+        graph Masked {
+            input a: f64[3, 2];
+            input known: bool[3];
+            let w: f64[2] = [1.0, 2.0];
+            let fit[] = sum[n](if known[n] { pow(sum[k](a[n, k] * w[k]) - 1, 2) } else { 0 });
+            pub let slopes = grad(fit, w);
+            pub let curvature = grad(slopes[0], w);
+            let r: f64[2, 2] = [[0.0, 0.0], [3.0, 4.0]];
+            let energy[] = sum[i, j](if i < j { 1 / sqrt(sum[k](pow(r[i, k] - r[j, k], 2))) } else { 0 });
+            let forces = grad(energy, r);
+            pub let force[k] = forces[0, k] * 125;
+            let x: f64[2] = [1.0, 0.0];
+            let logs = log(x * w);
+            pub let first = grad(logs[0], w);
+        }
+    }
+    let own = Masked::new_in(&Graph::new())?;
+    let a = [[1.0, 1.0], [f64::NAN, f64::INFINITY], [0.0, 1.0]];
+    let all = [&own.slopes, &own.curvature, &own.force, &own.first];
+    let (session, options) = (
+        Session::new(own.a.graph()),
+        RunOptions::default().check_finite(true),
+    );
+    let (found, _) = session.run_with(
+        all,
+        feeds![own.a => &a, own.known => &[true, false, true]],
+        &options,
+    )?;
+    for (found, expected) in found
+        .iter()
+        .zip([[4.0, 6.0], [2.0, 2.0], [3.0, 4.0], [1.0, 0.0]])
+    {
+        assert!(
+            found
+                .iter()
+                .zip(expected)
+                .all(|(a, b)| (a - b).abs() < 1e-12),
+            "{found}, not {expected:?}"
+        );
+    }
+    Ok(())
+}

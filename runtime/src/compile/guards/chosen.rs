@@ -5,6 +5,7 @@
 
 use eingraph_ir::{Function, Reducer};
 
+use super::demand::is_symmetric;
 use super::walk::Scope;
 use crate::compile::term::{Inputs, Kind, TermId};
 
@@ -24,6 +25,7 @@ pub(super) fn chosen(scope: &mut Scope<'_>, id: TermId) -> Option<TermId> {
         let axes = Vec::from_iter(0..input.shape.len());
         // The axis of the input, or a label of its own, for each axis of the reader.
         let (labels, onto) = match &reader.kind {
+            _ if is_symmetric(reader) => return None,
             Kind::Map(function @ (Function::Select | Function::And | Function::Or))
                 if position > 0 =>
             {

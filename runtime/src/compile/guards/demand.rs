@@ -19,6 +19,11 @@ pub(super) struct Demand {
 /// Whether a term that only moves elements counts as choosing among them.
 pub(super) type Chooses = fn(&Term) -> bool;
 
+/// Whether this is an `&` or an `|` in which each side guards the other: `grad` joins masks in any order.
+pub(super) fn is_symmetric(term: &Term) -> bool {
+    term.is_derived && matches!(term.kind, Kind::Map(Function::And | Function::Or))
+}
+
 impl Demand {
     /// `results` says of each result whether all of it counts.
     pub(super) fn new(program: &Program, results: &[bool], chooses: Chooses) -> Self {
@@ -44,6 +49,7 @@ impl Demand {
                     ends_total[term.inputs[1]] = true;
                     continue;
                 }
+                _ if is_symmetric(term) => continue,
                 Kind::Map(Function::Select | Function::And | Function::Or) => &term.inputs[..1],
                 _ if chooses(term) => &term.inputs[1..],
                 _ => &term.inputs[..],

@@ -83,6 +83,10 @@ impl Rules for Faults {
         let term = &scope.old[id];
         match &term.kind {
             Kind::Map(function) if term.may_fault() => self.arithmetic(scope, id, *function),
+            Kind::Map(Function::Select) if widens_marks(scope, id) => {
+                scope.ids[id] = scope.new.keep(term, &scope.inputs(id));
+                scope.marks[id] = scope.new.join(scope.input_marks(id).into_iter().flatten());
+            }
             Kind::Gather(at) => {
                 if self.window(scope, id).is_none() {
                     self.gather(scope, state, id, at);
@@ -235,6 +239,17 @@ fn out_of_bounds(new: &mut Program, code: i64, position: TermId, fails: TermId) 
     let detail = new.apply_to(Function::Add, position, DETAILS / 2);
     let code = encode(new, code, detail);
     new.mark_where(fails, code)
+}
+
+/// Whether a select that `grad` wrote, as for a `relu`, would give a mark to each element of a row
+/// whose test has one mark. The row then keeps that mark, joined with those of both sides.
+fn widens_marks(scope: &Scope<'_>, id: TermId) -> bool {
+    let (term, new) = (&scope.old[id], &scope.new);
+    let marks = Vec::from_iter(scope.input_marks(id).into_iter().flatten());
+    let with_test = [&marks[..], &[scope.ids[term.inputs[0]]]].concat();
+    term.is_derived
+        && scope.marks[term.inputs[0]].is_some()
+        && new.narrow_shape(&marks) != new.narrow_shape(&with_test)
 }
 
 /// The elements of an op that are chosen, if they are known and its operands are sound.

@@ -48,13 +48,33 @@ impl Program {
     }
 
     pub(super) fn join(&mut self, marks: impl IntoIterator<Item = TermId>) -> Option<TermId> {
-        marks.into_iter().reduce(|a, b| {
-            let is_same_view = self.base(a) == self.base(b) && self[a].kind == self[b].kind;
-            match is_same_view {
-                true => a,
-                false => self.apply(joins(self[a].dtype).0, &[a, b]),
+        marks
+            .into_iter()
+            .reduce(|a, b| match (self.covers(a, b), self.covers(b, a)) {
+                (true, _) => a,
+                (_, true) => b,
+                _ => self.apply(joins(self[a].dtype).0, &[a, b]),
+            })
+    }
+
+    /// Whether joining `b` to `a` plainly changes nothing: they are the same, or `a` is the join of
+    /// `b` along some axes. So the marks of a softmax are those of its rows.
+    fn covers(&self, a: TermId, b: TermId) -> bool {
+        let map = |id: TermId| match &self[id].kind {
+            Kind::View(map) => map.clone(),
+            _ => IndexMap::identity(&self[id].shape),
+        };
+        let (whole, part) = (&self[self.base(a)], self.base(b));
+        match &whole.kind {
+            _ if self.base(a) == part => map(a) == map(b),
+            Kind::Reduce { reducer, axes }
+                if (*reducer, whole.inputs[0]) == (joins(whole.dtype).1, part) =>
+            {
+                let kept = (0..).zip(map(b).0).filter(|(axis, _)| !axes.contains(axis));
+                kept.map(|(_, affine)| affine).eq(map(a).0)
             }
-        })
+            _ => false,
+        }
     }
 
     /// The join of all elements of `mark`, at every point of `shape`.
@@ -76,7 +96,8 @@ impl Program {
         match &term.kind {
             Kind::Map(Function::Select) => {
                 parts.extend(marks[0]);
-                if marks[1].or(marks[2]).is_some() {
+                let is_new = |side: &TermId| !marks[0].is_some_and(|test| self.covers(test, *side));
+                if marks[1..].iter().flatten().any(is_new) {
                     let sides = [of(self, 1), of(self, 2)];
                     parts.push(self.select(term.inputs[0], sides[0], sides[1]));
                 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use eingraph_ir::{DType, Function};
 
-use super::demand::{Chooses, Demand};
+use super::demand::{Chooses, Demand, is_symmetric};
 use crate::compile::term::{Control, Inputs, Kind, Program, TermId, Unique};
 use crate::exec::flow::Flow;
 use crate::place::Workers;
@@ -273,6 +273,17 @@ impl<'a> Scope<'a> {
         self.marks[id] = match (&term.kind, marks.first()) {
             (Kind::View(map), Some(mark)) => {
                 mark.map(|x| self.new.view(x, &term.shape, map.clone()))
+            }
+            (_, Some(&Some(left))) if is_symmetric(term) => {
+                let (new, right) = (&mut self.new, marks[1]);
+                let swapped = new.keep(term, &[inputs[1], inputs[0]]);
+                let parts = [
+                    new.spread(self.ids[id], &[None, right]),
+                    new.spread(swapped, &[None, Some(left)]),
+                    // Where both are marked, neither can be trusted to decide.
+                    right.map(|right| new.apply(Function::Maximum, &[left, right])),
+                ];
+                new.join(parts.into_iter().flatten())
             }
             _ => self.new.spread(self.ids[id], &marks),
         };
