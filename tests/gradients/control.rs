@@ -234,3 +234,45 @@ fn a_kernel_without_a_rule_is_an_error_only_on_the_way() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn bodies_that_nest_deeply_with_masks_at_each_level() -> Result<()> {
+    type Nest = fn(&AnyTensor, &dyn Fn(&AnyTensor) -> Result<AnyTensor>) -> Result<Vec<AnyTensor>>;
+    fn nested(x: &AnyTensor, depth: usize, nest: Nest) -> Result<AnyTensor> {
+        let inner = |x: &AnyTensor| x.less(9.0)?.select(nested(x, depth - 1, nest)?, 0.0);
+        match depth {
+            0 => x * x,
+            _ => Ok(nest(x, &inner)?.remove(0)),
+        }
+    }
+    let nests: [(Nest, usize); 3] = [
+        (
+            |x, inner| x.graph().recompute(&[x], |x| Ok(vec![inner(&x[0])?])),
+            100,
+        ),
+        (
+            |x, inner| {
+                x.graph().cond(
+                    &total(x)?.less(99.0)?,
+                    || Ok(vec![inner(x)?]),
+                    || Ok(vec![x.clone()]),
+                )
+            },
+            30,
+        ),
+        (
+            |x, inner| x.graph().repeat(1, &[x], |_, x| Ok(vec![inner(&x[0])?])),
+            20,
+        ),
+    ];
+    for (nest, depth) in nests {
+        let graph = Graph::new();
+        let (x, ones) = (graph.constant(&[3.0, 10.0])?, graph.ones(DType::F64, [2])?);
+        let y = nested(&x, depth, nest)?;
+        assert_eq!(
+            [value(y.vjp(&x, &ones)), value(y.jvp(&x, &ones))],
+            [[6.0, 0.0]; 2]
+        );
+    }
+    Ok(())
+}

@@ -1,7 +1,7 @@
 //! What a backward pass costs, as its plan tells.
 
-use eingraph::{AnyArray, AnyTensor, DType, Graph, Plan, Result, Session};
-use ndarray::ArrayD;
+use eingraph::{AnyArray, AnyTensor, Config, DType, Graph, Plan, Result, Session, graph};
+use ndarray::{Array1, Array2, ArrayD};
 
 use crate::support::{feeding, total};
 
@@ -224,5 +224,51 @@ fn masks_that_hide_no_row_or_column_guard_no_product() -> Result<()> {
         let is_guard = |row: &str| row.contains("[64, 16]") && !row.contains("contract ");
         assert!(!text.lines().any(is_guard), "{text}");
     }
+    Ok(())
+}
+
+#[test]
+fn a_call_costs_what_its_body_would() -> Result<()> {
+    macro_rules! both_ways {
+        (|$x:ident, $t:ident, $ids:ident, $w:ident| $($layer:tt)*) => {
+            graph! {
+                fn layer<N, V, D>($x: f32[N, D], $t: f32[V, D], $ids: i64[N], $w: f32[D, D]) -> f32[N, D] {
+                    $($layer)*
+                    $x
+                }
+                fn called<N, V, D>(x: f32[N, D], t: f32[V, D], ids: i64[N], w: f32[D, D]) -> (f32[V, D], f32[D, D]) {
+                    let y = layer(layer(layer(x, t, ids, w), t, ids, w), t, ids, w);
+                    grad(sum[n, d](y[n, d]), (t, w))
+                }
+                fn written<N, V, D>($x: f32[N, D], $t: f32[V, D], $ids: i64[N], $w: f32[D, D]) -> (f32[V, D], f32[D, D]) {
+                    $($layer)* $($layer)* $($layer)*
+                    grad(sum[n, d]($x[n, d]), ($t, $w))
+                }
+            }
+        };
+    }
+    both_ways! { |x, t, ids, w|
+        let e[n, d] = t[ids[n], d] + x[n, d];
+        let c[n, d] = e[n, d] - mean[k](e[n, k]);
+        let z[n, d] = c[n, d] / sqrt(mean[k](c[n, k] * c[n, k]) + 1e-5);
+        let s[i, j] = relu(z @ w)[i, d] * z[j, d];
+        let p[i, j] = softmax[j](if j <= i { s[i, j] } else { -inf });
+        let x = tanh(p @ z) + e;
+    }
+    let [x, t, w] = [(40, 16), (500, 16), (16, 16)].map(Array2::zeros);
+    let (ids, config) = (Array1::zeros(40), Config::default());
+    let called = called::prepare(&config)?.plan(&x, &t, &ids, &w)?;
+    let written = written::prepare(&config)?.plan(&x, &t, &ids, &w)?;
+    let totals = |plan: &Plan| {
+        plan.to_string()
+            .lines()
+            .find(|row| row.ends_with("at peak"))
+            .map(String::from)
+    };
+    assert_eq!(
+        totals(&called).unwrap(),
+        totals(&written).unwrap(),
+        "{called}\n{written}"
+    );
     Ok(())
 }

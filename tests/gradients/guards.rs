@@ -178,7 +178,7 @@ fn an_if_guards_the_side_that_it_does_not_choose() -> Result<()> {
     assert_eq!(entropy::run(&[0.0, 1.0])?, array![0.0, 1.0]);
     let found = forces::run(&[[0.0, 0.0], [2.0, 0.0]])?;
     assert_eq!(found, array![[-0.25, 0.0], [0.25, 0.0]]);
-    assert_eq!(looked_up::run(&[0.0, 4.0], &[1, 1])?, array![0.0, 0.5]);
+    assert_eq!(looked_up::run(&[0.0, 4.0], &[1, -1, 1])?, array![0.0, 0.5]);
     Ok(())
 }
 
@@ -384,5 +384,30 @@ fn unknown_rows_of_a_large_table() -> Result<()> {
         assert!(slopes::run(&a, &y, &known, &w)?.iter().all(|x| x.is_nan()));
         a[[6, 7]] = 0.0;
     }
+    Ok(())
+}
+
+#[test]
+fn a_mask_does_not_fail_at_a_position_that_an_if_guards() -> Result<()> {
+    graph! {
+        fn looked_up<M, N>(t: f64[M, 2], ids: i32[N]) -> (f64[M, 2], f64[N], f64[N, M, 2]) {
+            let roots = sqrt(t);
+            let y[n] = if ids[n] >= 0 { sum[d](roots[ids[n], d]) } else { 0 };
+            let dt[m: M, d: 2] = if m == 1 { 1.0 } else { 0.0 };
+            (grad(sum[n](y[n]), t), jvp(y, t, dt), jacobian(y, t))
+        }
+        fn shifted<N>(x: f64[N]) -> f64[N] {
+            let roots = sqrt(x);
+            let y[i: N] = if i > 0 { roots[i - 1] } else { 2 };
+            grad(sum[i](y[i]), x)
+        }
+    }
+    let (slopes, tangents, jacobian) = looked_up::run(&[[0.0, 0.0], [4.0, 1.0]], &[-1, 1])?;
+    assert_eq!(slopes, array![[0.0, 0.0], [0.25, 0.5]]);
+    assert_eq!(tangents, array![0.0, 0.75]);
+    assert_eq!(jacobian, array![[[0.0; 2]; 2], [[0.0, 0.0], [0.25, 0.5]]]);
+    assert!(looked_up::run(&[[1.0; 2]; 2], &[-1, 2]).is_err());
+    assert_eq!(shifted::run(&[4.0, 1.0, 0.0])?, array![0.25, 0.5, 0.0]);
+    assert_eq!(shifted::run(&[0.0])?, array![0.0]);
     Ok(())
 }

@@ -122,7 +122,8 @@ pub fn clear(tape: &Tape<'_>, mut t: Tangent, access: &Arc<Access>) -> Built<Tan
     t.value = access.write(tape, t.value, zero, Combine::Replace)?;
     let varies = |axis| !access.is_uniform(tape, axis, &|_| false);
     let kept: Vec<bool> = (0..t.shape.len()).map(varies).collect();
-    let written = marked(tape, None, access, &kept, &Mask::default())?;
+    let all = Mask::default();
+    let written = marked(tape, None, access, &kept, &all, &all)?;
     (t.mask).and(tape, &t.shape, Literal::outside(tape, written, access))?;
     Ok(t)
 }

@@ -1,6 +1,6 @@
 //! The positions in a tensor that a view, a gather or a scatter touches.
 
-use eingraph_ir::{Combine, Condition, Extent, NodeId, Positions, Subscript};
+use eingraph_ir::{Combine, Condition, DType, Extent, Function, NodeId, Op, Positions, Subscript};
 
 use crate::autodiff::tape::{Built, Tape};
 
@@ -44,14 +44,46 @@ impl Access {
         tape.build(|builder| builder.scatter(x, positions, &self.indices, update, combine))
     }
 
-    /// Reads `x`, which broadcasts to the tensor's shape, without spreading it along more axes.
+    /// Reads `x`, which broadcasts to the tensor's shape, without spreading it along more axes. The
+    /// positions are [clamped](Self::clamped).
     pub fn read_compact(&self, tape: &Tape<'_>, x: NodeId) -> Built {
         let own = tape.padded_shape(x, self.shape.len());
         if own.iter().all(Extent::is_one) {
             return tape.build(|builder| builder.reshape(x, Vec::new()));
         }
         let varies: Vec<bool> = own.iter().map(|extent| !extent.is_one()).collect();
-        self.narrowed(tape, &varies, &|_| false).read(tape, x)
+        let narrow = self.narrowed(tape, &varies, &|_| false);
+        narrow.clamped(tape)?.read(tape, x)
+    }
+
+    /// The same, but a position outside its axis is the nearest one inside. Under an `if` there may be
+    /// such positions, and it is for the values to fail a run, and not for their masks.
+    pub fn clamped(mut self, tape: &Tape<'_>) -> Built<Self> {
+        let Positions {
+            shape,
+            subscripts,
+            indexed,
+        } = &mut self.positions;
+        let size = |extent: Extent| tape.size(extent).map(|id| tape.value(id));
+        for (&axis, index) in indexed.iter().zip(&mut self.indices) {
+            let Subscript { offset, steps } =
+                std::mem::replace(&mut subscripts[axis], Subscript::fixed(Extent::ZERO));
+            let mut position = tape.value(*index).cast(DType::I64);
+            if offset != Extent::ZERO {
+                position = position + size(offset)?;
+            }
+            for (point, step) in steps {
+                let (elem, extent) = (DType::I64.into(), shape[point].clone());
+                let counts = tape.apply(Op::Iota { elem, extent }, &[])?;
+                let counts = tape.insert_axes(counts, &Vec::from_iter(1..shape.len() - point))?;
+                position = position + tape.value(counts) * size(step)?;
+            }
+            let (first, last) = (size(Extent::ZERO)?, size(&self.shape[axis] - &Extent::ONE)?);
+            *index = (position.with(Function::Minimum, last))
+                .with(Function::Maximum, first)
+                .id;
+        }
+        Ok(self)
     }
 
     /// The same access to a tensor that has extent 1 but for the `kept` axes. The points lose each

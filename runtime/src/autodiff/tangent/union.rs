@@ -30,6 +30,8 @@ struct Part {
     outer: Mask,
     /// The rest, in the axes of the points.
     inner: Mask,
+    /// All of it that is strong, in those axes. Elsewhere an index may be out of range.
+    strong: Mask,
 }
 
 impl Union {
@@ -60,6 +62,7 @@ impl Union {
             access,
             outer: outer.clone(),
             inner,
+            strong: mask.strong(),
         });
         outer
     }
@@ -130,8 +133,8 @@ impl Union {
             all = Some(all.map_or(own.id, |all| tape.value(all).with(Function::Or, own).id));
         }
         let mut spans = None;
-        for (Part { access, .. }, inner) in self.parts.iter().zip(&inners) {
-            all = Some(marked(tape, all, access, &kept, inner)?);
+        for (Part { access, strong, .. }, inner) in self.parts.iter().zip(&inners) {
+            all = Some(marked(tape, all, access, &kept, inner, strong)?);
             spans = spans.or_else(|| inner.is_full().then(|| access.partial_axes()));
         }
         let mut all = tape.value(all.expect("there is a term"));
@@ -213,28 +216,32 @@ fn resolved(mask: &Mask, known: &Mask) -> Option<Mask> {
 }
 
 /// The booleans `so_far`, and true at the points of `access` that count in `inner`. They have
-/// extent 1 but for the `kept` axes.
+/// extent 1 but for the `kept` axes. An index is `in_range` where that holds.
 pub fn marked(
     tape: &Tape<'_>,
     so_far: Option<NodeId>,
     access: &Access,
     kept: &[bool],
     inner: &Mask,
+    in_range: &Mask,
 ) -> Built {
     let narrow = access.narrowed(tape, kept, &|point| inner.varies_along(point));
+    let (points, mut inner) = (&narrow.positions.shape, inner.clone());
+    if !access.indices.is_empty() {
+        let in_range = in_range.filter(&|literal| !inner.has(literal));
+        let in_range = in_range.any(tape, &access.positions.shape, &|point| {
+            points[point].is_one()
+        });
+        inner.0.extend(in_range?.0);
+    }
     let so_far = match so_far {
         Some(so_far) => tape.respelt(so_far, &narrow.shape)?,
         None => tape.fill(false, &Type::new(DType::Bool, Vec::new()))?,
     };
-    let combine = if inner.is_full() {
-        Combine::Replace
-    } else {
-        Combine::Or
+    let combine = match inner.is_full() {
+        true => Combine::Replace,
+        false => Combine::Or,
     };
-    narrow.write(
-        tape,
-        so_far,
-        inner.node(tape, &narrow.positions.shape)?,
-        combine,
-    )
+    let marks = inner.node(tape, points)?;
+    narrow.clamped(tape)?.write(tape, so_far, marks, combine)
 }
