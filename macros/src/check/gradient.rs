@@ -134,8 +134,8 @@ impl<'a> Checker<'a, '_> {
             _ if is_tensor(targets) => return Ok(kind == Derivation::Jacobian),
             Derivation::Jacobian => format!(
                 "`jacobian` needs one side to be a tensor, but neither `{y}` nor `{x}` is\n\
-                 help: take one for each tensor of either, as in `jacobian({}, {x})`",
-                example(self, values, 0)
+                 help: take one for each tensor of either, as in `jacobian({y}, {})`",
+                example(self, targets, 0)
             ),
             Derivation::Hessian => format!(
                 "`hessian` is with respect to one tensor, and `{x}` is not one\n\
