@@ -278,6 +278,22 @@ fn an_element_that_does_not_reach_the_loss_adds_nothing() -> Result<()> {
     Ok(())
 }
 
+#[test]
+fn the_gradient_by_a_weight_is_not_taken_unless_it_is_wanted() -> Result<()> {
+    let graph = Graph::new();
+    let x = graph.input("x", DType::F64, [300])?;
+    let w = graph.input("w", DType::F64, [300, 300])?;
+    let last = times(100, &[&x], |_, y| Ok(vec![w.matmul(&y[0])?.tanh()?]))?;
+    let (loss, session) = (total(&last[0])?, Session::new(&graph));
+    let (xs, ws) = (Array1::<f64>::zeros(300), ndarray::Array2::<f64>::eye(300));
+    // A stack of states, or of their 300 tangents, and less than as much again.
+    for (derivative, batch) in [(loss.grad(&x)?, 1), (loss.hessian(&x)?, 300)] {
+        let plan = session.plan(&derivative, feeds![x => &xs, w => &ws])?;
+        assert!(plan.peak_bytes() < 2 * 64 * 8 * 300 * batch, "{plan}");
+    }
+    Ok(())
+}
+
 /// The bytes at the peak of a plan for the derivative of this `order`, in states of `length` floats.
 fn states_held(length: usize, order: usize, is_linear: bool) -> Result<usize> {
     let graph = Graph::new();

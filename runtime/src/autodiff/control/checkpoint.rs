@@ -107,9 +107,9 @@ impl Schedule<'_> {
         first.extend(carried);
         let step: &Step<'_> = &|step, values, fixed| {
             let (counter, stacks, carried) = (step.value(COUNTER), &values[1..own], &values[own..]);
-            let (slot, mut next) = (counter.min(self.last_slot(step)?), vec![(counter + 1.0).id]);
+            let mut next = vec![(counter + 1.0).id];
             for (&stack, &n) in stacks.iter().zip(&self.saved) {
-                next.push(write(step, stack, slot, carried[n])?);
+                next.push(write(step, stack, counter, carried[n])?);
             }
             next.extend(step.inline(self.forward, &[&[COUNTER], carried, fixed].concat(), ""));
             Ok((next[own], next))
@@ -314,12 +314,20 @@ fn repeat(
 fn read(tape: &Tape<'_>, stacks: &[NodeId], slot: Value<'_>) -> Built<Vec<NodeId>> {
     let read = |&stack: &NodeId| {
         let row = Positions::row(&tape.shape(stack)[1..]);
-        tape.apply(Op::Gather(row), &[stack, slot.id])
+        tape.apply(Op::Gather(row), &[stack, clamped(tape, stack, slot)?])
     };
     stacks.iter().map(read).collect()
 }
 
 fn write(tape: &Tape<'_>, stack: NodeId, slot: Value<'_>, value: NodeId) -> Built {
     let row = Positions::row(&tape.shape(stack)[1..]);
-    tape.build(|builder| builder.scatter(stack, row, &[slot.id], value, Combine::Replace))
+    let slot = clamped(tape, stack, slot)?;
+    tape.build(|builder| builder.scatter(stack, row, &[slot], value, Combine::Replace))
+}
+
+/// `slot`, or the nearest that `stack` has. The planner can tell that this never faults, and so
+/// need not follow a fault through every select of the step.
+fn clamped(tape: &Tape<'_>, stack: NodeId, slot: Value<'_>) -> Built {
+    let last = tape.size(&tape.shape(stack)[0] - &Extent::ONE)?;
+    Ok(tape.value(slot.id).max(0.0).min(tape.value(last)).id)
 }

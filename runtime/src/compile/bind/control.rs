@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use eingraph_ir::{Body, DType, Function, NodeId, Number, Op, Trips};
 
+use super::live::live_nodes;
 use super::settled::settled;
 use super::{Binder, Scope};
 use crate::compile::term::{Control, Inputs, Kind, Program, TermId, Unique, size};
@@ -221,6 +222,15 @@ impl Binder<'_> {
                 wanted[node.inputs[0].0].push(*position);
             }
         }
+        // An inner loop may have dead operands, which it does not read.
+        let dead = Place::Outside(outer.program.push(Kind::Empty, &[], DType::Bool, &[0]));
+        for (place, _) in places
+            .iter_mut()
+            .zip(is_live)
+            .filter(|(_, is_live)| !**is_live)
+        {
+            *place = dead;
+        }
         let nodes = body.nodes().iter().zip(is_live).zip(&wanted);
         for (((name, node), &is_live), wanted) in nodes.skip(body.inputs()) {
             let binder = Binder {
@@ -231,7 +241,7 @@ impl Binder<'_> {
             };
             places.push(match is_live {
                 true => binder.place(outer, inner, &places, motion)?,
-                false => Place::Inside(TermId::MAX),
+                false => dead,
             });
         }
         Ok(places)
@@ -422,18 +432,4 @@ fn origin(body: &Body, value: usize) -> Option<usize> {
         };
     }
     Some(id.0)
-}
-
-/// Whether each node of `body` bears on the `roots`. In a loop, an input brings in its next value.
-fn live_nodes(body: &Body, roots: impl Iterator<Item = NodeId>, is_loop: bool) -> Vec<bool> {
-    let mut is_live = vec![false; body.nodes().len()];
-    let mut unvisited: Vec<NodeId> = roots.collect();
-    while let Some(NodeId(id)) = unvisited.pop() {
-        if !std::mem::replace(&mut is_live[id], true) {
-            let value = id.checked_sub(1).filter(|_| is_loop);
-            unvisited.extend(value.and_then(|value| body.results().get(value)));
-            unvisited.extend(&body.nodes()[id].1.inputs);
-        }
-    }
-    is_live
 }

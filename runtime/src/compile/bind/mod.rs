@@ -6,6 +6,7 @@ mod calls;
 mod control;
 mod indexed;
 mod inline;
+mod live;
 mod opaque;
 mod settled;
 
