@@ -122,12 +122,13 @@ pub(super) enum Purpose {
 #[derive(Default)]
 pub(super) struct Memo {
     /// By the address of the body, which the entry keeps from being used again.
-    derived: RefCell<HashMap<Key, (Arc<Body>, Rc<Derived>)>>,
+    derived: RefCell<HashMap<Key, Known>>,
     /// How many nodes have been added by writing out calls.
     pub(super) inlined: Cell<usize>,
 }
 
 type Key = (*const Body, Purpose, Vec<Form>);
+type Known = (Arc<Body>, Rc<Derived>);
 
 impl Memo {
     pub(super) fn derived(
