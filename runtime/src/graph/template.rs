@@ -145,6 +145,10 @@ impl Template {
                 }
                 continue;
             }
+            // Nothing could reach a call without results.
+            if exports.is_empty() {
+                continue;
+            }
             let mut imports = Vec::from_iter(imports());
             eingraph_ir::sort_by(&mut imports, &Ord::cmp);
             imports.dedup();
