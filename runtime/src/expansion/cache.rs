@@ -28,7 +28,7 @@ pub(super) struct Functions {
 #[derive(Default)]
 struct Cache {
     /// Each with the number of entries that came before it.
-    known: HashMap<Key, (usize, Known)>,
+    known: HashMap<Box<Key>, (usize, Known)>,
     /// The calls since the outermost item was begun, and the nodes that they have put in templates.
     spent: usize,
     /// How often a block has called plain Rust.
@@ -95,7 +95,7 @@ impl Functions {
         self.cache().known.get(key).map(|(_, known)| known.clone())
     }
 
-    pub(super) fn set(&self, key: Key, known: Known) {
+    pub(super) fn set(&self, key: Box<Key>, known: Known) {
         let mut cache = self.cache();
         let earlier = cache.known.len();
         cache.known.entry(key).or_insert((earlier, Known::Called)).1 = known;

@@ -107,7 +107,7 @@ impl Call<'_> {
                 true => Known::Called,
                 false => Known::Unshared,
             };
-            self.functions.set(*key, known);
+            self.functions.set(key, known);
         })
     }
 
@@ -117,7 +117,7 @@ impl Call<'_> {
         let explained = |error| check_arguments(self.site, self.definition, &table).and(Err(error));
         let traced = self.trace(&table, arguments).or_else(explained)?;
         if self.functions.rust_calls() == rust_calls {
-            self.functions.set(*key, Known::Traced(Arc::clone(&traced)));
+            self.functions.set(key, Known::Traced(Arc::clone(&traced)));
         }
         self.splice(&traced, arguments)
     }

@@ -11,6 +11,9 @@ use crate::error::{Error, Result};
 use crate::extent::{Extent, shape_of};
 use crate::kernel::Kernel;
 
+/// Takes the arguments, the results and their gradients.
+type Rule<'a> = dyn FnMut([&[AnyTensor]; 3]) -> Result<Vec<AnyTensor>> + 'a;
+
 impl Graph {
     /// The results of `kernel` on `arguments`. It is given an output of each type in `results`.
     ///
@@ -124,7 +127,7 @@ impl Graph {
         &self,
         arguments: &[&AnyTensor],
         function: &mut Build<'_>,
-        gradient: &mut dyn FnMut([&[AnyTensor]; 3]) -> Result<Vec<AnyTensor>>,
+        gradient: &mut Rule<'_>,
     ) -> Result<Vec<AnyTensor>> {
         const NAME: &str = "custom_gradient";
         // A gradient could not reach what is used behind the rule's back.

@@ -12,8 +12,11 @@ use super::{Body, Node, NodeId, Op};
 #[derive(Debug, Default)]
 pub struct Liveness {
     /// The body is kept, so that no other takes its address.
-    known: HashMap<(usize, Vec<usize>), (Arc<Body>, Arc<[bool]>)>,
+    known: HashMap<Query, (Arc<Body>, Arc<[bool]>)>,
 }
+
+/// The address of a body, and the positions of the results that are wanted.
+type Query = (usize, Vec<usize>);
 
 impl Liveness {
     /// Whether the results of `body` at the `wanted` positions need each of its inputs.
