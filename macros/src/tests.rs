@@ -428,11 +428,11 @@ fn what_building_would_refuse_is_refused_once() {
     // The last that is allowed, the first that is not, and its error.
     let cases = [
         (
-            [21, 22].map(|n| calling(n, "_next(_next(x))")),
+            [21, 22].map(|n| calling(n, "on(everywhere) { x = _next(_next(x)); } x")),
             "`g0` would make it 8388606",
         ),
         (
-            [127, 128].map(|n| calling(n, "_next(x)")),
+            [127, 128].map(|n| calling(n, "_next(_next(x))")),
             "128 deep: 129 at `g0`",
         ),
         (
