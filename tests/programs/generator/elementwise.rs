@@ -6,6 +6,20 @@ use super::program::{
 };
 use super::{Generator, MAX_RANK};
 
+/// The functions that have no slope at an exact 0, or that leave the real numbers.
+const SINGULAR: &[&str] = &["hypot", "atan2", "complex"];
+
+/// Those that give a float, and whose slope is 0.
+const FLAT: &[&str] = &[
+    "im",
+    "sign",
+    "round",
+    "floor",
+    "ceil",
+    "trunc",
+    "floor_divide",
+];
+
 pub(super) type Typed = (Expr, Kind);
 
 /// What an expression varies along, which its further operands must suit.
@@ -66,7 +80,7 @@ impl Generator {
         self.note("as");
         let to = match from.is(COMPLEX) && !self.slips("a cast") {
             true => self.pick(&[Kind::C32, Kind::C64, Kind::Bool]),
-            false => self.pick(ANY),
+            false => self.kind(ANY),
         };
         (Expr::Cast(Box::new(x), to), to)
     }
@@ -83,6 +97,12 @@ impl Generator {
         let is_blind = self.slips("a random function");
         let rows = FUNCTIONS.iter().filter(|row| is_blind || kind.is(row.2));
         let all = rows.flat_map(|&(names, arity, _)| names.iter().map(move |&name| (name, arity)));
+        let (is_smooth, has_slope) = (self.is_smooth, self.is_smooth && !self.one_in(4));
+        let all = all.filter(|(name, _)| !(is_smooth && SINGULAR.contains(name)));
+        let all = all.filter(|(name, _)| {
+            let is_flat = FLAT.contains(name) || kind.after(name) != kind;
+            !(has_slope && kind == Kind::F64 && is_flat)
+        });
         let (name, arity) = match kind.is(NUMBER) && !is_blind && self.one_in(3) {
             true => (self.pick(&["+", "-", "*"]), 2),
             false => self.pick(&Vec::from_iter(all)),
@@ -131,7 +151,7 @@ impl Generator {
 
     fn select(&mut self, (x, kind): Typed, frame: &mut Frame) -> Typed {
         if kind == Kind::Bool && !self.one_in(4) {
-            let kind = self.pick(NUMBER);
+            let kind = self.kind(NUMBER);
             let choices = [x, self.partner(kind, frame), self.beside(kind, frame)];
             return (map("if", choices), kind);
         }
@@ -142,7 +162,7 @@ impl Generator {
             }
             _ => self.partner(Kind::Bool, frame),
         };
-        let otherwise = match kind.is(FLOAT) && self.one_in(6) {
+        let otherwise = match kind.is(FLOAT) && !self.is_smooth && self.one_in(6) {
             true => Expr::Number(f64::NEG_INFINITY),
             false => self.beside(kind, frame),
         };

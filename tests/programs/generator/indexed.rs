@@ -14,7 +14,7 @@ pub(super) struct Known {
     is_settled: bool,
 }
 
-fn empty_frame() -> Frame {
+pub(super) fn empty_frame() -> Frame {
     Frame {
         indices: Some(Vec::new()),
         ..Frame::of_shape(Vec::new())
@@ -22,7 +22,7 @@ fn empty_frame() -> Frame {
 }
 
 impl Frame {
-    fn all(&self) -> &[IndexId] {
+    pub(super) fn all(&self) -> &[IndexId] {
         self.indices.as_deref().expect("this is index notation")
     }
 
@@ -85,7 +85,12 @@ impl Generator {
         self.with_left((product, ty.kind), [rest, &kept].concat(), spelling)
     }
 
-    fn with_left(&mut self, x: Typed, mut all: Vec<IndexId>, spelling: Spelling) -> (Value, Type) {
+    pub(super) fn with_left(
+        &mut self,
+        x: Typed,
+        mut all: Vec<IndexId>,
+        spelling: Spelling,
+    ) -> (Value, Type) {
         let (construct, rest) = match spelling {
             Spelling::Plain => ("index notation", 0),
             Spelling::Shorthand => ("shorthand", 0),
@@ -166,11 +171,11 @@ impl Generator {
     }
 
     /// A new index that is about to be a [bare](Self::bare) subscript.
-    fn fresh(&mut self, size: &Size, frame: &mut Frame) -> IndexId {
+    pub(super) fn fresh(&mut self, size: &Size, frame: &mut Frame) -> IndexId {
         self.inferred(size, size.clone(), frame)
     }
 
-    fn stated(&mut self, size: Size, frame: &mut Frame) -> IndexId {
+    pub(super) fn stated(&mut self, size: Size, frame: &mut Frame) -> IndexId {
         self.note("stated extent");
         let index = self.fresh(&size, frame);
         self.program.indices[index].is_stated = true;
@@ -178,14 +183,14 @@ impl Generator {
         index
     }
 
-    fn bare(&mut self, index: IndexId, tensor: Id, axis: usize) -> Subscript {
+    pub(super) fn bare(&mut self, index: IndexId, tensor: Id, axis: usize) -> Subscript {
         if !std::mem::replace(&mut self.indices[index].is_settled, true) {
             self.program.indices[index].extent = Size::Axis(tensor, axis);
         }
         Subscript::Bare(index)
     }
 
-    fn read(&mut self, tensor: Id, indices: &[IndexId]) -> Expr {
+    pub(super) fn read(&mut self, tensor: Id, indices: &[IndexId]) -> Expr {
         let axes = indices.iter().enumerate();
         let subscripts = axes.map(|(axis, &index)| self.bare(index, tensor, axis));
         Expr::Read(tensor, subscripts.collect())

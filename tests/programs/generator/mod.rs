@@ -4,7 +4,11 @@
 //! program that is to have a mistake, one choice in the last statement [slips](Generator::slips).
 
 pub mod block;
+mod control;
+mod derivatives;
 mod elementwise;
+mod functions;
+mod guards;
 mod indexed;
 pub mod program;
 mod whole;
@@ -12,26 +16,28 @@ mod whole;
 use fastrand::Rng;
 
 use self::program::{
-    ANY, Carried, Expr, FIELD, Id, Kind, NUMBER, Program, Size, Source, Statement, Type, Value,
+    ANY, Expr, FIELD, Id, Kind, NUMBER, Program, Size, Source, Statement, Type, Value,
 };
 
 /// The most axes in a tensor, and the most indices that are in use at once.
 const MAX_RANK: usize = 5;
 
-/// The most calls in a program.
+/// The most functions, and calls of `gram`, in a program.
 pub const MAX_CALLS: usize = 4;
 
 /// Extents that the values of a program are drawn from, and the most points in one operation.
 const SMALL: (&[i64], i64) = (&[0, 1, 1, 2, 2, 2, 3, 3, 3, 3, 4, 4, 5, 6, 6, 9, 17], 400);
+const TINY: (&[i64], i64) = (&[1, 2, 2, 2, 3, 3, 3, 4], 24);
 const MEDIUM: (&[i64], i64) = (&[1, 2, 3, 8, 15, 16, 33, 64, 70], 5000);
 const LARGE: (&[i64], i64) = (&[2, 3, 40, 130, 257, 300], 100_000);
 
 impl Program {
-    /// A third of the seeds give a program with a mistake.
+    /// A third of the seeds give a program with a mistake, and a sixth one that takes derivatives.
     pub fn new(seed: u64) -> Self {
         let mut rng = Rng::with_seed(seed);
-        let is_mistaken = seed % 3 == 2;
+        let (is_mistaken, is_smooth) = (seed % 3 == 2, seed % 6 == 1);
         let (extents, max_points) = match rng.u8(..100) {
+            _ if is_smooth => TINY,
             0 if !is_mistaken => LARGE,
             1..=8 if !is_mistaken => MEDIUM,
             _ => SMALL,
@@ -57,8 +63,14 @@ impl Program {
             counters: Vec::new(),
             ids: 0,
             calls: 0,
+            depth: 0,
+            in_function: false,
+            is_smooth,
             may_slip: false,
         };
+        if is_smooth {
+            return generator.differentiated();
+        }
         let mut statements = Vec::new();
         for _ in 0..generator.rng.usize(1..if is_mistaken { 4 } else { 9 }) {
             statements.push(generator.statement());
@@ -82,10 +94,15 @@ struct Generator {
     /// The tensors that a statement can name, oldest first.
     known: Vec<Tensor>,
     indices: Vec<indexed::Known>,
-    /// The variable of each loop around the statement, and the end of its range.
+    /// The variable of each `for` around the statement, and the end of its range.
     counters: Vec<(Id, i64)>,
     ids: usize,
     calls: usize,
+    /// How many loops, branches and functions are around the statement.
+    depth: usize,
+    in_function: bool,
+    /// Whether finite differences must be able to check its derivatives.
+    is_smooth: bool,
     may_slip: bool,
 }
 
@@ -93,7 +110,7 @@ impl Generator {
     fn finish(mut self, statements: Vec<Statement>) -> Program {
         let last = self.known.last().expect("a statement gives a tensor");
         self.program.results.push(last.clone());
-        for _ in 0..self.rng.usize(1..4) {
+        for _ in 0..self.rng.usize(1..4) * usize::from(!self.is_smooth) {
             let is_source = |id: &Id| self.program.sources.iter().any(|(own, ..)| own == id);
             let made = self.known.iter().filter(|(id, _)| !is_source(id));
             let other = self.rng.choice(Vec::from_iter(made.cloned()));
@@ -117,13 +134,21 @@ impl Generator {
         items[self.rng.usize(..items.len())].clone()
     }
 
+    /// One of these element types.
+    fn kind(&mut self, kinds: &[Kind]) -> Kind {
+        match self.is_smooth {
+            true => Kind::F64,
+            false => self.pick(kinds),
+        }
+    }
+
     fn note(&mut self, construct: &'static str) {
         self.program.constructs.insert(construct);
     }
 
     /// Whether to make this mistake here.
     fn slips(&mut self, mistake: &'static str) -> bool {
-        let slips = self.may_slip && self.counters.is_empty() && self.one_in(8);
+        let slips = self.may_slip && self.depth == 0 && self.one_in(8);
         if slips {
             (self.may_slip, self.program.mistake) = (false, Some(mistake));
         }
@@ -197,15 +222,18 @@ impl Generator {
     /// An earlier tensor that passes `test`, most often a recent one.
     fn earlier(&mut self, test: impl Fn(&Type) -> bool) -> Option<Tensor> {
         let mut fitting = self.known.iter().rev().filter(|(_, ty)| test(ty));
-        fitting.find(|_| self.rng.u8(..4) > 0).cloned()
+        let odds = if self.is_smooth { 16 } else { 4 };
+        fitting.find(|_| self.rng.u8(..odds) > 0).cloned()
     }
 
     /// What a statement starts from: a tensor with at least `rank` axes.
     fn subject(&mut self, rank: usize) -> Tensor {
-        if let Some(tensor) = self.earlier(|ty| ty.shape.len() >= rank) {
+        let is_smooth = self.is_smooth;
+        let suits = |ty: &Type| ty.shape.len() >= rank && (!is_smooth || ty.kind == Kind::F64);
+        if let Some(tensor) = self.earlier(suits) {
             return tensor;
         }
-        let (kind, mut shape) = (self.pick(&[ANY, FIELD].concat()), Vec::new());
+        let (kind, mut shape) = (self.kind(&[ANY, FIELD].concat()), Vec::new());
         for _ in 0..self.rng.usize(rank.max(1)..=3) {
             shape.push(self.size_beside(&shape));
         }
@@ -236,15 +264,19 @@ impl Generator {
     }
 
     fn statement(&mut self) -> Statement {
-        let (value, ty) = match self.rng.u8(..20) {
+        let (value, ty) = match self.rng.u8(..24) {
             0 | 1 => {
                 let subject = self.subject(1);
                 return self.scatter(subject);
             }
-            2 if self.counters.len() < 2 => return self.repeat(),
+            2 if self.depth < 2 => return self.repeat(),
             3..=5 => self.formula(),
             6..=11 => self.indexed(),
             12 => self.shorthand(),
+            20 if self.depth < 2 => return self.branch(),
+            21 => self.guarded(),
+            22 => self.call(),
+            23 => self.custom(),
             _ => self.whole(),
         };
         self.define(value, ty)
@@ -265,47 +297,6 @@ impl Generator {
         let id = self.id();
         self.known.push((id, ty));
         Statement::Let(id, value)
-    }
-
-    fn repeat(&mut self) -> Statement {
-        self.note(["loop", "nested loop"][self.counters.len()]);
-        let count = Some(self.size_beside(&[])).filter(|size| self.value(size) <= 4);
-        let count = count.unwrap_or_else(|| self.rng.i64(0..4).into());
-        let (counter, start) = (self.id(), self.pick(&[0, 0, 1, 2]));
-        let firsts = Vec::from_iter((0..self.rng.usize(1..=2)).map(|_| self.subject(0)));
-        let own = Vec::from_iter(firsts.iter().map(|(_, ty)| (self.id(), ty.clone())));
-        let outside = self.known.clone();
-        self.known.extend(own.iter().cloned());
-        self.counters.push((counter, start + self.value(&count)));
-        let mut body = Vec::from_iter((0..self.rng.usize(..3)).map(|_| self.statement()));
-        let mut carried = Vec::new();
-        for ((first, _), (id, ty)) in firsts.iter().zip(&own) {
-            let from = self.earlier(|other| other == ty).map_or(*id, |(id, _)| id);
-            body.push(match self.one_in(3) && !ty.shape.is_empty() {
-                true => self.scatter((from, ty.clone())),
-                false => self.update(from, ty),
-            });
-            carried.push(Carried {
-                id: *id,
-                first: *first,
-                next: self.known.last().expect("it was just made").0,
-            });
-        }
-        self.counters.pop();
-        if own.len() == 2 && own[0].1 == own[1].1 && self.one_in(2) {
-            carried[0].next = own[1].0;
-        }
-        if self.slips("a carried value") {
-            carried[0].next = self.rng.choice(&self.known).expect("it carries one").0;
-        }
-        self.known = [outside, own].concat();
-        Statement::Loop {
-            counter,
-            start,
-            count,
-            carried,
-            body,
-        }
     }
 
     /// A formula of tensor `id` that has its type.

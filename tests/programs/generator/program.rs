@@ -170,12 +170,36 @@ pub struct Program {
     pub dimensions: Vec<i64>,
     pub sources: Vec<(Id, Type, Source)>,
     pub indices: Vec<Index>,
+    pub functions: Vec<Function>,
     pub statements: Vec<Statement>,
     /// What a run fetches, with the type that it has unless there is a mistake.
     pub results: Vec<(Id, Type)>,
     /// What was done wrong in the last statement. It may turn out to be harmless.
     pub mistake: Option<&'static str>,
     pub constructs: BTreeSet<&'static str>,
+    pub derivatives: Option<Derivatives>,
+}
+
+/// The end of a program whose floats are all `f64`, and whose inputs lie on no kink.
+#[derive(Debug)]
+pub struct Derivatives {
+    /// How many statements come before the first derivative.
+    pub after: usize,
+    /// The input that they are by.
+    pub x: Id,
+    /// A tangent of `x` and the `vjp`, then a cotangent and the `jvp`. Each pair has the same product.
+    pub pairs: [[Id; 2]; 2],
+    /// What the last statement that they go through is made of.
+    pub through: BTreeSet<&'static str>,
+}
+
+/// A `fn` of the block. Its first parameter has the type of its result.
+#[derive(Debug)]
+pub struct Function {
+    /// All but the first are sources, which each call passes under their own names.
+    pub parameters: Vec<(Id, Type)>,
+    pub body: Body,
+    pub recomputes: bool,
 }
 
 #[derive(Debug)]
@@ -206,20 +230,62 @@ pub enum Statement {
         operator: &'static str,
         value: Expr,
     },
-    Loop {
-        counter: Id,
-        start: i64,
-        count: Size,
-        carried: Vec<Carried>,
-        body: Vec<Statement>,
-    },
+    Loop(Loop),
+    Branch(Branch),
+}
+
+/// Statements, and the tensors that they give to what is around them.
+#[derive(Debug)]
+pub struct Body {
+    pub statements: Vec<Statement>,
+    pub results: Vec<Id>,
 }
 
 #[derive(Debug)]
-pub struct Carried {
-    pub id: Id,
-    pub first: Id,
-    pub next: Id,
+pub struct Loop {
+    /// The variable of a `for`, or the steps that a `while` has begun.
+    pub counter: Id,
+    pub steps: Steps,
+    pub carried: Vec<Id>,
+    pub first: Vec<Id>,
+    pub body: Body,
+    /// What follows once the carried values have taken the results of the body.
+    pub jump: Option<Jump>,
+}
+
+#[derive(Debug)]
+pub enum Steps {
+    Count {
+        start: i64,
+        count: Size,
+    },
+    Between {
+        ends: [Expr; 2],
+        is_inclusive: bool,
+    },
+    /// It ends after `most` steps whatever the test. It may be written as a `loop` with a `break`.
+    While {
+        test: Expr,
+        most: i64,
+        is_loop: bool,
+    },
+}
+
+/// `if test { break; } rest`, or the same with `continue`.
+#[derive(Debug)]
+pub struct Jump {
+    pub test: Expr,
+    pub breaks: bool,
+    pub rest: Body,
+}
+
+#[derive(Debug)]
+pub struct Branch {
+    pub ids: Vec<Id>,
+    pub arms: Vec<(Expr, Body)>,
+    pub otherwise: Body,
+    /// The values of the `let mut`s that it assigns. Without them it is an expression.
+    pub first: Option<Vec<Id>>,
 }
 
 #[derive(Debug)]
@@ -242,6 +308,12 @@ pub enum Value {
     Pad(Id, Vec<(Size, Size)>, f64),
     /// A call of the block's `gram`, which is `x @ transpose(x)`.
     Gram(Id),
+    /// One of the program's functions, applied this many times.
+    Call(usize, Id, usize),
+    /// A function of an `f64` vector whose gradient is a rule: `wave`, or the kernel `cube`.
+    Custom(&'static str, Id),
+    /// `grad`, `jvp`, `vjp`, `jacobian` or `hessian`, with its arguments.
+    Derivative(&'static str, Vec<Id>),
 }
 
 /// Ways to write index notation that do not change its meaning.
@@ -272,6 +344,8 @@ pub enum Expr {
     Map(&'static str, Vec<Expr>),
     Cast(Box<Expr>, Kind),
     Reduce(&'static str, Vec<IndexId>, Box<Expr>),
+    /// A side of an `if` that may fail, but only where it is not chosen.
+    Guarded(Box<Expr>),
 }
 
 impl Expr {

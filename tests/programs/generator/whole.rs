@@ -1,7 +1,7 @@
 //! Products and changes of shape, on whole tensors.
 
 use super::program::{Axes, FIELD, Id, Kind, Size, Type, Value};
-use super::{Generator, MAX_CALLS, MAX_RANK};
+use super::{Generator, MAX_RANK};
 
 type Made = Option<(Value, Vec<Size>)>;
 
@@ -249,7 +249,7 @@ impl Generator {
     }
 
     fn gram(&mut self, x: Id, Type { shape, .. }: Type) -> Made {
-        let fits = self.calls < MAX_CALLS && self.has_room(&shape, self.value(&shape[0]));
+        let fits = self.may_call() && self.has_room(&shape, self.value(&shape[0]));
         (fits && (shape.len() == 2 || self.slips("an argument's rank"))).then_some(())?;
         self.calls += 1;
         Some((Value::Gram(x), vec![shape[0].clone(); 2]))

@@ -17,21 +17,34 @@ mod parse;
 #[path = "../../../macros/src/print.rs"]
 mod print;
 
+pub mod cube;
+
 use std::cell::RefCell;
 
-use eingraph::__private::{Built, Definition, Site, instance};
+use eingraph::__private::{Built, Definition, Gradient, Rule, Site, instance};
 use eingraph::{DType, Graph};
 use eingraph_ir::Elem;
 
-use crate::check::{Callee, Interface};
+use crate::ast::Derivative;
+use crate::check::{Callee, Interface, Unit};
 
 /// The last item of a block without mistakes.
 #[derive(Clone, Debug, Default)]
 pub struct Block {
     /// The name and the inferred type of each field, if the item is a `graph`.
     pub fields: Vec<(String, String)>,
-    /// The item's table and then that of each call, with its element types.
-    tables: Vec<(Vec<u8>, Vec<DType>)>,
+    /// The item and then the callee of each call, each with the rule for its gradient.
+    items: Vec<(Item, Option<Item>)>,
+}
+
+/// What the macro would emit for an item, with the element types of one call.
+#[derive(Clone, Debug)]
+struct Item {
+    /// The runtime knows a function by the address of its table, so this is never freed.
+    table: &'static [u8],
+    elems: Vec<DType>,
+    recomputes: bool,
+    is_extern: bool,
 }
 
 thread_local! {
@@ -39,7 +52,8 @@ thread_local! {
     static BUILDING: RefCell<Block> = RefCell::default();
 }
 
-/// The most calls that an item may make. What it calls must call nothing itself.
+/// The most functions that an item may call. They must call nothing themselves, a rule for a
+/// gradient is for one parameter and one result, and any `extern fn` is [`cube`].
 pub const MAX_CALLS: usize = 4;
 
 /// The checked block, or its mistakes.
@@ -57,18 +71,56 @@ pub fn check(source: &str) -> Result<Block, String> {
         let typed = |field: &check::Field<'_>| (field.name.to_string(), field.ty.to_string());
         block.fields.extend(fields.iter().map(typed));
     }
-    block.tables.push((last.table.encode(), Vec::new()));
-    for callee in &last.links.calls {
+    let called = |callee: &Callee<'_>| {
         let Callee::Inside(name, elems) = callee else {
             panic!("only rustc can resolve a call out of the block");
         };
         let mut units = checked.units.iter();
         let unit = units.find(|unit| unit.item.name.text == name.text);
-        let table = unit.expect("the callee is in the block").table.encode();
-        let elems = elems.iter().map(dtype).collect();
-        block.tables.push((table, elems));
+        let unit = unit.expect("the callee is in the block");
+        (Item::new(unit, elems), unit.links.rule.as_ref())
+    };
+    block.items.push((Item::new(last, &[]), None));
+    for (item, rule) in last.links.calls.iter().map(called) {
+        let rule = rule.map(|rule| called(&rule.callee).0);
+        block.items.push((item, rule));
     }
     Ok(block)
+}
+
+impl Item {
+    fn new(unit: &Unit<'_>, elems: &[Elem]) -> Self {
+        Self {
+            table: unit.table.encode().leak(),
+            elems: elems.iter().map(dtype).collect(),
+            recomputes: matches!(unit.item.derivative, Some(Derivative::Recompute)),
+            is_extern: unit.links.has_kernel,
+        }
+    }
+
+    fn replay(&self, site: &Site, rule: Option<fn(&Site) -> Built>) -> Built {
+        const CALLS: [fn(&Site) -> Built; MAX_CALLS] =
+            [replay::<1>, replay::<2>, replay::<3>, replay::<4>];
+        let gradient = match rule {
+            Some(build) => Gradient::Rule(Rule {
+                build,
+                parameters: &[true],
+                results: &[true],
+                is_outside: false,
+            }),
+            None if self.recomputes => Gradient::Recompute,
+            None => Gradient::OfBody,
+        };
+        site.replay(&Definition {
+            table: self.table,
+            elems: &self.elems,
+            extents: &[],
+            values: &[],
+            calls: &CALLS,
+            kernel: self.is_extern.then_some(|_| cube::kernel()),
+            gradient,
+        })
+    }
 }
 
 fn dtype(elem: &Elem) -> DType {
@@ -88,15 +140,12 @@ impl Block {
     }
 }
 
-fn replay<const TABLE: usize>(site: &Site) -> Built {
-    const CALLS: [fn(&Site) -> Built; MAX_CALLS] =
-        [replay::<1>, replay::<2>, replay::<3>, replay::<4>];
-    let (table, elems) = BUILDING.with_borrow(|block| block.tables[TABLE].clone());
-    site.replay(&Definition {
-        table: &table,
-        elems: &elems,
-        extents: &[],
-        values: &[],
-        calls: &CALLS,
-    })
+fn replay<const ITEM: usize>(site: &Site) -> Built {
+    let (item, rule) = BUILDING.with_borrow(|block| block.items[ITEM].clone());
+    item.replay(site, rule.map(|_| replay_rule::<ITEM> as _))
+}
+
+fn replay_rule<const ITEM: usize>(site: &Site) -> Built {
+    let rule = BUILDING.with_borrow(|block| block.items[ITEM].1.clone());
+    rule.expect("it has a rule").replay(site, None)
 }

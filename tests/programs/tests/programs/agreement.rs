@@ -21,6 +21,8 @@ pub enum Outcome {
         compared: usize,
         /// How many runs a memory limit gave another plan.
         limited: usize,
+        /// Whether finite differences gave slopes to compare, other than the 1s that any `y` has.
+        has_slopes: bool,
     },
 }
 
@@ -51,10 +53,12 @@ pub fn check(program: &Program) -> Result<Outcome, String> {
         }
         limited += case.check_runs(&graph, &reloaded).map_err(of_origin)?;
     }
+    let has_slopes = case.has_slopes();
     Ok(case.expected.map_or(Outcome::Failed, |results| {
         let numbers = || results.iter().flat_map(|result| &result.array);
         Outcome::Ran {
             limited,
+            has_slopes,
             elements: numbers().count(),
             compared: numbers().filter(|number| number.is_known()).count(),
         }
@@ -63,7 +67,8 @@ pub fn check(program: &Program) -> Result<Outcome, String> {
 
 fn reload(graph: &Graph) -> eingraph::Result<Graph> {
     let (bytes, reloaded) = (graph.as_graph_def(&ExportOptions::default())?, Graph::new());
-    reloaded.import_graph_def(&bytes, &ImportOptions::default().prefix(""))?;
+    let options = ImportOptions::default().kernel(eingraph_programs::cube::kernel());
+    reloaded.import_graph_def(&bytes, &options.prefix(""))?;
     Ok(reloaded)
 }
 
@@ -84,6 +89,8 @@ pub struct Case {
     seed: u64,
     pub inputs: Inputs,
     fetches: Vec<String>,
+    /// The directions that the first two results, a `vjp` and a `jvp`, are dotted with.
+    directions: Option<[Tensor; 2]>,
     expected: Result<Vec<Tensor>, Fault>,
 }
 
@@ -95,7 +102,9 @@ impl Case {
             expected.is_ok() || program.mistake.is_some(),
             "the naive evaluator refuses a valid program"
         );
+        let pairs = program.derivatives.as_ref().map(|own| own.pairs);
         Self {
+            directions: pairs.map(|pairs| pairs.map(|[id, _]| inputs.tensors()[&id].clone())),
             seed: program.seed,
             expected: expected.map(|all| ids.clone().map(|id| all[&id].clone()).collect()),
             fetches: ids.map(name).collect(),
@@ -113,10 +122,14 @@ impl Case {
 
     pub fn compare(&self, how: &str, run: &Run) -> Result<(), String> {
         match (run, &self.expected) {
-            (Ok(found), Ok(expected)) => (0..found.len()).try_for_each(|at| {
-                arrays::compare(&found[at], &expected[at])
-                    .map_err(|difference| format!("{how}, `{}` {difference}", self.fetches[at]))
-            }),
+            (Ok(found), Ok(expected)) => {
+                for ((found, expected), name) in found.iter().zip(expected).zip(&self.fetches) {
+                    arrays::compare(found, expected)
+                        .map_err(|difference| format!("{how}, `{name}` {difference}"))?;
+                }
+                self.compare_modes(found)
+                    .map_err(|difference| format!("{how}, {difference}"))
+            }
             (
                 Err(Error::OutOfBounds { .. } | Error::Arithmetic { .. }),
                 Err(Fault::Data | Fault::UnneededData),
@@ -126,6 +139,36 @@ impl Case {
             (Ok(_), Err(fault)) => Err(format!("{how}, it runs despite a fault of its {fault:?}")),
             (Err(error), _) => Err(format!("{how}, it fails: {error}")),
         }
+    }
+
+    /// `dx · vjp(dy)` is `dy · jvp(dx)`, also where finite differences know neither.
+    fn compare_modes(&self, found: &[AnyArray]) -> Result<(), String> {
+        let Some(directions) = &self.directions else {
+            return Ok(());
+        };
+        let [reverse, forward] = [0, 1].map(|mode| {
+            let (a, b) = (arrays::tensor(&found[mode]).array, &directions[mode].array);
+            Vec::from_iter(a.iter().zip(b).map(|(a, b)| a.z.re * b.z.re))
+        });
+        let size: f64 = reverse.iter().chain(&forward).map(|term| term.abs()).sum();
+        let [reverse, forward] = [reverse, forward].map(|terms| terms.iter().sum::<f64>());
+        match (reverse - forward).abs() > 1e-9 * (1.0 + size) {
+            true => Err(format!(
+                "reverse mode gives {reverse}, and forward mode {forward}"
+            )),
+            false => Ok(()),
+        }
+    }
+
+    fn has_slopes(&self) -> bool {
+        let (Some([_, dy]), Ok(expected)) = (&self.directions, &self.expected) else {
+            return false;
+        };
+        let (vjp, of_ones) = (
+            &expected[0].array,
+            dy.array.iter().map(|x| x.z.re).sum::<f64>(),
+        );
+        vjp.iter().all(|x| x.is_known()) && vjp.iter().any(|x| (x.z.re - of_ones).abs() > 1e-3)
     }
 
     /// Gives the number of runs that a memory limit gave another plan.

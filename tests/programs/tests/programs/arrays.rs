@@ -38,7 +38,10 @@ impl Inputs {
             if let Source::Input(range) = source {
                 let sizes = ty.shape.iter();
                 let shape = sizes.map(|size| size.value(&program.dimensions, &|_, _| 0) as usize);
-                let input = random(&mut rng, ty.kind, &Vec::from_iter(shape), range);
+                let input = match (ty.kind, &program.derivatives) {
+                    (Kind::F64, Some(_)) => off_kinks(&mut rng, &Vec::from_iter(shape)),
+                    _ => random(&mut rng, ty.kind, &Vec::from_iter(shape), range),
+                };
                 inputs.push((*id, name(*id), input));
             }
         }
@@ -63,6 +66,11 @@ impl Inputs {
     }
 }
 
+/// Floats that are neither whole nor equal, so that a derivative has a value there.
+fn off_kinks(rng: &mut Rng, shape: &[usize]) -> Box<dyn Input> {
+    Box::new(Strided::random(rng, shape, |rng| 3.0 * rng.f64() - 1.5))
+}
+
 fn random(rng: &mut Rng, kind: Kind, shape: &[usize], range: &Range<i64>) -> Box<dyn Input> {
     let whole = |rng: &mut Rng| rng.i64(range.clone());
     let float = |rng: &mut Rng| whole(rng) as f32 / 4.0;
@@ -82,7 +90,7 @@ fn random(rng: &mut Rng, kind: Kind, shape: &[usize], range: &Range<i64>) -> Box
     }
 }
 
-fn tensor(array: &AnyArray) -> Tensor {
+pub fn tensor(array: &AnyArray) -> Tensor {
     let whole = |value: i64| Number::whole(Kind::I64, value);
     let wide = |z: c32| c64::new(z.re.into(), z.im.into());
     let (kind, array) = match array {

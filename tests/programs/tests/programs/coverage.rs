@@ -15,7 +15,12 @@ const CONSTRUCTS: &str = "input, list, var, zeros, ones, arange, eye, as, broadc
     @, einsum, implicit output, pinned order, tensordot, reshape, -1 in a shape, transpose, concat, \
     stack, pad, call, scatter =, scatter +=, scatter -=, scatter *=, scatter |=, loop, nested loop, \
     counter as a value, counter as a position, literal 0, literal 1, literal extent, symbolic 0, \
-    symbolic 1, dimension, compound extent";
+    symbolic 1, dimension, compound extent, guarded division, grad, jvp, vjp, jacobian, hessian";
+
+/// What must also be in the last statement of a program whose slopes were compared.
+const DIFFERENTIATED: &str = "range of extents, range of inputs, range of a counter, while, `loop`, \
+    break, continue, nested loop, if statement, if with statements, else if, guarded side, \
+    guarded window, guarded gather, function, function called again, recompute, gradient rule, kernel";
 
 /// What must be refused, or fail its run, in some program.
 const MISTAKES: &str = "an operand's extent, an operand's rank, an operand's element type, \
@@ -33,6 +38,8 @@ pub struct Coverage {
     elements: usize,
     compared: usize,
     limited: usize,
+    differentiated: usize,
+    with_slopes: usize,
     seen: BTreeSet<String>,
 }
 
@@ -45,7 +52,15 @@ impl Coverage {
                 elements,
                 compared,
                 limited,
+                has_slopes,
             } => {
+                if let Some(derivatives) = &program.derivatives {
+                    let through = derivatives.through.iter().filter(|_| *has_slopes);
+                    self.seen
+                        .extend(through.map(|name| format!("slopes through {name}")));
+                    self.differentiated += 1;
+                    self.with_slopes += usize::from(*has_slopes);
+                }
                 self.limited += limited;
                 self.ran += 1;
                 self.elements += elements;
@@ -72,6 +87,8 @@ impl Coverage {
             .copied();
         let listed = CONSTRUCTS.split(", ").chain(MISTAKES.split(", "));
         let wanted = named.chain(listed).map(String::from);
+        let through = DIFFERENTIATED.split(", ");
+        let wanted = wanted.chain(through.map(|name| format!("slopes through {name}")));
         let wanted = wanted.chain(ANY.iter().map(ToString::to_string));
         let missing = Vec::from_iter(wanted.filter(|name| !self.seen.contains(name)));
         assert!(missing.is_empty(), "no program has {missing:?}");
@@ -82,6 +99,7 @@ impl Coverage {
             self.failed * 200 > all && self.harmless * 50 > all,
             "{self}"
         );
+        assert!(self.with_slopes * 2 > self.differentiated, "{self}");
         assert!(self.limited * 10 > all, "{self}");
         assert!(self.compared * 10 > self.elements * 9, "{self}");
     }
@@ -97,13 +115,16 @@ impl fmt::Display for Coverage {
             elements,
             compared,
             limited,
+            differentiated,
+            with_slopes,
             ..
         } = self;
         write!(
             f,
             "{ran} programs ran ({harmless} with a harmless mistake), {refused} were refused and \
              {failed} failed their runs; {compared} of {elements} elements were compared, and \
-             {limited} runs were cut to fit a memory limit"
+             {limited} runs were cut to fit a memory limit; {with_slopes} of {differentiated} programs \
+             with derivatives had slopes to compare"
         )
     }
 }

@@ -15,6 +15,7 @@ mod coverage;
 mod generator;
 mod labelled;
 mod naive;
+mod nesting;
 mod number;
 #[path = "../../../runtime/strided.rs"]
 mod strided;

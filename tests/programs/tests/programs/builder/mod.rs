@@ -3,6 +3,8 @@
 //! Index notation becomes slices, windows, gathers and broadcasts. Nothing is checked here, so
 //! whatever is refused is refused by the builder.
 
+mod control;
+
 use eingraph::{AnyTensor, DType, Extent, Graph, Result};
 use ndarray::ArrayD;
 
@@ -73,6 +75,10 @@ struct Indexed(AnyTensor, Vec<IndexId>);
 
 fn sorted(indices: impl IntoIterator<Item = IndexId>) -> Vec<IndexId> {
     Vec::from_iter(std::collections::BTreeSet::from_iter(indices))
+}
+
+fn zip(ids: &[Id], tensors: Vec<AnyTensor>) -> Vec<(Id, AnyTensor)> {
+    ids.iter().copied().zip(tensors).collect()
 }
 
 fn axes(indices: &[IndexId], all: &[IndexId]) -> Vec<isize> {
@@ -178,28 +184,8 @@ impl Builder<'_> {
                     *id,
                     self.scatter(&self.tensors[base], subscripts, operator, value)?,
                 )],
-                Statement::Loop {
-                    counter,
-                    start,
-                    count,
-                    carried,
-                    body,
-                } => {
-                    let ids = || carried.iter().map(|value| value.id);
-                    let first = Vec::from_iter(carried.iter().map(|value| value.first));
-                    let next = Vec::from_iter(carried.iter().map(|value| value.next));
-                    let step = |step: &AnyTensor, values: &[AnyTensor]| {
-                        let mut inner = self.clone();
-                        inner.tensors.insert(*counter, (step + *start)?);
-                        inner.tensors.extend(ids().zip(values.iter().cloned()));
-                        inner.statements(body)?;
-                        Ok(inner.all(&next).into_iter().cloned().collect())
-                    };
-                    let last = self
-                        .graph
-                        .repeat(self.extent(count), &self.all(&first), step)?;
-                    ids().zip(last).collect()
-                }
+                Statement::Loop(repeated) => zip(&repeated.carried, self.repeat(repeated)?),
+                Statement::Branch(branch) => zip(&branch.ids, self.branch(&branch.arms, branch)?),
             };
             self.tensors.extend(made);
         }
@@ -243,6 +229,17 @@ impl Builder<'_> {
                 with_number!(*value, value => at(x).pad(&Vec::from_iter(widths), value))
             }
             Value::Gram(x) => at(x).matmul(&at(x).transpose(&[1, 0])?),
+            Value::Call(function, x, times) => {
+                (0..*times).try_fold(at(x).clone(), |x, _| self.call(*function, &x))
+            }
+            Value::Custom(name, x) => self.custom(name, at(x)),
+            Value::Derivative(name, arguments) => match (*name, &self.all(arguments)[..]) {
+                ("jvp", [y, x, dx]) => y.jvp(x, dx),
+                ("vjp", [y, x, dy]) => y.vjp(x, dy),
+                ("jacobian", [y, x]) => y.jacobian(x),
+                ("hessian", [y, x]) => y.hessian(x),
+                (_, arguments) => arguments[0].grad(arguments[1]),
+            },
         }
     }
 
@@ -321,6 +318,7 @@ impl Builder<'_> {
                 return Ok(Indexed(x.cast(dtype(*kind))?, own));
             }
             Expr::Map(name, operands) => return self.map(name, operands),
+            Expr::Guarded(side) => return self.expr(side, beside),
             Expr::Reduce(name, indices, body) => {
                 let body = self.expr(body, DType::I64)?;
                 let mut all = sorted(body.1.iter().chain(indices).copied());

@@ -3,7 +3,10 @@
 //! It knows only the extents of this run, and visits every point of every operation. It is given
 //! programs that the product has accepted, so it checks only what a run could find wrong.
 
-use std::cell::Cell;
+mod control;
+mod differences;
+
+use std::cell::{Cell, OnceCell};
 use std::collections::BTreeMap;
 
 use ndarray::{ArrayD, Axis, IxDyn, Slice, SliceInfoElem};
@@ -24,6 +27,7 @@ pub fn evaluate(program: &Program, inputs: BTreeMap<Id, Tensor>) -> Result<BTree
         tensors: inputs,
         has_bad_data: false.into(),
         may_skip: false.into(),
+        nearby: OnceCell::new(),
     };
     for (id, ty, source) in &program.sources {
         let (kind, shape) = (ty.kind, evaluator.shape(&ty.shape)?);
@@ -51,6 +55,8 @@ struct Evaluator<'a> {
     has_bad_data: Cell<bool>,
     /// Whether the statement has an operation whose result needs no element of its operand.
     may_skip: Cell<bool>,
+    /// The tensors after a step back and a step forward in each element of what is differentiated by.
+    nearby: OnceCell<Vec<[BTreeMap<Id, Tensor>; 2]>>,
 }
 
 /// For each axis of a tensor, its position at each point. The second is their space.
@@ -108,35 +114,8 @@ impl Evaluator<'_> {
                     let written = self.scatter(&self.tensors[base], subscripts, operator, value)?;
                     self.tensors.insert(*id, written);
                 }
-                Statement::Loop {
-                    counter,
-                    start,
-                    count,
-                    carried,
-                    body,
-                } => {
-                    let first = carried
-                        .iter()
-                        .map(|x| (x.id, self.tensors[&x.first].clone()));
-                    self.tensors.extend(Vec::from_iter(first));
-                    for step in *start..start + self.size(count) {
-                        let array = ndarray::arr0(Number::whole(Kind::I64, step)).into_dyn();
-                        self.tensors.insert(
-                            *counter,
-                            Tensor {
-                                kind: Kind::I64,
-                                array,
-                            },
-                        );
-                        self.statements(body)?;
-                        let shape = |id| self.tensors[id].array.shape();
-                        require(carried.iter().all(|x| shape(&x.id) == shape(&x.next)))?;
-                        let next = carried
-                            .iter()
-                            .map(|x| (x.id, self.tensors[&x.next].clone()));
-                        self.tensors.extend(Vec::from_iter(next));
-                    }
-                }
+                Statement::Loop(repeated) => self.repeat(repeated)?,
+                Statement::Branch(branch) => self.branch(branch)?,
             }
             match (self.has_bad_data.get(), self.may_skip.get()) {
                 (true, true) => return Err(Fault::UnneededData),
@@ -166,6 +145,22 @@ impl Evaluator<'_> {
             }
             Value::Tensordot(a, b, axes) => return tensordot(at(a), at(b), axes),
             Value::Gram(x) => return einsum("ik,jk->ij", vec![at(x), at(x)]),
+            Value::Call(function, x, times) => {
+                return (0..*times).try_fold(at(x), |x, _| self.call(*function, x));
+            }
+            Value::Custom(name, x) => {
+                let apply = |x: Number| match *name {
+                    "wave" => number::apply("sin", Kind::F64, &[x]),
+                    _ => number::apply("pow", Kind::F64, &[x, Number::float(3.0)]),
+                };
+                (
+                    x,
+                    at(x)
+                        .array
+                        .mapv(|x| apply(x).expect("no integer is divided")),
+                )
+            }
+            Value::Derivative(name, arguments) => return self.derivative(name, arguments),
             Value::Reshape(x, sizes) => {
                 let (sizes, array) = (
                     Vec::from_iter(sizes.iter().map(|size| self.size(size))),
@@ -232,6 +227,12 @@ impl Evaluator<'_> {
             Expr::Index(index) => self.tabulate(beside, &self.space([index])?, |point| {
                 Ok(Number::whole(beside, point(*index) as i64))
             }),
+            Expr::Guarded(side) => {
+                let had_bad_data = self.has_bad_data.get();
+                let side = self.expr(side, beside);
+                self.has_bad_data.set(had_bad_data);
+                side
+            }
             Expr::Cast(x, kind) => {
                 let Labelled(x, labels) = self.expr(x, Kind::I64)?;
                 let array = x.array.mapv(|number| number.cast(x.kind, *kind));

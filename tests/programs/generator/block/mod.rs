@@ -1,5 +1,7 @@
 //! A program as the text of a `graph!` block, with no more brackets than precedence needs.
 
+mod control;
+
 use std::fmt;
 
 use super::program::{
@@ -10,6 +12,14 @@ use super::program::{
 pub const DIMENSIONS: [&str; 3] = ["N", "M", "K"];
 
 const GRAM: &str = "fn gram<T: Element, A, B>(x: T[A, B]) -> T[A, A] { x @ transpose(x) }\n";
+
+/// Without its rule, its slope would be 0.
+const WAVE: &str = "#[grad = wave_slope] fn wave<A>(x: f64[A]) -> f64[A] { stop_gradient(sin(x)) }
+fn wave_slope<A>(x: f64[A], y: f64[A], dy: f64[A]) -> f64[A] { dy * cos(x) }\n";
+
+const CUBE: &str =
+    "#[grad = cube_slope] extern fn cube<A>(x: f64[A]) -> f64[A] = eingraph_programs::cube::cube;
+fn cube_slope<A>(x: f64[A], y: f64[A], dy: f64[A]) -> f64[A] { 3 * x * x * dy }\n";
 
 impl fmt::Display for Kind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -86,11 +96,14 @@ impl Program {
         sources.filter(|(.., source)| matches!(source, Source::Input(_)))
     }
 
-    fn prelude(&self) -> &'static str {
-        match self.constructs.contains("call") {
-            true => GRAM,
-            false => "",
-        }
+    /// The functions that the item calls.
+    fn prelude(&self) -> String {
+        let fixed = [("call", GRAM), ("gradient rule", WAVE), ("kernel", CUBE)].into_iter();
+        let fixed = fixed.filter(|(construct, _)| self.constructs.contains(construct));
+        let mut writer = Writer::new(self, "");
+        writer.text.extend(fixed.map(|(_, text)| text));
+        (0..self.functions.len()).for_each(|function| writer.function(function));
+        writer.text
     }
 
     fn generics(&self) -> String {
@@ -135,12 +148,13 @@ impl<'a> Writer<'a> {
         self.text
     }
 
+    fn start_of_let(&self, depth: usize) -> String {
+        let visibility = if depth > 1 { "" } else { self.visibility };
+        format!("{}{visibility}let", "    ".repeat(depth))
+    }
+
     fn statements(&mut self, statements: &[Statement], depth: usize) {
-        let indent = "    ".repeat(depth);
-        let start = format!(
-            "{indent}{}let",
-            if depth > 1 { "" } else { self.visibility }
-        );
+        let (indent, start) = ("    ".repeat(depth), self.start_of_let(depth));
         for statement in statements {
             match statement {
                 Statement::Let(id, value) => {
@@ -162,30 +176,8 @@ impl<'a> Writer<'a> {
                     self.text += &format!("{start} mut v{id} = v{base};\n");
                     self.text += &format!("{indent}v{id}[{left}] {operator}= {right};\n");
                 }
-                Statement::Loop {
-                    counter,
-                    start: first,
-                    count,
-                    carried,
-                    body,
-                } => {
-                    for value in carried {
-                        self.text += &format!("{start} mut v{} = v{};\n", value.id, value.first);
-                    }
-                    let range = match first {
-                        1 => format!("1..={count}"),
-                        _ => format!("{first}..{}", count.with('+', *first)),
-                    };
-                    self.text += &format!("{indent}for v{counter} in {range} {{\n");
-                    self.statements(body, depth + 1);
-                    let (ids, next): (Vec<_>, Vec<_>) =
-                        carried.iter().map(|value| (value.id, value.next)).unzip();
-                    self.text += &match carried.len() {
-                        1 => format!("{indent}    {} = {};\n", names(&ids), names(&next)),
-                        _ => format!("{indent}    ({}) = ({});\n", names(&ids), names(&next)),
-                    };
-                    self.text += &format!("{indent}}}\n");
-                }
+                Statement::Loop(repeated) => self.repeat(repeated, depth),
+                Statement::Branch(branch) => self.branch(branch, depth),
             }
         }
     }
@@ -222,6 +214,9 @@ impl<'a> Writer<'a> {
                 format!("pad(v{x}, [{widths}], {value})")
             }
             Value::Gram(x) => format!("gram(v{x})"),
+            Value::Call(function, x, times) => self.call(*function, *x, *times),
+            Value::Custom(function, x) => format!("{function}(v{x})"),
+            Value::Derivative(function, arguments) => format!("{function}({})", names(arguments)),
         };
         format!(" = {whole}")
     }
@@ -300,6 +295,7 @@ impl<'a> Writer<'a> {
                 (8, format!("{reducer}[{indices}]({})", self.expr(body, 0)))
             }
             Expr::Map(function, operands) => self.map(function, operands),
+            Expr::Guarded(side) => return self.expr(side, least),
         };
         match precedence < least {
             true => format!("({text})"),
