@@ -368,7 +368,7 @@ fn length_has_no_limit() {
         function(&format!("let mut y = x; loop {{ {steps} }} y"))
     };
     assert_eq!(
-        [120, 127, 3000].map(|n| messages(&jumping(n)).len()),
+        [32, 33, 3000].map(|n| messages(&jumping(n)).len()),
         [0, 1, 1]
     );
     let link = |n| format!("fn g{n}(x: f32[]) -> f32[] {{ g{}(x) }}", (n + 1) % 300);

@@ -2,7 +2,8 @@
 //! keeps to. Lengths and counts that only rustc or a caller knows are left for then.
 
 use eingraph_ir::limits::{
-    check_call_depth, check_entries, check_loop_depth, check_nodes, check_unrolled,
+    check_branch_depth, check_call_depth, check_entries, check_loop_depth, check_nodes,
+    check_unrolled,
 };
 use eingraph_ir::table::{Effect, Row, Sides, Step, Steps};
 use eingraph_ir::{Extent, Op};
@@ -71,6 +72,9 @@ impl Checker<'_, '_> {
                     times: around.times.saturating_mul(steps),
                     loops: around.loops + usize::from(!unrolls),
                 });
+            }
+            if matches!(&row.step, Step::Branch(branch) if !branch.may_select) {
+                check_branch_depth(sides.depth(position) + 1)?;
             }
             let (around, own) = (open[open.len() - 1], self.of_row(row)?);
             let nodes = own.nodes.saturating_mul(around.times);

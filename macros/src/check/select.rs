@@ -3,7 +3,9 @@
 //! It is a select, which fuses with what is around it. With one test for all elements, it becomes a
 //! branch if a side has enough work to skip.
 
-use eingraph_ir::{DType, Function, NodeId, Op, table::Step};
+use eingraph_ir::limits::MAX_BRANCH_DEPTH;
+use eingraph_ir::table::Step;
+use eingraph_ir::{DType, Function, NodeId, Op};
 
 use super::Checker;
 use super::index::BoundBy;
@@ -13,7 +15,7 @@ use crate::ast::Expr;
 use crate::errors::{Result, all};
 
 /// Each `else if` nests one deeper. The arms of a longer chain that come before these are selects.
-pub(super) const MAX_BRANCHES: usize = 32;
+pub(super) const MAX_BRANCHES: usize = MAX_BRANCH_DEPTH / 2;
 
 impl<'a> Checker<'a, '_> {
     pub(super) fn select(

@@ -34,6 +34,9 @@ pub const MAX_RECORD_DEPTH: usize = 32;
 /// Loops that are not unrolled.
 pub const MAX_LOOP_DEPTH: usize = 32;
 
+/// Branches, as they are traced.
+pub const MAX_BRANCH_DEPTH: usize = 32;
+
 /// The calls, loops, branches and `after` blocks that are open while an item is built, itself included.
 pub const MAX_CALL_DEPTH: usize = 128;
 
@@ -55,6 +58,16 @@ pub fn check_nodes(nodes: usize, cause: &str) -> Result<(), RuleError> {
 pub fn check_loop_depth(depth: usize) -> Result<(), RuleError> {
     at_most(depth, MAX_LOOP_DEPTH, &|| {
         format!("loops may nest {MAX_LOOP_DEPTH} deep, and these are nested {depth} deep")
+    })
+}
+
+/// Refuses a branch that is too deep. One with no other around it has depth 1.
+pub fn check_branch_depth(depth: usize) -> Result<(), RuleError> {
+    at_most(depth, MAX_BRANCH_DEPTH, &|| {
+        format!(
+            "branches may nest {MAX_BRANCH_DEPTH} deep, and these are nested {depth} deep\n\
+             each `else if`, and what follows a `break` or a `continue`, is one deeper"
+        )
     })
 }
 

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use eingraph_ir::limits::{check_body_depth, check_loop_depth};
+use eingraph_ir::limits::{check_body_depth, check_branch_depth, check_loop_depth};
 use eingraph_ir::{Body, Node, NodeId, Op, Type};
 
 use super::{AnyTensor, Entry, Graph, Store};
@@ -50,12 +50,16 @@ impl Graph {
         inputs: Vec<(&str, Type)>,
         build: &mut Build<'_>,
     ) -> Result<Trace> {
-        let (is_loop, depth) = (owner == Owner::Loop, self.scope().depth);
-        check_loop_depth(depth.loops + usize::from(is_loop)).map_err(Error::rule)?;
-        check_body_depth(depth.bodies + 1).map_err(Error::rule)?;
+        let mut depth = self.scope().depth;
+        depth.bodies += 1;
+        depth.loops += usize::from(owner == Owner::Loop);
+        depth.branches += usize::from(owner == Owner::Branch);
+        check_loop_depth(depth.loops).map_err(Error::rule)?;
+        check_branch_depth(depth.branches).map_err(Error::rule)?;
+        check_body_depth(depth.bodies).map_err(Error::rule)?;
         let (awaited, place) = (self.awaited(), self.scope().place);
         self.tentatively(|| {
-            let _open = self.open_body(is_loop);
+            let _open = self.open_body(depth);
             let start = self.version();
             let input =
                 |(name, ty)| self.source(Some(name), |builder| builder.apply(Op::Input(ty), &[]));

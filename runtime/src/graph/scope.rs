@@ -34,11 +34,12 @@ pub(super) struct Scope {
     around_step: Option<(NodeId, Arc<[NodeId]>)>,
 }
 
-/// How many bodies are being traced, and how many of those are of loops.
+/// How many bodies are being traced, and how many of those are of loops and of branches.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Depth {
     pub(super) bodies: usize,
     pub(super) loops: usize,
+    pub(super) branches: usize,
 }
 
 /// What [`Graph::control_dependencies`] takes: any [`Operations`], or `None`.
@@ -212,10 +213,9 @@ impl Graph {
     }
 
     /// Sets the control scopes aside for a body, whose node waits for them as a whole.
-    pub(super) fn open_body(&self, is_loop: bool) -> OpenScope {
+    pub(super) fn open_body(&self, depth: Depth) -> OpenScope {
         let mut scope = self.scope();
-        scope.depth.bodies += 1;
-        scope.depth.loops += usize::from(is_loop);
+        scope.depth = depth;
         if scope.control.take().is_some() {
             scope.around_step = Some((NodeId(self.version()), self.awaited().into()));
         }
