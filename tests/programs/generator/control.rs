@@ -5,7 +5,7 @@ use super::indexed::empty_frame;
 use super::program::{
     Body, Branch, Expr, Id, Jump, Kind, Loop, Size, Source, Statement, Steps, Subscript, Type,
 };
-use super::{Generator, Tensor};
+use super::{Generator, MAX_DEPTH, Tensor};
 
 impl Generator {
     pub(super) fn repeat(&mut self) -> Statement {
@@ -99,9 +99,10 @@ impl Generator {
     /// Fewer than `most` statements, and then a new value like each of `tensors`.
     pub(super) fn body(&mut self, tensors: &[Tensor], most: usize) -> Body {
         let mut statements = Vec::new();
-        if !self.counters.is_empty() && self.depth < 2 && self.one_in(3) {
+        if !self.counters.is_empty() && self.depth < MAX_DEPTH && self.one_in(2) {
             statements.push(self.repeat());
         } else {
+            let most = if self.is_smooth { most - 1 } else { most };
             statements.extend((0..self.rng.usize(..most)).map(|_| self.statement()));
         }
         let mut results = Vec::new();
@@ -129,7 +130,7 @@ impl Generator {
         });
         self.depth += 1;
         let mut arms = Vec::new();
-        while arms.is_empty() || (arms.len() < 3 && self.one_in(4)) {
+        while arms.is_empty() || (arms.len() < 2 && self.one_in(2)) {
             if !arms.is_empty() {
                 self.note("else if");
             }

@@ -1,8 +1,8 @@
 //! Programs that end by differentiating what they have computed, in both modes.
 
-use super::Generator;
 use super::elementwise::map;
 use super::program::{Derivatives, Expr, Id, Kind, Program, Size, Source, Statement, Type, Value};
+use super::{Generator, MAX_DEPTH};
 
 /// The most elements of `x` in a `hessian`, whose finite differences take eight runs for each pair.
 const MAX_FOR_HESSIAN: i64 = 3;
@@ -15,7 +15,10 @@ impl Generator {
         }
         let x = (self.direction(&shape), float(shape));
         self.known.push(x.clone());
-        let mut statements = Vec::from_iter((0..self.rng.usize(..3)).map(|_| self.statement()));
+        // Derivatives multiply the bodies that a plan has, so only one statement has any.
+        self.depth = MAX_DEPTH;
+        let mut statements = Vec::from_iter((0..self.rng.usize(..2)).map(|_| self.statement()));
+        self.depth = 0;
         let earlier = std::mem::take(&mut self.program.constructs);
         statements.push(self.featured());
         let through = self.program.constructs.clone();
@@ -34,6 +37,7 @@ impl Generator {
         let (after, (x, Type { shape, .. })) = (statements.len(), x);
         let (dx, dy) = (self.direction(&shape), self.direction(&ty.shape));
         let third = match self.rng.u8(..5) {
+            _ if self.program.constructs.contains("nested loop") => ("grad", loss, &[][..]),
             0..3 if self.points(&shape) <= MAX_FOR_HESSIAN => ("hessian", loss, &shape[..]),
             0 | 3 => ("grad", loss, &[][..]),
             _ => ("jacobian", y, &ty.shape[..]),
@@ -60,15 +64,14 @@ impl Generator {
         self.finish(statements)
     }
 
-    /// A statement that is most often control flow or a call.
+    /// Control flow or a call, each kind in turn as the seeds go up.
     fn featured(&mut self) -> Statement {
-        let (value, ty) = match self.rng.u8(..12) {
-            0..5 => return self.repeat(),
-            5 | 6 => return self.branch(),
-            7 | 8 => self.call(),
-            9 => self.custom(),
-            10 => self.guarded(),
-            _ => return self.statement(),
+        let (value, ty) = match self.program.seed / 9 % 12 {
+            0..4 => return self.repeat(),
+            4 | 5 => return self.branch(),
+            6 | 7 => self.call(),
+            8 | 9 => self.custom(),
+            _ => self.guarded(),
         };
         self.define(value, ty)
     }

@@ -22,6 +22,9 @@ use self::program::{
 /// The most axes in a tensor, and the most indices that are in use at once.
 const MAX_RANK: usize = 5;
 
+/// How deep loops and branches nest.
+const MAX_DEPTH: usize = 2;
+
 /// The most functions, and calls of `gram`, in a program.
 pub const MAX_CALLS: usize = 4;
 
@@ -32,10 +35,10 @@ const MEDIUM: (&[i64], i64) = (&[1, 2, 3, 8, 15, 16, 33, 64, 70], 5000);
 const LARGE: (&[i64], i64) = (&[2, 3, 40, 130, 257, 300], 100_000);
 
 impl Program {
-    /// A third of the seeds give a program with a mistake, and a sixth one that takes derivatives.
+    /// A third of the seeds give a program with a mistake, and a ninth one that takes derivatives.
     pub fn new(seed: u64) -> Self {
         let mut rng = Rng::with_seed(seed);
-        let (is_mistaken, is_smooth) = (seed % 3 == 2, seed % 6 == 1);
+        let (is_mistaken, is_smooth) = (seed % 3 == 2, seed % 9 == 1);
         let (extents, max_points) = match rng.u8(..100) {
             _ if is_smooth => TINY,
             0 if !is_mistaken => LARGE,
@@ -269,11 +272,11 @@ impl Generator {
                 let subject = self.subject(1);
                 return self.scatter(subject);
             }
-            2 if self.depth < 2 => return self.repeat(),
+            2 if self.depth < MAX_DEPTH => return self.repeat(),
             3..=5 => self.formula(),
             6..=11 => self.indexed(),
             12 => self.shorthand(),
-            20 if self.depth < 2 => return self.branch(),
+            20 if self.depth < MAX_DEPTH => return self.branch(),
             21 => self.guarded(),
             22 => self.call(),
             23 => self.custom(),

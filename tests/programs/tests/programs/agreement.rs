@@ -51,7 +51,18 @@ pub fn check(program: &Program) -> Result<Outcome, String> {
         for graph in [&graph, &reloaded] {
             same_types(graph, &block.fields).map_err(of_origin)?;
         }
-        limited += case.check_runs(&graph, &reloaded).map_err(of_origin)?;
+        if program.derivatives.is_none() {
+            limited += case.check_runs(&graph, &reloaded).map_err(of_origin)?;
+            continue;
+        }
+        // Derivatives take long to plan, so the two graphs share out the ways of running them.
+        let optimises = (origin == "block") == (program.seed % 4 < 2);
+        let (how, graph) = match optimises {
+            true => ("optimised", &graph),
+            false => ("reloaded and unoptimised", &reloaded),
+        };
+        let run = case.run(graph, &Config::default().optimize(optimises));
+        case.compare(how, &run).map_err(of_origin)?;
     }
     let has_slopes = case.has_slopes();
     Ok(case.expected.map_or(Outcome::Failed, |results| {
