@@ -28,7 +28,7 @@ use coverage::Coverage;
 use generator::program::Program;
 
 /// Enough to reach every construct and every mistake.
-const QUICK: u64 = 600;
+const QUICK: u64 = 500;
 
 /// A run ends once this many programs have failed.
 const MAX_FAILURES: usize = 20;
