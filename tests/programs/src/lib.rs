@@ -26,7 +26,7 @@ use eingraph::{DType, Graph};
 use eingraph_ir::Elem;
 
 use crate::ast::Derivative;
-use crate::check::{Callee, Interface, Unit};
+use crate::check::unit::{Callee, Field, Interface, Unit};
 
 /// The last item of a block without mistakes.
 #[derive(Clone, Debug, Default)]
@@ -68,7 +68,7 @@ pub fn check(source: &str) -> Result<Block, String> {
     let last = checked.units.last().expect("the block has an item");
     let mut block = Block::default();
     if let Ok(Interface::Graph(fields)) = &last.interface {
-        let typed = |field: &check::Field<'_>| (field.name.to_string(), field.ty.to_string());
+        let typed = |field: &Field<'_>| (field.name.to_string(), field.ty.to_string());
         block.fields.extend(fields.iter().map(typed));
     }
     let called = |callee: &Callee<'_>| {
