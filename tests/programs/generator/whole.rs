@@ -234,7 +234,8 @@ impl Generator {
             }
             widths.push(pair);
         }
-        if self.slips("a width") {
+        // Few statements pad, so this mistake gets more chances than the others.
+        if (0..4).any(|_| self.slips("a width")) {
             match self.rng.bool() {
                 true => widths[0].0 = (-1).into(),
                 false => widths.truncate(widths.len() - 1),
