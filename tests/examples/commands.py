@@ -122,6 +122,22 @@ class Dmrg(Example):
         self.refuses("--bond takes", "--bond", 0)
 
 
+class Ode(Example):
+    RATES = (1.5, 1.0, 1.0, 3.0)
+
+    def test_exact_counts_give_the_rates_back(self) -> None:
+        np.testing.assert_allclose(self.last_line("rates", "--noise", 0), self.RATES, atol=1e-5)
+
+    def test_noisy_counts_give_rates_nearby(self) -> None:
+        found = self.last_line("rates", "--seed", 3)
+        np.testing.assert_allclose(found, self.RATES, rtol=0.05)
+        self.assertNotEqual(tuple(found), self.RATES)
+
+    def test_manners(self) -> None:
+        self.check_manners("--plan")
+        self.refuses("--noise takes", "--noise", 2)
+
+
 class Train(Example):
     def test_it_learns_and_resumes_to_the_same_bits(self) -> None:
         whole, parts = self.folder(), self.folder()
