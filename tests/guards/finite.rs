@@ -195,7 +195,7 @@ fn a_failure_changes_no_variable_and_other_runs_are_as_they_were() -> Result<()>
             panic!("there is no error");
         };
         assert_eq!(
-            (&*op, position, operands, step),
+            (&*op, position, operands.to_vec(), step),
             ("sqrt", vec![1], vec!["-2.0".to_owned()], None)
         );
         assert_eq!(session.get(&decay.w)?, array![4.0, 1.0]);

@@ -214,7 +214,7 @@ pub enum Error {
         /// Its position in that tensor.
         position: Vec<usize>,
         /// The operands there, as they print, if the op is elementwise and they are still known.
-        operands: Vec<String>,
+        operands: Box<[String]>,
         /// In a loop, how many steps of the innermost one came before.
         step: Option<usize>,
         /// The name of the tensor that made an infinity among the operands, if that is still known.

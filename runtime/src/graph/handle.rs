@@ -139,21 +139,6 @@ impl fmt::Debug for AnyTensor {
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_last_handle_frees_its_graph() {
-        let first = Graph::new().input("x", DType::F32, [2]).unwrap();
-        let (entry, second) = (Arc::downgrade(first.entry()), first.clone());
-        drop(first);
-        assert_eq!(second.graph().version(), 1);
-        drop(second);
-        assert!(entry.upgrade().is_none());
-    }
-}
-
 impl Graph {
     pub(crate) fn handle(&self, id: NodeId) -> AnyTensor {
         AnyTensor::new(self.clone(), Arc::clone(self.read().entry(id)))
@@ -171,5 +156,20 @@ impl Draft<'_> {
     /// The tensor's node, if it is in this graph.
     pub(crate) fn id_of(&self, tensor: &AnyTensor) -> Result<NodeId> {
         self.store.id_of(tensor)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_last_handle_frees_its_graph() {
+        let first = Graph::new().input("x", DType::F32, [2]).unwrap();
+        let (entry, second) = (Arc::downgrade(first.entry()), first.clone());
+        drop(first);
+        assert_eq!(second.graph().version(), 1);
+        drop(second);
+        assert!(entry.upgrade().is_none());
     }
 }

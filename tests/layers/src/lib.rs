@@ -83,6 +83,7 @@ mod kernels {
     use tensors::ndarray::{ArrayView1, ArrayViewMut1};
 
     #[allow(
+        clippy::missing_errors_doc,
         clippy::unnecessary_wraps,
         clippy::needless_pass_by_value,
         clippy::redundant_pub_crate

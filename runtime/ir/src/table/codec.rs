@@ -218,6 +218,7 @@ mod tests {
     use std::fmt::Debug;
 
     use super::*;
+    use crate::reducer::Running;
 
     #[track_caller]
     fn check_round_trip<T>(value: T)

@@ -60,8 +60,8 @@ pub(super) fn input_block(program: &Program, term: &Term, block: &Block) -> Bloc
                     if needed.0[axis].len() > 1 {
                         break;
                     }
-                    first = first % stride;
-                    last = last % stride;
+                    first %= stride;
+                    last %= stride;
                 }
             }
             needed

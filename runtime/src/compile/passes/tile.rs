@@ -107,7 +107,7 @@ impl<'a> Steps<'a> {
         let is_free = terms
             .iter()
             .zip(&is_step)
-            .map(|(term, &is_step)| is_step && may_be_cut(&term));
+            .map(|(term, &is_step)| is_step && may_be_cut(term));
         let mut steps = Self {
             program,
             least,
