@@ -209,10 +209,7 @@ fn functions_that_multiply_are_refused() -> Result<()> {
     let mut twins = def.functions().to_vec();
     (twins.iter_mut()).for_each(|twin| twin.signature.name += "_twin");
     def.library.as_mut().unwrap().functions.extend(twins);
-    assert_fails(
-        try_import(&def.bytes()),
-        "far more than its size accounts for",
-    );
+    assert_fails(try_import(&def.bytes()), "may hold 4194304 nodes");
     Ok(())
 }
 

@@ -218,7 +218,6 @@ mod tests {
     use std::fmt::Debug;
 
     use super::*;
-    use crate::reducer::Running;
 
     #[track_caller]
     fn check_round_trip<T>(value: T)
@@ -245,7 +244,6 @@ mod tests {
         check_round_trip(Bound::ALL.to_vec());
         check_round_trip(Function::ALL.to_vec());
         check_round_trip(Reducer::ALL.to_vec());
-        check_round_trip(Running::ALL.to_vec());
         check_round_trip(Combine::ALL.to_vec());
     }
 

@@ -77,12 +77,12 @@ impl Reader<'_, '_> {
             None => description.op(ty, self.dimensions)?,
             Some(Linked::Call(called)) => Op::Call(self.callee(called, depth)?),
             Some(Linked::Loop(step, trips)) => Op::Loop {
-                body: self.own_body(step, depth.in_loop()?)?,
+                body: self.body(step, depth.in_loop()?)?,
                 trips,
             },
             Some(Linked::Branch([then, otherwise])) => Op::Branch {
-                then: self.own_body(then, depth.in_body()?)?,
-                otherwise: self.own_body(otherwise, depth.in_body()?)?,
+                then: self.body(then, depth.in_body()?)?,
+                otherwise: self.body(otherwise, depth.in_body()?)?,
             },
             Some(Linked::Extern {
                 kernel,
@@ -98,14 +98,6 @@ impl Reader<'_, '_> {
             self.bodies.by_name.insert(name.into(), body);
         }
         Ok(Arc::clone(&self.bodies.by_name[name]))
-    }
-
-    /// That of a loop or a branch, which is planned anew for each, and so counts each time.
-    fn own_body(&mut self, name: &str, depth: Depth) -> Built<Arc<Body>> {
-        let body = self.body(name, depth)?;
-        let weights = body.nodes().iter().map(|(_, node)| node.weight());
-        self.library.charge_nodes(weights.sum())?;
-        Ok(body)
     }
 
     fn callee(&mut self, called: Called<'_>, depth: Depth) -> Built<Arc<Callee>> {
