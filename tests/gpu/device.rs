@@ -44,9 +44,10 @@ pub fn work_on(plan: &Plan, device: &str) -> Vec<String> {
     rows.map(|(_, work)| work.to_owned()).collect()
 }
 
-/// Whether all that the CPU does is to rearrange what is uploaded or downloaded.
+/// Whether all that the CPU does is to rearrange what is uploaded or downloaded, and to read the
+/// one number that tells whether an `if` has chosen a fault.
 pub fn is_all_on_gpu(plan: &Plan) -> bool {
     work_on(plan, "cpu")
         .iter()
-        .all(|work| work.starts_with("copy"))
+        .all(|work| work.starts_with("copy") || work == "check")
 }

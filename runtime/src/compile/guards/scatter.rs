@@ -28,13 +28,13 @@ impl Faults {
         let mut positions = Position::doubtful(scope, at, &inputs);
         let is_sound = scope.input_marks(id).iter().all(Option::is_none);
         let new = &mut scope.new;
-        // A gather that fails for a bad index whatever is chosen leaves nothing to skip.
+        // A gather that fails for a bad index whatever is chosen leaves nothing to skip or mark.
         let is_checked = |position: &Position<'_>| {
             let own = (source(new, inputs[position.input]), position.index.extent);
             at.map.0[position.index.axis] == Affine::default() && state.checked.contains(&own)
         };
-        let may_skip =
-            at.transfer == Transfer::Scatter(Combine::Add) && !positions.iter().all(is_checked);
+        positions.retain(|position| !is_checked(position));
+        let may_skip = at.transfer == Transfer::Scatter(Combine::Add) && !positions.is_empty();
         let mut search = Search {
             budget: MAX_TERMS,
             is_exact: true,
