@@ -388,6 +388,42 @@ fn unknown_rows_of_a_large_table() -> Result<()> {
 }
 
 #[test]
+fn layers_of_a_padded_batch_mask_only_their_cotangents() -> Result<()> {
+    graph! {
+        fn slopes<B, D>(x: f64[B, D], w: f64[D, D], real: bool[B]) -> f64[D, D] {
+            let y = tanh(tanh(x @ w) @ w);
+            grad(sum[b, d](if real[b] { y[b, d] * y[b, d] } else { 0 }), w)
+        }
+    }
+    let mut x = Array2::from_shape_fn((300, 16), |(b, d)| ((b * d) % 7) as f64 / 7.0);
+    let w = Array2::from_shape_fn((16, 16), |(i, j)| (i as f64 - j as f64) / 50.0);
+    let real = Array1::from_shape_fn(300, |b| b % 5 != 0);
+    let plan = slopes::prepare(&Config::default())?
+        .plan(&x, &w, &real)?
+        .to_string();
+    let always = plan.lines().filter(|row| !row.contains("then."));
+    assert_eq!(
+        always.filter(|row| row.contains(" select")).count(),
+        2,
+        "{plan}"
+    );
+
+    let expected = slopes::prepare(&Config::default().optimize(false))?.run(&x, &w, &real)?;
+    for junk in [3.0, NAN, INF] {
+        x[[5, 7]] = junk;
+        let found = slopes::run(&x, &w, &real)?;
+        assert!(is_close(
+            &parts(&found.into()),
+            &parts(&expected.clone().into()),
+            1e-12
+        ));
+    }
+    x[[6, 7]] = NAN;
+    assert!(slopes::run(&x, &w, &real)?.iter().all(|x| x.is_nan()));
+    Ok(())
+}
+
+#[test]
 fn a_mask_does_not_fail_at_a_position_that_an_if_guards() -> Result<()> {
     graph! {
         fn looked_up<M, N>(t: f64[M, 2], ids: i32[N]) -> (f64[M, 2], f64[N], f64[N, M, 2]) {

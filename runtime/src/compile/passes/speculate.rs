@@ -1,8 +1,9 @@
 //! Spares a product the pass that masks a large operand, as the guard of a derivative does.
 //!
 //! Where all is finite, it makes no difference which operand is masked. So the mask goes to the small
-//! one, and the product is only done again as it is written if that gives a NaN. This changes no
-//! more than the order of a sum. It is for the CPU, where a branch costs no wait.
+//! one, unless that has it already, and the product is only done again as it is written if that
+//! gives a NaN. This changes no more than the order of a sum. It is for the CPU, where a branch costs
+//! no wait.
 
 use std::sync::Arc;
 
@@ -56,6 +57,45 @@ struct Masked {
     side: usize,
     /// Which operand of the select is the something.
     kept: usize,
+    /// Whether the other operand is 0 at the same points, as a guarded cotangent is.
+    is_shared: bool,
+}
+
+/// Where an operand of a product is 0 by a select.
+#[derive(PartialEq)]
+struct Mask {
+    test: TermId,
+    /// How the test is read, with the product's labels for axes.
+    subscripts: Vec<Affine>,
+    kept: usize,
+}
+
+impl Mask {
+    fn of(program: &Program, operand: &Term, labels: &[usize]) -> Option<Self> {
+        let select = match operand.kind {
+            Kind::View(_) => &program[operand.inputs[0]],
+            _ => operand,
+        };
+        if select.kind != Kind::Map(Function::Select) {
+            return None;
+        }
+        let is_zero = |operand: usize| {
+            matches!(&program[program.base(select.inputs[operand])].kind, Kind::Constant(one)
+                if one.values.len() == 1 && one.values.number(0) == Some(Number::Float(0.0)))
+        };
+        let by_labels = |mut subscript: Affine| {
+            for (axis, step) in std::mem::take(&mut subscript.steps) {
+                subscript.add_step(labels[axis], step);
+            }
+            subscript
+        };
+        let map = map_of(operand).then(&map_of(&program[select.inputs[0]]));
+        Some(Self {
+            test: program.base(select.inputs[0]),
+            subscripts: map.0.into_iter().map(by_labels).collect(),
+            kept: (1..3).find(|&kept| is_zero(3 - kept))?,
+        })
+    }
 }
 
 impl Masked {
@@ -68,24 +108,31 @@ impl Masked {
     ) -> Option<Self> {
         let (id, other) = (product.inputs[side], &program[product.inputs[1 - side]]);
         let (whole, select) = (&program[id], &program[program.base(id)]);
-        let is_worth_it = select.kind == Kind::Map(Function::Select)
-            && readers[id] == 1
-            && readers[program.base(id)] == 1
-            && select.size() >= MIN_SIZE.max(MIN_RATIO * (other.size() + product.size()));
         let is_float = Bound::Field.members().contains(&product.dtype);
-        if !is_worth_it || !is_float || product.site.device != Device::Cpu {
+        let is_alone = readers[id] == 1 && readers[program.base(id)] == 1;
+        if !is_alone || !is_float || product.site.device != Device::Cpu {
             return None;
         }
-        let is_zero = |operand: usize| {
-            matches!(&program[program.base(select.inputs[operand])].kind, Kind::Constant(one)
-                if one.values.len() == 1 && one.values.number(0) == Some(Number::Float(0.0)))
-        };
-        let kept = (1..3).find(|&kept| is_zero(3 - kept))?;
         let (labels, _) = labels(product);
-        let test = map_of(whole).then(&map_of(&program[select.inputs[0]]));
-        let mut varying = (0..whole.shape.len()).filter(|&axis| test.uses(axis));
-        let fits = varying.all(|axis| labels[1 - side].contains(&labels[side][axis]));
-        (fits && is_stored[program.base(select.inputs[kept])]).then_some(Self { side, kept })
+        let mask = Mask::of(program, whole, &labels[side])?;
+        let is_shared = Mask::of(program, other, &labels[1 - side]).as_ref() == Some(&mask);
+        // The branch has the other operand whole in memory, even if it takes no pass over it.
+        let work = match is_shared && other.size() <= MIN_RATIO * select.size() {
+            true => product.size(),
+            false => product.size() + other.size(),
+        };
+        let mut varying = mask
+            .subscripts
+            .iter()
+            .flat_map(|subscript| &subscript.steps);
+        let fits = varying.all(|(label, _)| labels[1 - side].contains(label));
+        let is_worth_it = select.size() >= MIN_SIZE.max(MIN_RATIO * work);
+        let kept = mask.kept;
+        (fits && is_worth_it && is_stored[program.base(select.inputs[kept])]).then_some(Self {
+            side,
+            kept,
+            is_shared,
+        })
     }
 
     fn rewrite(
@@ -103,14 +150,17 @@ impl Masked {
             new.view(operand, &masked.shape, map_of(&masked))
         });
 
-        // By a multiplication, so that an infinity still gives the NaN that it would have.
-        let shape = new[small].shape.clone();
-        let mut weights = relabelled(new, test, own, others, &shape);
-        if self.kept == 2 {
-            weights = new.push(Kind::Map(Function::Not), &[weights], DType::Bool, &shape);
+        let mut weighted = small;
+        if !self.is_shared {
+            // By a multiplication, so that an infinity still gives the NaN that it would have.
+            let shape = new[small].shape.clone();
+            let mut weights = relabelled(new, test, own, others, &shape);
+            if self.kept == 2 {
+                weights = new.push(Kind::Map(Function::Not), &[weights], DType::Bool, &shape);
+            }
+            weights = new.push(Kind::Cast, &[weights], dtype, &shape);
+            weighted = new.push(Kind::Map(Function::Mul), &[small, weights], dtype, &shape);
         }
-        weights = new.push(Kind::Cast, &[weights], dtype, &shape);
-        let weighted = new.push(Kind::Map(Function::Mul), &[small, weights], dtype, &shape);
         // The operand may have been broadcast for the sake of the mask.
         let map = map_of(&new[large]);
         let is_needed = |&axis: &usize| {
