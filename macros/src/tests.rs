@@ -228,6 +228,58 @@ fn mutated_blocks_never_panic() {
     assert!(accepted > 100 && refused > 100, "{accepted} and {refused}");
 }
 
+fn function(body: &str) -> String {
+    format!("fn id(x: f32[]) -> f32[] {{ x }} fn f(x: f32[], v: f32[2]) -> f32[] {{ {body} }}")
+}
+
+/// rustc would report these in code that the user did not write.
+#[test]
+fn a_word_that_rust_refuses_is_no_name() {
+    let paths = ["a::@(x)", "@::a(x)", "x * a::@", "sum[i: a::@](x)"].map(function);
+    let items = [
+        "fn @() -> f32[] { 0 }",
+        "fn f<@: Float>() -> f32[] { 0 }",
+        "struct S { @: f32[] }",
+        "graph G { input @: f32[]; }",
+    ];
+    for source in paths.iter().map(String::as_str).chain(items) {
+        assert_eq!(messages(&source.replace('@', "r#final")), [""; 0]);
+        for word in ["final", "box", "yield"] {
+            let found = messages(&source.replace('@', word));
+            let expected = format!("found `{word}`");
+            assert!(
+                found.len() == 1 && found[0].contains(&expected),
+                "{source}: {found:?}"
+            );
+        }
+    }
+    for source in paths {
+        assert_eq!(
+            messages(&source.replace('@', "_")),
+            ["expected a name, found `_`"]
+        );
+    }
+}
+
+#[test]
+fn a_signature_keeps_its_consts_when_the_body_is_missing() {
+    let block = "eingraph fn f() -> i32[WIDTH] fn g() -> f32[] { 0 }";
+    let (code, errors) = crate::expand(block.parse().unwrap(), |_| (0, 0));
+    assert_eq!(errors.list.len(), 1);
+    assert!(code.to_string().contains("EXTENTS [0usize]"), "{code}");
+}
+
+#[test]
+fn an_empty_tuple_takes_no_call() {
+    for target in ["()", "let ()", "let (): ()"] {
+        for callee in ["id", "other", "other::f"] {
+            let found = messages(&function(&format!("{target} = {callee}(x); x")));
+            assert_eq!(found.len(), 1, "{target} = {callee}(x): {found:?}");
+        }
+    }
+}
+
+/// Tests run on 2 MiB stacks, which is a quarter of what rustc gives a macro.
 #[test]
 fn nesting_works_up_to_a_limit_and_is_refused_past_it() {
     let forms = [

@@ -218,7 +218,7 @@ fn a_row_of_minus_infinity_has_no_weights_and_no_slopes() -> Result<()> {
         let found = slopes::prepare(&config)?.run(&x, &[[2.0, 3.0], [1.0, 0.0]])?;
         for (found, expected) in found.outer_iter().zip(expected) {
             assert_eq!(found.row(0).to_vec(), [0.0; 2], "{how}");
-            (0..2).for_each(|j| assert_near(found[[1, j]], expected[j], 0.0, &how));
+            (0..2).for_each(|j| assert_near(found[[1, j]], expected[j], 0.0, how));
         }
     }
     Ok(())

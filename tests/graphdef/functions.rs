@@ -126,7 +126,9 @@ fn our_own_bodies_nest_as_deep_as_the_builder_lets_them() -> Result<()> {
         let graph = x.graph();
         match depth {
             0 => Ok(vec![(-x)?]),
-            _ if depth % 4 > 0 => graph.recompute(&[x], |x| inside(depth - 1, &x[0], test)),
+            _ if !depth.is_multiple_of(4) => {
+                graph.recompute(&[x], |x| inside(depth - 1, &x[0], test))
+            }
             _ => graph.cond(test, || inside(depth - 1, x, test), || Ok(vec![x.clone()])),
         }
     }

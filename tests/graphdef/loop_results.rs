@@ -41,9 +41,10 @@ fn check(graph: &Graph, prefix: &str) -> Result<()> {
         let found = Vec::from_iter(found.into_iter().map(|y| y.into_array::<f64>().unwrap()));
         let slope = |at: &dyn Fn(f64) -> f64| (at(1e-5) - at(-1e-5)) / 2e-5;
         assert_near(found[0].sum(), loss(&x, 0.5));
-        for n in 0..x.len() {
+        assert_eq!(found[1].len(), x.len());
+        for (n, &dx) in found[1].iter().enumerate() {
             let moved = |by| Array1::from_shape_fn(x.len(), |m| x[m] + by * f64::from(m == n));
-            assert_near(found[1][n], slope(&|by| loss(&moved(by), 0.5)));
+            assert_near(dx, slope(&|by| loss(&moved(by), 0.5)));
         }
         assert_near(found[2].sum(), slope(&|by| loss(&x, 0.5 + by)));
         assert_near(found[3].sum(), 1.5_f64.powi(4));

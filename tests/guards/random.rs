@@ -15,8 +15,8 @@ fn table(element: impl Fn(usize, usize) -> Option<i64>) -> Values {
     Array2::from_shape_fn((SIDE, SIDE), |(i, j)| element(i, j))
 }
 
-fn total(terms: impl Iterator<Item = Option<i64>>) -> Option<i64> {
-    terms.fold(Some(0_i64), |sum, term| Some(sum?.wrapping_add(term?)))
+fn total(mut terms: impl Iterator<Item = Option<i64>>) -> Option<i64> {
+    terms.try_fold(0_i64, |sum, term| Some(sum.wrapping_add(term?)))
 }
 
 fn choose(test: &Values, then: &Values, otherwise: &Values) -> Values {

@@ -172,7 +172,8 @@ fn the_nodes_of_a_first_or_a_small_call_and_all_results_have_names() -> Result<(
     let graph = Graph::new();
     let x = vector(&graph, "x")?;
     for _ in 0..3 {
-        (small(&x)?, named(&x)?);
+        small(&x)?;
+        named(&x)?;
     }
     for name in ["named/inner", "named_2/y"] {
         graph.tensor(name)?;

@@ -35,7 +35,7 @@ impl AnyTensor {
     /// not depend on it, and for complex numbers it is the direction of steepest ascent. All
     /// gradients of one loss share one backward pass, and each can be differentiated again.
     ///
-    /// The nodes that differentiate a node take its [place](Graph::on), but for a split, or else
+    /// The nodes that differentiate a node take its [place](crate::Graph::on), but for a split, or else
     /// the place around this call if it has none.
     ///
     /// ```
