@@ -24,7 +24,7 @@ mod value;
 use eingraph_ir::Op;
 
 use crate::error::Result;
-use crate::graph::AnyTensor;
+use crate::graph::{AnyTensor, tensors};
 pub(crate) use jacobian::{hessian, jacobians};
 pub(crate) use request::{Target, gradients, jvps, vjps};
 
@@ -139,10 +139,6 @@ impl AnyTensor {
             builder.apply(Op::StopGradient, &[x])
         })
     }
-}
-
-fn tensors(all: &[impl AsRef<AnyTensor>]) -> Vec<AnyTensor> {
-    all.iter().map(|x| x.as_ref().clone()).collect()
 }
 
 fn targets(all: &[impl AsRef<AnyTensor>]) -> Vec<Target> {

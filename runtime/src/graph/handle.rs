@@ -159,6 +159,11 @@ impl Draft<'_> {
     }
 }
 
+/// The handles that a public method was given, for a body that is not generic.
+pub(crate) fn tensors(handles: &[impl AsRef<AnyTensor>]) -> Vec<AnyTensor> {
+    handles.iter().map(|x| x.as_ref().clone()).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

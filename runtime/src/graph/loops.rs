@@ -3,7 +3,7 @@
 use eingraph_ir::{self as ir, Op, Trips, Type, check_test, count};
 
 use super::body::{Captures, Owner};
-use super::{AnyTensor, Graph};
+use super::{AnyTensor, Graph, tensors};
 use crate::element::DType;
 use crate::error::{Error, Result};
 use crate::extent::Extent;
@@ -220,10 +220,6 @@ fn check_count(carried: usize, given: usize) -> Result<()> {
             carries()
         ))),
     }
-}
-
-fn tensors(handles: &[impl AsRef<AnyTensor>]) -> Vec<AnyTensor> {
-    handles.iter().map(|x| x.as_ref().clone()).collect()
 }
 
 /// A closure that can be called only once, for a place that takes any.

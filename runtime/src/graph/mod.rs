@@ -34,6 +34,7 @@ pub use default::default_graph;
 pub(crate) use draft::Draft;
 pub(crate) use entry::Entry;
 pub use handle::AnyTensor;
+pub(crate) use handle::tensors;
 pub(crate) use listing::{column_width, printable};
 pub(crate) use names::{RESULT, check_name};
 pub(crate) use operations::Reference;
