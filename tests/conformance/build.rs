@@ -1,4 +1,6 @@
 //! Writes each reference case of rank 12 or less as a `graph!` block.
+//!
+//! Those that must not compile go to `refused.rs`, one on each line, for a test to give to rustc.
 
 #[allow(dead_code, reason = "the operands' values are for the tests")]
 #[path = "src/cases.rs"]
@@ -9,7 +11,6 @@ use std::path::PathBuf;
 use cases::{Call, Case};
 
 fn main() {
-    println!("cargo::rustc-check-cfg=cfg(refused)");
     println!("cargo::rerun-if-changed=../data");
     let (mut accepted, mut arms, mut refused) = (String::new(), String::new(), String::new());
     for case in cases::all().iter().filter(|case| case.fits_a_block()) {

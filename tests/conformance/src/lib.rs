@@ -9,12 +9,6 @@ pub mod accepted {
     include!(concat!(env!("OUT_DIR"), "/accepted.rs"));
 }
 
-/// The blocks that must not, one on each line. A test compiles them to see each fail.
-#[cfg(refused)]
-pub mod refused {
-    include!(concat!(env!("OUT_DIR"), "/refused.rs"));
-}
-
 /// The case's operands, with each element converted.
 pub fn arrays<T>(case: &cases::Case, convert: fn(f64) -> T) -> Vec<ArrayD<T>> {
     let array = |(shape, values): (&Vec<usize>, Vec<f64>)| {
