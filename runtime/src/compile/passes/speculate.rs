@@ -79,10 +79,6 @@ impl Mask {
         if select.kind != Kind::Map(Function::Select) {
             return None;
         }
-        let is_zero = |operand: usize| {
-            matches!(&program[program.base(select.inputs[operand])].kind, Kind::Constant(one)
-                if one.values.len() == 1 && one.values.number(0) == Some(Number::Float(0.0)))
-        };
         let by_labels = |mut subscript: Affine| {
             for (axis, step) in std::mem::take(&mut subscript.steps) {
                 subscript.add_step(labels[axis], step);
@@ -93,7 +89,7 @@ impl Mask {
         Some(Self {
             test: program.base(select.inputs[0]),
             subscripts: map.0.into_iter().map(by_labels).collect(),
-            kept: (1..3).find(|&kept| is_zero(3 - kept))?,
+            kept: (1..3).find(|&kept| program.is_zero(select.inputs[3 - kept]))?,
         })
     }
 }
