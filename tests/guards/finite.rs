@@ -166,6 +166,18 @@ fn it_follows_branches_products_and_kernels() -> Result<()> {
 }
 
 #[test]
+fn a_loop_that_takes_no_step_makes_no_nan() -> Result<()> {
+    let graph = Graph::new();
+    let x = graph.input("x", DType::F32, [2])?;
+    let is_large = |y: &[AnyTensor]| y[0].sum(&[0])?.greater(5.0);
+    let last = graph.while_loop(&[&x], is_large, |y| Ok(vec![(&y[0] - x.log()?)?]))?;
+    assert_eq!(verdict(&last[0], || feeds![x => &[3.0_f32, -1.0]]), None);
+    let message = verdict(&last[0], || feeds![x => &[9.0_f32, -1.0]]).unwrap();
+    assert!(message.starts_with("`log` makes a NaN"), "{message}");
+    Ok(())
+}
+
+#[test]
 fn a_failure_changes_no_variable_and_other_runs_are_as_they_were() -> Result<()> {
     graph! {
         graph Decay {

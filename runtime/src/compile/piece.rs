@@ -59,6 +59,7 @@ impl Piece {
             dimensions,
             feeds,
             (target.workers > 1, target.device),
+            target.options.checks_finite,
             &|program, strides| Self::function(program, strides, target.options),
         )?;
         if target.options.is_strict {

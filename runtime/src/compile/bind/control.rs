@@ -300,7 +300,9 @@ impl Binder<'_> {
         let is_free = matches!(op, Op::View { .. } | Op::Ensure(_) | Op::Result { .. })
             || (inputs.is_empty() && op.has_value());
         let is_harmless = match op {
+            _ if self.checks_finite && self.node.ty.is_continuous() => false,
             Op::Map(function) => !function.may_fault(self.dtype()),
+            Op::Routine { routine, .. } => routine.is_infallible(),
             Op::Gather(_) | Op::Scatter { .. } => false,
             _ => op.has_value(),
         };

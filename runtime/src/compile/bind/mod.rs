@@ -34,6 +34,7 @@ pub(crate) fn bind(
     dimensions: &Solution,
     feeds: &[Layout<'_>],
     (has_sites, device): (bool, Device),
+    checks_finite: bool,
     compile: &Compile<'_>,
 ) -> Result<Program> {
     let calls = &Calls::new(pruned, compile);
@@ -58,6 +59,7 @@ pub(crate) fn bind(
             wanted,
             dimensions,
             calls,
+            checks_finite,
         };
         program.name = Arc::clone(&entry.name);
         program.site.device = entry.place.device.unwrap_or(device);
@@ -126,6 +128,8 @@ struct Binder<'a> {
     wanted: &'a [usize],
     dimensions: &'a Solution,
     calls: &'a Calls<'a>,
+    /// Whether an op fails the run by making a NaN.
+    checks_finite: bool,
 }
 
 impl Binder<'_> {
