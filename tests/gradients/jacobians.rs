@@ -290,6 +290,83 @@ fn a_rule_may_test_its_cotangent() -> Result<()> {
 }
 
 #[test]
+fn a_rule_that_is_not_linear_is_only_called() -> Result<()> {
+    type Rule = fn(&AnyTensor) -> Result<AnyTensor>;
+    let clip: Rule = |dy| dy.minimum(1.0);
+    let skip_zeros: Rule = |dy| dy.equal(0.0)?.select(0.0, (dy * 2.0)?);
+    // One step of conjugate gradients, which solves `4 * dx = dy`.
+    let descend: Rule = |dy| dy * (dy.matmul(dy)? / dy.matmul(&(dy * 4.0)?)?)?;
+    let cases = [
+        (clip, 1.0, true),
+        (skip_zeros, 6.0, false),
+        (descend, 0.75, false),
+    ];
+    for (rule, slope, has_jvp) in cases {
+        let tripled = |x: &AnyTensor| {
+            let same = |x: &[AnyTensor]| Ok(x.to_vec());
+            let y = (x.graph()).custom_gradient(&[x], same, |_, _, dy| Ok(vec![rule(&dy[0])?]))?;
+            &y[0] * 3.0
+        };
+        assert_eq!(in_both_modes(&[5.0], tripled), [slope]);
+        let x = vector(&[1.0, 2.0]);
+        assert_eq!(value(tripled(&x)?.jacobian(&x)), [slope, 0.0, 0.0, slope]);
+        match has_jvp {
+            true => assert_eq!(value(tripled(&x)?.jvp(&x, &x)), [3.0, 6.0]),
+            false => assert_fails(tripled(&x)?.jvp(&x, &x), "no derivative in forward mode"),
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn forward_mode_passes_a_solver_that_has_a_rule() -> Result<()> {
+    eingraph::graph! {
+        #[grad = adjoint]
+        fn solve<N>(a: f64[N, N], b: f64[N]) -> f64[N] {
+            let mut x = zeros([N]);
+            loop {
+                let r = b - a @ x;
+                if r @ r <= 1e-30 * (b @ b) { break; }
+                x += r / 2;
+            }
+            x
+        }
+
+        fn adjoint<N>(a: f64[N, N], b: f64[N], x: f64[N], dx: f64[N]) -> (f64[N, N], f64[N]) {
+            let db = solve(transpose(a), dx);
+            let da[i, j] = -db[i] * x[j];
+            (da, db)
+        }
+
+        fn tangents<N>(a: f64[N, N], b: f64[N]) -> (f64[N], f64[N]) {
+            let x = solve(a, b);
+            (jvp(x, a, a), jvp(x, b, b))
+        }
+    }
+    let found = tangents::run(&[[2.0, 1.0], [0.0, 2.0]], &[4.0, 4.0])?;
+    assert_eq!(found, (array![-1.0, -2.0], array![1.0, 2.0]));
+    Ok(())
+}
+
+#[test]
+fn a_rule_may_take_a_vjp_through_loops() -> Result<()> {
+    let x = vector(&[0.5, 2.0]);
+    let graph = x.graph();
+    let power = |x: &AnyTensor| {
+        let step = |y: &[AnyTensor]| Ok(vec![(&y[0] * x)?]);
+        let cubes = graph.repeat(2, &[x], |_, y| step(y))?;
+        graph.while_loop(&cubes, |y| y[0].max(&[0])?.less(10.0), step)
+    };
+    let y = graph.custom_gradient(
+        &[&x],
+        |x| power(&x[0]),
+        |x, _, dy| Ok(vec![power(&x[0])?[0].vjp(&x[0], &dy[0])?]),
+    )?;
+    assert_eq!(value(y[0].jvp(&x, &x)), [0.25, 64.0]);
+    Ok(())
+}
+
+#[test]
 fn branches_and_calls_are_batched() {
     for sign in [1.0, -1.0] {
         real(&[&[3], &[3, 2]]).check(|x| {

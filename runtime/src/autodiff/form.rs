@@ -32,8 +32,8 @@ pub(super) enum Obstacle {
     Extern(Arc<str>),
     /// The last call of a function in its own rule, which is unrolled only so far.
     Order(Arc<str>),
-    /// In forward mode, a function whose rule tests its cotangents.
-    Steered(Arc<str>),
+    /// In forward mode, a function whose rule is not linear in its cotangents.
+    Nonlinear(Arc<str>),
 }
 
 impl Obstacle {
@@ -44,10 +44,10 @@ impl Obstacle {
                     "give it one with `#[grad = rule]` or `Graph::custom_gradient`, or take its result for a constant with `stop_gradient`",
                 )
             }
-            Self::Steered(name) => RuleError::new(format!(
-                "`{name}` has no derivative in forward mode, since a branch or a loop in its rule tests the gradient that it is given"
+            Self::Nonlinear(name) => RuleError::new(format!(
+                "`{name}` has no derivative in forward mode, since its rule is not linear in the gradients that it is given"
             ))
-            .help("use `grad`, `vjp` or `jacobian`, or give the loop a fixed number of steps"),
+            .help("use `grad`, `vjp` or `jacobian`, or move a linear solver into a function with a rule of its own"),
             Self::Order(name) => RuleError::new(format!("`{name}` has no derivative of this order")),
         }
     }
@@ -125,6 +125,8 @@ pub(super) struct Memo {
     derived: RefCell<HashMap<Key, Known>>,
     /// How many nodes have been added by writing out calls.
     pub(super) inlined: Cell<usize>,
+    /// Whether forward mode is asked for what reverse mode would give, as it is by a Jacobian.
+    pub(super) must_match_reverse: Cell<bool>,
 }
 
 type Key = (*const Body, Purpose, Vec<Form>);

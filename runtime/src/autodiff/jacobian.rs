@@ -11,7 +11,7 @@ use eingraph_ir::{
 };
 
 use super::batch;
-use super::request::{Target, gradients, jvps, pinned, vjps};
+use super::request::{Target, columns, gradients, pinned, vjps};
 use super::tape::Built;
 use crate::error::{Error, Result};
 use crate::graph::{AnyTensor, Captures, Graph, Owner};
@@ -103,7 +103,7 @@ fn cheaper_mode(
     types: &[Type],
 ) -> Result<Vec<AnyTensor>> {
     let xs = Vec::from_iter(wrt.iter().map(|x| x.tensor().clone()));
-    let forward = || Mode::trace(graph, true, &xs, &|n, dx| jvps(ys, &wrt[n..=n], &[dx]));
+    let forward = || Mode::trace(graph, true, &xs, &|n, dx| columns(ys, &wrt[n..=n], &[dx]));
     let reverse = || Mode::trace(graph, false, ys, &|n, dy| vjps(&ys[n..=n], wrt, &[dy]));
     let (tangents, cotangents) = (directions(&xs), directions(ys));
     let is_cheaper = is_at_most(&tangents, &cotangents);

@@ -49,16 +49,26 @@ pub(crate) fn gradients(loss: &AnyTensor, wrt: &[Target]) -> Result<Vec<AnyTenso
 
 /// The tangent of each of `ys`, given one for each target.
 pub(crate) fn jvps(ys: &[AnyTensor], wrt: &[Target], dxs: &[AnyTensor]) -> Result<Vec<AnyTensor>> {
-    products(Mode::Forward, ys, wrt, dxs)
+    products(Mode::Forward, false, ys, wrt, dxs)
+}
+
+/// The same, but it is an error if reverse mode would give another Jacobian.
+pub(super) fn columns(
+    ys: &[AnyTensor],
+    wrt: &[Target],
+    dxs: &[AnyTensor],
+) -> Result<Vec<AnyTensor>> {
+    products(Mode::Forward, true, ys, wrt, dxs)
 }
 
 /// The cotangent of each target, given one for each of `ys`.
 pub(crate) fn vjps(ys: &[AnyTensor], wrt: &[Target], dys: &[AnyTensor]) -> Result<Vec<AnyTensor>> {
-    products(Mode::Reverse, ys, wrt, dys)
+    products(Mode::Reverse, false, ys, wrt, dys)
 }
 
 fn products(
     mode: Mode,
+    must_match_reverse: bool,
     ys: &[AnyTensor],
     wrt: &[Target],
     seeds: &[AnyTensor],
@@ -80,6 +90,7 @@ fn products(
             graph.read().id_of(x)?;
         }
         let results = commit(graph, mode, &mut |store, tape| {
+            tape.memo.must_match_reverse.set(must_match_reverse);
             let awaited = graph.awaited();
             let value = |x: &AnyTensor| store.value_after(x.entry().id, &awaited);
             let roots: Vec<NodeId> = ys.iter().map(|y| value(y)).collect();

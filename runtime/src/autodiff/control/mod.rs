@@ -5,12 +5,13 @@ mod call;
 mod checkpoint;
 mod compensate;
 mod derived;
+mod linearity;
 mod loops;
 mod stacks;
-mod steering;
 
 use eingraph_ir::{Body, Derivative, Node, NodeId, Op};
 
+use self::linearity::{Degree, degree_in_last};
 use super::form::{Mode, Obstacle};
 use super::rules;
 use super::tangent::Flow;
@@ -40,8 +41,8 @@ pub(super) fn derivatives(
             Derivative::OfBody | Derivative::Recompute => {
                 return call::shared(tape, mode, callee, operands, &seeds);
             }
-            Derivative::Custom(rule) if mode == Mode::Forward && is_steered(node, rule) => {
-                Obstacle::Steered(callee.name.clone())
+            Derivative::Custom(rule) if mode == Mode::Forward && !transposes(tape, node, rule) => {
+                Obstacle::Nonlinear(callee.name.clone())
             }
             Derivative::Custom(rule) => return call::custom(tape, mode, id, rule, node, seeds),
             Derivative::Unknown => Obstacle::Order(callee.name.clone()),
@@ -70,8 +71,12 @@ pub(super) fn derivatives(
     Ok(vec![Flow::Blocked(obstacle); count])
 }
 
-/// Whether the cotangents that the `rule` of a `call` is given decide which of its nodes run.
-fn is_steered(call: &Node, rule: &Body) -> bool {
+/// Whether the transpose of the `rule` of a `call` may stand for its forward mode.
+fn transposes(tape: &Tape<'_>, call: &Node, rule: &Body) -> bool {
     let results = call.op.results().into_iter().flatten();
-    steering::is_steered_by_last(rule, results.filter(|ty| ty.is_continuous()).count())
+    match degree_in_last(rule, results.filter(|ty| ty.is_continuous()).count()) {
+        Degree::Constant | Degree::Linear => true,
+        Degree::Clipped => !tape.memo.must_match_reverse.get(),
+        Degree::Nonlinear => false,
+    }
 }
