@@ -269,9 +269,16 @@ fn a_refused_loop_leaves_the_graph_as_it_was() -> Result<()> {
     graph.repeat(2, &[&x], |_, carried| {
         Ok(vec![leaked.insert(carried[0].exp()?).clone()])
     })?;
-    assert!(matches!(
-        leaked.unwrap().exp(),
-        Err(Error::OtherGraph { .. })
-    ));
+    let leaked = leaked.unwrap();
+    let fetched = Session::new(&graph).run(&leaked, feeds![]);
+    for error in [leaked.exp().unwrap_err(), fetched.unwrap_err()] {
+        assert!(matches!(error, Error::OtherGraph { .. }));
+        assert!(error.to_string().contains("was made inside a loop"));
+    }
+
+    let is_small = |x: &[AnyTensor]| x[0].sum(&[0])?.less(1.0);
+    let summed = graph.while_loop(&[&x], is_small, |x| Ok(vec![x[0].sum(&[0])?]));
+    let message = summed.unwrap_err().to_string();
+    assert!(message.contains("`x` is f32[3], and cannot become f32[]"));
     Ok(())
 }

@@ -11,7 +11,15 @@ impl fmt::Display for Error {
         (self.worker().iter()).try_for_each(|rank| write!(f, "on rank {rank}: "))?;
         match self {
             Self::Invalid { message } => f.write_str(message),
-            Self::OtherGraph { tensor } => write!(f, "`{tensor}` belongs to another graph"),
+            Self::OtherGraph {
+                tensor,
+                has_escaped: true,
+            } => write!(
+                f,
+                "`{tensor}` was made inside a loop, a branch or a call, and does not exist outside it\n\
+                 help: return it from that closure, and use the result"
+            ),
+            Self::OtherGraph { tensor, .. } => write!(f, "`{tensor}` belongs to another graph"),
             Self::UnknownName { name, similar } => {
                 write!(f, "the graph has no node called `{name}`")?;
                 (similar.iter()).try_for_each(|similar| write!(f, "; did you mean `{similar}`?"))

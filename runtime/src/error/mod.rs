@@ -50,6 +50,8 @@ pub enum Error {
     OtherGraph {
         /// The tensor's name.
         tensor: String,
+        /// Whether it belongs to none, since it was kept from the closure of a loop, a branch or a call.
+        has_escaped: bool,
     },
     /// No node of the graph has a name.
     #[non_exhaustive]

@@ -1,6 +1,7 @@
 //! A node as a graph holds it, before and after it is added.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use eingraph_ir::{self as ir, Node, NodeId, Op};
 
@@ -70,6 +71,8 @@ pub(crate) struct Entry {
     pub(super) origin: Origin,
     /// The sum of its weight and those of the nodes before it.
     pub(super) weights: usize,
+    /// Whether it was taken out of its graph again, as the nodes of a body are.
+    pub(super) is_removed: AtomicBool,
 }
 
 /// The least settled thing that a value is computed from.

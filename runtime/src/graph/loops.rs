@@ -1,6 +1,6 @@
 //! The builder's loops. A step is traced once, whatever their count.
 
-use eingraph_ir::{self as ir, Op, Trips, Type, check_test, count};
+use eingraph_ir::{self as ir, Op, Trips, Type, check_carried, check_test, count};
 
 use super::body::{Captures, Owner};
 use super::{AnyTensor, Graph, tensors};
@@ -83,7 +83,13 @@ impl Graph {
             let starts = test(&initial)?;
             self.while_erased(&starts, "step", &initial, &mut |_, carried| {
                 let next = once(&mut step)(carried)?;
+                // The test would otherwise take the blame for a mistake of the step.
                 check_count(carried.len(), next.len())?;
+                self.ids(&next)?;
+                for (first, next) in initial.iter().zip(&next) {
+                    let (first, next) = (first.entry().operand(), next.entry().operand());
+                    check_carried(first, next, &mut Default::default()).map_err(Error::rule)?;
+                }
                 Ok((test(&next)?, next))
             })
         })

@@ -140,6 +140,7 @@ impl Graph {
             }
             Reference::Value(tensor) | Reference::Effect(tensor) => Err(Error::OtherGraph {
                 tensor: tensor.name().into(),
+                has_escaped: false,
             }),
         }
     }

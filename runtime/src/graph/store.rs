@@ -1,6 +1,7 @@
 //! A graph's nodes with their names and control edges, and the rules that types cannot state.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use eingraph_ir::limits::check_nodes;
@@ -81,6 +82,7 @@ impl Store {
             Some(ours) if Arc::ptr_eq(ours, entry) => Ok(entry.id),
             _ => Err(Error::OtherGraph {
                 tensor: entry.name.to_string(),
+                has_escaped: entry.is_removed.load(Relaxed),
             }),
         }
     }
@@ -129,6 +131,7 @@ impl Store {
             is_derived,
             origin,
             weights,
+            is_removed: false.into(),
         });
         if entry.is_variable() && inherited == Origin::Variables {
             let sources = self.variables_under(entry.node.inputs[0]);
@@ -199,6 +202,7 @@ impl Store {
     pub(super) fn undo(&mut self, len: usize, mark: usize) {
         for entry in self.entries.drain(len..) {
             self.by_name.remove(&entry.name);
+            entry.is_removed.store(true, Relaxed);
         }
         self.with_defaults.retain(|id| id.0 < len);
         self.derived
