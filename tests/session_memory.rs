@@ -51,23 +51,37 @@ fn peak_of(work: impl FnOnce() -> Result<()>) -> Result<usize> {
     Ok(PEAK.load(Relaxed).saturating_sub(before))
 }
 
+/// By how much the live bytes grow while `work` goes on from `done` times to twice as many, or from
+/// there to four times, whichever is less. A leak shows in both, even in a list that only doubles,
+/// and what the harness allocates as a test starts does not.
+fn growth_of(done: usize, work: &dyn Fn(usize) -> Result<()>) -> Result<usize> {
+    let mut least = usize::MAX;
+    for start in [done, 2 * done] {
+        let before = LIVE.load(Relaxed);
+        let peak = peak_of(|| (start..2 * start).try_for_each(work))?;
+        assert!(peak < SLACK, "{peak}");
+        least = least.min(LIVE.load(Relaxed).saturating_sub(before));
+    }
+    Ok(least)
+}
+
 #[test]
-fn a_million_runs_leave_memory_flat() -> Result<()> {
+fn runs_leave_not_one_byte_behind() -> Result<()> {
     let (_alone, graph) = (alone(), Graph::new());
     let x = graph.input("x", DType::I64, ())?;
     let total = graph.variable("total", &graph.constant(0_i64)?)?;
     let add = total.assign((&total + (6 / &x)?)?)?.typed::<i64, ()>()?;
     let (session, traced) = (on_one_thread(&graph), RunOptions::default().trace(true));
-    let hundred_runs = || {
+    let hundred_runs = |_| {
         (0..98).try_for_each(|_| session.run(&add, feeds![x => 6_i64]).map(drop))?;
         assert!(session.run(&add, feeds![x => 0_i64]).is_err());
         session
             .run_with(&add, feeds![x => 3_i64], &traced)
             .map(drop)
     };
-    hundred_runs()?;
-    assert!(peak_of(|| (1..10_000).try_for_each(|_| hundred_runs()))? < SLACK);
-    assert_eq!(session.get(total.typed::<i64, ()>()?)?, 1_000_000);
+    (0..170).try_for_each(hundred_runs)?;
+    assert_eq!(growth_of(170, &hundred_runs)?, 0);
+    assert_eq!(session.get(total.typed::<i64, ()>()?)?, 68_000);
     Ok(())
 }
 
@@ -85,9 +99,10 @@ fn ever_new_shapes_and_fetches_leave_memory_flat() -> Result<()> {
         session.run(fetches, feeds![x => &ones]).map(drop)
     };
     for run in [&new_shape as &dyn Fn(usize) -> Result<()>, &new_fetches] {
-        (0..1500).try_for_each(run)?;
-        let growth = peak_of(|| (1500..4500).try_for_each(run))?;
-        assert!(growth < 2 * SLACK, "{growth}");
+        // These fill the cache of plans. The bound is 8 bytes for each further one.
+        (0..300).try_for_each(run)?;
+        let growth = growth_of(300, run)?;
+        assert!(growth < 8 * 300, "{growth}");
     }
     Ok(())
 }
