@@ -1,6 +1,6 @@
-//! Scatters that multiply, divide or take remainders where positions repeat.
+//! Scatters where positions repeat: chiefly those that multiply, divide or take remainders.
 
-use eingraph::{AnyTensor, DType, Dyn, Graph, Result, Session, c64, feeds, graph};
+use eingraph::{AnyTensor, Config, DType, Dyn, Graph, Result, Session, c64, feeds, graph};
 use ndarray::{Array1, Array2, arr1, array};
 
 use crate::support::{at, between, complex, real, total};
@@ -181,5 +181,30 @@ fn thousands_of_factors_at_one_position_keep_their_shares() -> Result<()> {
         (products.iter().chain(&of_table)).all(|x| (x - 1.0).abs() < 1e-11),
         "{products}"
     );
+    Ok(())
+}
+
+/// Threads share such a scatter by the rows of the table. One id in two may be the same, as padding is.
+#[test]
+fn the_gradient_of_an_embedding_has_the_same_bits_on_any_threads() -> Result<()> {
+    graph! {
+        fn slopes<V, D, N>(w: f32[V, D], ids: i64[N], g: f32[N, D]) -> f32[V, D] {
+            grad(sum[n, d](w[ids[n], d] * g[n, d]), w)
+        }
+    }
+    let w = Array2::zeros([300, 200]);
+    let g = Array2::from_shape_fn([600, 200], |(n, d)| 1.0 / (1 + n + d) as f32);
+    for period in [1, 2] {
+        let ids =
+            Array1::from_shape_fn(600, |n| (n * n * usize::from(n % period == 0) % 293) as i64);
+        let on = |threads| slopes::prepare(&Config::default().threads(threads))?.run(&w, &ids, &g);
+        let alone = on(1)?;
+        let mut errors = alone.clone();
+        for (&id, row) in ids.iter().zip(g.rows()) {
+            errors.row_mut(id as usize).scaled_add(-1.0, &row);
+        }
+        assert!(errors.iter().all(|error| error.abs() < 1e-4));
+        assert!(on(2)? == alone && on(3)? == alone);
+    }
     Ok(())
 }

@@ -6,6 +6,7 @@
 #![allow(unsafe_code)]
 
 mod movers;
+mod owners;
 #[forbid(unsafe_code)]
 mod spec;
 mod sums;
@@ -17,6 +18,7 @@ use std::cmp::Reverse;
 use eingraph_ir::{Combine, DType, sort_by_key};
 
 use self::movers::{Arrays, Mover, mover};
+use self::owners::Owner;
 pub use self::spec::{Indexing, Subscript, Transfer};
 use self::sums::{LongSum, sweep, zeroed};
 use self::walk::{Axis, Offsets, Walk, step};
@@ -240,6 +242,12 @@ impl Indexed {
         } else {
             1
         };
+        let (size, extent) = (self.dtype.size(), self.walk.whole().extent(split));
+        let table = self.reaches[1].end.abs_diff(self.reaches[1].start);
+        let has_owners = self.transfer != Transfer::Gather
+            && Owner::suits(extent * size, table.saturating_mul(size), tasks)
+            && self.walk.is_plain_row(split)
+            && long_sum.is_none_or(LongSum::takes_owner);
         threads.for_each(tasks, &|task| {
             let arrays = Arrays {
                 dense: origins.get()[0],
@@ -247,19 +255,20 @@ impl Indexed {
                 errors: std::ptr::null_mut(),
                 offsets: offsets.as_ptr(),
             };
+            let (piece, owner) = match has_owners {
+                true => (0..extent, Some(Owner { task, tasks })),
+                false => (part_range(extent, tasks, task), None),
+            };
             let whole = self.walk.whole();
-            let extent = whole.extent(split);
-            let piece = part_range(extent, tasks, task);
-            let part = whole.narrow(split, piece.clone());
+            let (part, cut) = (whole.narrow(split, piece.clone()), (piece.start, extent));
             // SAFETY: every position is inside its axis: `new` checked those without an index and
-            // the first pass the others. So all lie in the reaches that were checked. Tasks differ
-            // along an axis whose points never share what they write.
+            // the first pass the others. So all lie in the reaches that were checked. Points that
+            // differ along the axis `split` never share what they write. So tasks may differ along
+            // it, and if it runs along the rows, those that share a position start at the same one.
             unsafe {
                 match long_sum {
-                    Some(sum) => {
-                        sum.add(&part, (piece.start, extent), arrays, spare.get(), threads)
-                    }
-                    None => sweep(self.mover, &part, arrays, self.dtype.size(), threads),
+                    Some(sum) => sum.add(&part, cut, owner, arrays, spare.get(), threads),
+                    None => sweep(self.mover, &part, owner, arrays, size, threads),
                 }
             }
         });

@@ -14,6 +14,7 @@ use std::mem::MaybeUninit;
 use eingraph_ir::{Combine, DType, sort_by_key};
 
 use super::movers::{self, Arrays, Mover};
+use super::owners::{MIXER, Owner};
 use super::spec::{Indexing, Subscript, Transfer};
 use super::walk::{Axis, Part, Walk, step};
 use crate::region::is_one_to_one;
@@ -104,17 +105,24 @@ impl LongSum {
         true
     }
 
+    /// Whether [`add`](Self::add) can leave rows to their owners.
+    pub fn takes_owner(&self) -> bool {
+        matches!(self.method, Method::Compensated { .. })
+    }
+
     /// Adds the points of `part`, which starts `first` positions into the `extent` of the axis that
     /// threads share.
     ///
     /// # Safety
     ///
-    /// `arrays` must cover the part, `workspace` must be prepared, and other threads must have
-    /// other ranges of an axis whose points never share a position.
+    /// `arrays` must cover the part, and `workspace` must be prepared. Other threads must have other
+    /// ranges of an axis whose points never share a position, or else be other owners, if this
+    /// [takes](Self::takes_owner) one.
     pub unsafe fn add(
         &self,
         part: &Part<'_>,
         (first, extent): (usize, usize),
+        owner: Option<Owner>,
         mut arrays: Arrays,
         workspace: *mut u8,
         threads: &Threads,
@@ -125,7 +133,7 @@ impl LongSum {
             match &self.method {
                 Method::Compensated { mover, start } => {
                     arrays.errors = workspace.wrapping_offset(-start * self.size as isize);
-                    sweep(*mover, part, arrays, self.size, threads);
+                    sweep(*mover, part, owner, arrays, self.size, threads);
                 }
                 Method::Blocked(blocks) => {
                     let room = workspace.add(self.len / extent * first * self.size);
@@ -136,22 +144,27 @@ impl LongSum {
     }
 }
 
-/// Moves every point of `part`, whose elements have `size` bytes.
+/// Moves every point of `part`, or only the rows of an `owner`. Elements have `size` bytes.
 ///
 /// # Safety
 ///
-/// `arrays` must cover the part, and no other thread may use what it writes.
+/// `arrays` must cover the part, and no other thread may use what it writes. With an owner, the
+/// rows must suit [`Owner::move_rows`].
 #[inline]
 pub(super) unsafe fn sweep(
     mover: Mover,
     part: &Part<'_>,
+    owner: Option<Owner>,
     arrays: Arrays,
     size: usize,
     threads: &Threads,
 ) {
     // SAFETY: the caller's promise.
     part.planes(&|| threads.stopped(), &mut |at, plane| unsafe {
-        mover(&arrays.moved(at, size), plane)
+        match owner {
+            Some(owner) => owner.move_rows(mover, arrays.moved(at, size), plane, size),
+            None => mover(&arrays.moved(at, size), plane),
+        }
     });
 }
 
@@ -212,8 +225,6 @@ impl Census {
     }
 
     fn finds_few(&self, offsets: &[i64], workspace: &mut [MaybeUninit<i64>]) -> bool {
-        /// 2⁶⁴ over the golden ratio.
-        const MIXER: u64 = 0x9e37_79b9_7f4a_7c15;
         let counts = zeroed(&mut workspace[..self.counters]);
         let (shift, mut are_few) = (u64::BITS - self.counters.ilog2(), true);
         self.walk.rows(&mut |at, row| {
@@ -278,7 +289,7 @@ impl Blocks {
     unsafe fn add(&self, part: &Part<'_>, arrays: Arrays, room: *mut u8, threads: &Threads) {
         let Some((axis, len)) = self.cut(part) else {
             // SAFETY: the caller's promise.
-            return unsafe { sweep(self.add, part, arrays, self.size, threads) };
+            return unsafe { sweep(self.add, part, None, arrays, self.size, threads) };
         };
         let extent = part.extent(axis);
         for first in (0..extent).step_by(len).take_while(|_| !threads.stopped()) {

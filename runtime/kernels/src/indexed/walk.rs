@@ -45,6 +45,11 @@ impl Walk {
         Self { start, axes }
     }
 
+    /// Whether `axis` is the innermost, and no index varies along it.
+    pub fn is_plain_row(&self, axis: usize) -> bool {
+        axis + 1 == self.axes.len() && self.axes[axis].strides[2] == 0
+    }
+
     pub fn whole(&self) -> Part<'_> {
         Part {
             walk: self,
