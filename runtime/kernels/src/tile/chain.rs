@@ -35,8 +35,7 @@ impl Chain {
     /// Plans `actions` on floats of type `dtype`, for tiles of up to `rows` by `cols` elements.
     ///
     /// The first action must load a tile that is not spilled, and the last must store or stream.
-    /// The rows of every tile are contiguous or, in an operand that is not a condition, one repeated
-    /// element.
+    /// The rows of every tile are contiguous or, in an operand, one repeated element.
     pub fn new(
         actions: &[(Action, [Tile; 2])],
         dtype: DType,
@@ -83,7 +82,8 @@ fn plan<V: FloatVector, I: Sweep>(
         if action == Action::Stream {
             chain.streaming = Some(operands[0]);
         }
-        let (repeats, is_last) = (tiles[0].strides.col == 0, position + 1 == actions.len());
+        let repeats = tiles.map(|tile| tile.strides.col == 0);
+        let is_last = position + 1 == actions.len();
         let run = links::functions::<V, I>(action, repeats, is_last);
         chain.links.push(Link { run, operands });
     }

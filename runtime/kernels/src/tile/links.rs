@@ -5,6 +5,7 @@ use std::marker::PhantomData;
 use eingraph_ir::Function;
 
 use super::link::{BLOCK, Block, Body, Erased, Link, Linked};
+use crate::float::Float;
 use crate::math;
 use crate::simd::{FloatVector, Group, loop_barrier};
 
@@ -54,10 +55,10 @@ impl Action {
 }
 
 /// The functions of an action for whole blocks and for others. `repeats` tells whether the rows of
-/// the operand are one repeated element.
+/// the operand are one repeated element, and whether those of the conditions are.
 pub(super) fn functions<V: FloatVector, I: Linked>(
     action: Action,
-    repeats: bool,
+    [repeats, conditions_repeat]: [bool; 2],
     is_last: bool,
 ) -> [Erased; 2] {
     fn both<V: FloatVector, I: Linked, B: Body>() -> [Erased; 2] {
@@ -70,6 +71,12 @@ pub(super) fn functions<V: FloatVector, I: Linked>(
     fn one<V: FloatVector, I: Linked, B: Body>() -> [Erased; 2] {
         [I::link::<V, B, false>(); 2]
     }
+    fn combined<V: FloatVector, I: Linked, F: Combination>(repeats: bool) -> [Erased; 2] {
+        match repeats {
+            true => both::<V, I, Each<Combine<F, true>>>(),
+            false => both::<V, I, Each<Combine<F, false>>>(),
+        }
+    }
     macro_rules! combine {
         (|$running:tt, $operand:tt $(, $conditions:ident, $len:ident)?| $result:expr) => {{
             struct Formula;
@@ -80,10 +87,7 @@ pub(super) fn functions<V: FloatVector, I: Linked>(
                     $result
                 }
             }
-            match repeats {
-                true => both::<V, I, Each<Combine<Formula, true>>>(),
-                false => both::<V, I, Each<Combine<Formula, false>>>(),
-            }
+            combined::<V, I, Formula>(repeats)
         }};
     }
     macro_rules! unary {
@@ -117,6 +121,8 @@ pub(super) fn functions<V: FloatVector, I: Linked>(
             (Function::Div, _) => combine!(|a, b| b.div(a)),
             (Function::Maximum, _) => combine!(|a, b| a.maximum(b)),
             (Function::Minimum, _) => combine!(|a, b| a.minimum(b)),
+            (Function::Select, 1) if conditions_repeat => combined::<V, I, ByRow<true>>(repeats),
+            (Function::Select, _) if conditions_repeat => combined::<V, I, ByRow<false>>(repeats),
             (Function::Select, 1) => combine!(|a, b, at, len| {
                 // SAFETY: `Combination::apply` is promised these conditions.
                 unsafe { V::choose(at, len, a, b) }
@@ -214,6 +220,8 @@ impl<F: Unary> Body for Heavy<F> {
 trait Visit {
     /// Whether the operand is the same for all the vectors of a row.
     const REPEATS: bool = false;
+    /// Whether a row has one condition.
+    const IS_BY_ROW: bool = false;
 
     /// # Safety
     ///
@@ -269,7 +277,7 @@ impl<T: Visit> Body for Each<T> {
                     } else {
                         size_of::<V>() as isize
                     },
-                    V::LANES as isize,
+                    if T::IS_BY_ROW { 0 } else { V::LANES as isize },
                 ];
                 while vector < BLOCK {
                     vectors[vector] =
@@ -301,16 +309,38 @@ impl<T: Visit> Body for Each<T> {
 }
 
 trait Combination {
+    /// Whether a row has one condition.
+    const IS_BY_ROW: bool = false;
+
     /// # Safety
     ///
     /// In a selection, `conditions` must be the address and number of the vector's conditions.
     unsafe fn apply<V: FloatVector>(running: V, operand: V, conditions: (*mut u8, usize)) -> V;
 }
 
+/// A selection by a mask of rows, which keeps the running value where the condition is `KEEPS`.
+struct ByRow<const KEEPS: bool>;
+
+impl<const KEEPS: bool> Combination for ByRow<KEEPS> {
+    const IS_BY_ROW: bool = true;
+
+    #[inline(always)]
+    unsafe fn apply<V: FloatVector>(running: V, operand: V, (at, _): (*mut u8, usize)) -> V {
+        // SAFETY: the caller's promise.
+        let truths = V::splat(Float::of(unsafe { *at }.into()));
+        let zero = V::splat(Float::of(0.0));
+        match KEEPS {
+            true => zero.if_less(truths, running, operand),
+            false => zero.if_less(truths, operand, running),
+        }
+    }
+}
+
 struct Combine<F, const REPEATS: bool>(PhantomData<F>);
 
 impl<F: Combination, const REPEATS: bool> Visit for Combine<F, REPEATS> {
     const REPEATS: bool = REPEATS;
+    const IS_BY_ROW: bool = F::IS_BY_ROW;
 
     #[inline(always)]
     unsafe fn visit<V: FloatVector, const WHOLE: bool>(

@@ -43,7 +43,11 @@ impl Compiler<'_> {
                 Op::Store(_) => {
                     home.is_some_and(|at| feeds(&open[at]) && self.may_end(&open[at], id))
                 }
-                _ => self.may_join(id),
+                // To start a chain for it would cost more than its own kernel does.
+                _ if self.selects_rows(id) => {
+                    graph.has_link(id) && home.is_some_and(|at| feeds(&open[at]))
+                }
+                _ => graph.has_link(id),
             };
             home = home.filter(|&at| joins && (open[at].weight < MOST_WEIGHT || node.is_store()));
             let mut chain = home.map(|at| open.remove(at)).unwrap_or_default();
@@ -79,15 +83,14 @@ impl Compiler<'_> {
         }
     }
 
-    fn may_join(&self, id: usize) -> bool {
+    /// Whether node `id` is a selection with one condition for a whole row.
+    fn selects_rows(&self, id: usize) -> bool {
         let (node, shape) = (&self.graph.nodes[id], self.shape(id));
-        // A link reads conditions as vectors only.
-        let has_vector = |condition: usize| match self.shape(condition) {
-            its if shape.cols => its.cols,
-            its => its.rows == shape.rows,
+        let repeats = |condition: usize| match self.shape(condition) {
+            its if shape.cols => !its.cols,
+            its => its.rows != shape.rows,
         };
-        let selects = matches!(node.op, Op::Map(Function::Select));
-        self.graph.has_link(id) && (!selects || has_vector(node.operands[0]))
+        matches!(node.op, Op::Map(Function::Select)) && repeats(node.operands[0])
     }
 
     /// Threads that share a row skip the steps that store, except in the bodies of passes. Such a
