@@ -1,9 +1,9 @@
 //! What a backward pass costs, as its plan tells.
 
-use eingraph::{AnyArray, AnyTensor, Config, DType, Graph, Plan, Result, Session, graph};
+use eingraph::{AnyArray, AnyTensor, Config, DType, Error, Graph, Plan, Result, Session, graph};
 use ndarray::{Array1, Array2, ArrayD};
 
-use crate::support::{feeding, total};
+use crate::support::{feeding, parts, total};
 
 fn inputs(shapes: &[&[usize]]) -> Vec<AnyTensor> {
     let graph = Graph::new();
@@ -270,5 +270,91 @@ fn a_call_costs_what_its_body_would() -> Result<()> {
         totals(&written).unwrap(),
         "{called}\n{written}"
     );
+    Ok(())
+}
+
+graph! {
+    fn entropy<N, D, K>(x: f32[N, D], w: f32[D, K], ids: i64[N]) -> f32[D, K] {
+        let l[i, j] = log_softmax[j](sum[d](x[i, d] * w[d, j]));
+        grad(-mean[n](l[n, ids[n]]), w)
+    }
+
+    fn padded<B, D, E>(x: f64[B, D], w: f64[D, E], keep: bool[B]) -> f64[D, E] {
+        let y = tanh(x @ w);
+        grad(sum[i, j](if keep[i] { y[i, j] * y[i, j] } else { 0 }), w)
+    }
+
+    fn causal<S>(q: f32[S, 4], k: f32[S, 4]) -> f32[S, 4] {
+        let p[i, j] = softmax[j](if j <= i { sum[d](q[i, d] * k[j, d]) } else { -inf });
+        grad(sum[i, j](p[i, j] * p[i, j]), k)
+    }
+}
+
+#[test]
+fn a_cross_entropy_checks_its_labels_in_its_scatter() -> Result<()> {
+    let (x, mut w) = (Array2::ones([2, 1]), Array2::zeros([1, 3]));
+    let plan = entropy::prepare(&Config::default())?.plan(&x, &w, &[0, 1])?;
+    assert!(!plan.to_string().contains("check"), "{plan}");
+    for logit in [0.0, f32::NEG_INFINITY] {
+        w.fill(logit);
+        let error = entropy::run(&x, &w, &[0, 3]).unwrap_err();
+        assert!(matches!(error, Error::OutOfBounds { .. }), "{error}");
+    }
+    assert_eq!(entropy::run(&x, &w, &[0, 2])?, Array2::<f32>::zeros([1, 3]));
+    Ok(())
+}
+
+#[test]
+fn a_padded_batch_takes_no_pass_over_a_layer_s_input() -> Result<()> {
+    let wave = |(i, j)| ((3 * i + 7 * j) as f64).sin() / 8.0;
+    let [x, w] = [(64, 80), (80, 96)].map(|shape| Array2::from_shape_fn(shape, wave));
+    let keep = Array1::from_shape_fn(64, |row| row % 5 != 0);
+    let plan = padded::prepare(&Config::default())?.plan(&x, &w, &keep)?;
+    let is_pass = |row: &str| row.contains("f64[64, 80]") && !row.contains(".then.");
+    assert!(!plan.to_string().lines().any(is_pass), "{plan}");
+
+    let expected = padded::prepare(&Config::default().optimize(false))?.run(&x, &w, &keep)?;
+    for (at, value) in [([0, 0], 9.0), ([5, 0], f64::NAN), ([60, 79], f64::INFINITY)] {
+        let mut x = x.clone();
+        x[at] = value;
+        let errors = padded::run(&x, &w, &keep)? - &expected;
+        assert!(errors.iter().all(|error| error.abs() < 1e-12), "{value}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_causal_mask_that_is_too_large_to_fold_guards_no_product() -> Result<()> {
+    let x = Array2::zeros([4096, 4]);
+    let plan = causal::prepare(&Config::default())?.plan(&x, &x)?;
+    assert!(!plan.to_string().contains("any"), "{plan}");
+    Ok(())
+}
+
+/// Whether a row or a column has an element that counts is decided from the inequality alone.
+#[test]
+fn triangular_masks_guard_the_rows_and_columns_that_they_hide() -> Result<()> {
+    for (shift, negates) in (-2..=2).flat_map(|shift| [(shift, false), (shift, true)]) {
+        let graph = Graph::new();
+        let (i, j) = (graph.arange(DType::I64, 3)?, graph.arange(DType::I64, 4)?);
+        let mut test = j.less_equal((i.reshape([3, 1])? + shift)?)?;
+        if negates {
+            test = (!test)?;
+        }
+        let counts = |i: usize, j: usize| (j as i32 <= i as i32 + shift) != negates;
+        let rows = Array1::from_shape_fn(3, |i| (0..4).filter(|&j| counts(i, j)).count() as f64);
+        let columns = Array1::from_shape_fn(4, |j| (0..3).filter(|&i| counts(i, j)).count() as f64);
+        let mut x = Vec::new();
+        let mut arrays: Vec<AnyArray> = Vec::new();
+        for counts in [&rows, &columns] {
+            let value = |(n, _)| if counts[n] > 0.0 { 1.0 } else { f64::NAN };
+            arrays.push(Array2::from_shape_fn([counts.len(), 1], value).into());
+            x.push(graph.input("x", DType::F64, [counts.len(), 1])?);
+        }
+        let loss = total(&test.select(AnyTensor::einsum("id,jd->ij", &x)?, 0.0)?)?;
+        let found = Session::new(&graph).run(&loss.grads(&x)?, feeding(&x, &arrays))?;
+        assert_eq!(parts(&found[0]), rows.to_vec(), "{shift}, {negates}");
+        assert_eq!(parts(&found[1]), columns.to_vec(), "{shift}, {negates}");
+    }
     Ok(())
 }

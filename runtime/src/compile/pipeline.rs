@@ -45,6 +45,7 @@ pub(crate) const REFINE: &[Pass] = &[
     Pass::Pairwise,
     Pass::Bodies,
     Pass::CommonSubexpressions,
+    Pass::SettledSelects,
     Pass::ConstantFolding,
     Pass::SettledSelects,
     Pass::Speculate,

@@ -6,6 +6,7 @@ use std::collections::HashMap;
 
 use eingraph_ir::Function;
 
+use super::softmax::tests_of_empty_rows;
 use crate::compile::term::{Control, Kind, Program, Term, TermId, Unique};
 use crate::exec::flow::Flow;
 
@@ -16,8 +17,22 @@ pub(super) struct Demand {
     pub(super) bodies: HashMap<TermId, Vec<Demand>>,
 }
 
-/// Whether a term that only moves elements counts as choosing among them.
-pub(super) type Chooses = fn(&Term) -> bool;
+/// What counts as a choice, besides the user's `if`, `&` and `|`.
+#[derive(Clone, Copy)]
+pub(super) struct Chooses {
+    /// Whether a term that only moves elements chooses among them.
+    pub(super) moves: fn(&Term) -> bool,
+    /// Whether the selects do by which a `log_softmax` leaves out a row of nothing but `-inf`.
+    pub(super) empty_rows: bool,
+}
+
+impl Chooses {
+    /// The choices that guard a fault.
+    pub(super) const OF_FAULTS: Self = Self {
+        moves: |_| false,
+        empty_rows: false,
+    };
+}
 
 /// Whether this is an `&` or an `|` in which each side guards the other: `grad` joins masks in any order.
 pub(super) fn is_symmetric(term: &Term) -> bool {
@@ -31,6 +46,8 @@ impl Demand {
         let results = program.results.iter().zip(results);
         results.for_each(|(&id, &all)| is_total[id] |= all);
         program.targets.iter().for_each(|&id| is_total[id] = true);
+        let ignored = (!chooses.empty_rows).then(|| tests_of_empty_rows(program));
+        let is_ignored = |test| ignored.as_ref().is_some_and(|all| all[program.base(test)]);
         // For the copy that a loop or a branch changes, whether all of its last value counts.
         let mut ends_total = is_total.iter().map(|_| false).collect::<Vec<_>>();
         for (id, term) in program.terms.iter().enumerate().rev() {
@@ -50,8 +67,9 @@ impl Demand {
                     continue;
                 }
                 _ if is_symmetric(term) => continue,
+                Kind::Map(Function::Select) if is_ignored(term.inputs[0]) => &term.inputs[..],
                 Kind::Map(Function::Select | Function::And | Function::Or) => &term.inputs[..1],
-                _ if chooses(term) => &term.inputs[1..],
+                _ if (chooses.moves)(term) => &term.inputs[1..],
                 _ => &term.inputs[..],
             };
             counted.iter().for_each(|&input| is_total[input] = true);

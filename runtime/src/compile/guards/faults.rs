@@ -54,7 +54,7 @@ pub(super) struct State {
 impl Rules for Faults {
     type State = State;
 
-    const CHOOSES: Chooses = |_| false;
+    const CHOOSES: Chooses = Chooses::OF_FAULTS;
 
     fn stays_marked(_: DType) -> bool {
         false

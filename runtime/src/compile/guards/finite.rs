@@ -62,8 +62,10 @@ impl Rules for Finite {
     type State = State;
 
     /// A gradient may compute slopes that it never reads.
-    const CHOOSES: Chooses =
-        |term| term.is_derived && matches!(term.kind, Kind::View(_) | Kind::Gather(_));
+    const CHOOSES: Chooses = Chooses {
+        moves: |term| term.is_derived && matches!(term.kind, Kind::View(_) | Kind::Gather(_)),
+        empty_rows: true,
+    };
 
     fn stays_marked(dtype: DType) -> bool {
         is_continuous(dtype)

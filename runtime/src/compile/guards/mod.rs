@@ -16,6 +16,7 @@ mod padding;
 mod peel;
 mod prove;
 mod scatter;
+mod softmax;
 mod walk;
 mod windows;
 

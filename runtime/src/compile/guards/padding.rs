@@ -28,7 +28,7 @@ struct State {
 impl Rules for Pad {
     type State = State;
 
-    const CHOOSES: Chooses = |_| false;
+    const CHOOSES: Chooses = Chooses::OF_FAULTS;
 
     fn stays_marked(_: DType) -> bool {
         false

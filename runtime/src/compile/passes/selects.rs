@@ -1,14 +1,16 @@
-//! Drops the selects whose tests have been folded to all `true` or all `false`.
+//! Drops the selects whose tests are all `true` or all `false`, plainly or once they are folded.
 //!
 //! Most guards of derivatives end here: whether each column of a causal mask has an element that
 //! counts, or whether some slices leave a gap, depends only on extents. This does not change rounding.
 
 use eingraph_ir::{Function, Number, Reducer, Values};
 
+use crate::compile::index_map::{Affine, IndexMap};
 use crate::compile::term::{Kind, Program, TermId};
 
 pub(crate) fn settle(program: Program) -> Program {
-    if (0..program.terms.len()).all(|id| uniform(&program, id).is_none()) {
+    let is_settled = |id| uniform(&program, id).is_some() || is_always_met(&program, id);
+    if !(0..program.terms.len()).any(is_settled) {
         return program;
     }
     // What may fail is left to do so.
@@ -40,6 +42,7 @@ pub(crate) fn settle(program: Program) -> Program {
                 }
             }
             Kind::Map(Function::Not) => known = truth(0).map(|truth| !truth),
+            _ if is_always_met(&program, id) => known = Some(true),
             Kind::Reduce {
                 reducer: Reducer::Any | Reducer::All,
                 ..
@@ -51,6 +54,55 @@ pub(crate) fn settle(program: Program) -> Program {
             Some(truth) => new.fill(Number::Bool(truth), term.dtype, &term.shape),
             None => new.keep(term, inputs),
         }
+    })
+}
+
+/// Whether the term asks if an inequality of positions, such as `j <= i`, holds anywhere along some
+/// axes, and it always does. To fold that would take a pass over the whole mask.
+fn is_always_met(program: &Program, id: TermId) -> bool {
+    let Kind::Reduce {
+        reducer: Reducer::Any,
+        axes,
+    } = &program[id].kind
+    else {
+        return false;
+    };
+    let mask = program[id].inputs[0];
+    let shape = &program[mask].shape;
+    let Some(mut form) = inequality(program, mask).filter(|_| !shape.contains(&0)) else {
+        return false;
+    };
+    // Each reduced axis takes the position that suits the inequality best.
+    let mut best = 0;
+    form.steps.retain(|&mut (axis, step)| {
+        let is_reduced = axes.contains(&axis);
+        if is_reduced && step > 0 {
+            best += step as i128 * (shape[axis] as i128 - 1);
+        }
+        !is_reduced
+    });
+    form.bounds(shape).start() + best >= 0
+}
+
+/// A function of the position that is at least 0 just where the term is `true`.
+fn inequality(program: &Program, id: TermId) -> Option<Affine> {
+    let (mut id, mut map) = (id, IndexMap::identity(&program[id].shape));
+    let mut is_negated = false;
+    loop {
+        match &program[id].kind {
+            Kind::View(view) => map = map.then(view),
+            Kind::Map(Function::Not) => is_negated = !is_negated,
+            _ => break,
+        }
+        id = program[id].inputs[0];
+    }
+    // An equality has two forms, and only that may be negated.
+    let [form] = &program.comparison(id)?.forms[..] else {
+        return None;
+    };
+    Some(match is_negated {
+        true => form.at(&map).scaled(-1, -1),
+        false => form.at(&map),
     })
 }
 

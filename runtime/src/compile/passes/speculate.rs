@@ -2,8 +2,9 @@
 //!
 //! Where all is finite, it makes no difference which operand is masked. So the mask goes to the small
 //! one, unless that has it already, and the product is only done again as it is written if that
-//! gives a NaN. This changes no more than the order of a sum. It is for the CPU, where a branch costs
-//! no wait.
+//! gives a NaN. One from the large operand spoils a whole line of the result, so a single element of
+//! each line is searched. This changes no more than the order of a sum. It is for the CPU, where a
+//! branch costs no wait.
 
 use std::sync::Arc;
 
@@ -11,7 +12,7 @@ use eingraph_ir::{Bound, DType, Function, Number, Reducer};
 
 use crate::compile::index_map::{Affine, IndexMap};
 use crate::compile::network::Labels;
-use crate::compile::term::{Control, Kind, Program, Shape, Term, TermId, Unique};
+use crate::compile::term::{Control, Kind, Program, Shape, Term, TermId, Unique, size};
 use crate::error::Result;
 use crate::exec::flow::Flow;
 use crate::place::Device;
@@ -19,7 +20,8 @@ use crate::place::Device;
 /// A pass over fewer elements takes no longer than the steps that would spare it.
 const MIN_SIZE: usize = 1 << 12;
 
-/// How many times as large the masked operand must be as the other one and the result together.
+/// How many times as large the masked operand must be as all that is passed over in its place. What a
+/// branch only keeps whole in memory may be this many times as large as that operand.
 const MIN_RATIO: usize = 3;
 
 /// `finish` takes the program that does a product again through the passes that are left.
@@ -109,14 +111,20 @@ impl Masked {
         if !is_alone || !is_float || product.site.device != Device::Cpu {
             return None;
         }
-        let (labels, _) = labels(product);
+        let (labels, output) = labels(product);
         let mask = Mask::of(program, whole, &labels[side])?;
         let is_shared = Mask::of(program, other, &labels[1 - side]).as_ref() == Some(&mask);
-        // The branch has the other operand whole in memory, even if it takes no pass over it.
-        let work = match is_shared && other.size() <= MIN_RATIO * select.size() {
-            true => product.size(),
-            false => product.size() + other.size(),
+        // The branch has these whole in memory, even if it takes no pass over them. So it also keeps
+        // a batch of products from running tile by tile.
+        let is_modest = |term: &Term| term.size() <= MIN_RATIO * select.size();
+        let is_batch = |label: &usize| labels.iter().all(|own| own.contains(label));
+        let mut work = match is_modest(product) && !output.iter().any(is_batch) {
+            true => size(&searched(product, side)),
+            false => product.size(),
         };
+        if !is_shared || !is_modest(other) {
+            work += other.size();
+        }
         let mut varying = mask
             .subscripts
             .iter()
@@ -175,17 +183,15 @@ impl Masked {
         };
         let plain = new.push(kind, &operands.map(|(id, _)| id), dtype, &product.shape);
 
+        let shape = searched(product, self.side);
+        let lines = new.view(plain, &shape, IndexMap::identity(&shape));
         let is_nan = new.push(
             Kind::Map(Function::Ne),
-            &[plain, plain],
+            &[lines, lines],
             DType::Bool,
-            &product.shape,
+            &shape,
         );
-        let has_nan = new.reduce(
-            Reducer::Any,
-            is_nan,
-            &Vec::from_iter(0..product.shape.len()),
-        );
+        let has_nan = new.reduce(Reducer::Any, is_nan, &Vec::from_iter(0..shape.len()));
         let operands = [new.copy(plain), has_nan, small, test, large];
         let side = |count: usize| {
             let mut body = Program {
@@ -247,6 +253,17 @@ fn labels(product: &Term) -> (&[Labels; 2], &Labels) {
         Kind::Product { operands, output } => (operands, output),
         _ => unreachable!("only products are looked at"),
     }
+}
+
+/// The shape of the result, with at most 1 for each axis that the operand on this `side` lacks.
+fn searched(product: &Term, side: usize) -> Shape {
+    let ((labels, output), mut shape) = (labels(product), product.shape.clone());
+    for (extent, label) in shape.iter_mut().zip(output) {
+        if !labels[side].contains(label) {
+            *extent = 1.min(*extent);
+        }
+    }
+    shape
 }
 
 /// How a term reads its base.
