@@ -162,19 +162,27 @@ impl Pool {
     }
 }
 
+fn check(seed: u64) {
+    let mistake = real(&[&[2, 3], &[3], &[]]).mistake(&|x| {
+        let mut pool = Pool {
+            rng: Rng::with_seed(seed),
+            tensors: x.to_vec(),
+            depth: 0,
+        };
+        pool.grow(10)?;
+        pool.tensors.pop().unwrap() + total(&pool.pick().sin()?)?
+    });
+    assert!(matches!(mistake, Ok(None)), "seed {seed}: {mistake:?}");
+}
+
+/// On one thread, this would go on long after the other tests have ended.
 #[test]
 fn random_programs_agree_with_finite_differences() {
+    const THREADS: usize = 4;
     let rounds = std::env::var("GRADIENT_ROUNDS").map_or(1, |rounds| rounds.parse().unwrap());
-    for seed in 0..100 * rounds {
-        let mistake = real(&[&[2, 3], &[3], &[]]).mistake(&|x| {
-            let mut pool = Pool {
-                rng: Rng::with_seed(seed),
-                tensors: x.to_vec(),
-                depth: 0,
-            };
-            pool.grow(10)?;
-            pool.tensors.pop().unwrap() + total(&pool.pick().sin()?)?
-        });
-        assert!(matches!(mistake, Ok(None)), "seed {seed}: {mistake:?}");
-    }
+    std::thread::scope(|scope| {
+        for first in 0..THREADS as u64 {
+            scope.spawn(move || (first..100 * rounds).step_by(THREADS).for_each(check));
+        }
+    });
 }
