@@ -139,20 +139,6 @@ impl Graph {
         self.settled(|store| store.entries().to_vec())
     }
 
-    /// Gives `build` a name that no node or scope has. It is freed if `build` fails and adds no node.
-    fn claim<R>(&self, wanted: &str, build: impl FnOnce(&str) -> Result<R>) -> Result<R> {
-        let (name, len) = {
-            let (_building, mut store) = (self.0.building.lock(), self.write());
-            (store.names.claim(wanted.into()), store.entries().len())
-        };
-        build(&name).inspect_err(|_| {
-            let (_building, mut store) = (self.0.building.lock(), self.write());
-            if store.entries().len() == len {
-                store.names.release(wanted, &name);
-            }
-        })
-    }
-
     /// Adds the nodes that `build` drafts, in this thread's open scopes, or none if it fails.
     /// `build` must not use the graph.
     pub(crate) fn extend<R>(&self, build: impl FnOnce(&mut Draft<'_>) -> Result<R>) -> Result<R> {
@@ -190,10 +176,8 @@ impl Graph {
     ) -> Result<R> {
         let building = self.0.building.lock();
         let undo = Undo::new(self);
-        let result = match scope {
-            Some(scope) => self.name_scope(scope, build),
-            None => build(),
-        }?;
+        let _open = scope.map(|name| self.open_name_scope(name)).transpose()?;
+        let result = build()?;
         std::mem::forget(undo);
         if building.is_outermost() {
             self.write().names.keep();

@@ -42,6 +42,13 @@ pub(super) struct Depth {
     pub(super) branches: usize,
 }
 
+/// The name that a scope asked for and the one that it got, when the graph had `len` nodes.
+struct Claim {
+    wanted: String,
+    name: String,
+    len: usize,
+}
+
 /// What [`Graph::control_dependencies`] takes: any [`Operations`], or `None`.
 pub trait Dependencies: sealed::Sealed {}
 
@@ -143,27 +150,44 @@ impl Graph {
     ///
     /// If the name is empty, starts with `^` or holds a `:`, and those of `build`.
     pub fn name_scope<R>(&self, name: &str, build: impl FnOnce() -> Result<R>) -> Result<R> {
+        let (open, claim) = self.claim_name_scope(name)?;
+        let result = build();
+        drop(open);
+        self.settle(claim, result.is_ok());
+        result
+    }
+
+    /// Opens a name scope. Unless `name` is a whole prefix, it gets one that no node or scope has.
+    fn claim_name_scope(&self, name: &str) -> Result<(OpenScope, Option<Claim>)> {
         check_name(name)?;
-        let inside = |prefix: String| {
-            let scope = Scope {
-                prefix: prefix.into(),
-                ..self.scope()
-            };
-            self.within(scope, build)
+        let mut scope = self.scope();
+        if name.ends_with('/') {
+            scope.prefix = name.into();
+            return Ok((self.open(scope), None));
+        }
+        let wanted = format!("{}{name}", scope.prefix);
+        let (name, len) = {
+            let (_building, mut store) = (self.0.building.lock(), self.write());
+            (store.names.claim(wanted.clone()), store.entries().len())
         };
-        match name.ends_with('/') {
-            true => inside(name.into()),
-            false => self.claim(&format!("{}{name}", self.name_prefix()), |name| {
-                inside(format!("{name}/"))
-            }),
+        scope.prefix = format!("{name}/").into();
+        Ok((self.open(scope), Some(Claim { wanted, name, len })))
+    }
+
+    /// Frees the name of a scope whose build has failed and added no node.
+    fn settle(&self, claim: Option<Claim>, has_succeeded: bool) {
+        if let Some(claim) = claim.filter(|_| !has_succeeded) {
+            let (_building, mut store) = (self.0.building.lock(), self.write());
+            if store.entries().len() == claim.len {
+                store.names.release(&claim.wanted, &claim.name);
+            }
         }
     }
 
     /// [`name_scope`](Self::name_scope) for a caller that has no stack to spare, within a build that
     /// is undone if it fails.
     pub(crate) fn open_name_scope(&self, name: &str) -> Result<OpenScope> {
-        let scope = self.name_scope(name, || Ok(self.scope()))?;
-        Ok(self.open(scope))
+        Ok(self.claim_name_scope(name)?.0)
     }
 
     /// Puts every node and variable that this thread adds during `build` at `place`.
