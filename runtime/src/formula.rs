@@ -115,6 +115,7 @@ impl<'s, S: Sink + ?Sized> Term<'s, S> {
         self.write(Operation::Map(function), &[self.id])
     }
 
+    #[inline(never)]
     pub(crate) fn with(self, function: Function, other: impl Argument<'s, S>) -> Self {
         self.write(Operation::Map(function), &[self.id, other.beside(self).id])
     }

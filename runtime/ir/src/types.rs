@@ -6,7 +6,7 @@ use crate::element::{Bound, Elem};
 use crate::extent::{Extent, Symbol};
 use crate::text::list;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Type {
     pub elem: Elem,
     pub shape: Vec<Extent>,
@@ -38,6 +38,14 @@ impl Type {
     pub fn substitute(&self, value: &dyn Fn(&Symbol) -> Option<Extent>, elems: &[Elem]) -> Self {
         let shape = self.shape.iter().map(|extent| extent.substitute(value));
         Self::new(self.elem.substitute(elems), shape.collect())
+    }
+}
+
+impl Clone for Type {
+    // A derived one would be compiled into each of its many callers.
+    #[inline(never)]
+    fn clone(&self) -> Self {
+        Self::new(self.elem.clone(), self.shape.clone())
     }
 }
 

@@ -184,6 +184,7 @@ impl<'a> Tape<'a> {
         build(&mut Builder::new(&mut self.writer()))
     }
 
+    #[inline(never)]
     fn writer(&self) -> Writer<'_> {
         Writer {
             old: self.old,

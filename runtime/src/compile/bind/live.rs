@@ -1,7 +1,5 @@
 //! Which nodes of a body bear on the results that are wanted of it.
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use eingraph_ir::{Body, NodeId, Op, Trips};
 
 /// How deep in nested loops, and how often for each body, values that nothing wants are looked for.
@@ -22,9 +20,9 @@ pub(super) fn live_nodes(
 fn within(body: &Body, mut unvisited: Vec<NodeId>, is_loop: bool, depth: usize) -> Vec<bool> {
     let (nodes, mut is_live) = (body.nodes(), vec![false; body.nodes().len()]);
     // For each inner loop, the inputs of its body whose last values are live.
-    let mut wanted: BTreeMap<NodeId, Vec<NodeId>> = BTreeMap::new();
+    let mut wanted: Vec<Vec<NodeId>> = vec![Vec::new(); nodes.len()];
     for round in 0..=MAX_ROUNDS {
-        let mut grown = BTreeSet::new();
+        let mut has_grown = vec![false; nodes.len()];
         while let Some(NodeId(id)) = unvisited.pop() {
             if std::mem::replace(&mut is_live[id], true) {
                 continue;
@@ -36,23 +34,24 @@ fn within(body: &Body, mut unvisited: Vec<NodeId>, is_loop: bool, depth: usize) 
                     if matches!(nodes[owner.0].1.op, Op::Loop { .. }) =>
                 {
                     is_live[owner.0] = true;
-                    wanted.entry(owner).or_default().push(NodeId(position + 1));
-                    if grown.insert(owner) && (depth == 0 || round == MAX_ROUNDS) {
+                    wanted[owner.0].push(NodeId(position + 1));
+                    let is_first = !std::mem::replace(&mut has_grown[owner.0], true);
+                    if is_first && (depth == 0 || round == MAX_ROUNDS) {
                         unvisited.extend(&nodes[owner.0].1.inputs);
                     }
                 }
                 (_, operands) => unvisited.extend(operands),
             }
         }
-        for owner in grown
-            .into_iter()
-            .filter(|_| depth > 0 && round < MAX_ROUNDS)
-        {
-            let node = &nodes[owner.0].1;
+        if depth == 0 || round == MAX_ROUNDS || !has_grown.contains(&true) {
+            break;
+        }
+        for owner in (0..nodes.len()).filter(|&id| has_grown[id]) {
+            let node = &nodes[owner].1;
             let Op::Loop { body, trips } = &node.op else {
                 unreachable!("only loops are noted");
             };
-            let mut roots = wanted[&owner].clone();
+            let mut roots = wanted[owner].clone();
             roots.extend((*trips == Trips::While).then_some(NodeId(1)));
             let is_needed = within(body, roots, true, depth - 1);
             let operands = node.inputs.iter().zip(&is_needed[1..]);
