@@ -1,7 +1,6 @@
 //! Contractions of arrays in one call. Each builds a graph, plans it and runs it once.
 
-use std::collections::HashSet;
-
+use foldhash::HashSet;
 use ndarray::{ArrayD, ArrayRef, ArrayViewD, Dimension};
 
 use crate::array::{AnyFeed, ArrayIn};

@@ -4,11 +4,11 @@
 //! So it is made once, however many nodes hold that body and however deep they nest.
 
 use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use eingraph_ir::{Body, Callee, Derivative, Extent, RuleError};
+use foldhash::HashMap;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Mode {

@@ -1,9 +1,8 @@
 //! Forward mode: takes the nodes between some seeds and some results in order, and applies the linear
 //! maps of each to its operands' tangents.
 
-use std::collections::HashMap;
-
 use eingraph_ir::{Node, NodeId, Op, sort_by};
+use foldhash::HashMap;
 
 use super::control;
 use super::form::Mode;
@@ -23,8 +22,8 @@ impl Tape<'_> {
     ) -> Built<Vec<Flow>> {
         let mut pass = Pass {
             tape: self,
-            seeds: HashMap::new(),
-            tangents: HashMap::new(),
+            seeds: HashMap::default(),
+            tangents: HashMap::default(),
         };
         let mut uses = Uses::new(floor, results);
         for (id, seed) in seeds {

@@ -1,9 +1,9 @@
 //! A request for derivatives: which nodes it is about, and how its tape joins the graph.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use eingraph_ir::{Conditions, Derivation, NodeId, Nodes, Op, RuleError, Type, count};
+use foldhash::HashMap;
 
 use super::form::Mode;
 use super::reads;
@@ -162,7 +162,7 @@ fn check_seeds(
 
 /// The sums that roots start with.
 fn seeded(tape: &Tape<'_>, seeds: Vec<(NodeId, Flow)>) -> Built<Open> {
-    let mut open = Open::new();
+    let mut open = Open::default();
     for (root, seed) in seeds {
         tape.write_for(root);
         let sum = open.entry(root).or_insert_with(|| Sum::of(tape, root));
@@ -317,7 +317,7 @@ impl Backward {
             return Self {
                 pass: Pass::new(NodeId(0), &[loss.id]),
                 one: None,
-                results: HashMap::new(),
+                results: HashMap::default(),
                 marks: vec![Arc::clone(loss)],
             };
         };

@@ -3,9 +3,8 @@
 //!
 //! A pass does only what the cotangents asked for so far need, and does nothing twice.
 
-use std::collections::HashMap;
-
 use eingraph_ir::{Node, NodeId, Op, sort_by};
+use foldhash::HashMap;
 
 use super::form::Mode;
 use super::rules::{Rules, Softmax};
@@ -64,7 +63,7 @@ impl Pass {
     pub(super) fn new(floor: NodeId, roots: &[NodeId]) -> Self {
         Self {
             uses: Uses::new(floor, roots),
-            done: HashMap::new(),
+            done: HashMap::default(),
             generation: 0,
         }
     }
@@ -93,7 +92,7 @@ impl Pass {
         let mut unvisited = wanted.to_vec();
         unvisited.retain(|&id| self.uses.reaches(tape, id));
         // For each cotangent to compute, the number of terms that it still lacks.
-        let (mut lacking, mut edges) = (HashMap::new(), Vec::new());
+        let (mut lacking, mut edges) = (HashMap::default(), Vec::new());
         while let Some(id) = unvisited.pop() {
             let uses = self.uses.of(id);
             if self.done.contains_key(&id) || lacking.insert(id, uses.len()).is_some() {
@@ -261,7 +260,7 @@ fn expanded(
     edges: &[(Use, NodeId)],
     open: &mut Open,
 ) -> Built<Vec<Flow>> {
-    let mut due = Open::new();
+    let mut due = Open::default();
     for &(_, id) in edges {
         let sum = || open.remove(&id).unwrap_or_else(|| Sum::of(tape, id));
         due.entry(id).or_insert_with(sum);

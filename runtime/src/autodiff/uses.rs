@@ -1,8 +1,9 @@
 //! Which nodes some roots depend on differentiably, and by which uses.
 
-use std::collections::{BinaryHeap, HashMap};
+use std::collections::BinaryHeap;
 
 use eingraph_ir::NodeId;
+use foldhash::HashMap;
 
 use super::rules;
 use super::tape::Tape;
@@ -26,7 +27,7 @@ impl Uses {
     pub(super) fn new(floor: NodeId, roots: &[NodeId]) -> Self {
         let mut uses = Self {
             floor,
-            uses: HashMap::new(),
+            uses: HashMap::default(),
             frontier: BinaryHeap::new(),
         };
         roots.iter().for_each(|&root| uses.reach(root).1 = true);

@@ -1,8 +1,7 @@
 //! A schedule as a table, with a row for each step.
 
-use std::collections::HashMap;
-
 use eingraph_ir::{count, list};
+use foldhash::HashMap;
 
 use super::flow::Flow;
 use super::kernel::Kernel;
@@ -12,13 +11,13 @@ use crate::graph::{column_width, printable};
 
 /// Appends the number, name, type and work of each step, with a loop's first body under it.
 fn rows(schedule: &Schedule, prefix: &str, table: &mut Vec<[String; 4]>) {
-    let mut lanes = HashMap::new();
+    let mut lanes = HashMap::default();
     for stage in &schedule.stages {
         for (lane, steps) in stage.iter().enumerate() {
             lanes.extend(steps.clone().map(|step| (step, (lane + 1, stage.len()))));
         }
     }
-    let mut writers: HashMap<Slot, String> = HashMap::new();
+    let mut writers: HashMap<Slot, String> = HashMap::default();
     for (position, step) in schedule.steps.iter().enumerate() {
         let (number, summary) = (format!("{prefix}{}", position + 1), &step.summary);
         let mut work = summary.describe(&|side| writers.get(&step.inputs[side]).cloned());

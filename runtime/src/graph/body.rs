@@ -1,10 +1,10 @@
 //! Tracing: a closure adds nodes to the graph, which are then taken out again to make a [`Body`].
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use eingraph_ir::limits::{check_body_depth, check_branch_depth, check_loop_depth};
 use eingraph_ir::{Body, Node, NodeId, Op, Type};
+use foldhash::HashMap;
 
 use super::{AnyTensor, Entry, Graph, Store};
 use crate::error::{Error, Result};

@@ -1,10 +1,10 @@
 //! Nodes that have been checked but not yet added to their graph. This is where a control scope
 //! gives them their edges.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use eingraph_ir::{Builder, Node, NodeId, Nodes, Op, Operand, sort_by};
+use foldhash::HashMap;
 
 use super::Store;
 use super::entry::{Control, Drafted, Name, nest};
@@ -107,7 +107,7 @@ impl<'a> Draft<'a> {
 
     /// Has `node` use a new read of each variable whose value it uses.
     fn read_anew(&mut self, node: &mut Node) {
-        let mut reads: HashMap<NodeId, NodeId> = HashMap::new();
+        let mut reads: HashMap<NodeId, NodeId> = HashMap::default();
         let values = usize::from(node.op.names_variable());
         for input in node.inputs.iter_mut().skip(values) {
             let Op::Variable(ty) = &self.node(*input).0.op else {

@@ -3,10 +3,10 @@
 #![allow(unsafe_code)]
 
 use std::borrow::Cow;
-use std::collections::HashSet;
 use std::sync::{Arc, PoisonError};
 
 use eingraph_ir::{NodeId, sort_by_key};
+use foldhash::HashSet;
 use smallvec::SmallVec;
 
 use super::cache::Cache;
@@ -257,7 +257,7 @@ impl Open {
     /// Runs the initialiser of each variable that has no value, after those that it reads.
     fn initialise(&self, variables: &[Arc<Entry>], context: &Context<'_>) -> Result<()> {
         let turn = self.state.turn(context.threads)?;
-        let (mut seen, mut pending) = (HashSet::new(), Vec::new());
+        let (mut seen, mut pending) = (HashSet::default(), Vec::new());
         let (mut unvisited, mut unset) = (variables.to_vec(), Vec::new());
         let mut bytes: usize = self
             .state

@@ -1,11 +1,11 @@
 //! The walk over a body, which copies what does not vary with the batch and applies a rule to the rest.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use eingraph_ir::{Body, Callee, Extent, Node, NodeId, Op, Type};
+use foldhash::HashMap;
 
 use super::value::{Diagonals, Layout, Value, ids, is_zero, layouts, values};
 use crate::autodiff::form::Mode;
@@ -129,7 +129,7 @@ impl<'a> Pass<'a> {
             body,
             tape: Tape::new(None, Mode::Forward),
             values: Vec::new(),
-            results: HashMap::new(),
+            results: HashMap::default(),
         }
     }
 

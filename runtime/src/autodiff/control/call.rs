@@ -4,12 +4,12 @@
 //! The first two compute the body again. The planner merges that with the primal call, unless the
 //! function is marked `#[recompute]`, which is all that the mark takes.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use eingraph_ir::{
     Body, Callee, Combine, Derivative, Function, Node, NodeId, Op, Reducer, Routine, Running, Type,
 };
+use foldhash::HashMap;
 
 use super::derived;
 use crate::autodiff::form::{Form, Mode};
@@ -157,7 +157,7 @@ fn guarded(
     {
         return Ok(flows);
     }
-    let mut known = HashMap::new();
+    let mut known = HashMap::default();
     for (n, &id) in cotangents.iter().enumerate() {
         let own = Dependence {
             is_linear: true,

@@ -4,9 +4,8 @@
 //! that iterates until its residual is small takes no step there, and one that takes a step of
 //! conjugate gradients divides 0 by 0.
 
-use std::collections::HashMap;
-
 use eingraph_ir::{Body, Derivative, Function, Node, NodeId, Op, Reducer, Trips, Type};
+use foldhash::HashMap;
 
 /// The highest degree of a result of `body` in its last `inputs` inputs.
 pub(super) fn degree_in_last(body: &Body, inputs: usize) -> Degree {
@@ -39,7 +38,7 @@ impl Search {
         if let Some(known) = self.0.get(&key) {
             return known.clone();
         }
-        let (mut degrees, mut results) = (key.1.clone(), HashMap::<_, Vec<_>>::new());
+        let (mut degrees, mut results) = (key.1.clone(), HashMap::<_, Vec<_>>::default());
         for (_, node) in &body.nodes()[body.inputs()..] {
             let operands = Vec::from_iter(node.inputs.iter().map(|id| degrees[id.0]));
             let mut own = highest(&operands);

@@ -3,9 +3,8 @@
 //! Such a contraction is differentiated as a tree of pairwise products. All its derivatives together
 //! then cost about twice as much as it does.
 
-use std::collections::HashMap;
-
 use eingraph_ir::{Extent, Node, NodeId, Op, order_steps};
+use foldhash::HashMap;
 
 use crate::autodiff::linear::{Factor, product};
 use crate::autodiff::tape::{Built, Tape};
@@ -50,7 +49,7 @@ pub fn pairwise(tape: &Tape<'_>, id: NodeId, node: &Node) -> Built<Option<NodeId
     tape.name_within(&tape.name(id));
     // The products are spelt as the planner spells them, so it shares them with the primal pass.
     let mut live: Vec<Vec<usize>> = labels.iter().map(|labels| distinct(labels)).collect();
-    let mut uses: HashMap<usize, usize> = HashMap::new();
+    let mut uses: HashMap<usize, usize> = HashMap::default();
     for &label in live.iter().flatten().chain(output) {
         *uses.entry(label).or_default() += 1;
     }
@@ -81,7 +80,7 @@ fn search(tape: &Tape<'_>, operands: &[Factor], output: &[usize]) -> Option<Vec<
     if operands.len() <= FEW {
         return None;
     }
-    let (mut numbers, mut extents, mut is_guessed) = (HashMap::new(), Vec::new(), false);
+    let (mut numbers, mut extents, mut is_guessed) = (HashMap::default(), Vec::new(), false);
     let mut renumber = |(&label, extent): (&usize, Extent)| {
         *numbers.entry(label).or_insert_with(|| {
             is_guessed |= extent.known().is_none();

@@ -1,10 +1,10 @@
 //! Binds a loop or a branch. Each body becomes a program of its own, without the values that nothing
 //! wants. Loop-invariant code motion takes the work that is the same at every step out of a loop.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use eingraph_ir::{Body, DType, Function, NodeId, Number, Op, Trips};
+use foldhash::HashMap;
 
 use super::live::live_nodes;
 use super::settled::settled;
@@ -331,8 +331,8 @@ impl Inner {
         let mut inner = Self {
             scope: Scope::default(),
             inputs,
-            positions: HashMap::new(),
-            imported: HashMap::new(),
+            positions: HashMap::default(),
+            imported: HashMap::default(),
         };
         inner.restart(outer);
         inner

@@ -10,12 +10,12 @@ mod live;
 mod opaque;
 mod settled;
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use eingraph_ir::{
     DType, Extent, Node, Number, Op, Solution, Subscript, Values, check_shape, order_steps,
 };
+use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use self::callees::{Calls, Compile};

@@ -2,9 +2,8 @@
 //! through a side of an `if` or the right of `&` or `|`. What goes wrong in any other term is an
 //! error only where it is chosen.
 
-use std::collections::HashMap;
-
 use eingraph_ir::Function;
+use foldhash::HashMap;
 
 use super::softmax::tests_of_empty_rows;
 use crate::compile::term::{Control, Kind, Program, Term, TermId, Unique};
@@ -42,7 +41,7 @@ pub(super) fn is_symmetric(term: &Term) -> bool {
 impl Demand {
     /// `results` says of each result whether all of it counts.
     pub(super) fn new(program: &Program, results: &[bool], chooses: Chooses) -> Self {
-        let (mut is_total, mut bodies) = (vec![false; program.terms.len()], HashMap::new());
+        let (mut is_total, mut bodies) = (vec![false; program.terms.len()], HashMap::default());
         let results = program.results.iter().zip(results);
         results.for_each(|(&id, &all)| is_total[id] |= all);
         program.targets.iter().for_each(|&id| is_total[id] = true);

@@ -1,9 +1,9 @@
 //! The rules for integer division, integer powers and gathers, whose faults an `if` guards.
 
-use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use eingraph_ir::{DType, Function, Number, Reducer};
+use foldhash::{HashMap, HashSet};
 
 use super::causes::{Causes, DETAILS, decode, encode};
 use super::chosen::chosen;
@@ -20,7 +20,7 @@ use crate::exec::faults::Index;
 pub(super) fn guard(program: &Program) -> Program {
     let mut faults = Faults {
         causes: Causes::new(),
-        windows: HashMap::new(),
+        windows: HashMap::default(),
     };
     let program = rewrite(&mut faults, program);
     faults.causes.finish();
@@ -64,7 +64,7 @@ impl Rules for Faults {
         State {
             pending: None,
             is_doubtful: vec![false; scope.old.terms.len()],
-            checked: HashSet::new(),
+            checked: HashSet::default(),
         }
     }
 

@@ -1,8 +1,7 @@
 //! Turns each window that is left into a view of a padded table. Its bounds have been seen to.
 
-use std::collections::HashMap;
-
 use eingraph_ir::{DType, Function, Number};
+use foldhash::HashMap;
 
 use super::demand::Chooses;
 use super::prove::may_be_marked;
@@ -35,7 +34,7 @@ impl Rules for Pad {
     }
 
     fn start(scope: &Scope<'_>) -> State {
-        let mut tables: HashMap<TermId, (Padding, usize)> = HashMap::new();
+        let mut tables: HashMap<TermId, (Padding, usize)> = HashMap::default();
         for (id, term) in scope.old.terms.iter().enumerate() {
             if let (Kind::Gather(_), Some(at), 1..) =
                 (&term.kind, window(scope.old, id), scope.readers[id])

@@ -1,10 +1,10 @@
 //! Rewrites a program term by term, with a [mark](super::marks) beside each, and carries the marks
 //! into, round and out of loops and branches.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use eingraph_ir::{DType, Function};
+use foldhash::HashMap;
 
 use super::demand::{Chooses, Demand, is_symmetric};
 use crate::compile::term::{Control, Inputs, Kind, Program, TermId, Unique};
@@ -79,7 +79,7 @@ fn walk<'a, R: Rules>(
     let mut scope = Scope::new(old, demand, feeds.steps);
     let mut state = R::start(&scope);
     // A body has each feed once, however many of its terms stood for it.
-    let mut fed = HashMap::new();
+    let mut fed = HashMap::default();
     let mut feed = |new: &mut Program, number: usize, dtype: DType, shape: &[usize]| {
         *fed.entry(number)
             .or_insert_with(|| new.push(Kind::Feed(number), &[], dtype, shape))

@@ -4,7 +4,7 @@
 //! A softmax over `reshape(s, [B * S, S])` becomes one over `s`. A sum over a merged axis becomes a
 //! sum over its parts, which may change rounding.
 
-use std::collections::HashSet;
+use foldhash::HashSet;
 
 use super::tile::largest_untiled;
 use crate::compile::index_map::{Affine, IndexMap};
@@ -19,7 +19,7 @@ pub(crate) fn postpone(program: Program, cap: Option<usize>) -> Program {
     if !program.terms.iter().any(is_start) {
         return program;
     }
-    let mut moving = HashSet::new();
+    let mut moving = HashSet::default();
     program.rewrite(|new, id, inputs| {
         let term = &program[id];
         let mut merges = inputs.iter().filter(|input| moving.contains(*input));

@@ -6,10 +6,11 @@
 mod needed;
 mod ordering;
 
-use std::collections::{BinaryHeap, HashMap, HashSet};
+use std::collections::BinaryHeap;
 use std::sync::Arc;
 
 use eingraph_ir::{Liveness, NodeId, Op};
+use foldhash::{HashMap, HashSet};
 
 pub(crate) use self::needed::{Needed, Source};
 use crate::error::{Error, Result};
@@ -58,9 +59,9 @@ impl Pruned {
         let store = graph.read();
         let mut walk = Walk {
             store: &store,
-            fed: HashMap::new(),
+            fed: HashMap::default(),
             follows_control: !request.is_initialiser,
-            arguments: HashMap::new(),
+            arguments: HashMap::default(),
         };
         for (position, entry) in request.feeds.iter().enumerate() {
             if walk.fed.insert(store.own(entry)?, position).is_some() {
@@ -220,7 +221,7 @@ struct Walk<'a> {
 impl Walk<'_> {
     /// The `unvisited` nodes and all that they depend on, in order.
     fn needed(&mut self, mut unvisited: Vec<Key>) -> Vec<Key> {
-        let (mut needed, mut seen) = (Vec::new(), HashSet::new());
+        let (mut needed, mut seen) = (Vec::new(), HashSet::default());
         let mut liveness = Liveness::default();
         // The calls whose operands have not been visited, once for each result that is needed.
         let mut calls = BinaryHeap::new();
@@ -270,7 +271,7 @@ impl Walk<'_> {
 
     /// Refuses a feed that a needed node would silently ignore.
     fn check_built_in(&self, needed: &[Key]) -> Result<()> {
-        let mut seen = HashSet::new();
+        let mut seen = HashSet::default();
         for &(user, _) in needed.iter().filter(|(_, fed)| !fed) {
             let user = self.store.entry(user);
             let mut unvisited = user.built_in.clone();

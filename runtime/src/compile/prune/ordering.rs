@@ -2,9 +2,8 @@
 //!
 //! One node is ordered after another if a path of operands and control edges leads back to it.
 
-use std::collections::{HashMap, HashSet};
-
 use eingraph_ir::{Liveness, Op};
+use foldhash::{HashMap, HashSet};
 
 use super::{Needed, Source};
 use crate::error::{Error, Result};
@@ -26,7 +25,7 @@ pub(super) fn resolve(nodes: &[Needed]) -> Result<Ordering> {
         is_use.then(|| node.inputs[0])
     };
     // The first assign to each variable. Past the last use that may follow one, no order matters.
-    let (mut last, mut end) = (HashMap::new(), 0);
+    let (mut last, mut end) = (HashMap::default(), 0);
     for (position, node) in nodes.iter().enumerate() {
         match variable(node) {
             Some(variable) if last.contains_key(&variable) => end = position + 1,
@@ -34,7 +33,7 @@ pub(super) fn resolve(nodes: &[Needed]) -> Result<Ordering> {
             _ => {}
         }
     }
-    let (mut assigns, mut seen) = (Assigns::default(), HashMap::new());
+    let (mut assigns, mut seen) = (Assigns::default(), HashMap::default());
     let mut liveness = Liveness::default();
     for (position, node) in nodes[..end].iter().enumerate() {
         // A call's result follows only the arguments that it needs.
