@@ -123,6 +123,9 @@ impl Module {
             match &tokens[at] {
                 // The path in `pub(in …)` is no use.
                 TokenTree::Group(_) if at > 0 && is(at - 1, "pub") => {}
+                // What a macro writes belongs to its caller.
+                TokenTree::Group(_)
+                    if follows("!") && (follows("quote") || follows("quote_spanned")) => {}
                 TokenTree::Group(group) if at > 1 && is(at - 2, "mod") => {
                     self.inline(group.stream())
                 }

@@ -4,8 +4,9 @@
 //! A program cannot link a procedural macro, so its stages are compiled in by path.
 
 #![no_main]
+#![allow(dead_code, unused_imports, reason = "only `import` uses some of it")]
 
-#[path = "../../macros/src/ast.rs"]
+#[path = "../../macros/src/ast/mod.rs"]
 mod ast;
 #[path = "../../macros/src/check/mod.rs"]
 mod check;
@@ -30,8 +31,8 @@ fuzz_target!(|data: &[u8]| -> Corpus {
     };
     let mut errors = errors::Errors::default();
     let items = parse::parse(block.clone(), &mut errors);
-    let checked = check::check(&items, &mut errors);
-    let code = emit::emit(&checked, &errors, quote!(eingraph));
+    let checked = check::check(&items, &[], 0, &mut errors);
+    let code = emit::emit(&items, &checked, &errors, quote!(eingraph));
     assert!(
         reports(code.clone()) >= errors.list.len(),
         "a mistake was lost"

@@ -4,7 +4,7 @@ use std::fmt::{self, Display, Formatter};
 
 use eingraph_ir::DType;
 
-use crate::ast::{Axis, Binder, ElemExpr, Expr, ExprKind};
+use crate::ast::{Axis, Binder, ElemExpr, Expr, ExprKind, Term, TypeArgument, TypeExpr, TypeKind};
 
 /// Binds tighter than any binary operator.
 const TIGHTEST: u8 = u8::MAX;
@@ -98,10 +98,7 @@ impl Display for Expr {
             ExprKind::Block(_) => f.write_str("…"),
             ExprKind::Call(call) => {
                 let positional = call.arguments.iter().map(Self::to_string);
-                let keyword = call
-                    .keyword
-                    .iter()
-                    .map(|(k, value)| format!("{k} = {value}"));
+                let keyword = (call.keywords.iter()).map(|(k, value)| format!("{k} = {value}"));
                 let arguments = commas(positional.chain(keyword));
                 write!(f, "{}({arguments})", call.callee.text)
             }
@@ -113,6 +110,37 @@ impl Display for Expr {
             ExprKind::Record(literal) => write!(f, "{} {{ … }}", literal.name),
             ExprKind::Repeat(entry, length) => write!(f, "[{entry}; {length}]"),
             ExprKind::Reduce(name, axes, body) => write!(f, "{name}[{}]({body})", commas(axes)),
+        }
+    }
+}
+
+impl Display for TypeExpr {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match &self.kind {
+            TypeKind::Tensor(elem, extents) => write!(f, "{elem}[{}]", commas(extents)),
+            TypeKind::Record(name, arguments) if arguments.is_empty() => name.fmt(f),
+            TypeKind::Record(name, arguments) => write!(f, "{name}<{}>", commas(arguments)),
+            TypeKind::Array(entry, length) => write!(f, "[{entry}; {length}]"),
+            TypeKind::Optional(entry, flag) => write!(f, "{entry} if {flag}"),
+            TypeKind::Size => f.write_str("usize"),
+        }
+    }
+}
+
+impl Display for TypeArgument {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        self.name
+            .iter()
+            .try_for_each(|name| write!(f, "{name} = "))?;
+        self.value.fmt(f)
+    }
+}
+
+impl Display for Term {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Expr(expr) => expr.fmt(f),
+            Self::Type(ty) => ty.fmt(f),
         }
     }
 }

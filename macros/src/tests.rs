@@ -6,6 +6,7 @@ use fastrand::Rng;
 use proc_macro2::{Delimiter, Group, TokenStream, TokenTree};
 
 use crate::errors::Errors;
+use crate::import::Request;
 
 /// Valid blocks that together use all of the language.
 const VALID: &[&str] = &[
@@ -124,6 +125,28 @@ const VALID: &[&str] = &[
         pub let mut y[i] = if training { exp(mean[i]) } else if i > 1 { 1 } else { 0 };
         if training { assign(mean, y); after(y) { y -= mean; } }
     }"#,
+    r#"
+    pub struct Dense<T: Float, I, O, Bias: bool = true, G = 1> {
+        weight: T[O, I / G] = normal(fold_in(seed, 1)) / sqrt(I),
+        #[frozen] bias: T[O] if Bias = 0,
+    }
+    pub struct State<R: Record> { mean: R, counts: R<i64[]> }
+    struct Net { layers: [Dense<f32, 2, 2, Bias = false>; 2], head: Dense<f32, 2, 1> if TIED }
+    pub fn dense<T: Float, I, O, Bias: bool>(x: T[..., I], p: Dense<T, I, O, Bias>, gap: usize = I, s: T[] = 1) -> T[..., O] {
+        let y[..., o] = pad(x, [..., [gap, 0]])[..., i + gap] * p.weight[o, i] * s;
+        if Bias { y + p.bias } else { reshape(reshape(y, [-1, O]), [..., O]) }
+    }
+    fn leaf<T: Field>(p: T[...], g: T[...], rate: f64[]) -> T[...] { p - rate as T * g }
+    fn step<R: Record>(p: R, s: State<R>, rate: R<f64[]> = 0.1) -> (R, State<R>) {
+        (if frozen(p) | named(p, "*.bias") { p } else { map(leaf, p, s.mean, rate) }, State { mean: p, ..s })
+    }
+    graph Train {
+        input x: f32[3, 2];
+        var net: Net = init(7);
+        var state: State<Net> = zeros();
+        pub let y = dense(x, Dense { weight: net.layers[0].weight, bias: () }, s = 2);
+        pub let next = assign((net, state), step(net, state, if rank(net) > 1 { 0.1 } else { 0 }));
+    }"#,
 ];
 
 /// Tokens that no valid block above has.
@@ -135,7 +158,10 @@ const STRANGE: &str = r#"
 
 fn expand(block: TokenStream) -> Errors {
     let root: TokenStream = "eingraph".parse().unwrap();
-    let (code, errors) = crate::expand(root.into_iter().chain(block).collect(), |_| (0, 0));
+    let (code, errors) = crate::expand(
+        Request::new(root.into_iter().chain(block).collect(), 1),
+        |_| (0, 0),
+    );
     let reports = code.to_string().matches("compile_error").count();
     assert!(reports >= errors.list.len(), "a mistake was lost");
     errors
@@ -264,7 +290,7 @@ fn a_word_that_rust_refuses_is_no_name() {
 #[test]
 fn a_signature_keeps_its_consts_when_the_body_is_missing() {
     let block = "eingraph fn f() -> i32[WIDTH] fn g() -> f32[] { 0 }";
-    let (code, errors) = crate::expand(block.parse().unwrap(), |_| (0, 0));
+    let (code, errors) = crate::expand(Request::new(block.parse().unwrap(), 1), |_| (0, 0));
     assert_eq!(errors.list.len(), 1);
     assert!(code.to_string().contains("EXTENTS [0usize]"), "{code}");
 }

@@ -23,6 +23,7 @@
 //! | To | See |
 //! | --- | --- |
 //! | write functions and graphs that the compiler checks | [`graph!`] |
+//! | build and train a neural network | [`nn`], [`optim`] |
 //! | pass and keep the many tensors of a model | [`Record`] |
 //! | contract arrays by an equation that is known only at run time | [`einsum`], [`tensordot`], [`contract`], [`contraction_order`] |
 //! | build a graph at run time | [`Graph`], [`AnyTensor`], [`Tensor`] |
@@ -62,6 +63,7 @@ mod gpu;
 mod graph;
 mod interrupt;
 mod kernel;
+mod library;
 mod lock;
 mod metadata;
 mod oneshot;
@@ -98,9 +100,10 @@ pub use gpu::Gpu;
 pub use graph::builder::{Operand, TensordotAxes};
 pub use graph::{AnyTensor, Dependencies, Graph, Operation, Operations, Tensor, default_graph};
 pub use kernel::{Kernel, KernelCall};
+pub use library::{nn, optim};
 pub use metadata::{RunMetadata, StepMetadata};
 pub use oneshot::{contract, contraction_order, einsum, tensordot};
 pub use place::{Device, Place};
-pub use record::{Done, Record};
+pub use record::{Done, Leaf, Record};
 pub use session::{FedBy, Feeds, Fetch, Plan, Session};
 pub use watch::{Cancellation, Progress, RunOptions};

@@ -15,7 +15,6 @@ eingraph::graph! {
         few: Linear<3, 3>,
         bound: Linear<i32, 3, 3>,
         misspelt: Liner<f32, 3, 3>,
-        foreign: other::Linear<3>,
         rust: [f32; 3],
     }
 

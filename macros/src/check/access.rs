@@ -112,7 +112,7 @@ impl<'a> Checker<'a, '_> {
         }
         let (ty, given) = (self.ty(&tensor), parts.len() - usize::from(has_rest));
         if ty.rank() == given || (has_rest && ty.rank() > given) {
-            return Ok(tensor);
+            return self.require_axes_for(tensor, parts);
         }
         let (name, axes) = (&tensor.label, counted(ty.rank(), "axis", "axes"));
         let help = if !matches!(expr.kind, ExprKind::Subscripted(..)) || self.is_part(expr) {
@@ -125,6 +125,23 @@ impl<'a> Checker<'a, '_> {
         let given = counted(given, "subscript", "subscripts");
         let message = format!("`{name}` has {axes} but is given {given}\n`{name}` is {ty}{help}");
         self.errors.fail(expr.place, message)
+    }
+
+    /// Refuses a subscript that falls on a `...` of the tensor's type.
+    fn require_axes_for(&mut self, tensor: Value, parts: &[(Part<'_>, Place)]) -> Result<Value> {
+        let (ty, mut axis) = (self.ty(&tensor), 0);
+        for (part, place) in parts {
+            if !matches!(part, Part::Rest(_)) && ty.shape[axis].as_rest().is_some() {
+                let message = format!(
+                    "`{}` is {ty}, and may have no axis for this subscript\n\
+                     help: subscript the `...` of its type with `...`, or name more axes in that type",
+                    tensor.label
+                );
+                return self.errors.fail(*place, message);
+            }
+            axis += part.width(ty.rank(), parts.len());
+        }
+        Ok(tensor)
     }
 
     fn part(&mut self, subscript: &'a Expr) -> Result<Part<'a>> {

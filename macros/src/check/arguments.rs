@@ -1,114 +1,130 @@
-//! Matching arguments to the parameters of a `fn` in this block, or to the fields of a `struct`.
+//! Matching arguments to the parameters of a `fn`, or to the fields of a `struct`.
 
 use eingraph_ir::table::Form;
-use eingraph_ir::{Condition, Conditions, Elem, Extent, Operand, Param, Symbol, Type, solve};
+use eingraph_ir::{Condition, Conditions, DType, Elem, Extent, Number, Operand, RuleError, Symbol};
 
 use super::Checker;
+use super::callable::{Argument, Callable, Passed};
+use super::clues::{Clues, value_in};
 use super::signature::operands;
-use super::tree::{Tree, TreeType, Wants, lengths, paired_lengths};
-use super::unit::{Generics, Port};
-use super::value::{Value, Want};
-use crate::ast::{Expr, ItemKind, Name};
+use super::tree::{Tree, TreeType, Wants, columns, paired_lengths};
+use super::unit::{DefaultValue, Generics, Port};
+use super::value::Value;
+use crate::ast::ItemKind;
 use crate::errors::{Place, Result, all};
 use crate::print::counted;
 
-pub(super) enum Argument<'a> {
-    Written(&'a Expr),
-    Given(Tree),
-    /// The value of a `usize` parameter.
-    Size(Extent),
-}
-
 /// The arguments of one call, and what they make of the callee's generics.
-pub(super) struct Bound {
+pub(super) struct Bound<'a> {
+    /// With the records of this call in place of its record parameters.
+    pub callable: Callable<'a>,
     pub trees: Vec<Tree>,
     pub sizes: Vec<Extent>,
-    /// One that no parameter mentions is the type that is wanted of the result, if any is.
-    pub elems: Vec<Option<Elem>>,
-    pub dimensions: Vec<(Symbol, Extent)>,
+    pub records: Vec<Form>,
+    /// An element type that no parameter mentions is the one that is wanted of the result, if any is.
+    pub generics: Clues,
     /// What the run must still check.
     pub conditions: Vec<Condition>,
 }
 
-pub(super) fn value_in(dimensions: &[(Symbol, Extent)]) -> impl Fn(&Symbol) -> Option<Extent> {
-    |symbol| {
-        dimensions
-            .iter()
-            .find(|(known, _)| known == symbol)
-            .map(|(_, value)| value.clone())
-    }
-}
-
 impl<'a> Checker<'a, '_> {
-    /// Checks arguments against the item at `position`, whose result is wanted as `result`.
+    /// Checks arguments against a callee whose result is wanted as `result`.
     pub(super) fn bind_arguments(
         &mut self,
-        position: usize,
+        callable: Result<Callable<'a>>,
         arguments: Vec<Argument<'a>>,
         result: &Wants,
         place: Place,
-    ) -> Result<Bound> {
-        let header = self.block.headers[position].clone();
-        let name = &header.item.name;
-        self.links
-            .consts
-            .extend(header.links.consts.iter().cloned());
-        let callee = header
-            .generics
-            .and_then(|generics| Ok((generics, header.signature?)));
+    ) -> Result<Bound<'a>> {
+        // Arguments may be calls in turn, so all that takes stack is in other functions.
         let count = arguments.len();
+        let known = (callable.as_ref().ok()).filter(|x| x.signature.parameters.len() == count);
         let typed = arguments.into_iter().enumerate().map(|(n, argument)| {
-            let known = callee
-                .as_ref()
-                .ok()
-                .filter(|(_, signature)| signature.parameters.len() == count);
-            self.typed_argument(
-                argument,
-                known.map(|(generics, signature)| (generics, &signature.parameters[n].1)),
-            )
+            let parameter = known.map(|x| (&x.generics, &x.signature.parameters[n].1));
+            self.typed_argument(argument, parameter)
         });
-        let (arguments, (generics, signature)) = (all(typed)?, callee?);
-        if count != signature.parameters.len() {
-            let takes = counted(signature.parameters.len(), "argument", "arguments");
-            return self.errors.fail(
-                place,
-                format!("`{name}` takes {takes} but is given {count}"),
-            );
-        }
+        let arguments = all(typed)?;
+        self.bind_typed(callable?, arguments, result, place)
+    }
 
-        let (mut dimensions, mut values) = (Vec::new(), Vec::new());
-        for ((own, port), argument) in signature.parameters.iter().zip(arguments) {
+    fn bind_typed(
+        &mut self,
+        mut callable: Callable<'a>,
+        arguments: Vec<Argument<'a>>,
+        result: &Wants,
+        place: Place,
+    ) -> Result<Bound<'a>> {
+        let (declared, count) = (callable.clone(), arguments.len());
+        if count != declared.signature.parameters.len() {
+            let takes = counted(declared.signature.parameters.len(), "argument", "arguments");
+            let message = format!(
+                "`{}` takes {takes} but is given {count}",
+                declared.item.name
+            );
+            return self.errors.fail(place, message);
+        }
+        let records = self.specialise(&mut callable, &arguments, place)?;
+        let (mut sizes, mut values) = (Vec::new(), Vec::new());
+        let ports = (callable.signature.parameters.iter()).zip(&declared.signature.parameters);
+        for (((name, port), (_, written)), argument) in ports.zip(arguments) {
+            let is_scalars =
+                |ty: &TreeType| matches!(ty.form, Form::Leaves(_)) && ty.columns[0].rank() == 0;
             match (port, argument) {
-                (Port::Size(symbol), Argument::Size(size)) => {
-                    dimensions.push((symbol.clone(), size))
+                (Port::Size(symbol), Argument::Size(size))
+                | (Port::Size(symbol), Argument::Default(DefaultValue::Size(size))) => {
+                    sizes.push((symbol.clone(), size));
                 }
-                (Port::Value(ty), argument) => values.push((*own, ty, argument)),
+                (Port::Value(ty), argument) => values.push(Passed {
+                    name,
+                    ty: ty.clone(),
+                    argument,
+                    takes_scalar: written.value().is_some_and(is_scalars),
+                }),
                 (Port::Size(_), _) => unreachable!("its argument has been read as an extent"),
             }
         }
-        let sizes: Vec<_> = dimensions.iter().map(|(_, size)| size.clone()).collect();
-        let (elems, so_far) = self.clues(
-            &generics,
-            &values,
-            &dimensions,
-            (&signature.results[0], result),
-        );
-        let trees = all(values.iter().map(|(_, ty, argument)| match argument {
-            Argument::Given(tree) => Ok(tree.clone()),
-            Argument::Written(expr) => self.tree(expr, &wanted(ty, &generics, &elems, &so_far)),
-            Argument::Size(_) => unreachable!("only a `usize` parameter is given an extent"),
-        }))?;
-
-        let pairs = values
+        let clues = self.clues(&callable, &values, &mut sizes, result);
+        let trees = values
             .iter()
-            .zip(&trees)
-            .filter_map(|((_, ty, _), tree)| paired_lengths(&ty.form, &tree.form));
-        extend(&mut dimensions, &generics, pairs.flatten().collect());
-        let is_fn = matches!(header.item.kind, ItemKind::Fn { .. });
+            .map(|x| self.argument(x, &callable, &clues, place));
+        let mut bound = Bound {
+            trees: all(trees)?,
+            callable,
+            sizes: sizes.iter().map(|(_, size)| size.clone()).collect(),
+            records,
+            generics: Clues {
+                dimensions: sizes,
+                ..clues.clone()
+            },
+            conditions: Vec::new(),
+        };
+        if !self.instantiate(&mut bound, &values, place)? {
+            bound.generics = clues;
+        }
+        self.refuse_varying(&bound, &declared.generics, place)?;
+        Ok(bound)
+    }
+
+    /// Checks the arguments, and finds what they make of the generics. The fields of a `struct` need
+    /// not give its dimensions, and then this does neither: each use checks the leaves.
+    fn instantiate(
+        &mut self,
+        bound: &mut Bound<'a>,
+        values: &[Passed<'a>],
+        place: Place,
+    ) -> Result<bool> {
+        let (name, generics) = (&bound.callable.item.name, &bound.callable.generics);
+        let (known, sizes) = (&mut bound.generics, bound.sizes.len());
+        let pairs = values.iter().zip(&bound.trees);
+        let lengths = pairs
+            .clone()
+            .filter_map(|(x, tree)| paired_lengths(&x.ty.form, &tree.form));
+        known.solve(generics, lengths.flatten().collect());
+        let is_fn = matches!(bound.callable.item.kind, ItemKind::Fn { .. });
         let noun = if is_fn { "parameter" } else { "field" };
-        let own_elems: Vec<_> = generics.elems.iter().cloned().map(Elem::Param).collect();
-        let columns = all(values.iter().zip(&trees).map(|((own, ty, _), tree)| {
-            let ty = ty.substitute(&value_in(&dimensions), &own_elems);
+        let parameters = all(pairs.map(|(passed, tree)| {
+            let (own, ty) = (passed.name, &passed.ty);
+            let ty = ty.substitute(&value_in(&known.dimensions), &[]);
             self.require_form(
                 tree,
                 &ty.form,
@@ -118,78 +134,92 @@ impl<'a> Checker<'a, '_> {
         }))?
         .concat();
 
-        let given: Vec<Value> = trees.iter().flat_map(Tree::values).collect();
-        for ((_, ty), value) in columns.iter().zip(&given) {
-            if let Some(elem) = wanted_elem(&ty.elem, &elems) {
+        let given: Vec<Value> = bound.trees.iter().flat_map(Tree::values).collect();
+        for ((_, ty), value) in parameters.iter().zip(&given) {
+            if let Some(elem) = known.elem(&ty.elem) {
                 self.infer(value.node, &elem);
             }
         }
         let mut open = generics.dimensions.clone();
-        open.retain(|symbol| value_in(&dimensions)(symbol).is_none());
+        open.retain(|x| value_in(&known.dimensions)(x).is_none() && !generics.flags.contains(x));
         let callee = eingraph_ir::Signature {
             name: &name.text,
             elems: &generics.elems,
             dimensions: &open,
-            parameters: &operands(&columns),
+            parameters: &operands(&parameters),
         };
-        let mut bound = Bound {
-            trees,
-            sizes,
-            elems,
-            dimensions,
-            conditions: Vec::new(),
-        };
-        // The fields of a `struct` need not give its dimensions. Each use then checks the leaves.
         if !is_fn && !callee.unsolvable().is_empty() {
-            return Ok(bound);
+            return Ok(false);
         }
-        let found: Vec<_> = given
-            .iter()
-            .map(|value| Operand {
-                name: &value.label,
-                ty: self.ty(value),
-            })
-            .collect();
+        let found = Vec::from_iter(given.iter().map(|value| Operand {
+            name: &value.label,
+            ty: self.ty(value),
+        }));
         let mut conditions = Conditions::default();
-        let checked = callee
-            .instantiate(&found, &mut conditions)
-            .and_then(|instance| {
-                let solved = open.iter().filter_map(|symbol| {
-                    Some((symbol.clone(), instance.dimensions.value(symbol)?))
-                });
-                bound.dimensions.extend(solved);
-                for (param, elem) in generics.elems.iter().zip(instance.elems) {
-                    if columns
-                        .iter()
-                        .any(|(_, ty)| ty.elem == own_elems[param.position])
-                    {
-                        bound.elems[param.position] = Some(elem);
-                    }
+        let checked = callee.instantiate(&found, &mut conditions);
+        let checked = checked.and_then(|instance| {
+            let solved = open
+                .iter()
+                .filter_map(|x| Some((x.clone(), instance.dimensions.value(x)?)));
+            known.dimensions.extend(solved);
+            known.set_rest(generics, instance.rest);
+            for (param, elem) in generics.elems.iter().zip(instance.elems) {
+                let own = Elem::Param(param.clone());
+                if parameters.iter().any(|(_, ty)| ty.elem == own) {
+                    known.elems[param.position] = Some(elem);
                 }
-                header.conditions.iter().try_for_each(|condition| {
-                    let mut condition = condition.substitute(&value_in(&bound.dimensions));
-                    if !condition.message.starts_with("in the call of") {
-                        condition.message =
-                            format!("in the call of `{name}`: {}", condition.message).into();
-                    }
-                    conditions.recheck(condition)
-                })
-            });
+            }
+            recheck(&bound.callable, &known.dimensions, &mut conditions)
+        });
         checked.map_err(|mut error| {
             if let Some(rest) = error.message.strip_prefix("parameter") {
                 error.message = format!("{noun}{rest}");
             }
-            for (symbol, size) in &bound.dimensions[..bound.sizes.len()] {
-                error = error.note(format!("`{}` is given as {size}", symbol.name));
+            let message = error.message.clone();
+            let is_break = |letter: char| !letter.is_alphanumeric() && letter != '_';
+            for (symbol, size) in &known.dimensions[..sizes] {
+                // Where there are many, most have no part in the mistake.
+                if sizes < 3 || message.split(is_break).any(|word| *word == *symbol.name) {
+                    error = error.note(format!("`{}` is given as {size}", symbol.name));
+                }
             }
             self.refuse(error, &given.iter().collect::<Vec<_>>(), place)
         })?;
         bound.conditions = self.assert_consts(conditions.take(), place);
-        Ok(bound)
+        Ok(true)
+    }
+
+    /// Refuses leaves of several element types where the callee takes one.
+    fn refuse_varying(
+        &mut self,
+        bound: &Bound<'a>,
+        declared: &Generics,
+        place: Place,
+    ) -> Result<()> {
+        for (param, elem) in bound
+            .callable
+            .generics
+            .elems
+            .iter()
+            .zip(&bound.generics.elems)
+        {
+            let is_own = param.position < declared.elems.len();
+            let mut records = declared.records.iter();
+            let is_one = is_own || records.any(|x| x.is_uniform && x.symbol.name == param.name);
+            if let Some(elem) = elem.as_ref().filter(|elem| self.generics.varies(elem))
+                && is_one
+                && !bound.callable.is_mapped
+            {
+                let name = &bound.callable.item.name;
+                let message = format!("`{name}` needs one element type in all leaves of `{elem}`");
+                return self.errors.fail(place, message);
+            }
+        }
+        Ok(())
     }
 
     /// Computes an argument that has a type of its own. The others wait for their parameter's.
-    fn typed_argument(
+    pub(super) fn typed_argument(
         &mut self,
         argument: Argument<'a>,
         parameter: Option<(&Generics, &Port)>,
@@ -200,115 +230,87 @@ impl<'a> Checker<'a, '_> {
         let wants = match parameter {
             Some((_, Port::Size(_))) => return self.length(expr).map(Argument::Size),
             _ if self.is_untyped(expr) || self.takes_shape(expr) => return Ok(argument),
+            _ if self.as_init(expr).is_some() => return Ok(argument),
             Some((generics, Port::Value(ty))) if ty.form != Form::Tensor => {
-                wanted(ty, generics, &[], &[])
+                Clues::default().wanted(ty, generics)
             }
             _ => Wants::default(),
         };
         self.tree(expr, &wants).map(Argument::Given)
     }
 
-    /// What the generics appear to be, from the typed arguments or else from the result.
-    fn clues(
-        &self,
-        generics: &Generics,
-        values: &[(&Name, &TreeType, Argument<'_>)],
-        sizes: &[(Symbol, Extent)],
-        (result, wants): (&TreeType, &Wants),
-    ) -> (Vec<Option<Elem>>, Vec<(Symbol, Extent)>) {
-        let (mut elems, mut defaults, mut extents) = (Vec::new(), Vec::new(), Vec::new());
-        for (_, ty, argument) in values {
-            let Argument::Given(tree) = argument else {
-                continue;
-            };
-            let Some(lengths) = paired_lengths(&ty.form, &tree.form) else {
-                continue;
-            };
-            extents.extend(lengths);
-            for (declared, row) in ty.columns.iter().zip(&tree.columns) {
-                let Type { elem, shape } = self.store.ty(*row);
-                let clues = if self.numbers.undecided.contains_key(row) {
-                    &mut defaults
-                } else {
-                    &mut elems
-                };
-                clues.push((&declared.elem, elem));
-                extents.extend(declared.shape.iter().cloned().zip(shape.iter().cloned()));
+    /// The value of an argument, under what the `clues` make of its parameter's type.
+    fn argument(
+        &mut self,
+        passed: &Passed<'a>,
+        callable: &Callable<'a>,
+        clues: &Clues,
+        place: Place,
+    ) -> Result<Tree> {
+        let all = clues.wanted(&passed.ty, &callable.generics);
+        let first = Wants::from(all.columns[0].clone());
+        let tree = match &passed.argument {
+            Argument::Given(tree) => tree.clone(),
+            Argument::Written(expr)
+                if passed.takes_scalar && self.form_of(expr) == Form::Tensor =>
+            {
+                self.tree(expr, &first)?
             }
-        }
-        if paired_lengths(&result.form, &wants.form).is_some() {
-            let wanted = result.columns.iter().zip(&wants.columns);
-            elems.extend(wanted.filter_map(|(ty, want)| Some((&ty.elem, want.elem.as_ref()?))));
-        }
-        elems.extend(defaults);
-        let find = |param: &Param| {
-            let own = Elem::Param(param.clone());
-            elems
-                .iter()
-                .find(|(declared, _)| **declared == own)
-                .map(|(_, elem)| (*elem).clone())
+            Argument::Written(expr) => self.tree(expr, &all)?,
+            Argument::Default(DefaultValue::Number(number)) => {
+                let Some(shape) = &all.columns[0].shape else {
+                    let message = format!(
+                        "cannot tell the shape of `{}` in this call of `{}`\n\
+                         help: pass it, or give the call a `let` that states its result",
+                        passed.name, callable.item.name
+                    );
+                    return self.errors.fail(place, message);
+                };
+                let suffix = matches!(number, Number::Bool(_)).then_some(DType::Bool);
+                let scalar = Value {
+                    node: self.number(*number, suffix, &first.tensor(), place)?,
+                    indices: Vec::new(),
+                    label: passed.name.text.as_str().into(),
+                    place,
+                };
+                let node = self.build(&[&scalar], place, |b, x| b.broadcast_to(x[0], shape))?;
+                Value { node, ..scalar }.into()
+            }
+            Argument::Size(_) | Argument::Default(DefaultValue::Size(_)) => {
+                unreachable!("only a `usize` parameter is given an extent")
+            }
         };
-        let mut dimensions = sizes.to_vec();
-        extend(&mut dimensions, generics, extents);
-        (generics.elems.iter().map(find).collect(), dimensions)
+        let is_default = matches!(passed.argument, Argument::Default(_));
+        if tree.form != Form::Tensor || !(passed.takes_scalar || is_default) {
+            return Ok(tree);
+        }
+        let leaves = columns(&all.form).into_iter();
+        let rows = leaves.map(|leaf| self.store.repeated(tree.columns[0], &leaf.each));
+        Ok(Tree {
+            columns: rows.collect(),
+            form: all.form,
+            ..tree
+        })
     }
 }
 
-/// Adds the dimensions that pairs of a declared and an actual extent give.
-fn extend(
-    dimensions: &mut Vec<(Symbol, Extent)>,
-    generics: &Generics,
-    pairs: Vec<(Extent, Extent)>,
-) {
-    let declared: Vec<_> = pairs
-        .iter()
-        .map(|(declared, _)| declared.substitute(&value_in(dimensions)))
-        .collect();
-    let equations: Vec<_> = declared
-        .iter()
-        .zip(pairs.iter().map(|(_, actual)| actual))
-        .collect();
-    let solution = solve(&equations, &|symbol| generics.declares(symbol));
-    let solved = generics
-        .all_dimensions()
-        .filter_map(|symbol| Some((symbol.clone(), solution.value(symbol)?)));
-    dimensions.extend(solved);
-}
-
-fn wanted_elem(declared: &Elem, elems: &[Option<Elem>]) -> Option<Elem> {
-    match declared {
-        Elem::Known(_) => Some(declared.clone()),
-        Elem::Param(param) => elems.get(param.position)?.clone(),
-        Elem::RealOf(param) => elems.get(param.position)?.as_ref().map(Elem::real),
-    }
-}
-
-/// What a parameter wants of its argument, as far as that is known before the call is.
-fn wanted(
-    ty: &TreeType,
-    generics: &Generics,
-    elems: &[Option<Elem>],
+/// Requires what the callee's body needs of its dimensions.
+fn recheck(
+    callable: &Callable<'_>,
     dimensions: &[(Symbol, Extent)],
-) -> Wants {
-    let known = |extents: &[Extent]| -> Option<Vec<Extent>> {
-        let extents = extents
-            .iter()
-            .map(|extent| extent.substitute(&value_in(dimensions)));
-        extents
-            .map(|extent| {
-                (!extent.symbols().iter().any(|s| generics.declares(s))).then_some(extent)
-            })
-            .collect()
-    };
-    let column = |ty: &Type| Want {
-        elem: wanted_elem(&ty.elem, elems),
-        shape: known(&ty.shape),
-    };
-    let columns: Vec<_> = ty.columns.iter().map(column).collect();
-    Wants {
-        form: ty.form.substitute(&value_in(dimensions)),
-        is_complete: known(&lengths(&ty.form)).is_some()
-            && columns.iter().all(|want| want.shape.is_some()),
-        columns,
-    }
+    conditions: &mut Conditions,
+) -> std::result::Result<(), RuleError> {
+    const START: &str = "in the call of";
+    callable.conditions.iter().try_for_each(|condition| {
+        let mut condition = condition.substitute(&value_in(dimensions));
+        let mut message = &*condition.message;
+        // What an imported function calls in turn is no name of the caller's.
+        if message.starts_with(START) && callable.item.import.is_some() {
+            message = message.split_once("`: ").map_or(message, |(_, rest)| rest);
+        }
+        if !message.starts_with(START) {
+            condition.message = format!("{START} `{}`: {message}", callable.item.name).into();
+        }
+        conditions.recheck(condition)
+    })
 }

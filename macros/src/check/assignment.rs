@@ -5,7 +5,7 @@
 use std::ops::Range;
 
 use eingraph_ir::table::{Form, Step};
-use eingraph_ir::{Combine, Function, NodeId, Subscript, list};
+use eingraph_ir::{Combine, Extent, Function, NodeId, Subscript, list};
 
 use super::Checker;
 use super::locals::{Kind, Slot};
@@ -194,18 +194,24 @@ impl<'a> Checker<'a, '_> {
         };
         let mut outer = self.tree(base, &Wants::default())?;
         if let ExprKind::Field(_, name) = &target.kind {
-            let (range, _) = field(&outer.form, &name.text).expect("the target has been checked");
-            outer.columns[range].copy_from_slice(&value.columns);
+            match field(&outer.form, &name.text).expect("the target has been checked") {
+                (range, Form::Optional(..)) => {
+                    self.put_entry(&mut outer.columns[range], Extent::ZERO, value);
+                }
+                (range, _) => outer.columns[range].copy_from_slice(&value.columns),
+            }
         } else {
             let (position, _) = self.position(&outer, target)?;
-            for (column, new) in outer.columns.iter_mut().zip(value.columns) {
-                let ty = self.store.ty(*column).clone();
-                *column = self
-                    .store
-                    .add(Step::Put(position.clone()), vec![*column, new], ty);
-            }
+            self.put_entry(&mut outer.columns, position, value);
         }
         self.put(base, outer)
+    }
+
+    fn put_entry(&mut self, array: &mut [NodeId], position: Extent, entry: Tree) {
+        for (column, new) in array.iter_mut().zip(entry.columns) {
+            let ty = self.store.ty(*column).clone();
+            *column = (self.store).add(Step::Put(position.clone()), vec![*column, new], ty);
+        }
     }
 
     /// The tensor that `x[…] = …` leaves. Its left side binds the indices.

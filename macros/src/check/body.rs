@@ -32,6 +32,7 @@ impl<'a> Checker<'a, '_> {
         if let (Ok(generics), Ok(parameters), Ok(body)) = (header.generics, parameters, &item.body)
         {
             (self.generics, self.links) = (generics, header.links);
+            self.store.records.clone_from(&self.generics.records);
             match &item.kind {
                 ItemKind::Fn { result, .. } => {
                     if let Ok(Interface::Fn(signature)) = &interface {
@@ -56,7 +57,13 @@ impl<'a> Checker<'a, '_> {
                         Interface::Graph(fields)
                     });
                 }
-                ItemKind::Struct(_) => {}
+                ItemKind::Struct(_) => {
+                    if let Ok(Interface::Struct(ty)) = &interface {
+                        let is_whole = header.uninitialised.is_none();
+                        let body = self.initialiser(self.block.seed, ty, is_whole);
+                        (ports, outputs) = body.unwrap_or_default();
+                    }
+                }
             }
         }
         let results = outputs.iter().map(|tree| tree.form.clone()).collect();
@@ -88,9 +95,14 @@ impl<'a> Checker<'a, '_> {
         Unit {
             item,
             interface,
+            flags: (self.generics.defaults.into_iter())
+                .filter(|(symbol, _)| self.generics.flags.contains(symbol))
+                .collect(),
+            export: None,
             table: Table {
                 name: item.name.text.as_str().into(),
                 elems: self.generics.elems,
+                records: self.generics.records,
                 dimensions: self.generics.dimensions,
                 passed: self.generics.passed,
                 consts: self.links.consts.iter().cloned().collect(),

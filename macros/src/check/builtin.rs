@@ -47,7 +47,7 @@ impl<'a> Checker<'a, '_> {
             Builtin::Reshape => {
                 let x = self.whole(arguments[0], &elem_only);
                 let extents = self.entries(arguments[1], "a shape such as `[B, H * D]`")?;
-                let shape = all(extents.iter().map(|extent| self.extent(extent)))?;
+                let shape = self.with_rest(extents, Self::extent)?;
                 self.build(&[&x?], arguments[1].place, |b, x| b.reshape(x[0], shape))
             }
             Builtin::Transpose => {
@@ -57,6 +57,7 @@ impl<'a> Checker<'a, '_> {
                     .map(|order| self.integers(order))
                     .transpose()?;
                 let x = x.map(|x| blame(x, arguments.get(1)))?;
+                self.require_named_axes(&x, 0..usize::MAX, "`transpose`")?;
                 self.build(&[&x], place, |b, x| b.transpose(x[0], order.as_deref()))
             }
             Builtin::Concat => {
@@ -64,12 +65,24 @@ impl<'a> Checker<'a, '_> {
                 let parts = self.entries(arguments[0], "a list of tensors such as `[a, b]`")?;
                 let parts: Vec<_> = parts.iter().collect();
                 let (parts, axis) = (self.operands_by(&parts, &elem_only, Self::whole)?, axis?);
+                for part in &parts {
+                    let counted = match usize::try_from(axis) {
+                        Ok(axis) => 0..axis + 1,
+                        Err(_) => self.ty(part).rank().saturating_add_signed(axis)..usize::MAX,
+                    };
+                    self.require_named_axes(part, counted, "`concat`")?;
+                }
                 self.build(&parts.iter().collect::<Vec<_>>(), place, |b, x| {
                     b.concat(x, axis)
                 })
             }
             Builtin::Fill(one) => self.fill(one, arguments.first().copied(), expr, want),
             Builtin::Random(is_normal) => self.random(is_normal, &arguments, expr, want),
+            Builtin::FoldIn => {
+                let want = Want::elem(Some(DType::I64.into()));
+                let values = self.operands(&arguments, &want)?;
+                return self.folded(values, place);
+            }
             Builtin::Pad => self.pad(&arguments, &elem_only),
             Builtin::StopGradient => {
                 let x = self.value(arguments[0], want)?;
@@ -101,8 +114,8 @@ impl<'a> Checker<'a, '_> {
         });
         let mut arguments: Vec<_> = call.arguments.iter().collect();
         let mut fewest = fewest;
-        if let Some((keyword, value)) = &call.keyword {
-            if builtin.keyword() != Some(&keyword.text) {
+        for (position, (keyword, value)) in call.keywords.iter().enumerate() {
+            if builtin.keyword() != Some(&keyword.text) || position > 0 {
                 let message = format!("`{name}` has no argument called `{keyword}`{help}");
                 return self.errors.fail(keyword.span(), message);
             }
@@ -118,6 +131,7 @@ impl<'a> Checker<'a, '_> {
         let takes = match most - fewest {
             0 => counted(most, "argument", "arguments"),
             1 => format!("{fewest} or {most} arguments"),
+            _ if matches!(builtin, Builtin::FoldIn) => "a seed and some numbers".to_owned(),
             _ => "an equation and its operands".to_owned(),
         };
         let message = format!(
@@ -131,6 +145,9 @@ impl<'a> Checker<'a, '_> {
         let values = self.operands_by(&arguments[..2], want, Self::whole);
         let axes = arguments.get(2).map(|axes| self.axes(axes)).transpose()?;
         let (values, axes) = (values?, axes.unwrap_or_default());
+        for value in &values {
+            self.require_named_axes(value, 0..usize::MAX, "`tensordot`")?;
+        }
         let rule = |builder: &mut eingraph_ir::Builder<'_>, x: &[NodeId]| {
             builder.tensordot(x[0], x[1], &axes)
         };

@@ -1,17 +1,17 @@
-//! Calls of other `fn` items: inferred within the block, and stated across its edge.
+//! Calls: inferred for the `fn` items of the block and those that it imports, and stated for any other.
 
-use eingraph_ir::table::{FIRST_VALUE, Form, Step};
+use eingraph_ir::table::{self, FIRST_VALUE, Form, Step};
 use eingraph_ir::{Elem, Extent, Function, NodeId, Number, Param, Symbol, SymbolKind, Type};
 
 use super::Checker;
-use super::arguments::{Argument, value_in};
+use super::arguments::Bound;
 use super::index::Reducer;
 use super::stated::Stated;
 use super::suggest::{closest, did_you_mean, offer, slip_for};
 use super::tree::{Tree, TreeType, Wants, columns, lengths};
-use super::unit::{Callee, Outside};
-use super::vocabulary::Builtin;
-use crate::ast::{Call, Expr, ExprKind, Operator};
+use super::unit::{Callee, Inside, Outside};
+use super::vocabulary::{Builtin, OF_RECORDS};
+use crate::ast::{Call, Expr, ExprKind, Name, Operator};
 use crate::errors::{Place, Reported, Result, all};
 use crate::print::brief;
 
@@ -30,9 +30,16 @@ const FOREIGN: &[(&str, &str)] = &[
     ("imag", "im(x)"),
     ("power", "pow(x, y)"),
     ("exp2", "pow(2, x)"),
-    ("gelu", "x * erfc(-x / sqrt(2)) / 2"),
-    ("silu", "x * sigmoid(x)"),
-    ("swish", "x * sigmoid(x)"),
+    ("gelu", "use eingraph::nn; … nn::gelu(x)"),
+    ("silu", "use eingraph::nn; … nn::silu(x)"),
+    ("swish", "use eingraph::nn; … nn::silu(x)"),
+    (
+        "value_and_grad",
+        "let loss = f(x); let slope = grad(loss, x);",
+    ),
+    ("jacfwd", "jacobian(y, x)"),
+    ("jacrev", "jacobian(y, x)"),
+    ("vmap", "fn f<D>(x: f32[..., D])"),
     ("rsqrt", "1 / sqrt(x)"),
     ("powf", "pow(x, y)"),
     ("powi", "pow(x, y)"),
@@ -42,6 +49,16 @@ const FOREIGN: &[(&str, &str)] = &[
     ("select", "if test { a } else { b }"),
 ];
 
+/// A call that has been checked.
+pub(super) struct Made<'a> {
+    pub callee: Callee<'a>,
+    pub arguments: Vec<Tree>,
+    pub sizes: Vec<Extent>,
+    pub records: Vec<Form>,
+    pub results: Vec<TreeType>,
+    pub passes_over: Option<usize>,
+}
+
 impl Callee<'_> {
     /// Whether one piece of Rust serves both calls.
     fn is_like(&self, other: &Self) -> bool {
@@ -49,9 +66,7 @@ impl Callee<'_> {
             a.iter().map(|x| &x.0).eq(b.iter().map(|x| &x.0))
         };
         match (self, other) {
-            (Self::Inside(a, a_elems), Self::Inside(b, b_elems)) => {
-                a.text == b.text && a_elems == b_elems
-            }
+            (Self::Inside(a), Self::Inside(b)) => (a.position, &a.elems) == (b.position, &b.elems),
             (Self::Outside(a), Self::Outside(b)) => {
                 (&a.path.text, a.is_tuple, &a.sizes) == (&b.path.text, b.is_tuple, &b.sizes)
                     && same(&a.arguments, &b.arguments)
@@ -70,6 +85,9 @@ impl<'a> Checker<'a, '_> {
         expr: &Expr,
         wants: &Wants,
     ) -> Result<Vec<Tree>> {
+        if self.is_map(call) {
+            return self.mapped_call(call, expr);
+        }
         let Some(builtin) = self.builtin(call) else {
             return self.inside_call(call, expr, wants);
         };
@@ -105,29 +123,49 @@ impl<'a> Checker<'a, '_> {
         let Some(position) = self.block.function(&call.callee.text, self.item) else {
             return Err(self.unknown_function(call, expr));
         };
-        if self.block.headers[position].has_places {
-            self.unroll_for_place(&format!("reaches an `on` through `{}`", call.callee.text));
+        let callable = self.callable(position);
+        let arguments =
+            self.arranged_for(&callable, (&call.arguments, &call.keywords), expr.place)?;
+        let bound = self.bind_arguments(callable, arguments, wants, expr.place);
+        self.bound_call(position, bound, expr)
+    }
+
+    fn bound_call(
+        &mut self,
+        position: usize,
+        bound: Result<Bound<'a>>,
+        expr: &Expr,
+    ) -> Result<Vec<Tree>> {
+        let mut made = self.made(position, bound?, expr)?;
+        Ok(self.add_call(&mut made, &[], expr))
+    }
+
+    /// The call of the item at `position` with its arguments bound.
+    pub(super) fn made(
+        &mut self,
+        position: usize,
+        bound: Bound<'a>,
+        expr: &Expr,
+    ) -> Result<Made<'a>> {
+        let (header, item) = (&self.block.headers[position], bound.callable.item);
+        let (name, own) = (&item.name, header.generics.clone()?.elems.len());
+        if header.has_places {
+            self.unroll_for_place(&format!("reaches an `on` through `{name}`"));
         }
-        self.refuse_keyword(call)?;
-        let arguments = call.arguments.iter().map(Argument::Written).collect();
-        let bound = self.bind_arguments(position, arguments, wants, expr.place)?;
-        let header = &self.block.headers[position];
-        let (name, generics, signature) = (
-            &header.item.name,
-            header.generics.clone()?,
-            header.signature.clone()?,
-        );
-        let elems = generics
+        let place = match &expr.kind {
+            ExprKind::Call(call) => call.callee.place,
+            _ => expr.place,
+        };
+        let elems = bound
+            .callable
+            .generics
             .elems
             .iter()
-            .zip(bound.elems)
-            .map(|(param, elem)| self.completed(param, elem, call));
-        let elems = elems.collect::<Result<Vec<_>>>()?;
-        let results = signature
-            .results
-            .iter()
-            .map(|ty| ty.substitute(&value_in(&bound.dimensions), &elems));
-        let results: Vec<_> = results.collect();
+            .zip(&bound.generics.elems);
+        let elems = elems.map(|(param, elem)| self.completed(param, elem.clone(), name, place));
+        let mut elems = elems.collect::<Result<Vec<_>>>()?;
+        let results = bound.callable.signature.results.iter();
+        let results = Vec::from_iter(results.map(|ty| bound.generics.apply(ty, &elems)));
         for result in &results {
             let shapes = result.columns.iter().map(|ty| ty.shape.clone());
             for shape in shapes.chain([lengths(&result.form)]) {
@@ -138,18 +176,30 @@ impl<'a> Checker<'a, '_> {
             }
         }
         self.inherited.extend(bound.conditions);
-        Ok(self.add_call(
-            Callee::Inside(name, elems),
-            &bound.trees,
-            bound.sizes,
+        elems.truncate(own);
+        Ok(Made {
+            callee: Callee::Inside(Inside {
+                item,
+                position,
+                elems,
+            }),
+            arguments: bound.trees,
+            sizes: bound.sizes,
+            records: bound.records,
             results,
-            expr,
-        ))
+            passes_over: None,
+        })
     }
 
     /// An element parameter that occurs in no parameter takes the type wanted of the result.
-    fn completed(&mut self, param: &Param, elem: Option<Elem>, call: &Call) -> Result<Elem> {
-        let (name, own, bound) = (&call.callee.text, &param.name, param.bound);
+    fn completed(
+        &mut self,
+        param: &Param,
+        elem: Option<Elem>,
+        name: &Name,
+        place: Place,
+    ) -> Result<Elem> {
+        let (own, bound) = (&param.name, param.bound);
         let message = match elem {
             Some(elem) if elem.is_in(bound.members()) => return Ok(elem),
             Some(elem) => format!(
@@ -161,7 +211,7 @@ impl<'a> Checker<'a, '_> {
                  help: state the result, as in `let y: f32[…] = {name}(…);`"
             ),
         };
-        self.errors.fail(call.callee.place, message)
+        self.errors.fail(place, message)
     }
 
     /// The results of `expr`, if it calls a function that the block doesn't know.
@@ -178,6 +228,9 @@ impl<'a> Checker<'a, '_> {
         let is_known = self.block.functions.contains_key(name)
             || self.block.record(name).is_some()
             || Builtin::named(name).is_some()
+            || self.is_map(call)
+            || self.property_of(call).is_some()
+            || (self.as_init(expr).is_some() && results.iter().any(|ty| ty.tensor().is_none()))
             || Reducer::named(name)
                 .is_some_and(|reducer| stated.is_result || matches!(reducer, Reducer::Dropping(_)));
         (!is_known).then(|| {
@@ -190,8 +243,8 @@ impl<'a> Checker<'a, '_> {
             if let Some(place) = records.next().or(results.iter().any(|ty| ty.tensor().is_none()).then_some(expr.place)) {
                 let functions = did_you_mean(name, self.block.functions.keys().copied());
                 let message = format!(
-                    "`{name}` is not in this block, and a record or an array can't cross into another{functions}\n\
-                     help: move the function here, or pass the tensors one by one"
+                    "this block does not know `{name}`, so it can't pass or get a record or an array{functions}\n\
+                     help: if it is a `fn` of another block, bring it in with a `use` inside this one"
                 );
                 return self.errors.fail(place, message);
             }
@@ -200,7 +253,7 @@ impl<'a> Checker<'a, '_> {
             let given = arguments.iter().map(|value| (self.ty(value).clone(), value.place)).collect();
             let returned = types.into_iter().zip(stated.places.iter().copied());
             let [given, returned] = [given, returned.collect()].map(|types: Vec<_>| {
-                all(types.into_iter().map(|(ty, place)| Ok((self.for_handle(ty, place)?, place))))
+                all(types.into_iter().map(|(ty, place)| Ok((self.for_rust(ty, name, place)?, place))))
             });
             let sizes = call.arguments.iter().enumerate().filter_map(|(n, x)| Some((n, self.as_size(x)?)));
             let (positions, sizes) = sizes.filter(|(_, size)| size.is_valid()).unzip();
@@ -213,9 +266,28 @@ impl<'a> Checker<'a, '_> {
                 is_tuple: stated.is_tuple,
                 place: expr.place,
             });
-            let arguments: Vec<_> = arguments.into_iter().map(Tree::from).collect();
-            Ok(self.add_call(callee, &arguments, sizes, results.to_vec(), expr))
+            let mut made = Made {
+                callee,
+                arguments: arguments.into_iter().map(Tree::from).collect(),
+                sizes,
+                records: Vec::new(),
+                results: results.to_vec(),
+                passes_over: None,
+            };
+            Ok(self.add_call(&mut made, &[], expr))
         })
+    }
+
+    /// Refuses a type that no handle of a Rust function has.
+    pub(super) fn for_rust(&mut self, ty: Type, callee: &str, place: Place) -> Result<Type> {
+        if !ty.has_rest() && self.generics.record_of(&ty.elem).is_none() {
+            return self.for_handle(ty, place);
+        }
+        let message = format!(
+            "this block does not know `{callee}`, so the call needs one rank and one element type, and this is {ty}\n\
+             help: if it is a `fn` of another block, bring it in with a `use` inside this one"
+        );
+        self.errors.fail(place, message)
     }
 
     /// An argument of an outside call as an extent, if it reads as one. Only rustc knows whether
@@ -265,66 +337,66 @@ impl<'a> Checker<'a, '_> {
         }
     }
 
-    fn add_call(
+    /// Adds a call for each entry of arrays with the lengths `each`.
+    pub(super) fn add_call(
         &mut self,
-        callee: Callee<'a>,
-        arguments: &[Tree],
-        sizes: Vec<Extent>,
-        results: Vec<TreeType>,
+        made: &mut Made<'a>,
+        each: &[Extent],
         expr: &Expr,
     ) -> Vec<Tree> {
         let calls = &mut self.links.calls;
-        let slot = calls
-            .iter()
-            .position(|known| known.is_like(&callee))
-            .unwrap_or_else(|| {
-                calls.push(callee);
-                calls.len() - 1
-            });
-        let step = Step::Call {
+        let known = calls.iter().position(|known| known.is_like(&made.callee));
+        let slot = known.unwrap_or_else(|| {
+            calls.push(made.callee.clone());
+            calls.len() - 1
+        });
+        let of_leaves = |elem: &Elem| self.generics.record_of(elem).is_some();
+        let call = table::Call {
             slot,
-            arguments: arguments.iter().map(|tree| tree.form.clone()).collect(),
-            sizes,
-            results: results.iter().map(|ty| ty.form.clone()).collect(),
+            arguments: made
+                .arguments
+                .iter()
+                .map(|tree| tree.form.clone())
+                .collect(),
+            sizes: std::mem::take(&mut made.sizes),
+            elems: match &made.callee {
+                Callee::Inside(own) if own.elems.iter().any(of_leaves) => own.elems.clone(),
+                _ => Vec::new(),
+            },
+            records: std::mem::take(&mut made.records),
+            results: made.results.iter().map(|ty| ty.form.clone()).collect(),
+            passes_over: made.passes_over,
         };
-        let inputs = arguments
-            .iter()
-            .flat_map(|tree| tree.columns.clone())
-            .collect();
-        let call = self
-            .store
-            .add_each(step, inputs, results[0].columns[0].clone(), Vec::new());
-        self.results(call, results, expr)
+        let inputs = made.arguments.iter().flat_map(|tree| tree.columns.clone());
+        let (step, ty) = (Step::Call(call.into()), made.results[0].columns[0].clone());
+        let call = (self.store).add_each(step, inputs.collect(), ty, each.to_vec());
+        self.results(call, std::mem::take(&mut made.results), expr)
     }
 
     /// The rows that take the results of `step`, which is the latest row.
     pub(super) fn results(&mut self, step: NodeId, types: Vec<TreeType>, expr: &Expr) -> Vec<Tree> {
-        let tree = |TreeType {
-                        form,
-                        columns: types,
-                    }| {
-            let rows = columns(&form)
-                .into_iter()
-                .zip(types)
-                .map(|(column, ty): (_, Type)| {
-                    let position = self.store.rows.len() - step.0 - 1;
-                    self.store.add_each(
-                        Step::Result {
-                            position,
-                            ty: ty.clone(),
-                        },
-                        vec![step],
-                        ty,
-                        column.each,
-                    )
-                });
-            Tree::of(expr, form.clone(), rows.collect())
-        };
-        types.into_iter().map(tree).collect()
+        let mut trees = Vec::new();
+        for TreeType {
+            form,
+            columns: types,
+        } in types
+        {
+            let mut rows = Vec::new();
+            for (column, ty) in columns(&form).into_iter().zip(types) {
+                let result = Step::Result {
+                    position: self.store.rows.len() - step.0 - 1,
+                    ty: ty.clone(),
+                };
+                let each = [&self.store.rows[step.0].each[..], &column.each].concat();
+                rows.push(self.store.add_each(result, vec![step], ty, each));
+            }
+            trees.push(Tree::of(expr, form, rows));
+        }
+        trees
     }
 
     fn refuse_keyword(&mut self, call: &Call) -> Result<()> {
-        let Some((keyword, _)) = &call.keyword else {
+        let Some((keyword, _)) = call.keywords.first() else {
             return Ok(());
         };
         let message = format!(
@@ -358,14 +430,19 @@ impl<'a> Checker<'a, '_> {
         } else if name.contains("::") {
             format!(
                 "the macro can't see `{name}`, which is outside this block\n\
-                 help: give the call a `let` that states its result: {stated}"
+                 help: if it is a `fn` of another block, put `use {name};` or a `use` of its module inside this one\n\
+                 help: a call of plain Rust needs a `let` that states its result: {stated}"
+            )
+        } else if let Some((_, example)) = OF_RECORDS.iter().find(|(own, _)| *own == name) {
+            format!(
+                "`{name}` works with records, and this call has none\nhelp: use it as in `{example}`"
             )
         } else {
             let functions = self.block.functions.keys().copied();
             let help = match FOREIGN.iter().find(|(foreign, _)| *foreign == name) {
                 Some((_, ours)) => format!("\nhelp: write it as in `{ours}`"),
                 None => format!(
-                    "{}\nhelp: a call into another block states its result: {stated}",
+                    "{}\nhelp: a `fn` of another block needs a `use` inside this one, and a call of plain Rust states its result: {stated}",
                     offer(slip_for(name, Builtin::names()).or_else(|| closest(name, functions)))
                 ),
             };

@@ -5,11 +5,12 @@
 
 use eingraph_ir::table::Step;
 use eingraph_ir::{Bound, DType, Elem, Extent, NodeId, Op, RuleError, Symbol, SymbolKind, Type};
+use quote::quote_spanned;
 
-use super::Checker;
 use super::suggest::closest;
 use super::unit::{ConstValue, RustConst};
 use super::value::Want;
+use super::{Block, Checker};
 use crate::ast::{Name, Path};
 use crate::errors::{Place, Reported, Result};
 
@@ -36,17 +37,24 @@ impl Checker<'_, '_> {
     }
 
     pub(super) fn const_extent(&mut self, path: &Path) -> Extent {
-        let consts = &mut self.block.consts;
-        let known = consts.iter().position(|known| known.path.text == path.text);
-        let id = known.unwrap_or_else(|| {
-            consts.push(path.into());
-            consts.len() - 1
-        });
-        let symbol = Symbol {
-            kind: SymbolKind::Const,
-            id: id as u64,
-            name: path.text.as_str().into(),
+        self.keyed_const(path, "")
+    }
+
+    /// A const that may be a `bool`, as an extent.
+    pub(super) fn const_flag(&mut self, path: &Path) -> Extent {
+        let (tokens, span) = (&path.tokens, path.place.first);
+        let converted = Path {
+            tokens: quote_spanned!(span=> #tokens as ::core::primitive::usize),
+            ..path.clone()
         };
+        self.keyed_const(&converted, " as usize")
+    }
+
+    fn keyed_const(&mut self, path: &Path, suffix: &str) -> Extent {
+        let symbol = self.block.const_symbol(RustConst {
+            key: format!("{:x} {path}{suffix}", self.block.id),
+            ..path.into()
+        });
         self.links.consts.insert(symbol.clone());
         symbol.into()
     }
@@ -145,7 +153,8 @@ impl Checker<'_, '_> {
         let has_dimension = self.dimension_names().any(|name| words.contains(&name));
         let doubted = self.links.consts.iter().find(|symbol| {
             let name = &*symbol.name;
-            (has_dimension && words.contains(&name) && self.dimension(name).is_none())
+            !self.block.consts[symbol.id as usize].is_imported
+                && (has_dimension && words.contains(&name) && self.dimension(name).is_none())
                 && (name.len() <= 2 || closest(name, self.dimension_names()).is_some())
         });
         if let Some(Symbol { name, .. }) = doubted {
@@ -162,10 +171,28 @@ impl Checker<'_, '_> {
     }
 }
 
+impl Block<'_> {
+    pub(super) fn const_symbol(&mut self, own: RustConst) -> Symbol {
+        let name = own.path.text.as_str().into();
+        let known = self.consts.iter().position(|known| known.key == own.key);
+        let id = known.unwrap_or_else(|| {
+            self.consts.push(own);
+            self.consts.len() - 1
+        });
+        Symbol {
+            kind: SymbolKind::Const,
+            id: id as u64,
+            name,
+        }
+    }
+}
+
 impl From<&Path> for RustConst {
     fn from(path: &Path) -> Self {
         Self {
             path: path.clone(),
+            key: String::new(),
+            is_imported: false,
             doubt: None,
         }
     }

@@ -52,6 +52,7 @@ impl Store {
             }
             Step::Apply(Op::View { .. } | Op::Ensure(_) | Op::Reshape(_) | Op::StopGradient)
             | Step::Const { .. }
+            | Step::Leaf(_)
             | Step::Stack => least,
             Step::Apply(Op::Map(_) | Op::Cast(_) | Op::Gather(_) | Op::Iota { .. })
             | Step::Random { .. } => unless(self.is_small(id), Work::Elementwise),

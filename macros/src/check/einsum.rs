@@ -22,11 +22,12 @@ impl<'a> Checker<'a, '_> {
         };
         let operands: Vec<_> = call.arguments[1..].iter().collect();
         let values = self.operands_by(&operands, want, Self::whole);
-        let order = match &call.keyword {
+        let order = match call.keywords.first() {
             Some((_, order)) if !operands.is_empty() => self.order(order, operands.len()),
             _ => Ok(Vec::new()),
         };
         let values = values?;
+        self.require_letters(text, &values)?;
         let values: Vec<_> = values.iter().collect();
         // A wrong order leaves the type known, so what uses the result is still checked.
         let order = order.unwrap_or_default();

@@ -1,6 +1,6 @@
 //! Checks an expression, by its form.
 
-use eingraph_ir::{Builder, DType, Elem, Function, NodeId, Op};
+use eingraph_ir::{Builder, DType, Elem, Function, NodeId, Number, Op};
 
 use super::Checker;
 use super::numbers::Needs;
@@ -82,7 +82,14 @@ impl<'a> Checker<'a, '_> {
 
     fn name(&mut self, name: &Name, want: &Want) -> Result<NodeId> {
         let place = name.span().into();
-        if let Some(extent) = self.dimension(&name.text) {
+        if let Some(extent) = self.flag(&name.text) {
+            let elem = Elem::from(DType::I64);
+            self.build(&[], place, |builder, _| {
+                let zero = builder.scalar(Number::Int(0), elem.clone())?;
+                let count = builder.apply(Op::Size { elem, extent }, &[])?;
+                builder.map(Function::Ne, &[count, zero])
+            })
+        } else if let Some(extent) = self.dimension(&name.text) {
             let elem = want.number_or(DType::I64);
             self.build(&[], place, |builder, _| {
                 builder.apply(Op::Size { elem, extent }, &[])
@@ -126,6 +133,7 @@ impl<'a> Checker<'a, '_> {
                 let mut result = match link.operator {
                     Operator::Map(function) => checker.map(function, &both, link.place)?,
                     Operator::Matmul => {
+                        checker.require_matrices(&both)?;
                         if matrices.is_empty() {
                             matrices.push(both[0].clone());
                             start = checker.store.rows.len();

@@ -33,6 +33,14 @@ impl Checker<'_, '_> {
             );
             return self.errors.fail(self.item.name.span(), message);
         }
+        if let Some(record) = self.generics.records.first() {
+            let message = format!(
+                "`{}` is Rust, which needs the fields of `{}`\n\
+                 help: take a tensor of any rank, and call it for each leaf with `map`",
+                path.text, record.symbol.name
+            );
+            return self.errors.fail(self.item.name.span(), message);
+        }
         let results = all(results)?;
         let Some(first) = results.first() else {
             return self.errors.fail(

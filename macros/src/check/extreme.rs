@@ -13,7 +13,7 @@ impl Checker<'_, '_> {
     /// A call of either name where an extent is expected.
     pub(super) fn extreme_extent(&mut self, call: &Call) -> Result<Extent> {
         let (name, place) = (&call.callee.text, call.callee.place);
-        let fits = call.arguments.len() >= 2 && call.keyword.is_none();
+        let fits = call.arguments.len() >= 2 && call.keywords.is_empty();
         let Some(extreme) = Extreme::from_name(name).filter(|_| fits) else {
             let message = format!("`{name}` takes two or more extents, as in `{name}(M, N)`");
             return self.errors.fail(place, message);
@@ -29,7 +29,7 @@ impl Checker<'_, '_> {
     pub(super) fn extreme(&self, call: &Call) -> Option<Extreme> {
         let name = &call.callee.text;
         Extreme::from_name(name).filter(|_| {
-            (call.arguments.len() >= 2 && call.keyword.is_none())
+            (call.arguments.len() >= 2 && call.keywords.is_empty())
                 && self.block.function(name, self.item).is_none()
                 && call.arguments.iter().all(|x| self.reads_as_extent(x))
         })

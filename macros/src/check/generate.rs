@@ -1,13 +1,13 @@
-//! The functions that make elements up: `zeros`, `ones`, `normal`, `uniform` and `pad`.
+//! The functions that make elements up: `zeros`, `ones`, `normal`, `uniform`, `fold_in` and `pad`.
 
 use eingraph_ir::table::Step;
 use eingraph_ir::{DType, Extent, NodeId, Type, check_random};
 
 use super::Checker;
 use super::tree::Column;
-use super::value::Want;
-use crate::ast::Expr;
-use crate::errors::{Result, all};
+use super::value::{Value, Want};
+use crate::ast::{Expr, ExprKind};
+use crate::errors::{Place, Result, all};
 use crate::print::brief;
 
 impl<'a> Checker<'a, '_> {
@@ -84,6 +84,19 @@ impl<'a> Checker<'a, '_> {
         Ok(self.store.add_each(step, vec![seed.node], ty, each))
     }
 
+    /// The first of `values`, which is a seed, with each other folded into it.
+    pub(super) fn folded(&mut self, values: Vec<Value>, place: Place) -> Result<Value> {
+        let mut values = values.into_iter();
+        let mut seed = values.next().expect("it has a seed");
+        for mut number in values {
+            // Its arithmetic must wrap, as that of numbers without a type would not.
+            seed.node = self.store.closed(seed.node);
+            number.node = self.store.closed(number.node);
+            seed = self.elementwise(&[seed, number], place, |b, x| b.fold_in(x[0], x[1]))?;
+        }
+        Ok(seed)
+    }
+
     pub(super) fn pad(&mut self, arguments: &[&'a Expr], want: &Want) -> Result<NodeId> {
         let exprs: Vec<_> = arguments.iter().step_by(2).copied().collect();
         let values = self.operands_by(&exprs, want, Self::whole);
@@ -91,6 +104,9 @@ impl<'a> Checker<'a, '_> {
             arguments[1],
             "a pair of widths for each axis, such as `[[1, 1], [0, 2]]`",
         )?;
+        let rest = pairs.iter().position(|x| matches!(x.kind, ExprKind::Rest));
+        let others = (0..pairs.len()).filter(|&position| Some(position) != rest);
+        let pairs = Vec::from_iter(others.map(|position| &pairs[position]));
         if let Some(pair) = pairs
             .iter()
             .find(|pair| !pair.is_list() || pair.children().len() != 2)
@@ -104,13 +120,17 @@ impl<'a> Checker<'a, '_> {
         }
         let widths = all(pairs
             .iter()
-            .flat_map(Expr::children)
+            .flat_map(|pair| pair.children())
             .map(|width| self.length(width)));
         let (values, widths) = (values?, widths?);
-        let widths: Vec<_> = widths
+        let mut widths: Vec<_> = widths
             .chunks(2)
             .map(|pair| (pair[0].clone(), pair[1].clone()))
             .collect();
+        if let Some(rest) = rest {
+            let count = self.ty(&values[0]).rank().saturating_sub(widths.len());
+            widths.splice(rest..rest, vec![(Extent::ZERO, Extent::ZERO); count]);
+        }
         self.build(
             &values.iter().collect::<Vec<_>>(),
             arguments[1].place,

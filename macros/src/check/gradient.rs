@@ -84,7 +84,12 @@ impl<'a> Checker<'a, '_> {
                             ty: ty.clone(),
                         };
                         position += 1;
-                        self.store.add_each(result, vec![step], ty, column.each)
+                        let each = column.each.clone();
+                        let row = self.store.add_each(result, vec![step], ty, each);
+                        match kind {
+                            Derivation::Grad => self.unless_frozen(row, &column, expr.place)?,
+                            _ => row,
+                        }
                     }
                     // It holds integers or `bool`.
                     Err(_) => {

@@ -2,10 +2,10 @@
 
 use eingraph_ir::Condition;
 
-use super::tree::TreeType;
+use super::tree::{TreeType, record_id};
 use super::unit::{Generics, Links, Port, Signature};
-use crate::ast::{Item, Parameter};
-use crate::errors::Result;
+use crate::ast::{Item, ItemKind, Parameter};
+use crate::errors::{Reported, Result};
 
 /// The least that an item takes, with the `fn`s of the block that it calls.
 #[derive(Clone, Copy, Default)]
@@ -35,4 +35,31 @@ pub(super) struct Header<'a> {
     pub has_places: bool,
     /// What building it takes, known as late.
     pub demand: Demand,
+    /// For a `struct`, the path of a field that `init` has no value for.
+    pub uninitialised: Option<String>,
+}
+
+impl<'a> Header<'a> {
+    pub fn unchecked(item: &'a Item) -> Self {
+        Self {
+            item,
+            generics: Err(Reported::ELSEWHERE),
+            parameters: Vec::new(),
+            results: Vec::new(),
+            signature: Err(Reported::ELSEWHERE),
+            links: Links::default(),
+            conditions: Vec::new(),
+            has_places: false,
+            demand: Demand::default(),
+            uninitialised: None,
+        }
+    }
+
+    /// The id of the record, if this is a sound `struct`.
+    pub fn record_id(&self) -> Option<u64> {
+        match (&self.item.kind, &self.signature.as_ref().ok()?.results[..]) {
+            (ItemKind::Struct(_), [only]) => record_id(&only.form),
+            _ => None,
+        }
+    }
 }

@@ -72,7 +72,7 @@ impl<'a> Checker<'a, '_> {
                             .build(&[&value], value.place, |b, x| b.broadcast_to(x[0], shape)),
                         _ => Ok(value.node),
                     });
-                if checker.errors.list.len() > mistakes {
+                if checker.errors.list.len() > mistakes && !column.path.is_empty() {
                     checker.errors.note(&format!(
                         "this is at the leaf `{}`",
                         column.path.trim_start_matches('.')
@@ -173,7 +173,9 @@ impl<'a> Checker<'a, '_> {
 
     /// The form of the result, and what each of its columns wants.
     fn leaf_wants(&mut self, records: &[Tree], expr: &Expr, wants: &Wants) -> Result<Wants> {
-        let Some((first, others)) = records.split_first() else {
+        // A record of scalars may choose among others, whose shapes are then the result's.
+        let axes = |tree: &&Tree| (tree.columns.iter()).any(|&row| self.store.ty(row).rank() > 0);
+        let Some(first) = records.iter().find(axes).or(records.first()) else {
             let message = format!(
                 "cannot tell the type of `{expr}`\nhelp: give it a `let` that states its type"
             );
@@ -187,10 +189,13 @@ impl<'a> Checker<'a, '_> {
             first.label,
             self.described(first)
         );
-        all(others
+        all(records
             .iter()
             .map(|other| self.require_form(other, &first.form, &what)))?;
         let mut own = Wants::of(&self.type_of(first));
+        if self.is_untyped(expr) {
+            own.columns.iter_mut().for_each(|own| own.elem = None);
+        }
         if paired_lengths(&wants.form, &own.form).is_some() {
             for (own, wanted) in own.columns.iter_mut().zip(&wants.columns) {
                 own.elem = wanted.elem.clone().or(own.elem.take());
@@ -212,7 +217,8 @@ impl<'a> Checker<'a, '_> {
         let [argument] = &call.arguments[..] else {
             return None;
         };
-        if call.keyword.is_some() || self.block.function(&call.callee.text, self.item).is_some() {
+        if !call.keywords.is_empty() || self.block.function(&call.callee.text, self.item).is_some()
+        {
             return None;
         }
         if self.form_of(argument) == Form::Tensor && self.has_subscripts(argument) {
@@ -231,6 +237,10 @@ impl<'a> Checker<'a, '_> {
             let mut parts = Vec::new();
             for leaf in record.values() {
                 let (first, ty) = (self.store.ty(record.columns[0]), self.ty(&leaf));
+                if self.generics.varies(&ty.elem) {
+                    let message = format!("`{}` needs one element type in all leaves of `{}`", reduction.name(), record.label);
+                    return self.errors.fail(record.place, message);
+                }
                 if ty.elem != first.elem {
                     let message = format!(
                         "`{}` needs one element type, but `{}` holds both {} and {}\nhelp: convert it with `as`",

@@ -98,11 +98,9 @@ impl Checker<'_, '_> {
         let copies = row.each.iter().map(least).fold(1, usize::saturating_mul);
         check_entries(copies, &self.item.name.text)?;
         let nodes = match &row.step {
-            Step::Call { slot, .. } => {
-                let header = match &self.links.calls[*slot] {
-                    Callee::Inside(name, _) => {
-                        Some(&self.block.headers[self.block.functions[&*name.text]])
-                    }
+            Step::Call(call) => {
+                let header = match &self.links.calls[call.slot] {
+                    Callee::Inside(callee) => Some(&self.block.headers[callee.position]),
                     Callee::Outside(_) => None,
                 };
                 let mut callee = header.map_or_else(Demand::default, |header| header.demand);

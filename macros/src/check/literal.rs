@@ -99,7 +99,7 @@ impl<'a> Checker<'a, '_> {
         Some([vec![items.len()], inner.unwrap_or_default()].concat())
     }
 
-    fn plain_number(&self, expr: &Expr) -> Option<Number> {
+    pub(super) fn plain_number(&self, expr: &Expr) -> Option<Number> {
         match &expr.kind {
             ExprKind::Number(number, None | Some(DType::Bool)) => Some(*number),
             ExprKind::Name(name) if self.is_untyped(expr) => named_number(name),

@@ -1,7 +1,7 @@
 //! Syntax to tables: resolves names, infers types and lowers to primitives in one walk.
 //!
 //! Every shape rule comes from `eingraph_ir`, apart from how index notation binds its indices.
-//! This file orders the items; a [`Checker`] then takes one item at a time.
+//! `order` sorts the items, and a [`Checker`] then takes one at a time.
 
 mod access;
 mod affine;
@@ -12,8 +12,11 @@ mod body;
 mod branches;
 mod builtin;
 mod call;
+mod callable;
+mod clues;
 mod consts;
 mod deferred;
+mod description;
 mod einsum;
 mod expr;
 mod extents;
@@ -21,25 +24,32 @@ mod external;
 mod extreme;
 mod flow;
 mod generate;
+mod generics;
 mod gradient;
 mod graph;
 mod guards;
 mod header;
 mod index;
 mod indexed;
+mod init;
 mod jumps;
+mod leaf_types;
 mod leafwise;
+mod leaves;
 mod limits;
 mod literal;
 mod locals;
 mod loops;
 mod names;
 mod numbers;
+mod order;
 mod outcomes;
 mod placement;
 mod product;
 mod reach;
 mod record;
+mod record_literal;
+mod rest;
 mod rounding;
 mod rows;
 mod rule;
@@ -69,18 +79,27 @@ use eingraph_ir::{Condition, Elem};
 use self::locals::Locals;
 use self::rows::Store;
 use self::scope::Scope;
-use self::unit::{Checked, Generics, Links, RustConst};
-use crate::ast::{ExprKind, Item, ItemKind, Name, Statement, TypeKind};
-use crate::errors::{Errors, Place};
-use crate::print::listed;
+use self::unit::{Generics, Leaves, Links, RecordPath, RustConst, Unit};
+use crate::ast::{Item, ItemKind, Name};
+use crate::errors::Errors;
 
+pub(crate) use self::description::Import;
+pub(crate) use self::order::check;
 pub(crate) use self::tree::TreeType;
+pub(crate) use self::vocabulary::is_built_in;
 
 /// What the items of a block share.
-#[derive(Default)]
 struct Block<'a> {
+    id: u64,
     consts: Vec<RustConst>,
-    dimensions: u64,
+    /// How many ids it has given to symbols.
+    symbols: u64,
+    /// What the initial value of a field calls its seed.
+    seed: &'a Name,
+    /// How Rust names each record, and how visible that is.
+    record_paths: HashMap<u64, (RecordPath, u8)>,
+    /// What the body of an item needs of the leaves of each of its record parameters.
+    leaves: HashMap<(*const Item, usize), Leaves>,
     /// The position of each `fn` among the items.
     functions: HashMap<&'a str, usize>,
     /// The position of each `struct`.
@@ -132,152 +151,49 @@ impl<'a, 'b> Checker<'a, 'b> {
     }
 }
 
-pub(crate) fn check<'a>(items: &'a [Item], errors: &mut Errors) -> Checked<'a> {
-    let items = distinct(items, errors);
-    let mut block = Block::default();
-    for (position, item) in items.iter().enumerate() {
-        let known = match item.kind {
-            ItemKind::Fn { .. } => &mut block.functions,
-            ItemKind::Struct(_) => &mut block.records,
-            ItemKind::Graph => continue,
-        };
-        known.entry(&item.name.text).or_insert(position);
+impl<'a> Block<'a> {
+    fn new(id: u64, seed: &'a Name, items: &[&'a Item]) -> Self {
+        let (mut functions, mut records) = (HashMap::new(), HashMap::new());
+        for (position, item) in items.iter().enumerate() {
+            let known = match item.kind {
+                ItemKind::Fn { .. } => &mut functions,
+                ItemKind::Struct(_) => &mut records,
+                ItemKind::Graph => continue,
+            };
+            known.entry(&*item.name.text).or_insert(position);
+        }
+        Self {
+            id,
+            consts: Vec::new(),
+            symbols: 0,
+            seed,
+            record_paths: HashMap::new(),
+            leaves: HashMap::new(),
+            functions,
+            records,
+            headers: items.iter().map(|x| header::Header::unchecked(x)).collect(),
+            inferred: HashMap::new(),
+        }
     }
-    let mut order = used_first(&items, &|item| contents(item, &block), errors);
-    order.sort_by_key(|&position| !matches!(items[position].kind, ItemKind::Struct(_)));
-    block.headers = items
-        .iter()
-        .map(|item| header::Header::unchecked(item))
-        .collect();
-    for position in order {
-        block.headers[position] = Checker::new(items[position], &mut block, errors).header();
+
+    /// An id that no symbol of another block has, below those that the runtime gives out.
+    fn new_id(&mut self) -> u64 {
+        self.symbols += 1;
+        (1 << 60 | self.id >> 28 << 24) + self.symbols
     }
-    let mut units = Vec::new();
-    for position in used_first(&items, &|item| calls(item, &block), errors) {
-        // An item is checked anew once the element types of more of its `let mut`s are known.
+
+    /// An item is checked anew once the element types of more of its `let mut`s are known.
+    fn unit(&mut self, position: usize, errors: &mut Errors) -> Unit<'a> {
         loop {
-            let (mistakes, inferred) = (errors.list.len(), block.inferred.len());
-            let unit = Checker::new(items[position], &mut block, errors).unit(position);
-            if block.inferred.len() == inferred {
-                break units.push((position, unit));
+            let (mistakes, inferred) = (errors.list.len(), self.inferred.len());
+            let unit = Checker::new(self.headers[position].item, self, errors).unit(position);
+            if self.inferred.len() == inferred {
+                return unit;
             }
             errors.list.truncate(mistakes);
         }
     }
-    if errors.list.is_empty() {
-        reach::check(units.iter().map(|(_, unit)| unit), errors);
-    }
-    units.sort_by_key(|(position, _)| *position);
-    Checked {
-        units: units.into_iter().map(|(_, unit)| unit).collect(),
-        consts: block.consts,
-    }
-}
 
-/// Drops each item that repeats a name, unless `#[cfg]` may choose between the two.
-fn distinct<'a>(items: &'a [Item], errors: &mut Errors) -> Vec<&'a Item> {
-    let mut seen = HashMap::new();
-    let mut is_new = |item: &&'a Item| {
-        let is_conditional = item.prefix.attributes.iter().any(|a| a.word == "cfg");
-        match seen.insert(&item.name.text, is_conditional) {
-            Some(other) if !(other && is_conditional) => {
-                let message = format!("`{}` is defined twice in this block", item.name);
-                errors.report(item.name.span(), message);
-                false
-            }
-            _ => true,
-        }
-    };
-    items.iter().filter(&mut is_new).collect()
-}
-
-/// An order in which each item follows those that it `uses`. Reports each use that closes a cycle.
-fn used_first(
-    items: &[&Item],
-    uses: &dyn Fn(&Item) -> Vec<(usize, Place)>,
-    errors: &mut Errors,
-) -> Vec<usize> {
-    let mut order = Vec::new();
-    let mut started = vec![false; items.len()];
-    let start = |position: usize| (position, uses(items[position]).into_iter());
-    for root in 0..items.len() {
-        if std::mem::replace(&mut started[root], true) {
-            continue;
-        }
-        let mut path = vec![start(root)];
-        while let Some((position, calls)) = path.last_mut() {
-            let Some((callee, place)) = calls.next() else {
-                order.push(*position);
-                path.pop();
-                continue;
-            };
-            if !std::mem::replace(&mut started[callee], true) {
-                path.push(start(callee));
-            } else if let Some(cycle) = path.iter().position(|(open, _)| *open == callee) {
-                let between = path[cycle + 1..].iter().map(|(open, _)| &items[*open].name);
-                let through = match listed(between) {
-                    names if names.is_empty() => names,
-                    names => format!(" through {names}"),
-                };
-                let Item { name, kind, .. } = items[callee];
-                let message = match kind {
-                    ItemKind::Struct(_) => {
-                        format!("`{name}` contains itself{through}, so it would never end")
-                    }
-                    _ => format!(
-                        "`{name}` calls itself{through}\n\
-                         a call adds the callee's nodes to the graph, so recursion would never end"
-                    ),
-                };
-                errors.report(place, message);
-            }
-        }
-    }
-    order
-}
-
-/// The first call of each `fn` of the block in `item`.
-fn calls(item: &Item, block: &Block<'_>) -> Vec<(usize, Place)> {
-    let statements = item.statements().into_iter().rev();
-    let mut pending: Vec<_> = statements.flat_map(Statement::exprs).collect();
-    let mut calls: Vec<(usize, Place)> = Vec::new();
-    while let Some(expr) = pending.pop() {
-        pending.extend(expr.children());
-        if let ExprKind::Call(call) = &expr.kind
-            && let Some(callee) = block.function(&call.callee.text, item)
-            && calls.iter().all(|(known, _)| *known != callee)
-        {
-            calls.push((callee, call.callee.place));
-        }
-    }
-    calls
-}
-
-/// The first use of each `struct` of the block in the fields of `item`.
-fn contents(item: &Item, block: &Block<'_>) -> Vec<(usize, Place)> {
-    let ItemKind::Struct(members) = &item.kind else {
-        return Vec::new();
-    };
-    let mut used: Vec<(usize, Place)> = Vec::new();
-    for mut ty in members
-        .iter()
-        .flatten()
-        .flat_map(|member| &member.declared.ty)
-    {
-        while let TypeKind::Array(entry, _) = &ty.kind {
-            ty = entry;
-        }
-        if let TypeKind::Record(name, _) = &ty.kind
-            && let Some(record) = block.record(&name.text)
-            && used.iter().all(|(known, _)| *known != record)
-        {
-            used.push((record, ty.place));
-        }
-    }
-    used
-}
-
-impl Block<'_> {
     fn record(&self, name: &str) -> Option<usize> {
         self.records.get(name).copied()
     }

@@ -13,16 +13,19 @@ use super::unit::{Assign, Callee, Gradient, Unit};
 use crate::errors::Errors;
 
 /// For each column of a `fn`'s results, the rows that it comes from. The first are the parameters.
-type Sources = Vec<Rc<HashSet<NodeId>>>;
+pub(super) type Sources = Vec<Rc<HashSet<NodeId>>>;
 
 /// The results of a `fn` are told apart up to this many columns, as each takes a search.
 const MAX_COLUMNS: usize = 16;
 
-/// Takes each unit after those that it calls.
-pub(super) fn check<'u>(units: impl Iterator<Item = &'u Unit<'u>>, errors: &mut Errors) {
-    let mut used = HashMap::new();
+/// Takes each unit after those that it calls, and adds its sources to those that are `used`.
+pub(super) fn check<'u>(
+    units: impl Iterator<Item = &'u Unit<'u>>,
+    used: &mut HashMap<String, Sources>,
+    errors: &mut Errors,
+) {
     for unit in units {
-        let reach = Reach::new(unit, &used);
+        let reach = Reach::new(unit, used);
         for gradient in &unit.links.gradients {
             reach.check_gradient(gradient, errors);
         }
@@ -35,7 +38,7 @@ pub(super) fn check<'u>(units: impl Iterator<Item = &'u Unit<'u>>, errors: &mut 
         // A rule may give a gradient for a parameter that the body never uses.
         let is_known = !used.contains_key(name) && unit.links.rule.is_none();
         let own = is_known.then(|| reach.sources(needed));
-        used.insert(name, own.unwrap_or_default());
+        used.insert(name.to_owned(), own.unwrap_or_default());
     }
 }
 
@@ -91,7 +94,7 @@ fn check_assign(assign: &Assign, needed: &HashSet<NodeId>, errors: &mut Errors) 
 struct Reach<'u> {
     unit: &'u Unit<'u>,
     rows: &'u [Row],
-    used: &'u HashMap<&'u str, Sources>,
+    used: &'u HashMap<String, Sources>,
     /// The innermost `after` around each row, and around each scope, by its position among the scopes.
     around_row: Vec<Option<usize>>,
     around_scope: Vec<Option<usize>>,
@@ -100,7 +103,7 @@ struct Reach<'u> {
 }
 
 impl<'u> Reach<'u> {
-    fn new(unit: &'u Unit<'u>, used: &'u HashMap<&'u str, Sources>) -> Self {
+    fn new(unit: &'u Unit<'u>, used: &'u HashMap<String, Sources>) -> Self {
         let rows = &unit.table.rows[..];
         let (mut around_row, mut around_scope) = (vec![None; rows.len()], Vec::new());
         for (position, scope) in unit.table.scopes.iter().enumerate() {
@@ -150,6 +153,24 @@ impl<'u> Reach<'u> {
                  help: take it by a value that {source} is computed from, as that was at the time"
             );
             errors.report(gradient.place, message);
+            let call_of = |row: &NodeId| match &self.rows[row.0].step {
+                Step::Result { .. } => Some(self.rows[row.0].inputs[0]),
+                _ => None,
+            };
+            let is_call = |row: &NodeId| matches!(self.rows[row.0].step, Step::Call(_));
+            let made_by = |rows: &mut dyn Iterator<Item = &NodeId>| -> Vec<NodeId> {
+                let under = |row: &NodeId| self.rows[row.0].inputs.first().and_then(call_of);
+                rows.filter_map(|row| call_of(row).or(under(row)))
+                    .filter(is_call)
+                    .collect()
+            };
+            let own = made_by(&mut origins.iter());
+            if made_by(&mut reached.iter())
+                .iter()
+                .any(|call| own.contains(call))
+            {
+                errors.note("the results of one call don't count as computed from each other, so take it inside that function");
+            }
         }
     }
 
@@ -167,12 +188,15 @@ impl<'u> Reach<'u> {
     fn under_result(&self, step: NodeId, position: usize) -> impl Iterator<Item = NodeId> {
         let row = &self.rows[step.0];
         let used = match row.step {
-            Step::Call { slot, .. } => match &self.unit.links.calls[slot] {
-                Callee::Inside(name, _) => {
-                    self.used.get(&*name.text).and_then(|all| all.get(position))
+            // The columns of a record parameter are not those of its argument.
+            Step::Call(ref call) if call.records.is_empty() => {
+                match &self.unit.links.calls[call.slot] {
+                    Callee::Inside(callee) => {
+                        (self.used.get(&callee.item.name.text)).and_then(|all| all.get(position))
+                    }
+                    Callee::Outside(_) => None,
                 }
-                Callee::Outside(_) => None,
-            },
+            }
             _ => None,
         };
         let is_used = move |n: &usize| match &row.step {

@@ -1,15 +1,14 @@
-//! Expressions that may give a record or an array: fields, picks and literals.
+//! Expressions that may give a record or an array: fields, picks and lists.
 
 use eingraph_ir::table::{Form, Member, Step};
-use eingraph_ir::{Extent, RuleError};
+use eingraph_ir::{Extent, NodeId, RuleError, SymbolKind};
 
 use super::Checker;
-use super::arguments::Argument;
 use super::suggest::did_you_mean;
-use super::tree::{Tree, TreeType, Wants, columns, field, paired_lengths};
+use super::tree::{Tree, TreeType, Wants, columns, field, paired_lengths, present};
 use super::value::Value;
 use super::vocabulary::{Builtin, looks_like_const};
-use crate::ast::{Expr, ExprKind, Literal, Name};
+use crate::ast::{Expr, ExprKind, Name, Path};
 use crate::errors::{Result, all};
 use crate::print::{brief, listed};
 
@@ -32,7 +31,7 @@ impl<'a> Checker<'a, '_> {
                 tree.map(|tree| tree.form.clone())
             }
             ExprKind::Field(base, name) => {
-                field(&self.form_of(base), &name.text).map(|(_, form)| form.clone())
+                field(&self.form_of(base), &name.text).map(|(_, form)| present(form).clone())
             }
             ExprKind::Subscripted(base, _) => match self.form_of(base) {
                 Form::Array(_, entry) => Some(Form::clone(&entry)),
@@ -52,11 +51,15 @@ impl<'a> Checker<'a, '_> {
                 .find(is_tree),
             ExprKind::Call(call) => match self.builtin(call) {
                 Some(Builtin::Derive(kind)) => self.form_of_derivative(kind, &call.arguments),
-                Some(Builtin::Assign) => call.arguments.first().map(|x| self.form_of(x)),
-                _ => self
-                    .block
-                    .function(&call.callee.text, self.item)
-                    .and_then(result),
+                Some(Builtin::Assign) => call.arguments.first().map(|x| match &x.kind {
+                    ExprKind::Tuple(parts) if !parts.is_empty() => self.form_of(&parts[0]),
+                    _ => self.form_of(x),
+                }),
+                _ if self.is_map(call) => self.form_of_map(call),
+                _ => match self.block.function(&call.callee.text, self.item) {
+                    Some(position) => self.form_of_call(position, call),
+                    None => self.property_of(call).map(|record| self.form_of(record)),
+                },
             },
             _ => None,
         };
@@ -84,6 +87,10 @@ impl<'a> Checker<'a, '_> {
             ExprKind::Field(..) | ExprKind::Repeat(..) => self.part_or_copies(expr, wants),
             ExprKind::Subscripted(..) if self.is_part(expr) => self.part_or_copies(expr, wants),
             ExprKind::Record(literal) => self.record(literal, expr, wants),
+            ExprKind::Call(call) if self.property_of(call).is_some() => self.property(call, expr),
+            ExprKind::Call(call) if wants.form != Form::Tensor && self.as_init(expr).is_some() => {
+                self.init(&call.arguments[0], expr, wants)
+            }
             ExprKind::If(..) if self.is_branch(expr) => self.outcome(expr, wants),
             ExprKind::List(entries) if !is_tensor || matches!(wants.form, Form::Array(..)) => {
                 self.array(entries, expr, wants)
@@ -107,25 +114,18 @@ impl<'a> Checker<'a, '_> {
                 let Some((range, form)) = field(&record.form, &name.text) else {
                     return self.errors.fail(name.span(), self.no_field(&record, name));
                 };
-                (form.clone(), record.columns[range].to_vec())
+                match form {
+                    Form::Optional(flag, entry) => {
+                        self.require_present(&record, name, flag)?;
+                        self.picked(&record.columns[range], Extent::ZERO, entry)
+                    }
+                    _ => (form.clone(), record.columns[range].to_vec()),
+                }
             }
             ExprKind::Subscripted(base, _) => {
                 let array = self.tree(base, &Wants::default())?;
                 let (position, entry) = self.position(&array, expr)?;
-                let picks = array
-                    .columns
-                    .iter()
-                    .zip(columns(&entry))
-                    .map(|(&row, column)| {
-                        let ty = self.store.ty(row).clone();
-                        self.store.add_each(
-                            Step::Pick(position.clone()),
-                            vec![row],
-                            ty,
-                            column.each,
-                        )
-                    });
-                (entry.clone(), picks.collect())
+                self.picked(&array.columns, position, &entry)
             }
             ExprKind::Repeat(entry, length) => {
                 let (entry, count) = (self.tree(entry, &wants.entry()), self.length(length)?);
@@ -140,6 +140,35 @@ impl<'a> Checker<'a, '_> {
             _ => unreachable!("`tree` takes any other"),
         };
         Ok(Tree::of(expr, form, columns))
+    }
+
+    /// The form and the rows of the entry at `position` in the outermost array of `rows`.
+    fn picked(&mut self, rows: &[NodeId], position: Extent, entry: &Form) -> (Form, Vec<NodeId>) {
+        let picks = rows.iter().zip(columns(entry)).map(|(&row, column)| {
+            let (step, ty) = (Step::Pick(position.clone()), self.store.ty(row).clone());
+            self.store.add_each(step, vec![row], ty, column.each)
+        });
+        (entry.clone(), picks.collect())
+    }
+
+    /// Refuses to read an optional field that is absent, or may be with no `if` to guard it.
+    fn require_present(&mut self, record: &Tree, name: &Name, flag: &Extent) -> Result<()> {
+        let label = &record.label;
+        let message = match flag.known() {
+            Some(0) => format!("`{label}` is declared without its `{name}`"),
+            None if flag.mentions(SymbolKind::Dimension) && !self.flow.is_guarded() => format!(
+                "`{label}` may have no `{name}`\nhelp: read it only under `if {flag} {{ … }}`"
+            ),
+            _ => {
+                return self.check_pick(
+                    &Extent::ZERO,
+                    flag,
+                    &format!("{label}.{name}"),
+                    name.span().into(),
+                );
+            }
+        };
+        self.errors.fail(name.span(), message)
     }
 
     /// The value of `name`, which `expr` is.
@@ -158,6 +187,14 @@ impl<'a> Checker<'a, '_> {
         let mut values = tree.values();
         if tree.form == Form::Tensor {
             return Ok(values.remove(0));
+        }
+        if let Form::Leaves(_) = tree.form {
+            let message = format!(
+                "expected a tensor, but `{}` is {}\nhelp: call a function for each of its leaves, as in `map(f, {0})`",
+                tree.label,
+                self.described(&tree)
+            );
+            return self.errors.fail(tree.place, message);
         }
         let message = format!(
             "expected a tensor, but `{}` is {}\nhelp: use one of its tensors, as in `{}`",
@@ -179,8 +216,8 @@ impl<'a> Checker<'a, '_> {
     /// What follows "`x` is".
     pub(super) fn described(&self, tree: &Tree) -> String {
         match tree.form {
-            Form::Tensor => self.type_of(tree).to_string(),
-            Form::Record(..) => format!("the record {}", self.type_of(tree)),
+            Form::Tensor | Form::Optional(..) => self.type_of(tree).to_string(),
+            Form::Record(..) | Form::Leaves(_) => format!("the record {}", self.type_of(tree)),
             Form::Array(..) => format!("the array {}", self.type_of(tree)),
         }
     }
@@ -188,12 +225,17 @@ impl<'a> Checker<'a, '_> {
     fn no_field(&self, tree: &Tree, name: &Name) -> String {
         let label = &tree.label;
         match &tree.form {
-            Form::Record(record, members) => no_member(record, members, name),
+            Form::Record(record, members) => no_member(&record.text, members, name),
+            Form::Leaves(param) => format!(
+                "`{label}` may be any record, as its type is `{}`, so it has no known fields\n\
+                 help: choose its leaves with `named({label}, \"{name}\")`",
+                param.name
+            ),
             Form::Array(..) => format!(
                 "`{label}` is {}, which has no fields\nhelp: pick an entry first, as in `{label}[0].{name}`",
                 self.described(tree)
             ),
-            Form::Tensor => format!(
+            Form::Tensor | Form::Optional(..) => format!(
                 "`{label}` is {}, and a tensor has no fields{}",
                 self.described(tree),
                 match name.text.as_str() {
@@ -209,9 +251,27 @@ impl<'a> Checker<'a, '_> {
     pub(super) fn require_form(&mut self, tree: &Tree, expected: &Form, what: &str) -> Result<()> {
         let label = &tree.label;
         let Some(lengths) = paired_lengths(expected, &tree.form) else {
-            let message = format!("{what}, but `{label}` is {}", self.described(tree));
+            let note = match (expected, &tree.form) {
+                (Form::Record(a, _), Form::Record(b, _)) if a.text == b.text && a.id != b.id => {
+                    "\nthese are two `struct`s with one name, from different blocks"
+                }
+                _ => "",
+            };
+            let message = format!("{what}, but `{label}` is {}{note}", self.described(tree));
             return self.errors.fail(tree.place, message);
         };
+        if let Some((path, [wanted, found])) = other_presence(expected, &tree.form) {
+            let [wanted, found] = [wanted, found].map(|flag| match flag.known() {
+                Some(0) => "absent".to_owned(),
+                Some(_) => "present".to_owned(),
+                None => format!("present only if `{flag}`"),
+            });
+            let message = format!(
+                "{what}, whose `{}` is {wanted}, but `{label}{path}` is {found}",
+                path.trim_start_matches('.')
+            );
+            return self.errors.fail(tree.place, message);
+        }
         lengths.iter().try_for_each(|(expected, found)| {
             let message =
                 format!("{what}, with an array of {expected} where `{label}` has one of {found}");
@@ -254,97 +314,6 @@ impl<'a> Checker<'a, '_> {
                     self.store.add_each(Step::Stack, inputs, ty, column.each)
                 });
         Ok(Tree::of(expr, form.clone(), stacks.collect()))
-    }
-
-    /// A literal is checked as a call whose parameters are the fields.
-    fn record(&mut self, literal: &'a Literal, expr: &Expr, wants: &Wants) -> Result<Tree> {
-        let position = self.find_record(&literal.name)?;
-        let signature = self.block.headers[position].signature.clone()?;
-        let declared = &signature.results[0].form;
-        let Form::Record(name, members) = declared else {
-            unreachable!("a `struct` declares a record");
-        };
-        let is_stated = paired_lengths(declared, &wants.form).is_some();
-        all(literal.fields.iter().enumerate().map(|(n, (given, _))| {
-            if field(declared, &given.text).is_none() {
-                self.errors
-                    .fail(given.span(), no_member(name, members, given))
-            } else if literal.fields[..n]
-                .iter()
-                .any(|(other, _)| other.text == given.text)
-            {
-                self.errors
-                    .fail(given.span(), format!("the field `{given}` is given twice"))
-            } else {
-                Ok(())
-            }
-        }))?;
-        let base = literal
-            .base
-            .as_ref()
-            .map(|base| self.tree(base, wants))
-            .transpose()?;
-        if let Some(base) = base
-            .as_ref()
-            .filter(|base| paired_lengths(declared, &base.form).is_none())
-        {
-            let message = format!(
-                "`..` needs another {name}, but `{}` is {}",
-                base.label,
-                self.described(base)
-            );
-            return self.errors.fail(base.place, message);
-        }
-        let own = base
-            .as_ref()
-            .filter(|_| !is_stated)
-            .map(|base| Wants::of(&self.type_of(base)));
-        let wants = own.as_ref().or(is_stated.then_some(wants));
-        let (mut arguments, mut missing) = (Vec::new(), Vec::new());
-        for member in members.iter() {
-            let given = literal
-                .fields
-                .iter()
-                .find(|(given, _)| *given.text == *member.name);
-            let inherited = base
-                .as_ref()
-                .and_then(|base| Some((base, field(&base.form, &member.name)?)));
-            match (given, wants, inherited) {
-                (Some((_, value)), Some(wants), _) => arguments.push(
-                    self.tree(value, &wants.field(&member.name))
-                        .map(Argument::Given),
-                ),
-                (Some((_, value)), None, _) => arguments.push(Ok(Argument::Written(value))),
-                (None, _, Some((base, (range, form)))) => {
-                    arguments.push(Ok(Argument::Given(Tree {
-                        form: form.clone(),
-                        columns: base.columns[range].to_vec(),
-                        label: format!("{}.{}", base.label, member.name).into(),
-                        place: base.place,
-                    })))
-                }
-                (None, _, None) => missing.push(&member.name),
-            }
-        }
-        if !missing.is_empty() {
-            let message = format!("this `{name}` lacks {}", listed(missing));
-            return self.errors.fail(literal.name.span(), message);
-        }
-        let bound =
-            self.bind_arguments(position, all(arguments)?, &Wants::default(), expr.place)?;
-        let fields = members
-            .iter()
-            .zip(&bound.trees)
-            .map(|(member, tree)| Member {
-                form: tree.form.clone(),
-                ..member.clone()
-            });
-        let columns = bound.trees.iter().flat_map(|tree| tree.columns.clone());
-        Ok(Tree::of(
-            expr,
-            Form::Record(name.clone(), fields.collect()),
-            columns.collect(),
-        ))
     }
 
     /// The position that `pick`, which is `array[…]`, names, and the form of an entry.
@@ -394,18 +363,39 @@ impl<'a> Checker<'a, '_> {
     }
 
     /// The place of a `struct` among the items.
-    pub(super) fn find_record(&mut self, name: &Name) -> Result<usize> {
+    pub(super) fn find_record(&mut self, name: &Path) -> Result<usize> {
         self.block.record(&name.text).ok_or_else(|| {
+            if self.block.functions.contains_key(&*name.text) {
+                return self.errors.report(name.place, format!("`{name}` is a function, not a record"));
+            }
             let mut help = did_you_mean(&name.text, self.block.records.keys().copied());
             if help.is_empty() {
-                help = "\na block knows only its own `struct`s, and a tensor's type is written as in `f32[N, 3]`".into();
+                help = "\na `struct` of another block needs a `use` inside this one, and a tensor's type is written as in `f32[N, 3]`".into();
             }
-            self.errors.report(name.span(), format!("cannot find record `{name}` in this block{help}"))
+            self.errors.report(name.place, format!("cannot find record `{name}` in this block{help}"))
         })
     }
 }
 
-fn no_member(record: &str, members: &[Member], name: &Name) -> String {
+/// The path of the first optional field whose flags differ in two like forms, with both flags.
+fn other_presence<'f>(a: &'f Form, b: &'f Form) -> Option<(String, [&'f Extent; 2])> {
+    match (a, b) {
+        (Form::Optional(x, _), Form::Optional(y, _)) if x.equals(y) == Some(false) => {
+            Some((String::new(), [x, y]))
+        }
+        (Form::Optional(_, a), Form::Optional(_, b)) => other_presence(a, b),
+        (Form::Array(_, a), Form::Array(_, b)) => {
+            other_presence(a, b).map(|(path, flags)| (format!("[_]{path}"), flags))
+        }
+        (Form::Record(_, a), Form::Record(_, b)) => a.iter().zip(b.iter()).find_map(|(a, b)| {
+            let (path, flags) = other_presence(&a.form, &b.form)?;
+            Some((format!(".{}{path}", a.name), flags))
+        }),
+        _ => None,
+    }
+}
+
+pub(super) fn no_member(record: &str, members: &[Member], name: &Name) -> String {
     let names = || members.iter().map(|member| &*member.name);
     let mut help = did_you_mean(&name.text, names());
     if help.is_empty() {

@@ -111,7 +111,7 @@ impl<'a> Checker<'a, '_> {
             let decides = match row.step {
                 Step::Apply(Op::Cast(_)) => self.store.ty(id).elem.is_in(Bound::Integer.members()),
                 Step::Apply(_) => numbers.iter().any(is_typed),
-                Step::Call { .. } | Step::Random { .. } => true,
+                Step::Call(_) | Step::Random { .. } => true,
                 _ => continue,
             };
             let deciding = row

@@ -2,10 +2,10 @@
 
 use std::rc::Rc;
 
-use eingraph_ir::table::{Row, Scope, Step, Untyped};
+use eingraph_ir::table::{RecordParam, Row, Scope, Step, Untyped};
 use eingraph_ir::{
     Bound, Condition, DType, Elem, Extent, Node, NodeId, Nodes, Op, Operand, Relation, RuleError,
-    SymbolKind, Type,
+    Subscript, SymbolKind, Type,
 };
 
 pub(super) type Ruled<T> = std::result::Result<T, RuleError>;
@@ -20,6 +20,7 @@ pub(super) struct Store {
     pub rows: Vec<Row>,
     pub scopes: Vec<Scope>,
     types: Vec<Type>,
+    pub records: Vec<RecordParam>,
     /// What messages call each row. One row can go by several names, so each use sets its own.
     pub(super) labels: Vec<Rc<str>>,
 }
@@ -33,7 +34,44 @@ impl Store {
     pub fn add(&mut self, step: Step, inputs: Vec<NodeId>, ty: Type) -> NodeId {
         let each = inputs.iter().map(|input| &self.rows[input.0].each);
         let each = each.max_by_key(|each| each.len()).cloned();
-        self.add_each(step, inputs, ty, each.unwrap_or_default())
+        let mut each = each.unwrap_or_default();
+        if each.is_empty() {
+            each.extend(self.record_in(&ty).map(|own| own.symbol.clone().into()));
+        }
+        self.add_each(step, inputs, ty, each)
+    }
+
+    /// The record parameter from whose leaves a type may differ, one from another.
+    fn record_in(&self, ty: &Type) -> Option<&RecordParam> {
+        self.records.iter().find(|own| {
+            let varies = match (&own.elem, &ty.elem) {
+                (Elem::Param(a), Elem::Param(b) | Elem::RealOf(b)) => a.position == b.position,
+                _ => false,
+            };
+            let mut rests = ty.shape.iter().filter_map(Extent::as_rest);
+            (varies && !own.is_uniform) || rests.any(|rest| rest.id == own.symbol.id)
+        })
+    }
+
+    /// `x`, or a view in which each 1 that lies opposite a `...` of `shape` has become that. A 1 is one
+    /// axis, and would not line up with any other number of them.
+    fn stretched(&mut self, x: NodeId, shape: &[Extent]) -> NodeId {
+        let (mut ty, mut subscripts) = (self.ty(x).clone(), Vec::new());
+        let opposite = &shape[shape.len().saturating_sub(ty.rank())..];
+        for (axis, (own, wanted)) in ty.shape.iter_mut().zip(opposite).enumerate() {
+            subscripts.push(Subscript::axis(axis));
+            if own.is_one() && wanted.as_rest().is_some() {
+                *own = wanted.clone();
+                subscripts[axis] = Subscript::fixed(Extent::ZERO);
+            }
+        }
+        if ty == *self.ty(x) {
+            return x;
+        }
+        let shape = ty.shape.clone();
+        let id = self.add(Step::Apply(Op::View { shape, subscripts }), vec![x], ty);
+        self.note_untyped(id);
+        id
     }
 
     /// `row`, or a row that repeats it if `each` has more arrays than it is in.
@@ -112,12 +150,17 @@ impl Store {
     ) -> NodeId {
         let label = inputs.first().map(|first| self.labels[first.0].clone());
         self.labels.push(label.unwrap_or_default());
+        let rest_shape = match ty.has_rest() {
+            true => ty.shape.clone(),
+            false => Vec::new(),
+        };
         self.types.push(ty);
         self.rows.push(Row {
             name: None,
             step,
             inputs,
             each,
+            rest_shape,
             is_target: false,
             renames: false,
             untyped: None,
@@ -135,7 +178,17 @@ impl Nodes for Store {
         }
     }
 
-    fn push(&mut self, node: Node) -> NodeId {
+    fn push(&mut self, mut node: Node) -> NodeId {
+        let (first, shape) = match &node.op {
+            Op::Map(_) => (0, &node.ty.shape[..]),
+            Op::Gather(positions) | Op::Scatter { positions, .. } => (1, &positions.shape[..]),
+            _ => (0, &[][..]),
+        };
+        if shape.iter().any(|extent| extent.as_rest().is_some()) {
+            for input in &mut node.inputs[first..] {
+                *input = self.stretched(*input, shape);
+            }
+        }
         let id = self.add(Step::Apply(node.op), node.inputs, node.ty);
         self.rows[id.0].conditions = node.conditions;
         self.note_untyped(id);

@@ -4,9 +4,9 @@
 use eingraph_ir::{Bound, DType, Op, Type};
 
 use super::Checker;
-use super::arguments::{Argument, value_in};
+use super::callable::Argument;
 use super::tree::{Tree, TreeType, Wants};
-use super::unit::{Callee, Outside, Port, Rule, Signature};
+use super::unit::{Callee, Inside, Outside, Port, Rule, Signature};
 use crate::ast::{Derivative, Path};
 use crate::errors::{Result, all};
 use crate::print::{commas, counted};
@@ -79,9 +79,16 @@ impl<'a> Checker<'a, '_> {
         path: &Path,
         expected: &Expected,
     ) -> Result<Callee<'a>> {
-        let header = &self.block.headers[position];
-        let (name, generics) = (&header.item.name, header.generics.clone()?);
-        let signature = header.signature.clone()?;
+        let callable = self.callable(position)?;
+        let (item, signature) = (callable.item, callable.signature.clone());
+        let (name, generics) = (&item.name, callable.generics.clone());
+        if let Some(record) = self.generics.records.first().or(generics.records.first()) {
+            let message = format!(
+                "a rule and its function name their records, and can't take any `{}: Record`",
+                record.symbol.name
+            );
+            return self.errors.fail(path.place, message);
+        }
         let what = format!("`{name}` is the rule for `{}`, and so must", self.item.name);
         if let Some(fault) = expected.differs_in_outline(&signature) {
             return self.errors.fail(path.place, format!("{what} {fault}"));
@@ -91,9 +98,9 @@ impl<'a> Checker<'a, '_> {
             Port::Value(ty) => Argument::Given(self.stand_in(label, ty, path)),
         });
         let (arguments, wants) = (arguments.collect(), Wants::of(&expected.gradients[0].1));
-        let bound = self.bind_arguments(position, arguments, &wants, path.place)?;
+        let bound = self.bind_arguments(Ok(callable), arguments, &wants, path.place)?;
         let mut elems = Vec::new();
-        for (param, elem) in generics.elems.iter().zip(bound.elems) {
+        for (param, elem) in generics.elems.iter().zip(bound.generics.elems.clone()) {
             let Some(elem) = elem.filter(|elem| elem.is_in(param.bound.members())) else {
                 let message = format!("cannot tell what `{}` of `{name}` is here", param.name);
                 return self.errors.fail(path.place, message);
@@ -101,8 +108,7 @@ impl<'a> Checker<'a, '_> {
             elems.push(elem);
         }
         for (position, (of, wanted)) in expected.gradients.iter().enumerate() {
-            let found =
-                signature.results[position].substitute(&value_in(&bound.dimensions), &elems);
+            let found = bound.generics.apply(&signature.results[position], &elems);
             let label = match signature.is_tuple {
                 true => format!("{name}(…).{position}"),
                 false => format!("{name}(…)"),
@@ -118,7 +124,11 @@ impl<'a> Checker<'a, '_> {
             }
             conformed?;
         }
-        Ok(Callee::Inside(name, elems))
+        Ok(Callee::Inside(Inside {
+            item,
+            position,
+            elems,
+        }))
     }
 
     /// rustc checks it, as it does any call that leaves the block.
@@ -129,11 +139,12 @@ impl<'a> Checker<'a, '_> {
         let results = expected.gradients.iter().map(|(_, ty)| ty);
         let [arguments, results] = [Vec::from_iter(arguments), results.collect()].map(|types| {
             all(types.into_iter().map(|ty| match ty.tensor() {
-                Some(ty) => Ok((ty.clone(), path.place)),
+                Some(ty) => Ok((self.for_rust(ty.clone(), &path.text, path.place)?, path.place)),
                 None => self.errors.fail(
                     path.place,
                     format!(
-                        "`{}` is not in this block, and a record or an array can't cross into another",
+                        "this block does not know `{}`, so it can't pass a record or an array\n\
+                         help: if it is a `fn` of another block, bring it in with a `use` inside this one",
                         path.text
                     ),
                 ),

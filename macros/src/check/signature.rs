@@ -2,32 +2,17 @@
 
 use std::collections::HashSet;
 
-use eingraph_ir::{Bound, DType, Extent, Operand, Param, Symbol, SymbolKind, Type, unsolvable};
+use eingraph_ir::table::Form;
+use eingraph_ir::{Extent, Operand, Symbol, Type, unsolvable};
 
 use super::Checker;
-use super::header::{Demand, Header};
-use super::suggest::{closest, did_you_mean};
+use super::header::Header;
+use super::suggest::closest;
 use super::tree::{TreeType, lengths};
-use super::unit::{Links, Port, Signature};
-use crate::ast::{Generic, Item, ItemKind, Name, Parameter, TypeExpr};
+use super::unit::{DefaultValue, Port, Signature};
+use crate::ast::{ItemKind, Name, Parameter, TypeExpr};
 use crate::errors::{Reported, Result, all};
-use crate::print::listed;
-
-impl<'a> Header<'a> {
-    pub fn unchecked(item: &'a Item) -> Self {
-        Self {
-            item,
-            generics: Err(Reported::ELSEWHERE),
-            parameters: Vec::new(),
-            results: Vec::new(),
-            signature: Err(Reported::ELSEWHERE),
-            links: Links::default(),
-            conditions: Vec::new(),
-            has_places: false,
-            demand: Demand::default(),
-        }
-    }
-}
+use crate::print::{brief, listed};
 
 impl<'a> Checker<'a, '_> {
     pub(super) fn header(mut self) -> Header<'a> {
@@ -71,6 +56,8 @@ impl<'a> Checker<'a, '_> {
                 .cloned()
                 .map(|p| p.and_then(|(p, port)| Ok((&p.name, port?))));
             let (parameters, results) = (all(typed)?, all(results.iter().cloned())?);
+            let defaults = self.defaults(&parameters)?;
+            self.require_records(&parameters)?;
             let values = parameters
                 .iter()
                 .filter_map(|(name, port)| Some(port.value()?.named(name)));
@@ -86,21 +73,63 @@ impl<'a> Checker<'a, '_> {
             }
             solved.map(|()| Signature {
                 parameters,
+                defaults,
                 results,
                 is_tuple,
             })
         });
         Header {
-            item,
+            uninitialised: self.uninitialised(&parameters),
             generics: sound.map(|()| self.generics),
             parameters,
             results,
             signature,
             links: self.links,
-            conditions: Vec::new(),
-            has_places: false,
-            demand: Demand::default(),
+            ..Header::unchecked(item)
         }
+    }
+
+    /// What a call of a `fn` may leave out. The values of a `struct`'s fields are for `init`.
+    fn defaults(&mut self, parameters: &[(&Name, Port)]) -> Result<Vec<Option<DefaultValue>>> {
+        let is_fn = matches!(self.item.kind, ItemKind::Fn { .. });
+        let written = self.item.parameters().into_iter().zip(parameters);
+        all(written.map(|(parameter, (name, port))| {
+            let Some(expr) = parameter.default.as_ref().filter(|_| is_fn) else {
+                return Ok(None);
+            };
+            let Port::Value(ty) = port else {
+                return Ok(Some(DefaultValue::Size(self.length(expr)?)));
+            };
+            let elem = &ty.columns[0].elem;
+            let message = match self.plain_number(expr) {
+                _ if !matches!(ty.form, Form::Tensor | Form::Leaves(_)) => {
+                    format!("`{name}` is {ty}, and only a tensor or a `usize` may have a default")
+                }
+                Some(number) if elem.always(|dtype| number.fits(dtype)) => {
+                    return Ok(Some(DefaultValue::Number(number)));
+                }
+                Some(_) => format!("`{name}` holds {elem}, so `{expr}` cannot be its default"),
+                None => format!(
+                    "the default of a tensor is a literal, which fills it, and `{}` is not one",
+                    brief(expr)
+                ),
+            };
+            self.errors.fail(expr.place, message)
+        }))
+    }
+
+    /// Requires that the parameters or the fields give each record parameter.
+    fn require_records(&mut self, parameters: &[(&Name, Port)]) -> Result<()> {
+        let types = parameters.iter().filter_map(|(_, port)| port.value());
+        let columns = Vec::from_iter(types.flat_map(|ty| &ty.columns));
+        let mut records = self.generics.records.iter();
+        let Some(absent) = records.find(|x| !columns.iter().any(|ty| x.is_leaf(ty))) else {
+            return Ok(());
+        };
+        let (name, item) = (&absent.symbol.name, &self.item.name);
+        let message =
+            format!("nothing that `{item}` takes is of type `{name}`, so nothing gives it");
+        self.errors.fail(item.span(), message)
     }
 
     fn parameters(
@@ -178,100 +207,6 @@ impl<'a> Checker<'a, '_> {
     fn outer_type(&mut self, written: &TypeExpr) -> Result<TreeType> {
         let ty = self.counted_type(written)?;
         self.for_handles(ty, written.place)
-    }
-
-    /// Declares the names in the angle brackets, and those of `dim`, which hold for the whole item.
-    fn declare(&mut self, generics: &[Generic]) -> Result<()> {
-        let bracketed = all(generics.iter().map(|generic| self.generic(generic)));
-        for name in self.item.sizes() {
-            if self.dimension(&name.text).is_none() {
-                self.refuse_taken(name)?;
-                let symbol = self.new_dimension(name);
-                self.generics.dimensions.push(symbol);
-            }
-        }
-        for (_, name) in self.item.dims() {
-            let mut earlier = self.generics.dimensions.iter();
-            if let Some(position) = earlier.position(|symbol| *symbol.name == name.text) {
-                let message = format!(
-                    "`{name}` is already a dimension that the inputs give\n\
-                     help: for the constructor to take it, remove it from the angle brackets"
-                );
-                self.errors.report(name.span(), message);
-                self.generics.dimensions.remove(position);
-            }
-            if self.refuse_taken(name).is_ok() {
-                let symbol = self.new_dimension(name);
-                self.generics.passed.push(symbol);
-            }
-        }
-        bracketed.map(drop)
-    }
-
-    fn refuse_taken(&mut self, name: &Name) -> Result<()> {
-        let mut elems = self.generics.elems.iter();
-        let mistake = if self.dimension(&name.text).is_some() || elems.any(|p| *p.name == name.text)
-        {
-            "is declared twice"
-        } else if DType::from_name(&name.text).is_some() {
-            "is an element type, so it can't be declared here"
-        } else if name.text == "_" {
-            "is not a name"
-        } else {
-            return Ok(());
-        };
-        self.errors.fail(name.span(), format!("`{name}` {mistake}"))
-    }
-
-    pub(super) fn new_dimension(&mut self, name: &Name) -> Symbol {
-        self.block.dimensions += 1;
-        Symbol {
-            kind: SymbolKind::Dimension,
-            id: self.block.dimensions,
-            name: name.text.as_str().into(),
-        }
-    }
-
-    fn generic(&mut self, Generic { name, bound }: &Generic) -> Result<()> {
-        self.refuse_taken(name)?;
-        let Some(written) = bound else {
-            let symbol = self.new_dimension(name);
-            self.generics.dimensions.push(symbol);
-            return Ok(());
-        };
-        let Some(bound) = Bound::from_name(&written.text) else {
-            if written.text == "usize" && matches!(self.item.kind, ItemKind::Graph) {
-                let message = format!(
-                    "a dimension has no bound\nhelp: for the constructor to take it, write `dim {name};` in the body"
-                );
-                return self.errors.fail(written.span(), message);
-            }
-            if written.text == "usize" {
-                let help = match self.item.kind {
-                    ItemKind::Fn { .. } => {
-                        format!("for the caller to pass it, add the parameter `{name}: usize`")
-                    }
-                    _ => format!("write a bare `{name}`"),
-                };
-                return self.errors.fail(
-                    written.span(),
-                    format!("a dimension has no bound\nhelp: {help}"),
-                );
-            }
-            let bounds = Bound::ALL.map(Bound::name);
-            let help = did_you_mean(&written.text, bounds);
-            let message = format!(
-                "`{written}` is not a bound\nthe bounds are {}{help}",
-                listed(bounds)
-            );
-            return self.errors.fail(written.span(), message);
-        };
-        self.generics.elems.push(Param {
-            position: self.generics.elems.len(),
-            name: name.text.as_str().into(),
-            bound,
-        });
-        Ok(())
     }
 
     /// Requires that the extents of `inputs`, each of which is a `noun`, give every dimension.

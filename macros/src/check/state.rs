@@ -11,8 +11,8 @@ use super::locals::Kind;
 use super::stated::Stated;
 use super::tree::{Tree, TreeType, Wants};
 use super::unit::Assign;
-use crate::ast::{Expr, ItemKind, Let, Name, Parameter};
-use crate::errors::{Place, Result};
+use crate::ast::{Expr, ExprKind, ItemKind, Let, Name, Parameter};
+use crate::errors::{Place, Result, all};
 use crate::print::brief;
 
 impl<'a> Checker<'a, '_> {
@@ -112,7 +112,7 @@ impl<'a> Checker<'a, '_> {
                 }
                 (Step::Apply(Op::Assign), _) => return Some("an `assign`".to_owned()),
                 (Step::Apply(Op::Size { extent, .. }), _) => std::slice::from_ref(extent),
-                (Step::Call { sizes, .. }, _) => sizes,
+                (Step::Call(call), _) => &call.sizes,
                 (
                     Step::Loop {
                         steps: Steps::Count { start, count },
@@ -192,7 +192,8 @@ impl<'a> Checker<'a, '_> {
         self.errors.fail(call.place, message)
     }
 
-    /// `assign(target, expr)`, where `place` is that of the word `assign`.
+    /// `assign(target, expr)`, where `place` is that of the word `assign`. For a tuple of variables it
+    /// gives the first, which waits for the others.
     pub(super) fn assign(
         &mut self,
         target: &'a Expr,
@@ -212,6 +213,29 @@ impl<'a> Checker<'a, '_> {
             );
             return self.errors.fail(place, message);
         }
+        let ExprKind::Tuple(targets) = &target.kind else {
+            let variable = self.variable_at(target)?;
+            let value = self.tree(expr, &Wants::of(&self.type_of(&variable)))?;
+            return self.assigned_to(target, variable, value, place);
+        };
+        let variables = all(targets.iter().map(|target| self.variable_at(target)))?;
+        let types = Vec::from_iter(variables.iter().map(|tree| self.type_of(tree)));
+        let values = self.tuple(expr, &types);
+        let values = all(self.exactly(values, types.len(), expr.place, "this `assign` takes")?)?;
+        let mut each = targets.iter().zip(variables).zip(values);
+        let Some(((first, variable), value)) = each.next() else {
+            return self
+                .errors
+                .fail(target.place, "expected the name of a `var`");
+        };
+        let others = each.map(|((own, variable), x)| self.assigned_to(own, variable, x, place));
+        let others = all(others)?.into_iter().flat_map(|tree| tree.columns);
+        self.after(Some(others.collect()), |checker| {
+            checker.assigned_to(first, variable, value, place)
+        })
+    }
+
+    fn variable_at(&mut self, target: &'a Expr) -> Result<Tree> {
         let Some(name) = target.root().filter(|_| self.is_whole(target)) else {
             let message = format!(
                 "expected the name of a `var`, found `{}`\n`assign` replaces all of a variable's value\n\
@@ -221,9 +245,17 @@ impl<'a> Checker<'a, '_> {
             return self.errors.fail(target.place, message);
         };
         self.refuse_unless_variable(name)?;
-        let variable = self.tree(target, &Wants::default())?;
+        self.tree(target, &Wants::default())
+    }
+
+    fn assigned_to(
+        &mut self,
+        target: &Expr,
+        variable: Tree,
+        value: Tree,
+        place: Place,
+    ) -> Result<Tree> {
         let ty = self.type_of(&variable);
-        let value = self.tree(expr, &Wants::of(&ty))?;
         let value =
             self.conform_tree(value, &ty, &format!("`{}` is declared as", variable.label))?;
         let pairs = variable.columns.iter().zip(value.columns).zip(ty.columns);

@@ -72,9 +72,12 @@ impl<'a> Checker<'a, '_> {
         self.exactly(trees, types.len(), expr.place, what)
     }
 
-    fn filled(&mut self, expr: &'a Expr, ty: &TreeType) -> Result<Tree> {
+    pub(super) fn filled(&mut self, expr: &'a Expr, ty: &TreeType) -> Result<Tree> {
         let Some(ty) = ty.tensor() else {
-            return match self.form_of(expr) == Form::Tensor && !expr.is_list() {
+            return match self.form_of(expr) == Form::Tensor
+                && !expr.is_list()
+                && self.as_init(expr).is_none()
+            {
                 true => self.leafwise(expr, &Wants::of(ty), true),
                 false => self.tree(expr, &Wants::of(ty)),
             };
@@ -109,6 +112,7 @@ impl<'a> Checker<'a, '_> {
             }
             ExprKind::Call(call)
                 if self.block.function(&call.callee.text, self.item).is_some()
+                    || self.is_map(call)
                     || matches!(self.builtin(call), Some(Builtin::Derive(_))) =>
             {
                 Ok(self

@@ -42,6 +42,7 @@ impl Checker<'_, '_> {
         });
         let node = built.map_err(|error| self.refuse(error, operands, place))?;
         for row in start..self.store.rows.len() {
+            self.require_whole_rest(NodeId(row), operands, place)?;
             let conditions = std::mem::take(&mut self.store.rows[row].conditions);
             self.store.rows[row].conditions = self.assert_consts(conditions, place);
         }

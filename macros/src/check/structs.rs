@@ -1,14 +1,17 @@
 //! `struct` items, and the written types that name them.
 
 use std::collections::HashMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
 
 use eingraph_ir::limits::{MAX_COLUMNS, MAX_RECORD_DEPTH};
-use eingraph_ir::table::{Form, Member};
+use eingraph_ir::table::{Form, Member, POSITION, RecordName, RecordParam};
 use eingraph_ir::{Elem, Extent, Param, check_shape};
 
 use super::Checker;
+use super::clues::value_in;
+use super::suggest::did_you_mean;
 use super::tree::{TreeType, columns, depth, leaves, lengths};
-use crate::ast::{self, ElemExpr, Expr, ExprKind, Generic, ItemKind, Name};
+use crate::ast::{self, ElemExpr, Expr, ExprKind, Generic, ItemKind, Path, Term, TypeArgument};
 use crate::errors::{Place, Result, all};
 use crate::print::{brief, commas, counted, needs_brackets};
 
@@ -31,9 +34,16 @@ impl Checker<'_, '_> {
                 name: name.as_str().into(),
                 key: member.key.as_deref().unwrap_or(name).into(),
                 form: ty.form.clone(),
+                is_frozen: member.is_frozen,
             }
         });
-        let form = Form::Record(name.text.as_str().into(), fields.collect());
+        let mut hasher = DefaultHasher::new();
+        (self.block.id, &name.text).hash(&mut hasher);
+        let own = RecordName {
+            text: name.text.as_str().into(),
+            id: hasher.finish(),
+        };
+        let form = Form::Record(own, fields.collect());
         self.check_form(&form, name.span().into())?;
         let mut paths = HashMap::new();
         let owners = members
@@ -41,7 +51,7 @@ impl Checker<'_, '_> {
             .zip(&types)
             .flat_map(|(member, ty)| vec![member; ty.columns.len()]);
         for (column, owner) in columns(&form).into_iter().zip(owners) {
-            if let Some(other) = paths.insert(column.key, column.path.clone()) {
+            if let Some(other) = paths.insert(in_a_file(&column.key), column.path.clone()) {
                 let message = format!(
                     "`{}` and `{}` of `{name}` would have one key in a file\nhelp: give one of them another `#[name]`",
                     &other[1..],
@@ -74,68 +84,128 @@ impl Checker<'_, '_> {
         self.errors.fail(place, message)
     }
 
+    pub(super) fn record_param(&self, name: &str) -> Option<&RecordParam> {
+        (self.generics.records.iter()).find(|own| *own.symbol.name == *name)
+    }
+
+    /// `R`, or `R<bool[]>`.
+    fn leaves_type(&mut self, param: RecordParam, arguments: &[TypeArgument]) -> Result<TreeType> {
+        let leaf = match arguments {
+            [] => param.leaf(),
+            [first, ..] => {
+                let written = match (&first.value, &first.name, arguments.len()) {
+                    (Term::Type(ty), None, 1) => self.written(ty)?.tensor().cloned(),
+                    _ => None,
+                };
+                let name = &param.symbol.name;
+                let message = format!(
+                    "`{name}` may be given one tensor type without `...`, which each leaf then has\n\
+                     help: write `{name}`, or `{name}<f32[]>` for a scalar at each leaf"
+                );
+                let written = written.filter(|ty| !ty.has_rest());
+                written.ok_or_else(|| self.errors.report(first.value.place(), message))?
+            }
+        };
+        Ok(TreeType {
+            form: Form::Leaves(param.symbol),
+            columns: vec![leaf],
+        })
+    }
+
+    /// The argument for each name in the angle brackets of a `struct`, unless it has a default.
+    fn type_arguments<'t>(
+        &mut self,
+        name: &Path,
+        declared: &[Generic],
+        has_default: &dyn Fn(&Generic) -> bool,
+        (arguments, place): (&'t [TypeArgument], Place),
+    ) -> Result<Vec<Option<&'t Term>>> {
+        let names = || declared.iter().map(|generic| &*generic.name.text);
+        let declaration = match commas(names()) {
+            names if names.is_empty() => format!("it is declared as `{name}`"),
+            names => format!("it is declared as `{name}<{names}>`"),
+        };
+        let mut terms = vec![None; declared.len().max(arguments.len())];
+        for (position, argument) in arguments.iter().enumerate() {
+            let own = match &argument.name {
+                None => position,
+                Some(given) => names().position(|own| own == given.text).ok_or_else(|| {
+                    let help = did_you_mean(&given.text, names());
+                    let message =
+                        format!("`{name}` has no parameter `{given}`\n{declaration}{help}");
+                    self.errors.report(given.span(), message)
+                })?,
+            };
+            if terms[own].replace(&argument.value).is_some() {
+                let message = format!("`{}` of `{name}` is given twice", declared[own].name);
+                return self.errors.fail(argument.value.place(), message);
+            }
+        }
+        let mut pairs = declared.iter().zip(&terms);
+        let is_missing = pairs.any(|(generic, term)| term.is_none() && !has_default(generic));
+        if !is_missing && terms.len() == declared.len() {
+            return Ok(terms);
+        }
+        let takes = match declared.iter().filter(|x| !has_default(x)).count() {
+            all if all == declared.len() => counted(all, "argument", "arguments"),
+            fewest => format!("{fewest} to {} arguments", declared.len()),
+        };
+        let given = arguments.len();
+        let message = format!("`{name}` takes {takes} but is given {given}\n{declaration}");
+        self.errors.fail(place, message)
+    }
+
     /// `Linear<I, 10>`.
     pub(super) fn record_type(
         &mut self,
-        name: &Name,
-        arguments: &[Expr],
+        name: &Path,
+        arguments: &[TypeArgument],
         place: Place,
     ) -> Result<TreeType> {
-        if arguments.is_empty()
-            && self
-                .generics
-                .elems
-                .iter()
-                .any(|param| *param.name == name.text)
-        {
+        let mut elems = self.generics.elems.iter();
+        if arguments.is_empty() && elems.any(|param| *param.name == name.text) {
             return self.errors.fail(place, needs_brackets(name));
         }
-        let position = self.find_record(name)?;
-        let header = &self.block.headers[position];
-        let (item, signature, generics) = (
-            header.item,
-            header.signature.clone()?,
-            header.generics.clone()?,
-        );
-        self.links
-            .consts
-            .extend(header.links.consts.iter().cloned());
-        let declared = item.generics.as_ref().map_err(|reported| *reported)?;
-        if declared.len() != arguments.len() {
-            let takes = counted(declared.len(), "argument", "arguments");
-            let brackets = match commas(declared.iter().map(|generic| &generic.name)) {
-                names if names.is_empty() => names,
-                names => format!("<{names}>"),
-            };
-            let message = format!(
-                "`{name}` takes {takes} but is given {}\nit is declared as `{name}{brackets}`",
-                arguments.len()
-            );
-            return self.errors.fail(place, message);
+        if let Some(param) = self.record_param(&name.text) {
+            return self.leaves_type(param.clone(), arguments);
         }
-        let (typed, sized): (Vec<_>, Vec<_>) = declared
+        let position = self.find_record(name)?;
+        let callable = self.callable(position)?;
+        let (generics, item) = (&callable.generics, callable.item);
+        let declared = item.generics.as_ref().map_err(|reported| *reported)?;
+        let default = |name: &str| generics.defaults.iter().find(|(x, _)| *x.name == *name);
+        let has_default = |generic: &Generic| default(&generic.name.text).is_some();
+        let terms = self.type_arguments(name, declared, &has_default, (arguments, place))?;
+        let term = |own: &str| terms[declared.iter().position(|x| x.name.text == own)?];
+
+        let extents = all(generics.dimensions.iter().filter_map(|symbol| {
+            let extent = self.as_expr(term(&symbol.name)?, "an extent");
+            let extent = extent.and_then(|expr| match generics.flags.contains(symbol) {
+                true => self.flag_extent(expr),
+                false => self.length(expr),
+            });
+            Some(extent.map(|extent| (symbol.clone(), extent)))
+        }));
+        let elems = all(generics.elems.iter().filter_map(|param| {
+            let argument = self.as_expr(term(&param.name)?, "an element type");
+            Some(argument.and_then(|argument| self.elem_argument(name, param, argument)))
+        }));
+        let records = generics.records.iter();
+        let records =
+            all(records.filter_map(|x| Some(self.record_argument(term(&x.symbol.name)?))));
+        let (mut extents, elems, records) = (extents?, elems?, records?);
+        for (symbol, default) in generics
+            .defaults
             .iter()
-            .zip(arguments)
-            .partition(|(generic, _)| generic.bound.is_some());
-        let extents = all(sized.iter().map(|(_, argument)| self.length(argument)));
-        let elems = all(typed.iter().zip(&generics.elems).map(
-            |(&(Generic { name: own, .. }, argument), param)| {
-                let elem = self.elem_argument(argument)?;
-                if elem.is_in(param.bound.members()) {
-                    return Ok(elem);
-                }
-                let message = format!(
-                    "`{name}` needs `{own}: {}`, but is given {elem}",
-                    param.bound.name()
-                );
-                self.errors.fail(argument.place, message)
-            },
-        ));
-        let (extents, elems) = (extents?, elems?);
-        let value = |symbol: &_| {
-            Some(extents[generics.dimensions.iter().position(|own| own == symbol)?].clone())
-        };
-        let ty = signature.results[0].substitute(&value, &elems);
+            .filter(|x| term(&x.0.name).is_none())
+        {
+            let value = default.substitute(&value_in(&extents));
+            extents.push((symbol.clone(), value));
+        }
+        let mut ty = callable.signature.results[0].substitute(&value_in(&extents), &elems);
+        for (param, record) in generics.records.iter().zip(&records) {
+            ty = ty.with_record(param, record);
+        }
         let shapes = ty.columns.iter().map(|column| column.shape.clone());
         for shape in shapes.chain(lengths(&ty.form).into_iter().map(|length| vec![length])) {
             check_shape(&shape).map_err(|error| {
@@ -150,7 +220,39 @@ impl Checker<'_, '_> {
         Ok(ty)
     }
 
-    fn elem_argument(&mut self, argument: &Expr) -> Result<Elem> {
+    fn as_expr<'t>(&mut self, term: &'t Term, expected: &str) -> Result<&'t Expr> {
+        match term {
+            Term::Expr(expr) => Ok(expr),
+            Term::Type(ty) => {
+                (self.errors).fail(ty.place, format!("expected {expected}, found `{ty}`"))
+            }
+        }
+    }
+
+    fn record_argument(&mut self, term: &Term) -> Result<TreeType> {
+        match term {
+            Term::Type(ty) => self.written(ty),
+            Term::Expr(expr) => match expr.as_path() {
+                Some(path) => self.record_type(&path, &[], expr.place),
+                None => {
+                    let message = format!("expected the type of a record, found `{}`", brief(expr));
+                    self.errors.fail(expr.place, message)
+                }
+            },
+        }
+    }
+
+    fn elem_argument(&mut self, record: &Path, param: &Param, argument: &Expr) -> Result<Elem> {
+        let elem = self.elem_named_by(argument)?;
+        if elem.is_in(param.bound.members()) {
+            return Ok(elem);
+        }
+        let (own, bound) = (&param.name, param.bound.name());
+        let message = format!("`{record}` needs `{own}: {bound}`, but is given {elem}");
+        self.errors.fail(argument.place, message)
+    }
+
+    fn elem_named_by(&mut self, argument: &Expr) -> Result<Elem> {
         let real_of = |param: &&Param| argument.to_string() == format!("{}::Real", param.name);
         match (&argument.kind, self.generics.elems.iter().find(real_of)) {
             (_, Some(param)) => Ok(Elem::Param(param.clone()).real()),
@@ -167,8 +269,8 @@ impl Checker<'_, '_> {
 
     /// Refuses an array whose length only a run would give.
     pub(super) fn require_counted(&mut self, form: &Form, place: Place) -> Result<()> {
-        (lengths(form).iter())
-            .try_for_each(|length| self.require_built(length, "the length of an array", place))
+        let what = "the length of an array";
+        (lengths(form).iter()).try_for_each(|length| self.require_built(length, what, place))
     }
 
     /// Refuses an extent, which is `what`, unless it is known when the graph is built.
@@ -195,4 +297,15 @@ impl Checker<'_, '_> {
         );
         self.errors.fail(place, message)
     }
+}
+
+/// A column's key without the marks of its optional fields.
+fn in_a_file(key: &str) -> String {
+    let parts = key
+        .split('.')
+        .map(|part| match part.trim_end_matches(POSITION) {
+            "" => part,
+            name => name,
+        });
+    Vec::from_iter(parts).join(".")
 }

@@ -4,8 +4,8 @@ use std::fmt;
 use std::ops::Range;
 use std::rc::Rc;
 
-use eingraph_ir::table::{Form, POSITION};
-use eingraph_ir::{Elem, Extent, NodeId, Symbol, Type};
+use eingraph_ir::table::{Form, Member, POSITION, RecordParam};
+use eingraph_ir::{Elem, Extent, NodeId, RestAxes, Symbol, Type};
 
 use super::value::{Value, Want};
 use crate::ast::Expr;
@@ -93,6 +93,94 @@ impl TreeType {
     }
 }
 
+impl TreeType {
+    pub(super) fn spread(&self, axes: &RestAxes<'_>) -> Self {
+        Self {
+            form: self.form.clone(),
+            columns: self.columns.iter().map(|ty| ty.spread(axes)).collect(),
+        }
+    }
+
+    /// The type with `record` in place of the parameter `param`.
+    pub(super) fn with_record(&self, param: &RecordParam, record: &Self) -> Self {
+        let mut types = Vec::new();
+        for (column, ty) in columns(&self.form).iter().zip(&self.columns) {
+            match column.each.last().and_then(Extent::as_symbol) == Some(&param.symbol) {
+                true if param.is_leaf(ty) => types.extend(record.columns.iter().cloned()),
+                true => types.extend(record.columns.iter().map(|_| ty.clone())),
+                false => types.push(ty.clone()),
+            }
+        }
+        Self {
+            form: with_form(&self.form, &param.symbol, &record.form),
+            columns: types,
+        }
+    }
+
+    /// The types of a record's fields, or of the entry of an array or an optional field.
+    pub fn parts(&self) -> Vec<Self> {
+        let forms = match &self.form {
+            Form::Record(_, members) => members.iter().map(|member| &member.form).collect(),
+            Form::Array(_, entry) | Form::Optional(_, entry) => vec![&**entry],
+            Form::Tensor | Form::Leaves(_) => Vec::new(),
+        };
+        let mut types = self.columns.iter().cloned();
+        let part = |form: &Form| Self {
+            form: form.clone(),
+            columns: types.by_ref().take(form.width()).collect(),
+        };
+        forms.into_iter().map(part).collect()
+    }
+
+    /// The part of `actual` that stands where this type first has the leaves of `param`.
+    pub(super) fn part_for(&self, param: &RecordParam, actual: &Self) -> Option<Self> {
+        match (&self.form, &actual.form) {
+            (Form::Leaves(own), _) if *own == param.symbol && param.is_leaf(&self.columns[0]) => {
+                return Some(actual.clone());
+            }
+            (Form::Record(own, _), Form::Record(other, _)) if own == other => {}
+            (Form::Array(..), Form::Array(..)) | (Form::Optional(..), Form::Optional(..)) => {}
+            _ => return None,
+        }
+        let mut pairs = self.parts().into_iter().zip(actual.parts());
+        pairs.find_map(|(own, actual)| own.part_for(param, &actual))
+    }
+}
+
+pub(super) fn with_form(form: &Form, param: &Symbol, record: &Form) -> Form {
+    let inner = |form: &Form| with_form(form, param, record);
+    match form {
+        Form::Leaves(own) if own == param => record.clone(),
+        Form::Tensor | Form::Leaves(_) => form.clone(),
+        Form::Record(name, members) => {
+            let members = members.iter().map(|member| Member {
+                form: inner(&member.form),
+                ..member.clone()
+            });
+            Form::Record(name.clone(), members.collect())
+        }
+        Form::Array(length, entry) => Form::Array(length.clone(), inner(entry).into()),
+        Form::Optional(flag, entry) => Form::Optional(flag.clone(), inner(entry).into()),
+    }
+}
+
+/// What an optional field holds when it is there. Any other form is its own.
+pub(super) fn present(form: &Form) -> &Form {
+    match form {
+        Form::Optional(_, entry) => entry,
+        _ => form,
+    }
+}
+
+/// The `struct` under any arrays and optional fields.
+pub(super) fn record_id(form: &Form) -> Option<u64> {
+    match form {
+        Form::Record(name, _) => Some(name.id),
+        Form::Array(_, entry) | Form::Optional(_, entry) => record_id(entry),
+        Form::Tensor | Form::Leaves(_) => None,
+    }
+}
+
 impl From<Type> for TreeType {
     fn from(ty: Type) -> Self {
         Self {
@@ -107,13 +195,14 @@ impl fmt::Display for TreeType {
         match &self.form {
             Form::Tensor => self.columns[0].fmt(f),
             Form::Record(name, _) => name.fmt(f),
-            Form::Array(length, entry) => {
-                let entry = Self {
-                    form: Form::clone(entry),
-                    columns: self.columns.clone(),
-                };
-                write!(f, "[{entry}; {length}]")
-            }
+            Form::Array(length, _) => write!(f, "[{}; {length}]", self.parts()[0]),
+            Form::Optional(flag, _) => match flag.known() {
+                Some(0) => f.write_str("()"),
+                Some(_) => self.parts()[0].fmt(f),
+                None => write!(f, "{} if {flag}", self.parts()[0]),
+            },
+            Form::Leaves(param) if self.columns[0].has_rest() => f.write_str(&param.name),
+            Form::Leaves(param) => write!(f, "{}<{}>", param.name, self.columns[0]),
         }
     }
 }
@@ -136,6 +225,16 @@ impl Wants {
         }
     }
 
+    /// The type, if all of it is known.
+    pub fn as_type(&self) -> Option<TreeType> {
+        let known = |want: &Want| Some(Type::new(want.elem.clone()?, want.shape.clone()?));
+        let columns: Option<_> = self.columns.iter().map(known).collect();
+        Some(TreeType {
+            form: self.form.clone(),
+            columns: columns.filter(|_| self.is_complete)?,
+        })
+    }
+
     pub fn tensor(&self) -> Want {
         match self.form {
             Form::Tensor => self.columns[0].clone(),
@@ -145,7 +244,7 @@ impl Wants {
 
     pub fn field(&self, name: &str) -> Self {
         field(&self.form, name).map_or_else(Self::default, |(range, form)| Self {
-            form: form.clone(),
+            form: present(form).clone(),
             columns: self.columns[range].to_vec(),
             is_complete: self.is_complete,
         })
@@ -190,6 +289,8 @@ pub(super) struct Column {
     /// The number of its first copy among the leaves, and the step along each of those arrays.
     pub first: Extent,
     pub strides: Vec<Extent>,
+    /// Whether it is in a `#[frozen]` field.
+    pub is_frozen: bool,
 }
 
 impl Column {
@@ -200,6 +301,7 @@ impl Column {
             each: Vec::new(),
             first: Extent::ZERO,
             strides: Vec::new(),
+            is_frozen: false,
         }
     }
 }
@@ -213,6 +315,7 @@ pub(super) fn columns(form: &Form) -> Vec<Column> {
                     let inner = Column {
                         path: format!("{}.{}", at.path, member.name),
                         key: joined(&at.key, &member.key),
+                        is_frozen: at.is_frozen || member.is_frozen,
                         ..at.clone()
                     };
                     add(&member.form, inner, all);
@@ -225,6 +328,18 @@ pub(super) fn columns(form: &Form) -> Vec<Column> {
                 at.each.push(length.clone());
                 at.strides.push(leaves(entry));
                 add(entry, at, all);
+            }
+            Form::Optional(flag, entry) => {
+                at.key.push(POSITION);
+                at.each.push(flag.clone());
+                at.strides.push(Extent::ZERO);
+                add(entry, at, all);
+            }
+            Form::Leaves(param) => {
+                at.key.extend(['.', POSITION]);
+                at.each.push(param.clone().into());
+                at.strides.push(Extent::ONE);
+                all.push(at);
             }
         }
     }
@@ -247,13 +362,14 @@ pub(super) fn leaves(form: &Form) -> Extent {
         Form::Record(_, members) => members
             .iter()
             .fold(Extent::ZERO, |sum, member| sum + leaves(&member.form)),
-        Form::Array(length, entry) => length * &leaves(entry),
+        Form::Array(length, entry) | Form::Optional(length, entry) => length * &leaves(entry),
+        Form::Leaves(param) => param.clone().into(),
     }
 }
 
 pub(super) fn depth(form: &Form) -> usize {
     match form {
-        Form::Tensor => 0,
+        Form::Tensor | Form::Leaves(_) => 0,
         Form::Record(_, members) => {
             1 + members
                 .iter()
@@ -261,7 +377,7 @@ pub(super) fn depth(form: &Form) -> usize {
                 .max()
                 .unwrap_or(0)
         }
-        Form::Array(_, entry) => 1 + depth(entry),
+        Form::Array(_, entry) | Form::Optional(_, entry) => 1 + depth(entry),
     }
 }
 
@@ -279,10 +395,11 @@ pub(super) fn field<'f>(form: &'f Form, name: &str) -> Option<(Range<usize>, &'f
     Some((start..start + form.width(), form))
 }
 
-/// The lengths of the two forms' arrays in pairs, if they differ in nothing else.
+/// The lengths of the two forms' arrays and optional fields in pairs, if they differ in nothing else.
 pub(super) fn paired_lengths(a: &Form, b: &Form) -> Option<Vec<(Extent, Extent)>> {
     match (a, b) {
         (Form::Tensor, Form::Tensor) => Some(Vec::new()),
+        (Form::Leaves(a), Form::Leaves(b)) if a == b => Some(Vec::new()),
         (Form::Record(a_name, a), Form::Record(b_name, b)) if a_name == b_name => {
             let inner = a
                 .iter()
@@ -290,7 +407,8 @@ pub(super) fn paired_lengths(a: &Form, b: &Form) -> Option<Vec<(Extent, Extent)>
                 .map(|(a, b)| paired_lengths(&a.form, &b.form));
             Some(inner.collect::<Option<Vec<_>>>()?.concat())
         }
-        (Form::Array(a_length, a), Form::Array(b_length, b)) => Some(
+        (Form::Array(a_length, a), Form::Array(b_length, b))
+        | (Form::Optional(a_length, a), Form::Optional(b_length, b)) => Some(
             [
                 vec![(a_length.clone(), b_length.clone())],
                 paired_lengths(a, b)?,

@@ -12,7 +12,7 @@ use super::vocabulary::looks_like_const;
 use crate::ast::{
     Annotation, ElemExpr, Expr, ExprKind, ItemKind, Link, Name, Operator, TypeExpr, TypeKind,
 };
-use crate::errors::{Place, Result, all};
+use crate::errors::{Place, Result};
 
 impl Checker<'_, '_> {
     pub(super) fn annotation(&mut self, annotation: &Annotation) -> Stated {
@@ -39,6 +39,12 @@ impl Checker<'_, '_> {
                 let form = Form::Array(length, form.into());
                 self.check_form(&form, ty.place)
                     .map(|()| TreeType { form, columns })
+            }
+            TypeKind::Optional(entry, flag) => {
+                let (entry, flag) = (self.written(entry), self.flag_extent(flag)?);
+                let TreeType { form, columns } = entry?;
+                let form = Form::Optional(flag, form.into());
+                Ok(TreeType { form, columns })
             }
             TypeKind::Size => {
                 let help = match self.item.kind {
@@ -84,6 +90,8 @@ impl Checker<'_, '_> {
         }
         let help = if self.dimension(name).is_some() {
             format!("\nhelp: without a bound it is a dimension; declare it as `{name}: Float`")
+        } else if self.record_param(name).is_some() {
+            format!("\nhelp: `{name}` is a record, and `{name}<f32[]>` has a scalar for each leaf")
         } else if self.block.record(name).is_some() {
             format!(
                 "\nhelp: a record's arguments go in angle brackets, and an array of them is `[{name}; N]`"
@@ -107,12 +115,36 @@ impl Checker<'_, '_> {
         Some(symbol.clone().into())
     }
 
+    /// The dimension that is declared as `name: bool`.
+    pub(super) fn flag(&self, name: &str) -> Option<Extent> {
+        let mut flags = self.generics.flags.iter();
+        Some(flags.find(|symbol| &*symbol.name == name)?.clone().into())
+    }
+
+    /// Whether an optional field is there, as 1 or 0. An extent is true unless it is 0.
+    pub(super) fn flag_extent(&mut self, expr: &Expr) -> Result<Extent> {
+        let count = match &expr.kind {
+            ExprKind::Number(Number::Bool(truth), _) => return Ok(usize::from(*truth).into()),
+            ExprKind::Unary(Function::Not, inner) => {
+                return Ok(Extent::ONE - self.flag_extent(inner)?);
+            }
+            ExprKind::Name(name) if self.flag(&name.text).is_some() => return self.extent(expr),
+            ExprKind::Name(name) if self.is_const(expr) => {
+                self.refuse_misspelt(name, false)?;
+                self.const_flag(&name.into())
+            }
+            ExprKind::Path(path) | ExprKind::Const(path) => self.const_flag(path),
+            _ => self.length(expr)?,
+        };
+        Ok(count.minimum(&Extent::ONE))
+    }
+
     pub(super) fn dimension_names(&self) -> impl Iterator<Item = &str> {
         self.generics.all_dimensions().map(|symbol| &*symbol.name)
     }
 
     pub(super) fn shape(&mut self, extents: &[Expr], place: Place) -> Result<Vec<Extent>> {
-        let shape = all(extents.iter().map(|extent| self.length(extent)))?;
+        let shape = self.with_rest(extents, Self::length)?;
         check_shape(&shape).map_err(|error| self.refuse(error, &[], place))?;
         Ok(shape)
     }
@@ -197,6 +229,8 @@ impl Checker<'_, '_> {
         }
         let message = if self.generics.elems.iter().any(|param| &*param.name == text) {
             format!("`{name}` has a bound, so it is an element type and not an extent")
+        } else if self.record_param(text).is_some() {
+            format!("`{name}` is a record, and not an extent")
         } else if looks_like_const(name) {
             self.refuse_misspelt(name, false)?;
             return Ok(self.const_extent(&name.into()));

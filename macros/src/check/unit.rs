@@ -1,14 +1,28 @@
 //! A checked block: its items, their interfaces, and what each leaves for rustc and the runtime.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
-use eingraph_ir::table::Table;
-use eingraph_ir::{Condition, Derivation, Elem, NodeId, Param, Symbol, Type};
+use eingraph_ir::table::{RecordParam, Table};
+use eingraph_ir::{
+    Bound, Condition, Derivation, Elem, Extent, NodeId, Number, Param, Symbol, Type,
+};
+use proc_macro2::TokenStream;
 
 use super::tree::TreeType;
 use crate::ast::{Item, Name, Path, Prefix};
 use crate::errors::{Error, Place, Result};
+
+/// What the leaves of a record parameter may hold.
+#[derive(Clone)]
+pub(super) enum Leaves {
+    /// Each any type of the bound.
+    Each(Bound),
+    /// All the same type of the bound.
+    Alike(Bound),
+    /// A type that the item names.
+    Exactly(Elem),
+}
 
 /// A derivative with respect to one name, or a part of one.
 #[derive(Clone)]
@@ -41,12 +55,33 @@ pub(crate) struct Checked<'a> {
     pub units: Vec<Unit<'a>>,
     /// The Rust consts that extents mention, by the id of their symbol.
     pub consts: Vec<RustConst>,
+    /// How Rust can name each record, by its id.
+    pub records: HashMap<u64, RecordPath>,
+    pub id: u64,
+}
+
+#[derive(Clone)]
+pub(crate) enum RecordPath {
+    Direct(TokenStream),
+    /// Through the type of an imported item that mentions it.
+    Through(TokenStream),
+}
+
+/// What the blocks that import an item get of it.
+pub(crate) struct Export {
+    pub description: Vec<u8>,
+    /// The id of each other record that it mentions, with the number of its fields.
+    pub records: Vec<(u64, usize)>,
 }
 
 /// A name that the block does not define and takes for a Rust const.
 #[derive(Clone)]
 pub(crate) struct RustConst {
     pub path: Path,
+    /// It is the same for one const in every block, as far as the macro can tell.
+    pub(super) key: String,
+    /// Whether it is reached through an imported item, and so not by the block's `use`s.
+    pub is_imported: bool,
     /// A reported error which says that it may have been meant as a dimension.
     pub doubt: Option<Error>,
 }
@@ -58,6 +93,10 @@ pub(crate) struct Unit<'a> {
     pub interface: Result<Interface<'a>>,
     pub table: Table,
     pub links: Links<'a>,
+    /// The value that each flag of a `struct` has by default.
+    pub flags: Vec<(Symbol, Extent)>,
+    /// It is there unless the item is private or a `graph`.
+    pub export: Option<Export>,
 }
 
 pub(crate) enum Interface<'a> {
@@ -69,8 +108,18 @@ pub(crate) enum Interface<'a> {
 #[derive(Clone)]
 pub(crate) struct Signature<'a> {
     pub parameters: Vec<(&'a Name, Port)>,
+    /// One for each parameter.
+    pub(super) defaults: Vec<Option<DefaultValue>>,
     pub results: Vec<TreeType>,
     pub is_tuple: bool,
+}
+
+/// What a call passes for a parameter that it leaves out.
+#[derive(Clone)]
+pub(super) enum DefaultValue {
+    Size(Extent),
+    /// It fills the parameter's shape.
+    Number(Number),
 }
 
 /// What a parameter takes.
@@ -139,9 +188,18 @@ pub(crate) struct Assertion {
 
 #[derive(Clone)]
 pub(crate) enum Callee<'a> {
-    /// A `fn` of this block, with the element types of this call.
-    Inside(&'a Name, Vec<Elem>),
+    /// A `fn` or the initialiser of a `struct`, of this block or imported.
+    Inside(Inside<'a>),
     Outside(Outside<'a>),
+}
+
+#[derive(Clone)]
+pub(crate) struct Inside<'a> {
+    pub item: &'a Item,
+    /// That of its header.
+    pub(super) position: usize,
+    /// The element types of this call.
+    pub elems: Vec<Elem>,
 }
 
 /// The function that `#[grad]` names.
@@ -176,11 +234,34 @@ pub(super) struct Generics {
     pub(super) dimensions: Vec<Symbol>,
     /// Those that `dim` declares, or that count the entries of an array that a `fn` takes.
     pub(super) passed: Vec<Symbol>,
+    /// Those of either kind that are declared `bool`, and are 0 or 1.
+    pub(super) flags: Vec<Symbol>,
+    pub(super) records: Vec<RecordParam>,
+    /// The value of each dimension of a `struct` that a type may leave out.
+    pub(super) defaults: Vec<(Symbol, Extent)>,
 }
 
 impl Generics {
     pub(super) fn all_dimensions(&self) -> impl Iterator<Item = &Symbol> {
         self.dimensions.iter().chain(&self.passed)
+    }
+
+    /// The `...` of a function of any rank.
+    pub(super) fn rest(&self) -> Option<&Symbol> {
+        self.dimensions.iter().find(|symbol| symbol.is_rest())
+    }
+
+    /// The record parameter whose leaves have this element type.
+    pub(super) fn record_of(&self, elem: &Elem) -> Option<&RecordParam> {
+        let (Elem::Param(param) | Elem::RealOf(param)) = elem else {
+            return None;
+        };
+        (self.records).get(param.position.checked_sub(self.elems.len())?)
+    }
+
+    /// Whether an element type may differ from leaf to leaf of a record parameter.
+    pub(super) fn varies(&self, elem: &Elem) -> bool {
+        self.record_of(elem).is_some_and(|own| !own.is_uniform)
     }
 
     pub(super) fn declares(&self, symbol: &Symbol) -> bool {

@@ -250,6 +250,7 @@ impl Survey<'_, '_, '_> {
             (ExprKind::Number(Number::Float(_), None), _) => Some(Needs::Float),
             (ExprKind::Name(name), _) if checker.is_counter(name) => Some(Needs::Integer),
             (ExprKind::Name(name), _) if checker.locals.has(&name.text) => checker.let_needs(name),
+            (ExprKind::Name(name), _) if checker.flag(&name.text).is_some() => None,
             (ExprKind::Name(name), _) => {
                 let counts = checker.dimension(&name.text).is_some() || looks_like_const(name);
                 let float = named_number(name).map(|_| Needs::Float);
@@ -315,9 +316,9 @@ impl Survey<'_, '_, '_> {
             Builtin::Pad => self.all_need(
                 arguments
                     .step_by(2)
-                    .chain(call.keyword.iter().map(|(_, value)| &**value)),
+                    .chain(call.keywords.iter().map(|(_, value)| value)),
             ),
-            Builtin::Assign | Builtin::Derive(_) => None,
+            Builtin::Assign | Builtin::Derive(_) | Builtin::FoldIn => None,
             Builtin::Arange => Some(Needs::Integer),
             Builtin::Eye | Builtin::Fill(_) | Builtin::Random(_) => Some(Needs::Float),
         }

@@ -23,7 +23,17 @@ pub(super) enum Builtin {
     Pad,
     /// `normal` if true, else `uniform`.
     Random(bool),
+    FoldIn,
 }
+
+/// Functions whose names mean them only beside a record, since others may have these names too.
+pub(super) const OF_RECORDS: [(&str, &str); 5] = [
+    ("map", "map(function, record)"),
+    ("init", "var net: Net = init(seed);"),
+    ("rank", "if rank(net) > 1 { … } else { … }"),
+    ("named", "named(net, \"*.bias\")"),
+    ("frozen", "if frozen(net) { … } else { … }"),
+];
 
 /// The name of each function that is not one primitive, and an example of its use.
 pub(super) const COMPOSED: &[(&str, Builtin, &str)] = &[
@@ -59,6 +69,7 @@ pub(super) const COMPOSED: &[(&str, Builtin, &str)] = &[
     ("pad", Builtin::Pad, "pad(x, [[1, 1], [0, 2]])"),
     ("normal", Builtin::Random(true), "normal(seed, [N, 3])"),
     ("uniform", Builtin::Random(false), "uniform(seed, [N, 3])"),
+    ("fold_in", Builtin::FoldIn, "fold_in(seed, step)"),
 ];
 
 impl Builtin {
@@ -79,10 +90,10 @@ impl Builtin {
     /// Whether it works element by element, and so inside index notation.
     pub fn is_elementwise(self, call: &Call) -> bool {
         match self {
-            Self::Fill(_) => call.arguments.is_empty() && call.keyword.is_none(),
+            Self::Fill(_) => call.arguments.is_empty() && call.keywords.is_empty(),
             other => matches!(
                 other,
-                Self::Map(_) | Self::Composite(_) | Self::StopGradient
+                Self::Map(_) | Self::Composite(_) | Self::StopGradient | Self::FoldIn
             ),
         }
     }
@@ -93,6 +104,7 @@ impl Builtin {
             Self::Map(function) => (function.arity(), function.arity()),
             Self::Composite(composite) => (composite.arity(), composite.arity()),
             Self::Einsum => (1, usize::MAX),
+            Self::FoldIn => (2, usize::MAX),
             Self::Tensordot | Self::Pad => (2, 3),
             Self::Derive(Derivation::Jvp | Derivation::Vjp) => (3, 3),
             Self::Reshape | Self::Assign | Self::Derive(_) => (2, 2),
@@ -129,4 +141,11 @@ pub(super) fn looks_like_const(name: &Name) -> bool {
     name.text
         .trim_start_matches('_')
         .starts_with(char::is_uppercase)
+}
+
+/// Whether a call of this name has a meaning that nothing need define.
+pub(crate) fn is_built_in(name: &str) -> bool {
+    Builtin::named(name).is_some()
+        || super::index::Reducer::named(name).is_some()
+        || OF_RECORDS.iter().any(|(own, _)| *own == name)
 }

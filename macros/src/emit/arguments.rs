@@ -5,12 +5,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use eingraph_ir::table::Form;
 use eingraph_ir::{Symbol, Type};
 use proc_macro2::{Ident, Literal, TokenStream};
 use quote::quote;
 
 use super::Emitter;
-use crate::ast::ItemKind;
 use crate::check::TreeType;
 use crate::check::unit::Port;
 
@@ -23,28 +23,25 @@ pub(super) struct Axes<'a> {
     pub dimensions: BTreeMap<Symbol, Ident>,
     /// Each parameter, and what it must fit.
     generics: Vec<(Ident, Option<TokenStream>)>,
+    /// Those that stand for all the axes of an argument of any rank, each with its bound.
+    ranks: TokenStream,
+    /// The first of these, and the number of axes that its type writes.
+    first_rank: Option<(Ident, usize)>,
 }
 
 impl<'a> Axes<'a> {
     pub fn new(emitter: &'a Emitter<'a>) -> Self {
-        let elems = emitter
-            .unit
-            .table
-            .elems
-            .iter()
-            .map(|param| param.name.to_string());
-        let items = emitter
-            .units
-            .iter()
-            .filter(|unit| matches!(unit.item.kind, ItemKind::Struct(_)));
-        let taken = elems
-            .chain(items.map(|unit| unit.item.name.text.clone()))
-            .collect();
+        let (table, mut taken) = (&emitter.unit.table, emitter.names_in_scope());
+        taken.retain(|name| name.starts_with(char::is_uppercase));
+        taken.extend(table.elems.iter().map(|param| param.name.to_string()));
+        taken.extend(table.records.iter().map(|x| x.symbol.name.to_string()));
         Self {
             emitter,
             taken,
             dimensions: BTreeMap::new(),
             generics: Vec::new(),
+            ranks: TokenStream::new(),
+            first_rank: None,
         }
     }
 
@@ -80,7 +77,39 @@ impl<'a> Axes<'a> {
             let fits = fits.iter();
             quote!(#name: #root::ExtentType #(+ #root::Fits<#fits>)*)
         });
-        quote!(#(#generics,)*)
+        let ranks = &self.ranks;
+        quote!(#(#generics,)* #ranks)
+    }
+
+    /// A type parameter with this `bound` for an argument of any rank.
+    fn of_any_rank(&mut self, name: &str, ty: &Type, bound: &TokenStream) -> Ident {
+        let generic = self.fresh(&format!("{}Axes", name.to_ascii_uppercase()));
+        self.ranks.extend(quote!(#generic: #bound,));
+        self.first_rank.get_or_insert((generic.clone(), ty.rank()));
+        generic
+    }
+
+    /// The rank of a result with a `...`, as a shape for a handle or as a `Rank` for an array.
+    pub fn rank_of(&self, ty: &Type, way: Way) -> TokenStream {
+        let root = self.emitter.root;
+        let Some((generic, given)) = &self.first_rank else {
+            return TokenStream::new();
+        };
+        let step = match ty.rank() < *given {
+            true => quote!(Fewer),
+            false => quote!(More),
+        };
+        let steps = 0..ty.rank().abs_diff(*given);
+        match way {
+            Way::Handle => steps.fold(
+                quote!(#generic::Same),
+                |x, _| quote!(<#x as #root::Shape>::#step),
+            ),
+            _ => steps.fold(
+                quote!(#generic::Rank),
+                |x, _| quote!(#root::__private::#step<#x>),
+            ),
+        }
     }
 }
 
@@ -103,7 +132,10 @@ pub(super) struct Arguments {
     added: Vec<TokenStream>,
     /// The `usize` parameters of a function on handles.
     pub sizes: Vec<Ident>,
+    /// Whether the function must be given a `Leaves`.
     pub has_records: bool,
+    /// For each record parameter, the first argument that is one.
+    pub records: BTreeMap<Symbol, Ident>,
 }
 
 impl Arguments {
@@ -126,6 +158,7 @@ impl Arguments {
                     quote!(::core::primitive::usize)
                 }
                 (Port::Value(ty), _) => match ty.tensor() {
+                    Some(ty) if ty.has_rest() => all.of_any_rank(axes, way, (&text, &name), ty),
                     Some(ty) => all.tensor(axes, way, (&text, &name), ty),
                     None => all.record(axes, way, (&text, &name), ty),
                 },
@@ -178,6 +211,34 @@ impl Arguments {
         ty
     }
 
+    fn of_any_rank(
+        &mut self,
+        axes: &mut Axes<'_>,
+        way: Way,
+        (text, name): (&str, &Ident),
+        ty: &Type,
+    ) -> TokenStream {
+        let (root, elem) = (axes.emitter.root, axes.emitter.elem(&ty.elem));
+        let private = quote!(#root::__private);
+        let (erased, ty) = match way {
+            Way::Handle => {
+                let shape = axes.of_any_rank(text, ty, &quote!(#root::Shape));
+                (quote!(&**#name), quote!(&#root::Tensor<#elem, #shape>))
+            }
+            Way::Feed => {
+                let feed = axes.of_any_rank(text, ty, &quote!(#private::FeedOfAnyRank<#elem>));
+                (quote!(#private::feed(#name)), quote!(#feed))
+            }
+            Way::Destination => (
+                quote!(#private::DestinationOfAnyRank::erase(#name)),
+                quote!(impl #private::DestinationOfAnyRank<#elem>),
+            ),
+        };
+        self.leaf(erased);
+        self.has_records = true;
+        ty
+    }
+
     fn record(
         &mut self,
         axes: &mut Axes<'_>,
@@ -186,28 +247,57 @@ impl Arguments {
         ty: &TreeType,
     ) -> TokenStream {
         let (emitter, root) = (axes.emitter, axes.emitter.root);
-        let leaves = emitter.tree(ty, &mut |ty| {
-            let (elem, rank) = (emitter.elem(&ty.elem), Literal::usize_unsuffixed(ty.rank()));
-            let shape = match way {
-                Way::Handle => axes.shape(text, ty),
-                Way::Feed => emitter.shape(ty, &|_| None),
-                Way::Destination => return quote!(#root::__private::Slot<#elem, #rank>),
-            };
-            quote!(#root::Tensor<#elem, #shape>)
+        let private = quote!(#root::__private);
+        let is_plain = |ty: &TreeType| ty.columns[0].has_rest();
+        let leaves = emitter.tree_with(ty, &mut |part| match (&part.form, way) {
+            (Form::Tensor, _) => Some(leaf(axes, way, text, &part.columns[0])),
+            (Form::Leaves(_), Way::Handle) if !is_plain(part) => {
+                Some(quote!(impl #private::Handles))
+            }
+            (Form::Leaves(param), Way::Feed) => {
+                let record = emitter.generic(&param.name);
+                Some(quote!(<#record as #root::Record>::Untyped))
+            }
+            (Form::Optional(flag, _), Way::Handle) if flag.known().is_none() => Some(
+                quote!(impl #private::Optional<Present: #private::Handles> + #root::Operations),
+            ),
+            _ => None,
         });
-        let (added, ty) = match way {
+        let (added, mut spelt) = match way {
             Way::Handle => (quote!(handles(#name)), quote!(&#leaves)),
             Way::Feed => (
                 quote!(arrays::<#leaves, _>(#name)),
-                quote!(&(impl #root::__private::Holds<#leaves> + ?::core::marker::Sized)),
+                quote!(&(impl #private::Holds<#leaves> + ?::core::marker::Sized)),
             ),
             Way::Destination => (
                 quote!(places::<#leaves, _>(#name)),
-                quote!(&mut (impl #root::__private::Receives<#leaves> + ?::core::marker::Sized)),
+                quote!(&mut (impl #private::Receives<#leaves> + ?::core::marker::Sized)),
             ),
         };
+        if let Form::Leaves(param) = &ty.form
+            && is_plain(ty)
+            && !self.records.contains_key(param)
+        {
+            let record = emitter.generic(&param.name);
+            self.records.insert(param.clone(), name.clone());
+            spelt = quote!(&#record);
+        }
         self.added.push(added);
         self.has_records = true;
-        ty
+        spelt
     }
+}
+
+/// What stands for a tensor inside a record that is called `name`.
+fn leaf(axes: &mut Axes<'_>, way: Way, name: &str, ty: &Type) -> TokenStream {
+    let (emitter, root) = (axes.emitter, axes.emitter.root);
+    let (elem, rank) = (emitter.elem(&ty.elem), Literal::usize_unsuffixed(ty.rank()));
+    let shape = match way {
+        Way::Handle if ty.has_rest() => quote!(impl #root::Shape),
+        Way::Handle => axes.shape(name, ty),
+        Way::Feed if ty.has_rest() => return quote!(#root::AnyTensor),
+        Way::Feed => emitter.shape(ty, &|_| None),
+        Way::Destination => return quote!(#root::__private::Slot<#elem, #rank>),
+    };
+    quote!(#root::Tensor<#elem, #shape>)
 }

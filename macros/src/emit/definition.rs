@@ -1,13 +1,13 @@
 //! The hidden part of an item: its table, and all that rustc must resolve or check for it.
 
-use eingraph_ir::{Relation, Symbol, Type};
+use eingraph_ir::{DType, Elem, Param, Relation, Symbol, Type};
 use proc_macro2::{Delimiter, Group, Ident, Literal, Span, TokenStream, TokenTree};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
 
-use super::{Emitter, hidden};
-use crate::ast::Derivative;
-use crate::check::unit::{Ambiguity, Assertion, Callee, Outside, Rule, RustConst};
-use crate::errors::{Error, Place};
+use super::{Emitter, hidden, with_uses};
+use crate::ast::{Derivative, Origin};
+use crate::check::unit::{Ambiguity, Assertion, Callee, Inside, Outside, Rule, RustConst};
+use crate::errors::Place;
 
 impl Emitter<'_> {
     pub(super) fn definition(&self) -> TokenStream {
@@ -20,10 +20,14 @@ impl Emitter<'_> {
             .table
             .consts
             .iter()
-            .map(|symbol| const_tokens(&self.consts[symbol.id as usize]));
+            .map(|symbol| self.const_tokens(&self.checked.consts[symbol.id as usize]));
         let values = unit.links.values.iter().map(|value| {
             let scalars = value.meets.iter().map(|elem| {
-                let (elem, value) = (self.elem(elem), const_tokens(&value.name));
+                // Building checks it against each leaf, and any number is a value of this.
+                let elem = self
+                    .of_leaves(elem)
+                    .map_or(elem.clone(), |_| DType::C64.into());
+                let (elem, value) = (self.elem(&elem), self.const_tokens(&value.name));
                 quote!(#root::__private::scalar::<#elem>(#value))
             });
             quote!([#(#scalars),*][0])
@@ -136,7 +140,7 @@ impl Emitter<'_> {
             place,
         }: &Ambiguity,
     ) -> TokenStream {
-        let (root, consts) = (self.root, consts.iter().map(const_tokens));
+        let (root, consts) = (self.root, consts.iter().map(|own| self.const_tokens(own)));
         let arguments = quote!(#(#root::__private::is_whole(&#consts))&&*, #message);
         let call = call_at(*place, quote_spanned!(place.first=> __refuse_if), arguments);
         quote!(const _: () = #call;)
@@ -144,12 +148,69 @@ impl Emitter<'_> {
 
     fn callee(&self, callee: &Callee<'_>) -> TokenStream {
         match callee {
-            Callee::Inside(name, elems) => {
-                let holder = hidden(name, "table");
-                let elems = elems.iter().map(|elem| self.elem(elem));
-                quote!(#holder::build::<#(#elems),*>)
-            }
+            Callee::Inside(callee) => self.inside(callee),
             Callee::Outside(call) => self.outside(call),
+        }
+    }
+
+    /// The parameter of an element type that is that of the leaves of a record parameter.
+    fn of_leaves<'e>(&self, elem: &'e Elem) -> Option<&'e Param> {
+        match elem {
+            Elem::Param(param) | Elem::RealOf(param) => {
+                (param.position >= self.unit.table.elems.len()).then_some(param)
+            }
+            Elem::Known(_) => None,
+        }
+    }
+
+    /// Where the element types are those of leaves, the call chooses among all that they may be.
+    fn inside(&self, Inside { item, elems, .. }: &Inside<'_>) -> TokenStream {
+        let function = match &item.import {
+            Some(Origin { ty, .. }) => quote!(<#ty>::__build),
+            None => {
+                let holder = hidden(&item.name, "table");
+                quote!(#holder::build)
+            }
+        };
+        let mut choices = vec![elems.clone()];
+        while let Some(param) = choices[0].iter().find_map(|x| self.of_leaves(x)).cloned() {
+            let chosen = |choice: &Vec<Elem>, dtype: DType| -> Vec<Elem> {
+                let each = choice.iter().map(|elem| match self.of_leaves(elem) {
+                    Some(own) if own.position == param.position => {
+                        elem.substitute(&vec![dtype.into(); own.position + 1])
+                    }
+                    _ => elem.clone(),
+                });
+                each.collect()
+            };
+            let members = param.bound.members();
+            let longer = choices
+                .iter()
+                .flat_map(|x| members.iter().map(|&dtype| chosen(x, dtype)));
+            choices = longer.collect();
+        }
+        let spelt = |choice: &Vec<Elem>| Vec::from_iter(choice.iter().map(|x| self.elem(x)));
+        if let [only] = &choices[..] {
+            let elems = spelt(only);
+            return quote!(#function::<#(#elems),*>);
+        }
+        let root = self.root;
+        let arms = choices.iter().map(spelt).map(|elems| {
+            quote! {
+                if site.is_for(&[#(#root::DType::of::<#elems>()),*]) {
+                    return #function::<#(#elems),*>(site);
+                }
+            }
+        });
+        quote!(|site| { #(#arms)* ::core::unreachable!("each leaf is within its bound") })
+    }
+
+    /// A const that an error already doubts is replaced by that error, which rustc prints once.
+    fn const_tokens(&self, own: &RustConst) -> TokenStream {
+        match &own.doubt {
+            Some(error) => error.to_tokens(),
+            None if own.is_imported => own.path.tokens.clone(),
+            None => with_uses(self.uses, &own.path.tokens),
         }
     }
 
@@ -195,11 +256,6 @@ impl Emitter<'_> {
             }
         }
     }
-}
-
-/// A const that an error already doubts is replaced by that error, which rustc prints once.
-fn const_tokens(RustConst { path, doubt }: &RustConst) -> TokenStream {
-    doubt.as_ref().map_or(path.tokens.clone(), Error::to_tokens)
 }
 
 /// A call that rustc will underline up to the end of `place`.

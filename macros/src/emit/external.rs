@@ -8,8 +8,8 @@ use proc_macro2::{Ident, Span, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
 
 use super::types::MAX_STATIC_RANK;
-use super::{Emitter, hidden};
-use crate::ast::{ItemKind, Path};
+use super::{Emitter, hidden, with_uses};
+use crate::ast::Path;
 use crate::check::TreeType;
 use crate::check::unit::{Interface, Port, Signature};
 use crate::print::commas;
@@ -111,7 +111,10 @@ impl Emitter<'_> {
         );
         let generics = Vec::from_iter((0..values.len()).map(|n| format_ident!("__A{n}")));
         let names = Vec::from_iter((0..values.len()).map(|n| format_ident!("__argument{n}")));
-        let (function, outcome) = (&path.tokens, quote!(#root::__private::Outcome));
+        let (function, outcome) = (
+            with_uses(self.uses, &path.tokens),
+            quote!(#root::__private::Outcome),
+        );
         let holes = values.iter().map(|_| quote!(_));
         // rustc underlines from the `&` to the name, which is the user's path. It comes after the
         // arguments, or those would be blamed.
@@ -147,7 +150,9 @@ impl Emitter<'_> {
         match form {
             Form::Tensor => types.next().map_or_else(Default::default, |ty| {
                 let (rank, dimension) = match ty.rank() {
-                    rank @ ..=MAX_STATIC_RANK => (rank.to_string(), format_ident!("Ix{rank}")),
+                    rank @ ..=MAX_STATIC_RANK if !ty.has_rest() => {
+                        (rank.to_string(), format_ident!("Ix{rank}"))
+                    }
                     _ => ("D".to_owned(), format_ident!("IxDyn")),
                 };
                 let (method, view) = match access {
@@ -159,26 +164,39 @@ impl Emitter<'_> {
                 (value, format!("{view}{rank}<{}>", ty.elem))
             }),
             Form::Record(name, members) => {
-                let mut items = self.units.iter().map(|unit| unit.item);
-                let item = items.find(|item| *item.name.text == **name);
-                let Some((ident, ItemKind::Struct(declared))) =
-                    item.map(|x| (&x.name.ident, &x.kind))
-                else {
-                    return Default::default();
-                };
-                let fields = declared
+                let fields = members
                     .iter()
-                    .flatten()
-                    .map(|member| &member.declared.name.ident);
+                    .map(|x| Ident::new_raw(&x.name, Span::call_site()));
                 let views = members
                     .iter()
                     .map(|member| self.view(&member.form, types, access));
                 let (values, spelt): (Vec<_>, Vec<_>) = views.unzip();
-                (
-                    quote!(#ident { #(#fields: #values),* }),
-                    format!("{name}<{}>", commas(&spelt)),
-                )
+                let generics = Vec::from_iter((0..members.len()).map(|n| format_ident!("__F{n}")));
+                let record =
+                    self.record_type(name.id, generics.iter().map(|x| quote!(#x)).collect());
+                let holes = generics.iter().map(|_| quote!(_));
+                let value = quote!({
+                    type __Record<#(#generics),*> = #record;
+                    __Record::<#(#holes),*> { #(#fields: #values),* }
+                });
+                (value, format!("{name}<{}>", commas(&spelt)))
             }
+            Form::Optional(flag, entry) => {
+                let (value, spelt) = self.view(entry, types, access);
+                let value =
+                    quote!(__views.array(|__views| ::core::result::Result::Ok(#value))?.pop());
+                match flag.known() {
+                    Some(0) => (
+                        quote!({
+                            __views.absent()?;
+                        }),
+                        "()".into(),
+                    ),
+                    Some(_) => (quote!(#value.ok_or("the call lacks a field")?), spelt),
+                    None => (value, format!("Option<{spelt}>")),
+                }
+            }
+            Form::Leaves(_) => Default::default(),
             Form::Array(_, entry) => {
                 let (value, spelt) = self.view(entry, types, access);
                 let value = quote!(__views.array(|__views| ::core::result::Result::Ok(#value))?);
@@ -190,8 +208,8 @@ impl Emitter<'_> {
 
 fn has_arrays(form: &Form) -> bool {
     match form {
-        Form::Tensor => false,
+        Form::Tensor | Form::Leaves(_) => false,
         Form::Record(_, members) => members.iter().any(|member| has_arrays(&member.form)),
-        Form::Array(..) => true,
+        Form::Array(..) | Form::Optional(..) => true,
     }
 }

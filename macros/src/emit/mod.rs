@@ -5,6 +5,7 @@
 
 mod arguments;
 mod definition;
+mod export;
 mod external;
 mod function;
 mod graph;
@@ -18,9 +19,10 @@ use eingraph_ir::Extent;
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{format_ident, quote};
 
-use crate::ast::{ItemKind, Name, Prefix};
-use crate::check::unit::{Checked, Interface, RustConst, Unit};
+use crate::ast::{Block, ItemKind, Name, Prefix};
+use crate::check::unit::{Checked, Interface, RecordPath, Unit};
 use crate::errors::{Error, Errors};
+use crate::print::commas;
 
 /// Attributes that must hold for everything that an item expands to.
 const ON_EVERY_PART: &[&str] = &["cfg", "allow"];
@@ -28,23 +30,36 @@ const ON_EVERY_PART: &[&str] = &["cfg", "allow"];
 struct Emitter<'a> {
     /// The path of the `eingraph` crate.
     root: &'a TokenStream,
-    consts: &'a [RustConst],
-    units: &'a [Unit<'a>],
+    checked: &'a Checked<'a>,
+    /// The block's `use` items, which hold for the Rust consts and kernels that it names.
+    uses: &'a TokenStream,
     unit: &'a Unit<'a>,
     dims: Vec<(&'a Prefix, &'a Name)>,
     mentioned: RefCell<Mentioned>,
 }
 
-pub(crate) fn emit(checked: &Checked<'_>, errors: &Errors, root: TokenStream) -> TokenStream {
+pub(crate) fn emit(
+    block: &Block,
+    checked: &Checked<'_>,
+    errors: &Errors,
+    root: TokenStream,
+) -> TokenStream {
     // An error that stands directly in a module makes rustc keep quiet about every name that it
     // can't find there, and the block's Rust consts and outside calls are among those.
     let reports = errors.list.iter().map(Error::to_tokens);
     let mut tokens = quote!(#(const _: () = { #reports };)*);
+    let uses = &block.use_items;
+    // This is for rustc to refuse a path that names nothing.
+    tokens.extend(
+        (!uses.is_empty())
+            .then(|| with_uses(uses, &quote!(())))
+            .map(|unit| quote!(const _: () = #unit;)),
+    );
     for unit in &checked.units {
         let emitter = Emitter {
             root: &root,
-            consts: &checked.consts,
-            units: &checked.units,
+            checked,
+            uses,
             unit,
             dims: unit.item.dims(),
             mentioned: RefCell::default(),
@@ -62,9 +77,22 @@ pub(crate) fn emit(checked: &Checked<'_>, errors: &Errors, root: TokenStream) ->
                 .collect(),
         });
         tokens.extend(emitter.kernel());
+        tokens.extend(emitter.export());
         tokens.extend(emitter.mentioned_types());
     }
     tokens
+}
+
+/// An expression, in the scope of a block's `use` items.
+fn with_uses(uses: &TokenStream, expression: &TokenStream) -> TokenStream {
+    if uses.is_empty() {
+        return expression.clone();
+    }
+    quote! {{
+        #[allow(unused_imports, clippy::all, clippy::pedantic, clippy::nursery, clippy::restriction)]
+        let __value = { #uses #expression };
+        __value
+    }}
 }
 
 /// The name of one of an item's hidden parts.
@@ -96,6 +124,29 @@ impl Emitter<'_> {
         quote! {
             #common #visibility type #name = [(); #error];
             #function
+        }
+    }
+
+    /// The names that a type parameter must not hide.
+    fn names_in_scope(&self) -> BTreeSet<String> {
+        let first = |path: &TokenStream| path.clone().into_iter().next().map(|x| x.to_string());
+        let paths = self.checked.records.values().filter_map(|path| match path {
+            RecordPath::Direct(path) | RecordPath::Through(path) => first(path),
+        });
+        let items = self.checked.units.iter().map(|x| x.item.name.text.clone());
+        paths.chain(items).collect()
+    }
+
+    /// The item's angle brackets as the block writes them, for the docs.
+    fn brackets(&self) -> String {
+        let generics = self.unit.item.generics.iter().flatten().map(|generic| {
+            let bound = generic.bound.iter().map(|bound| format!(": {bound}"));
+            let default = generic.default.iter().map(|value| format!(" = {value}"));
+            generic.name.text.clone() + &bound.chain(default).collect::<String>()
+        });
+        match commas(generics) {
+            all if all.is_empty() => all,
+            all => format!("<{all}>"),
         }
     }
 

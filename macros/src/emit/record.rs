@@ -1,14 +1,12 @@
 //! A `struct` item: a Rust struct with a type parameter for each field, so that one struct holds
 //! handles, arrays or views, and the traits that walk it.
 
-use std::collections::BTreeSet;
-
-use eingraph_ir::table::{Declaration, Form};
-use proc_macro2::{Literal, TokenStream};
+use eingraph_ir::table::{Declaration, Form, Member};
+use proc_macro2::{Ident, Literal, TokenStream};
 use quote::{format_ident, quote};
 
 use super::{Emitter, fresh, hidden};
-use crate::ast::ItemKind;
+use crate::ast::{ItemKind, Parameter};
 use crate::check::TreeType;
 
 impl Emitter<'_> {
@@ -17,30 +15,29 @@ impl Emitter<'_> {
         let (ItemKind::Struct(declared), Form::Record(_, members)) = (&item.kind, &ty.form) else {
             return TokenStream::new();
         };
-        let mut taken: BTreeSet<_> = self
-            .units
-            .iter()
-            .map(|unit| unit.item.name.text.clone())
-            .collect();
+        let mut taken = self.names_in_scope();
         taken.insert("Self".to_owned());
-        let (mut generics, mut fields, mut columns) = (Vec::new(), Vec::new(), ty.columns.iter());
-        for (declared, member) in declared.iter().flatten().zip(members.iter()) {
-            let own = TreeType {
-                form: member.form.clone(),
-                columns: columns
-                    .by_ref()
-                    .take(member.form.width())
-                    .cloned()
-                    .collect(),
-            };
+        let (mut generics, mut fields, table) = (Vec::new(), Vec::new(), &self.unit.table);
+        let usual = |symbol: &_| {
+            Some(
+                self.unit
+                    .flags
+                    .iter()
+                    .find(|(own, _)| own == symbol)?
+                    .1
+                    .clone(),
+            )
+        };
+        let parts = declared
+            .iter()
+            .flatten()
+            .zip(members.iter())
+            .zip(ty.parts());
+        for ((declared, member), own) in parts {
             let generic = fresh(&camel_case(&member.name), &mut taken);
-            // A default could not name an element parameter.
-            let default = self
-                .unit
-                .table
-                .elems
-                .is_empty()
-                .then(|| self.tree(&own, &mut |ty| self.array(ty)));
+            // A default could not name an element parameter or a record parameter.
+            let default = (table.elems.is_empty() && table.records.is_empty())
+                .then(|| self.tree(&own.substitute(&usual, &[]), &mut |ty| self.array(ty)));
             let (default, prefix) = (default.iter(), &declared.prefix);
             generics.push(quote!(#generic #(= #default)*));
             let attributes = prefix.attributes.iter().map(|attribute| &attribute.tokens);
@@ -49,10 +46,26 @@ impl Emitter<'_> {
             } else {
                 &prefix.visibility
             };
-            let (summary, name) = (
-                format!("\n Of type `{own}`."),
-                &declared.declared.name.ident,
+            let Parameter {
+                name, ty, default, ..
+            } = &declared.declared;
+            let start = default
+                .iter()
+                .map(|value| format!(", and `init` gives it `{value}`"));
+            let (written, start) = (
+                ty.iter().map(ToString::to_string),
+                start.collect::<String>(),
             );
+            let frozen = if member.is_frozen {
+                " It is frozen."
+            } else {
+                ""
+            };
+            let summary = format!(
+                "\n Of type `{}`{start}.{frozen}",
+                written.collect::<String>()
+            );
+            let name = &name.ident;
             fields.push(quote!(#(#attributes)* #[doc = #summary] #visibility #name: #generic));
         }
         let written = self.attributes(&["derive"]).to_string();
@@ -70,16 +83,17 @@ impl Emitter<'_> {
             &item.prefix.visibility,
             self.own_attributes(),
         );
-        let names = declared
-            .iter()
-            .flatten()
-            .map(|member| &member.declared.name.ident);
-        let keys = members.iter().map(|member| &*member.key);
-        let walks = self.walks(ty, &names.collect::<Vec<_>>(), &keys.collect::<Vec<_>>());
+        let names = declared.iter().flatten().map(|x| &x.declared.name.ident);
+        let walks = self.walks(ty, &Vec::from_iter(names), members);
+        let summary = format!(
+            " `{}{}` is a record of tensors. Its fields hold arrays, views or handles.",
+            item.name,
+            self.brackets()
+        );
         quote! {
             #own
             #[doc = ""]
-            #[doc = " A record of tensors. Its fields hold arrays, views or handles."]
+            #[doc = #summary]
             #[derive(#(#derives),*)]
             #visibility struct #name<#(#generics),*> {
                 #(#fields,)*
@@ -89,49 +103,68 @@ impl Emitter<'_> {
         }
     }
 
-    fn walks(&self, ty: &TreeType, fields: &[&proc_macro2::Ident], keys: &[&str]) -> TokenStream {
+    fn walks(&self, ty: &TreeType, fields: &[&Ident], members: &[Member]) -> TokenStream {
         let (root, common, item) = (self.root, self.common_attributes(), self.unit.item);
-        let (name, visibility, private) = (
-            &item.name.ident,
-            &item.prefix.visibility,
-            quote!(#root::__private),
-        );
-        let [own, other] = ["__Own", "__Other"].map(|stem| {
-            (0..fields.len())
-                .map(|n| format_ident!("{stem}{n}"))
-                .collect::<Vec<_>>()
-        });
+        let (name, visibility) = (&item.name.ident, &item.prefix.visibility);
+        let private = quote!(#root::__private);
+        let [own, other] = ["__Own", "__Other"]
+            .map(|stem| Vec::from_iter((0..fields.len()).map(|n| format_ident!("{stem}{n}"))));
         let (this, that) = (quote!(#name<#(#own),*>), quote!(#name<#(#other),*>));
-        let untyped = self.tree(ty, &mut |_| quote!(#root::AnyTensor));
-        let declaration = Declaration {
-            consts: self.unit.table.consts.clone(),
-            form: ty.form.clone(),
-            columns: ty.columns.clone(),
-        };
-        let (bytes, holder) = (
-            Literal::byte_string(&declaration.encode()),
-            hidden(&item.name, "table"),
-        );
+        let [mut handles, mut holds, mut receives, mut makes]: [Parts; 4] = Default::default();
+        for (((field, member), own), other) in fields.iter().zip(members).zip(&own).zip(&other) {
+            let walk = Walk {
+                private: &private,
+                field,
+                member,
+                own,
+            };
+            let other = match walk.is_optional() {
+                true => {
+                    let bound = quote!(#other: #private::Optional,);
+                    holds.bounds.extend(bound.clone());
+                    receives.bounds.extend(bound);
+                    quote!(#other::Present)
+                }
+                false => quote!(#other),
+            };
+            walk.visit(&mut handles, &quote!(Handles), &quote!(handles), &quote!(&));
+            walk.visit(
+                &mut holds,
+                &quote!(Holds<#other>),
+                &quote!(arrays),
+                &quote!(&),
+            );
+            walk.visit(
+                &mut receives,
+                &quote!(Receives<#other>),
+                &quote!(places),
+                &quote!(&mut),
+            );
+            walk.make(&mut makes);
+        }
+        let [
+            (has_handles, handles),
+            (can_hold, holds),
+            (can_receive, receives),
+            (can_make, makes),
+        ] = [handles, holds, receives, makes].map(|x: Parts| (x.bounds, x.code));
+        let record = self.record_trait(ty, &own);
         quote! {
             #common
-            impl<#(#own: #private::Handles),*> #this {
+            impl<#(#own),*> #this where Self: #private::Handles {
                 /// The operations that make these tensors. Fetch them to run the nodes and copy nothing out.
                 #visibility fn done(&self) -> #root::Done {
                     #private::done(self)
                 }
             }
 
-            #common
-            impl<#(#own),*> #root::Record for #this {
-                type Untyped = #untyped;
-
-                fn declared() -> #private::Declared {
-                    #private::Declared { bytes: #bytes, consts: &#holder::EXTENTS, vectors: 0 }
-                }
-            }
+            #record
 
             #common
             impl<#(#own),*> #private::Sealed for #this {}
+
+            #common
+            impl<#(#own),*> #private::Present for #this {}
 
             #common
             impl<#(#own: #root::Operations),*> #root::Operations for #this {
@@ -150,40 +183,164 @@ impl Emitter<'_> {
             }
 
             #common
-            impl<'__b, #(#own: #private::Handles,)* __Arrays: #private::Holds<Self>> #root::FedBy<&'__b __Arrays> for #this {
-                fn feed<'__a>(&'__a self, __arrays: &'__b __Arrays, __feeds: &mut #root::Feeds<'__a>) where &'__b __Arrays: '__a {
+            impl<'__b, #(#own: #root::Operations,)* __Arrays: #private::Holds<Self>> #root::FedBy<&'__b __Arrays> for #this where #has_handles {
+                fn feed<'__a>(&'__a self, __arrays: &'__b __Arrays, __feeds: &mut #root::Feeds<'__a>)
+                where
+                    &'__b __Arrays: '__a,
+                {
                     #private::feed_record(self, __arrays, __feeds);
                 }
             }
 
             #common
-            impl<#(#own: #private::Handles),*> #private::Handles for #this {
+            impl<#(#own: #root::Operations),*> #private::Handles for #this where #has_handles {
                 fn handles<'__a>(&'__a self, __all: &mut #private::Leaves<&'__a #root::AnyTensor>) {
-                    #(#private::Handles::handles(&self.#fields, __all.enter(#keys)); __all.leave();)*
+                    #handles
                 }
             }
 
             #common
-            impl<#(#other, #own: #private::Holds<#other>),*> #private::Holds<#that> for #this {
+            impl<#(#other, #own),*> #private::Holds<#that> for #this where #can_hold {
                 fn arrays<'__a>(&'__a self, __all: &mut #private::Leaves<#private::ArrayIn<'__a>>) {
-                    #(#private::Holds::<#other>::arrays(&self.#fields, __all.enter(#keys)); __all.leave();)*
+                    #holds
                 }
             }
 
             #common
-            impl<#(#other, #own: #private::Receives<#other>),*> #private::Receives<#that> for #this {
+            impl<#(#other, #own),*> #private::Receives<#that> for #this where #can_receive {
                 fn places<'__a>(&'__a mut self, __all: &mut #private::Leaves<#private::ArrayOut<'__a>>) {
-                    #(#private::Receives::<#other>::places(&mut self.#fields, __all);)*
+                    #receives
                 }
             }
 
             #common
-            impl<__Source: #private::Source, #(#own: #private::Make<__Source>),*> #private::Make<__Source> for #this {
+            impl<__Source: #private::Source, #(#own),*> #private::Make<__Source> for #this where #can_make {
                 fn make(__source: &mut __Source) -> Self {
-                    Self { #(#fields: #private::field(__source, #keys),)* }
+                    Self { #makes }
                 }
             }
         }
+    }
+
+    /// A record parameter is told by a field that has it for its type. With no such field, Rust cannot
+    /// tell the leaves from the arrays.
+    fn record_trait(&self, ty: &TreeType, own: &[Ident]) -> TokenStream {
+        let (root, item, table) = (self.root, self.unit.item, &self.unit.table);
+        let (parts, mut records) = (ty.parts(), Vec::new());
+        for param in &table.records {
+            let is_it =
+                |x: &TreeType| matches!(x.form, Form::Leaves(_)) && param.is_leaf(&x.columns[0]);
+            let Some(position) = parts.iter().position(is_it) else {
+                return TokenStream::new();
+            };
+            records.push((&param.symbol, &own[position]));
+        }
+        let untyped = self.tree_with(ty, &mut |part| match &part.form {
+            Form::Tensor => Some(quote!(#root::AnyTensor)),
+            Form::Leaves(param) => {
+                let (_, field) = records.iter().find(|(own, _)| *own == param)?;
+                Some(quote!(<#field as #root::Record>::Untyped))
+            }
+            _ => None,
+        });
+        let declaration = Declaration {
+            consts: table.consts.clone(),
+            records: records
+                .iter()
+                .map(|(symbol, _)| (*symbol).clone())
+                .collect(),
+            form: ty.form.clone(),
+            columns: ty.columns.clone(),
+        };
+        let (bytes, holder) = (
+            Literal::byte_string(&declaration.encode()),
+            hidden(&item.name, "table"),
+        );
+        let (name, common) = (&item.name.ident, self.common_attributes());
+        let fields = Vec::from_iter(records.iter().map(|(_, field)| field));
+        quote! {
+            #common
+            impl<#(#own),*> #root::Record for #name<#(#own),*> where #(#fields: #root::Record),* {
+                type Untyped = #untyped;
+
+                fn declared() -> #root::__private::Declared {
+                    #root::__private::Declared {
+                        bytes: #bytes,
+                        consts: &#holder::EXTENTS,
+                        records: ::std::vec![#(<#fields as #root::Record>::declared()),*],
+                        vectors: 0,
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// What the fields add to the implementation of one trait.
+#[derive(Default)]
+struct Parts {
+    bounds: TokenStream,
+    code: TokenStream,
+}
+
+/// One field, whose type is `own`.
+struct Walk<'w> {
+    private: &'w TokenStream,
+    field: &'w Ident,
+    member: &'w Member,
+    own: &'w Ident,
+}
+
+impl Walk<'_> {
+    fn is_optional(&self) -> bool {
+        matches!(self.member.form, Form::Optional(..))
+    }
+
+    fn require(&self, parts: &mut Parts, bound: &TokenStream) {
+        let Self { private, own, .. } = self;
+        parts.bounds.extend(match self.is_optional() {
+            true => quote!(#own: #private::Optional<Present: #private::#bound>,),
+            false => quote!(#own: #private::#bound,),
+        });
+    }
+
+    /// Has the trait `bound` visit the field with its `method`.
+    fn visit(
+        &self,
+        parts: &mut Parts,
+        bound: &TokenStream,
+        method: &TokenStream,
+        borrow: &TokenStream,
+    ) {
+        self.require(parts, bound);
+        let (private, field, key) = (self.private, self.field, &*self.member.key);
+        let (method, value) = (
+            quote!(<_ as #private::#bound>::#method),
+            quote!(#borrow self.#field),
+        );
+        let get = match borrow.to_string().contains("mut") {
+            true => quote!(get_mut),
+            false => quote!(get),
+        };
+        let mut visit = match self.is_optional() {
+            true => quote!(__all.optional(#private::Optional::#get(#value), #method);),
+            false => quote!(#method(#value, __all);),
+        };
+        if self.member.is_frozen {
+            visit = quote!(__all.freeze(true); #visit __all.freeze(false););
+        }
+        parts
+            .code
+            .extend(quote!(__all.enter(#key); #visit __all.leave();));
+    }
+
+    fn make(&self, parts: &mut Parts) {
+        self.require(parts, &quote!(Make<__Source>));
+        let (private, field, key) = (self.private, self.field, &*self.member.key);
+        parts.code.extend(match self.is_optional() {
+            true => quote!(#field: #private::optional_field(__source, #key),),
+            false => quote!(#field: #private::field(__source, #key),),
+        });
     }
 }
 

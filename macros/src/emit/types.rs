@@ -7,6 +7,7 @@ use quote::{format_ident, quote};
 
 use super::{Emitter, hidden};
 use crate::check::TreeType;
+use crate::check::unit::RecordPath;
 
 /// The highest rank that `ndarray` has a type for.
 pub(super) const MAX_STATIC_RANK: usize = 6;
@@ -23,6 +24,7 @@ impl Emitter<'_> {
         let markers = mentioned.markers.then(|| {
             let (module, visibility) = (hidden(&item.name, "dimensions"), &item.prefix.visibility);
             let dimensions = table.dimensions.iter().chain(&table.passed);
+            let dimensions = dimensions.filter(|symbol| !symbol.is_rest());
             let dimensions = dimensions.map(|symbol| self.generic(&symbol.name));
             quote! {
                 #common
@@ -86,27 +88,47 @@ impl Emitter<'_> {
         ty: &TreeType,
         leaf: &mut dyn FnMut(&Type) -> TokenStream,
     ) -> TokenStream {
-        let mut columns = ty.columns.iter();
-        self.nested(&ty.form, &mut || {
-            columns.next().map(&mut *leaf).unwrap_or_default()
-        })
+        self.tree_with(ty, &mut |part| part.tensor().map(&mut *leaf))
     }
 
-    pub(super) fn nested(&self, form: &Form, leaf: &mut dyn FnMut() -> TokenStream) -> TokenStream {
-        match form {
-            Form::Tensor => leaf(),
-            Form::Record(name, members) => {
-                let mut names = self.units.iter().map(|unit| &unit.item.name);
-                let name = names
-                    .find(|known| *known.text == **name)
-                    .map(|known| &known.ident);
-                let fields = members.iter().map(|member| self.nested(&member.form, leaf));
-                quote!(#name<#(#fields),*>)
+    /// The same, with what `own` gives for each tensor and for any other part that it knows better.
+    pub(super) fn tree_with(
+        &self,
+        ty: &TreeType,
+        own: &mut dyn FnMut(&TreeType) -> Option<TokenStream>,
+    ) -> TokenStream {
+        if let Some(tokens) = own(ty) {
+            return tokens;
+        }
+        let mut parts = || Vec::from_iter(ty.parts().iter().map(|part| self.tree_with(part, own)));
+        match &ty.form {
+            Form::Tensor => TokenStream::new(),
+            Form::Record(name, _) => self.record_type(name.id, parts()),
+            Form::Array(..) => parts()
+                .iter()
+                .map(|x| quote!(::std::vec::Vec<#x>))
+                .collect(),
+            Form::Optional(flag, _) => match flag.known() {
+                Some(0) => quote!(()),
+                Some(_) => parts().remove(0),
+                None => parts()
+                    .iter()
+                    .map(|x| quote!(::core::option::Option<#x>))
+                    .collect(),
+            },
+            Form::Leaves(param) => self.generic(&param.name),
+        }
+    }
+
+    /// The struct of the record with this id.
+    pub(super) fn record_type(&self, id: u64, fields: Vec<TokenStream>) -> TokenStream {
+        let root = self.root;
+        match self.checked.records.get(&id) {
+            Some(RecordPath::Direct(path)) => quote!(#path<#(#fields),*>),
+            Some(RecordPath::Through(item)) => {
+                quote!(<#item as #root::__private::Mentions<#id, (#(#fields,)*)>>::Record)
             }
-            Form::Array(_, entry) => {
-                let entry = self.nested(entry, leaf);
-                quote!(::std::vec::Vec<#entry>)
-            }
+            None => quote!(()),
         }
     }
 

@@ -186,6 +186,15 @@ impl Cursor<'_> {
         Ok(subscript)
     }
 
+    /// An entry of a shape or of a list.
+    pub(super) fn rest_or_expr(&mut self) -> Result<Expr> {
+        let start = self.span();
+        match self.eat("...") {
+            true => Ok(self.finish(start, ExprKind::Rest)),
+            false => self.expr(),
+        }
+    }
+
     fn refuse_slice(&mut self) -> Result<()> {
         if !self.sees("..") && (!self.sees(":") || self.sees("::")) {
             return Ok(());
@@ -228,7 +237,7 @@ impl Cursor<'_> {
                     if length.is_some() {
                         return inner.expected("`]`");
                     }
-                    let item = inner.expr()?;
+                    let item = inner.rest_or_expr()?;
                     count += 1;
                     length = (count == 1 && inner.eat(";"))
                         .then(|| inner.expr())
@@ -270,7 +279,7 @@ impl Cursor<'_> {
             if !self.is_head
                 && let Some(braces) = self.eat_group(Delimiter::Brace)
             {
-                return self.record(name, &braces);
+                return self.record((&name).into(), &braces);
             }
             if !self.sees_group(0, Delimiter::Bracket)
                 || !self.sees_group(1, Delimiter::Parenthesis)
@@ -288,13 +297,18 @@ impl Cursor<'_> {
             return Ok(ExprKind::Reduce(name, axes, Box::new(body)));
         }
         let path = self.path()?;
+        if !self.is_head
+            && let Some(braces) = self.eat_group(Delimiter::Brace)
+        {
+            return self.record(path, &braces);
+        }
         match self.eat_group(Delimiter::Parenthesis) {
             Some(parentheses) => self.call(path, &parentheses).map(ExprKind::Call),
             None => Ok(ExprKind::Path(path)),
         }
     }
 
-    fn path(&mut self) -> Result<Path> {
+    pub(super) fn path(&mut self) -> Result<Path> {
         let (start, first) = (self.position(), self.span());
         let mut text = String::from(if self.eat("::") { "::" } else { "" });
         loop {
@@ -319,24 +333,23 @@ impl Cursor<'_> {
     }
 
     fn call(&mut self, callee: Path, parentheses: &Group) -> Result<Call> {
-        let (mut arguments, mut keyword) = (Vec::new(), None);
+        let (mut arguments, mut keywords) = (Vec::new(), Vec::new());
         self.list(parentheses, |inner| {
-            if keyword.is_some() {
-                return inner.expected("`)` after a named argument");
-            }
             if inner.sees_at(1, "=") && !inner.sees_at(1, "==") {
                 let name = inner.name("an argument")?;
                 inner.advance(1);
-                keyword = Some((name, Box::new(inner.expr()?)));
-            } else {
+                keywords.push((name, inner.expr()?));
+            } else if keywords.is_empty() {
                 arguments.push(inner.expr()?);
+            } else {
+                return inner.expected("`)` or another name after a named argument");
             }
             Ok(())
         })?;
         Ok(Call {
             callee,
             arguments,
-            keyword,
+            keywords,
         })
     }
 

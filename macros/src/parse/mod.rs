@@ -4,44 +4,56 @@ mod control;
 mod cursor;
 mod expr;
 mod function;
+mod imports;
 mod mutation;
 mod record;
 mod statement;
 mod types;
 
-use proc_macro2::{Delimiter, Span, TokenStream, TokenTree};
+use proc_macro2::{Delimiter, Ident, Span, TokenStream, TokenTree};
 
 use self::cursor::Cursor;
-use crate::ast::{Attribute, Generic, Item, ItemKind, Parameter, Prefix};
+use crate::ast::{Attribute, Block, Generic, Item, ItemKind, Name, Operator, Parameter, Prefix};
 use crate::errors::{Errors, Result};
 
-pub(crate) fn parse(tokens: TokenStream, errors: &mut Errors) -> Vec<Item> {
+pub(crate) fn parse(tokens: TokenStream, errors: &mut Errors) -> Block {
     let mut cursor = Cursor::new(tokens, Span::call_site(), errors);
-    let mut items = Vec::new();
+    let mut block = Block {
+        seed: Name {
+            text: "seed".into(),
+            ident: Ident::new("seed", Span::call_site()),
+        },
+        uses: Vec::new(),
+        use_items: TokenStream::new(),
+        items: Vec::new(),
+    };
     while !cursor.is_done() {
         let start = cursor.position();
-        match cursor.item() {
-            Ok(item) => items.push(item),
-            Err(_) => {
-                cursor.advance((cursor.position() == start).into());
-                while !cursor.is_done() && !cursor.sees_item() {
-                    cursor.advance(1);
-                }
+        let parsed = cursor.prefix().and_then(|prefix| match cursor.word(0) {
+            Some("use") => cursor.use_item(&prefix, &mut block),
+            _ => cursor.item(prefix).map(|item| block.items.push(item)),
+        });
+        if parsed.is_err() {
+            cursor.advance((cursor.position() == start).into());
+            while !cursor.is_done() && !cursor.sees_item() {
+                cursor.advance(1);
             }
         }
     }
-    items
+    block
 }
 
 impl Cursor<'_> {
     fn sees_item(&self) -> bool {
         self.sees("#")
-            || matches!(self.word(0), Some("pub" | "fn" | "extern" | "struct"))
+            || matches!(
+                self.word(0),
+                Some("pub" | "fn" | "extern" | "struct" | "use")
+            )
             || (self.word(0) == Some("graph") && self.word(1).is_some())
     }
 
-    fn item(&mut self) -> Result<Item> {
-        let mut prefix = self.prefix()?;
+    fn item(&mut self, mut prefix: Prefix) -> Result<Item> {
         let start = self.span();
         let keyword = match self.word(0) {
             Some(keyword @ ("fn" | "graph" | "struct")) => keyword.to_owned(),
@@ -52,9 +64,9 @@ impl Cursor<'_> {
                 }
                 "extern".to_owned()
             }
-            Some(keyword @ ("const" | "use" | "static" | "type" | "mod" | "impl")) => {
+            Some(keyword @ ("const" | "static" | "type" | "mod" | "impl")) => {
                 let message = format!(
-                    "a block holds `fn`, `graph` and `struct` items\n\
+                    "a block holds `use`, `fn`, `graph` and `struct` items\n\
                      help: move this `{keyword}` out of `graph!`; the block still sees it"
                 );
                 self.advance(1);
@@ -91,6 +103,7 @@ impl Cursor<'_> {
                 body: kernel.clone().map(|_| Vec::new()),
                 derivative,
                 kernel: kernel.ok(),
+                import: None,
             });
         }
         if header.is_ok() && keyword == "fn" && self.sees("=") {
@@ -130,6 +143,7 @@ impl Cursor<'_> {
             body,
             derivative,
             kernel: None,
+            import: None,
         })
     }
 
@@ -170,9 +184,20 @@ impl Cursor<'_> {
 
     fn parameter_or_skip(&mut self) -> Result<Parameter> {
         let is_mutable = self.eat_word("mut");
-        let parameter = self.or_skip("`,` or `)`", Self::parameter)?;
+        let parameter = self.or_skip("`,` or `)`", |cursor| {
+            let parameter = cursor.parameter()?;
+            cursor.with_default(parameter)
+        })?;
         Ok(Parameter {
             is_mutable,
+            ..parameter
+        })
+    }
+
+    fn with_default(&mut self, parameter: Parameter) -> Result<Parameter> {
+        let has_default = parameter.ty.is_ok() && self.eat("=");
+        Ok(Parameter {
+            default: has_default.then(|| self.expr()).transpose()?,
             ..parameter
         })
     }
@@ -207,9 +232,12 @@ impl Cursor<'_> {
             let name = self.name("a dimension or an element parameter")?;
             let bound = self.eat(":").then(|| self.name("a bound such as `Float`"));
             let is_bounded = bound.is_some();
+            let bound = bound.transpose()?;
+            let default = (self.eat("=")).then(|| self.operators_from(Operator::COMPARISON + 1));
             generics.push(Generic {
                 name,
-                bound: bound.transpose()?,
+                bound,
+                default: default.transpose()?,
             });
             if is_bounded && (self.sees("+") || self.sees("::")) {
                 let message = "an element parameter has one bound, written as a bare name\n\

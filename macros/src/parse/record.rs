@@ -3,17 +3,21 @@
 use proc_macro2::{Delimiter, Group, TokenTree};
 
 use super::cursor::Cursor;
-use crate::ast::{Attribute, Expr, ExprKind, Literal, Member, Name};
+use crate::ast::{Attribute, Expr, ExprKind, Literal, Member, Path, TypeExpr, TypeKind};
 use crate::errors::Result;
 
 impl Cursor<'_> {
     pub(super) fn member(&mut self) -> Result<Member> {
-        let (start, mut key) = (self.span(), None);
+        let (start, mut key, mut is_frozen) = (self.span(), None, false);
         let mut prefix = self.prefix()?;
         for attribute in std::mem::take(&mut prefix.attributes) {
             match attribute.word.as_str() {
                 "name" if key.is_none() => key = self.key(&attribute).ok(),
                 "name" => drop(self.errors.report(start, "this field has two `#[name]`s")),
+                "frozen" if attribute.tokens.to_string().contains(['(', '=']) => {
+                    self.errors.report(start, "`#[frozen]` takes nothing");
+                }
+                "frozen" => is_frozen = true,
                 "cfg" => {
                     let message = "`#[cfg]` applies to whole items, not to their fields";
                     self.errors.report(start, message);
@@ -21,7 +25,9 @@ impl Cursor<'_> {
                 _ => prefix.attributes.push(attribute),
             }
         }
-        let declared = self.parameter()?;
+        let mut declared = self.parameter()?;
+        declared.ty = declared.ty.and_then(|ty| self.with_flag(ty));
+        let declared = self.with_default(declared)?;
         if declared.name.text == "_" {
             return self
                 .errors
@@ -30,7 +36,20 @@ impl Cursor<'_> {
         Ok(Member {
             prefix,
             key,
+            is_frozen,
             declared,
+        })
+    }
+
+    /// `ty`, and the `if Bias` that may follow it.
+    fn with_flag(&mut self, ty: TypeExpr) -> Result<TypeExpr> {
+        if !self.eat_word("if") {
+            return Ok(ty);
+        }
+        let flag = self.expr()?;
+        Ok(TypeExpr {
+            place: ty.place.to(flag.place),
+            kind: TypeKind::Optional(ty.into(), flag),
         })
     }
 
@@ -52,7 +71,7 @@ impl Cursor<'_> {
         })
     }
 
-    pub(super) fn record(&mut self, name: Name, braces: &Group) -> Result<ExprKind> {
+    pub(super) fn record(&mut self, name: Path, braces: &Group) -> Result<ExprKind> {
         let (mut fields, mut base) = (Vec::new(), None);
         self.list(braces, |inner| {
             if base.is_some() {

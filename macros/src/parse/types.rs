@@ -4,7 +4,7 @@ use eingraph_ir::DType;
 use proc_macro2::Delimiter;
 
 use super::cursor::Cursor;
-use crate::ast::{Annotation, Operator, Parameter, TypeExpr, TypeKind};
+use crate::ast::{Annotation, Operator, Parameter, Term, TypeArgument, TypeExpr, TypeKind};
 use crate::errors::Result;
 use crate::print::needs_brackets;
 
@@ -21,6 +21,7 @@ impl Cursor<'_> {
             name,
             is_mutable: false,
             ty,
+            default: None,
         })
     }
 
@@ -68,20 +69,17 @@ impl Cursor<'_> {
                 Ok(TypeKind::Array(entry.into(), inner.expr()?))
             });
         }
-        if self.word(0).is_none() {
+        if self.word(0).is_none() && !self.sees("::") {
             return self.expected("a tensor type such as `f32[N, 3]`");
         }
-        if self.sees_at(1, "::") && self.word(3) != Some("Real") {
-            let message = "a type can't be a path, as a block knows only its own records\n\
-                           help: move the `struct` into this block, or pass its tensors one by one";
-            return self.errors.fail(start, message);
+        let is_real = self.word(3) == Some("Real") && !self.sees_at(4, "<");
+        if self.sees("::") || (self.sees_at(1, "::") && !is_real) {
+            return Ok(TypeKind::Record(self.path()?, self.type_arguments()?));
         }
         let elem = self.elem()?;
         if let Some(brackets) = self.eat_group(Delimiter::Bracket) {
-            return Ok(TypeKind::Tensor(
-                elem,
-                self.list(&brackets, |inner| inner.expr())?,
-            ));
+            let extents = self.list(&brackets, |inner| inner.rest_or_expr())?;
+            return Ok(TypeKind::Tensor(elem, extents));
         }
         if elem.real || DType::from_name(&elem.name.text).is_some() {
             return self.errors.fail(start, needs_brackets(&elem));
@@ -89,15 +87,36 @@ impl Cursor<'_> {
         if elem.name.text == "usize" {
             return Ok(TypeKind::Size);
         }
+        let name = (&elem.name).into();
+        Ok(TypeKind::Record(name, self.type_arguments()?))
+    }
+
+    fn type_arguments(&mut self) -> Result<Vec<TypeArgument>> {
         let mut arguments = Vec::new();
-        if self.eat("<") {
-            while !self.eat(">") {
-                arguments.push(self.operators_from(Operator::COMPARISON + 1)?);
-                if !self.eat(",") && !self.sees(">") {
-                    return self.expected("`,` or `>`");
-                }
+        if !self.eat("<") {
+            return Ok(arguments);
+        }
+        while !self.eat(">") {
+            let name = (self.sees_at(1, "=").then(|| self.name("a name"))).transpose()?;
+            self.advance(name.is_some().into());
+            let value = match self.sees_type() {
+                true => Term::Type(self.deeper(Self::ty)?),
+                false => Term::Expr(self.operators_from(Operator::COMPARISON + 1)?),
+            };
+            arguments.push(TypeArgument { name, value });
+            if !self.eat(",") && !self.sees(">") {
+                return self.expected("`,` or `>`");
             }
         }
-        Ok(TypeKind::Record(elem.name, arguments))
+        Ok(arguments)
+    }
+
+    /// Whether brackets of either kind come next, or after a path.
+    fn sees_type(&self) -> bool {
+        let mut ahead = 0;
+        while self.word(ahead).is_some() || self.sees_at(ahead, ":") {
+            ahead += 1;
+        }
+        self.sees_group(ahead, Delimiter::Bracket) || (ahead > 0 && self.sees_at(ahead, "<"))
     }
 }

@@ -18,6 +18,7 @@ mod infer;
 pub mod limits;
 mod op;
 mod reducer;
+mod rest;
 mod routine;
 mod signature;
 mod solve;
@@ -44,6 +45,7 @@ pub use op::{
     Trips,
 };
 pub use reducer::{Reducer, Running};
+pub use rest::{Alignment, RestAxes};
 pub use routine::Routine;
 pub use signature::{Instance, Signature};
 pub use solve::{Solution, solve, unsolvable};

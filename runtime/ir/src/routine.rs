@@ -59,15 +59,21 @@ impl Routine {
         }
     }
 
-    /// The batching rule: the routine that does the same for each position of some `leading` axes,
-    /// which every operand and result has in front.
-    pub fn batched(self, leading: usize) -> Self {
+    /// The same routine for tensors with more or fewer of the axes that it does not work along.
+    /// `position` gives the new place of each axis.
+    pub fn moved(self, position: &dyn Fn(usize) -> usize) -> Self {
         match self {
             Self::Scan { running, axis } => Self::Scan {
                 running,
-                axis: leading + axis,
+                axis: position(axis),
             },
         }
+    }
+
+    /// The routine that does the same for each position of some `leading` axes, which every operand
+    /// and result has in front.
+    pub fn batched(self, leading: usize) -> Self {
+        self.moved(&|axis| leading + axis)
     }
 
     fn operands<'a, const N: usize>(

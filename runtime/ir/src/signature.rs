@@ -1,18 +1,27 @@
 //! Matching arguments to a function's parameters, as both the macro and a call on handles do.
 
+use std::ops::Range;
+
 use crate::condition::Conditions;
 use crate::element::{Elem, Param};
 use crate::error::{Operand, RuleError};
 use crate::extent::{Extent, Symbol};
+use crate::rest::Alignment;
 use crate::solve::{Solution, solve, unsolvable};
-use crate::text::count;
-use crate::types::Type;
+use crate::text::{count, list};
+
+/// The position of a parameter, one of its axes, and the argument's axis there.
+type Place = (usize, usize, usize);
+
+/// The position of a parameter, and the argument's axes under its `...`.
+type Rest = (usize, Range<usize>);
 
 /// What a caller must supply.
 #[derive(Clone, Copy, Debug)]
 pub struct Signature<'a> {
     pub name: &'a str,
     pub elems: &'a [Param],
+    /// A `...` among them stands for the same axes in each parameter.
     pub dimensions: &'a [Symbol],
     pub parameters: &'a [Operand<'a>],
 }
@@ -23,20 +32,8 @@ pub struct Instance {
     /// By parameter position. One that no argument determines stands for itself.
     pub elems: Vec<Elem>,
     pub dimensions: Solution,
-}
-
-impl Instance {
-    /// A type of the function, as its caller sees it.
-    pub fn apply(&self, ty: &Type) -> Type {
-        Type {
-            elem: ty.elem.substitute(&self.elems),
-            shape: ty
-                .shape
-                .iter()
-                .map(|extent| self.dimensions.apply(extent))
-                .collect(),
-        }
-    }
+    /// The axes that its `...` stands for.
+    pub rest: Vec<Extent>,
 }
 
 impl Signature<'_> {
@@ -63,24 +60,18 @@ impl Signature<'_> {
                 arguments.len()
             )));
         }
-        let mut places = Vec::new();
-        for (position, (parameter, argument)) in parameters.iter().zip(arguments).enumerate() {
-            if parameter.ty.rank() != argument.ty.rank() {
-                return Err(self.mismatch(position, *argument));
-            }
-            places.extend((0..argument.ty.rank()).map(|axis| (position, axis)));
-        }
+        let (places, rests) = self.align(arguments)?;
         let elems = self.infer_elems(arguments)?;
 
-        let equation = |&(position, axis): &(usize, usize)| {
+        let equation = |&(position, own, axis): &Place| {
             (
-                &parameters[position].ty.shape[axis],
+                &parameters[position].ty.shape[own],
                 &arguments[position].ty.shape[axis],
             )
         };
         let equations: Vec<_> = places.iter().map(equation).collect();
         let dimensions = solve(&equations, &|symbol| self.dimensions.contains(symbol));
-        for (number, (&(position, axis), &(pattern, actual))) in
+        for (number, (&(position, _, axis), &(pattern, actual))) in
             places.iter().zip(&equations).enumerate()
         {
             let (argument, expected) = (arguments[position], dimensions.apply(pattern));
@@ -91,7 +82,7 @@ impl Signature<'_> {
                     .as_symbol()
                     .and_then(|symbol| dimensions.source(symbol));
                 let error = match source.map(|source| places[source]) {
-                    Some((first, first_axis)) => RuleError::new(format!(
+                    Some((first, _, first_axis)) => RuleError::new(format!(
                         "dimension `{pattern}` of `{name}` is {expected} in {} (axis {first_axis}) but {actual} in {argument} (axis {axis})",
                         arguments[first]
                     ))
@@ -129,7 +120,58 @@ impl Signature<'_> {
                 )?;
             }
         }
-        Ok(Instance { elems, dimensions })
+        let rest = self.common_rest(arguments, &rests, conditions)?;
+        Ok(Instance {
+            elems,
+            dimensions,
+            rest,
+        })
+    }
+
+    /// The axes that parameters name, and those under each `...`.
+    fn align(&self, arguments: &[Operand<'_>]) -> Result<(Vec<Place>, Vec<Rest>), RuleError> {
+        let (mut places, mut rests) = (Vec::new(), Vec::new());
+        for (position, (parameter, argument)) in self.parameters.iter().zip(arguments).enumerate() {
+            let mismatch = || self.mismatch(position, *argument);
+            let is_open = |symbol: &Symbol| self.dimensions.contains(symbol);
+            let aligned = parameter.ty.align(argument.ty.rank(), &is_open);
+            let Alignment { pairs, rest } = aligned.ok_or_else(mismatch)?;
+            for (own, axis) in pairs {
+                if argument.ty.shape[axis].as_rest() != parameter.ty.shape[own].as_rest() {
+                    return Err(mismatch().note("a `...` may stand for any number of axes"));
+                }
+                places.push((position, own, axis));
+            }
+            rests.extend(rest.map(|rest| (position, rest)));
+        }
+        Ok((places, rests))
+    }
+
+    fn common_rest(
+        &self,
+        arguments: &[Operand<'_>],
+        rests: &[Rest],
+        conditions: &mut Conditions,
+    ) -> Result<Vec<Extent>, RuleError> {
+        let axes = |(position, range): &Rest| &arguments[*position].ty.shape[range.clone()];
+        let Some((first, others)) = rests.split_first() else {
+            return Ok(Vec::new());
+        };
+        for other in others {
+            let mistake = || {
+                let (x, y) = (arguments[first.0], arguments[other.0]);
+                let (name, was, is) = (self.name, list(axes(first)), list(axes(other)));
+                let message = format!("`...` of `{name}` is [{was}] in {x} but [{is}] in {y}");
+                RuleError::new(message).between(x, y).at(other.0)
+            };
+            if axes(first).len() != axes(other).len() {
+                return Err(mistake());
+            }
+            for (expected, extent) in axes(first).iter().zip(axes(other)) {
+                conditions.equal(expected, extent, mistake)?;
+            }
+        }
+        Ok(axes(first).to_vec())
     }
 
     fn infer_elems(&self, arguments: &[Operand<'_>]) -> Result<Vec<Elem>, RuleError> {

@@ -92,6 +92,27 @@ fn equality_is_decided_or_deferred() {
 }
 
 #[test]
+fn padded_and_strided_stages_simplify() {
+    let [n, k, s] = ["N", "K", "S"].map(dimension);
+    let stage = |n: &Extent, padding: Extent, size: &Extent, stride: &Extent| {
+        (n + &padding - size.clone()) / stride.clone() + int(1)
+    };
+    let same = (&k - &int(1)) / int(2) + &k / &int(2);
+    assert_eq!(stage(&n, same, &k, &int(1)), n);
+    assert_eq!(stage(&n, int(0), &k, &k), &n / &k);
+    assert_eq!(stage(&(&s * &n), &k - &int(1), &k, &s), n);
+    let halved = |n: Extent, _| stage(&n, int(2), &int(3), &int(2));
+    assert_eq!((0..5).fold(n.clone(), halved), (&n + &int(31)) / int(32));
+    assert_eq!(&n / &int(2) / int(3), &n / &int(6));
+    assert_eq!(
+        (&n - &(&n / &int(2))).equals(&((&n + &int(1)) / int(2))),
+        Some(true)
+    );
+    let thirds = (0..3).map(|shift| (&n + &int(shift)) / int(3));
+    assert_eq!(thirds.fold(int(0), |sum, third| sum - third), int(0) - n);
+}
+
+#[test]
 fn a_candidate_that_cannot_win_is_dropped() {
     let [n, m, h] = ["N", "M", "H"].map(dimension);
     assert_eq!(n.minimum(&(&n + &int(1))), n);

@@ -172,7 +172,6 @@ impl<'a> ArrayIn<'a> {
     }
 
     /// The array with its type restored, which must be `T`.
-    #[cfg(any(feature = "npy", feature = "safetensors"))]
     pub(crate) fn as_view<T: Stored>(&self) -> ndarray::ArrayViewD<'_, T> {
         use ndarray::{ArrayViewD, Axis, IxDyn, ShapeBuilder};
 

@@ -69,6 +69,14 @@ pub trait Shape: sealed::Sealed {
     /// `ArrayD<T>` above that.
     type Array<T: Element>;
 
+    /// As many axes, or one fewer or one more, of which rustc knows nothing else.
+    #[doc(hidden)]
+    type Same: Shape;
+    #[doc(hidden)]
+    type Fewer: Shape;
+    #[doc(hidden)]
+    type More: Shape;
+
     /// Each extent that the type gives.
     #[doc(hidden)]
     const EXTENTS: &'static [Option<usize>];
@@ -109,6 +117,15 @@ macro_rules! dimension {
     };
 }
 
+/// A tuple with a `Dyn` for each position, or for one fewer or one more as far as a handle can have.
+macro_rules! unknown {
+    (@dyn $ignored:tt) => { Dyn };
+    (@fewer $first:tt $($position:tt)*) => { unknown!($($position)*) };
+    (@more 12; $($position:tt)*) => { unknown!($($position)*) };
+    (@more $rank:tt; $($position:tt)*) => { unknown!($rank $($position)*) };
+    ($($position:tt)*) => { ($(unknown!(@dyn $position),)*) };
+}
+
 macro_rules! tuple {
     (0;) => {
         impl sealed::Sealed for () {}
@@ -118,6 +135,9 @@ macro_rules! tuple {
 
         impl Shape for () {
             type Array<T: Element> = T;
+            type Same = ();
+            type Fewer = ();
+            type More = (Dyn,);
             const EXTENTS: &'static [Option<usize>] = &[];
 
             #[inline]
@@ -134,6 +154,9 @@ macro_rules! tuple {
 
         impl<$($extent: ExtentType),*> Shape for ($($extent,)*) {
             type Array<T: Element> = Array<T, dimension!($rank)>;
+            type Same = unknown!($($position)*);
+            type Fewer = unknown!(@fewer $($position)*);
+            type More = unknown!(@more $rank; $($position)*);
             const EXTENTS: &'static [Option<usize>] = &[$($extent::VALUE),*];
 
             #[inline]

@@ -12,7 +12,7 @@ use eingraph_ir::{Extent, Type};
 use foldhash::HashMap;
 
 use super::definition::{Definition, Identity};
-use super::layout::ArrayLengths;
+use super::layout::{ArrayLengths, RecordLayout};
 use super::site::{Built, Site};
 use crate::error::{Error, Result};
 use crate::graph::{AnyTensor, Graph, Template};
@@ -44,6 +44,7 @@ pub(super) struct Key {
     arguments: Vec<Type>,
     sizes: Vec<Extent>,
     lengths: Option<Vec<usize>>,
+    records: Vec<RecordLayout>,
     place: Place,
     order: usize,
 }
@@ -86,6 +87,7 @@ impl Functions {
             arguments: types.collect(),
             sizes: site.sizes.clone(),
             lengths: site.lengths.clone(),
+            records: site.records.clone(),
             place: site.graph.place(),
             order: self.order,
         })

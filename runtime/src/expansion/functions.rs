@@ -12,7 +12,7 @@ use eingraph_ir::{Body, Callee, Derivative, Extent};
 use super::cache::{Functions, Key, Known, Traced};
 use super::definition::{Definition, Gradient, Rule};
 use super::depth::{Level, is_outermost};
-use super::layout::Part;
+use super::layout::{Layout, Records};
 use super::replay::{check_arguments, inputs_of, replay};
 use super::site::{Built, Site, Tensors};
 use crate::element::DType;
@@ -139,10 +139,8 @@ impl Call<'_> {
 
     /// The same call on the inputs of a new graph.
     fn in_scratch(&self, table: &Table, arguments: &[AnyTensor]) -> Result<(Box<Site>, OpenScope)> {
-        let names = self
-            .parameters(table)
-            .into_iter()
-            .flat_map(|part| part.leaves);
+        let parameters = self.parameters(table)?.into_iter();
+        let names = parameters.flat_map(|part| part.record.keys);
         let types = arguments.iter().map(|x| x.entry().node.ty.clone());
         let (graph, inputs, place) = self.site.graph.scratch(names.zip(types).collect())?;
         self.functions.lend(&graph, self.functions.order);
@@ -165,8 +163,9 @@ impl Call<'_> {
                 let body = template.body(name, place)?;
                 let derivative = match gradient {
                     Gradient::Rule(rule) => {
-                        let forms = table.results.iter().map(|form| ("y", form));
-                        let results = Part::all(forms, &built.lengths.results.values);
+                        let mut forms = table.results.iter().map(|form| ("y", form));
+                        let lengths = &built.lengths.results.values;
+                        let results = Layout::each(&mut forms, Records(&[], &[]), lengths)?;
                         self.derivative(rule, table, &body, &results)?
                     }
                     _ => Derivative::Recompute,
@@ -187,9 +186,12 @@ impl Call<'_> {
     }
 
     /// The leaves of each parameter that is no `usize`.
-    fn parameters(&self, table: &Table) -> Vec<Part> {
-        let values = table.parameters.iter().filter_map(value);
-        Part::all(values, self.site.lengths.as_deref().unwrap_or_default())
+    fn parameters(&self, table: &Table) -> Result<Vec<Layout>> {
+        Layout::each(
+            &mut table.parameters.iter().filter_map(value),
+            Records(&table.records, &self.site.records),
+            self.site.lengths.as_deref().unwrap_or_default(),
+        )
     }
 
     /// A rule may call its own function, so rules are unrolled. Only a higher derivative needs those
@@ -199,7 +201,7 @@ impl Call<'_> {
         rule: &Rule<'_>,
         table: &Table,
         body: &Body,
-        results: &[Part],
+        results: &[Layout],
     ) -> Result<Derivative> {
         let traced = || {
             self.rule(rule, table, body, results)
@@ -218,11 +220,13 @@ impl Call<'_> {
         rule: &Rule<'_>,
         table: &Table,
         body: &Body,
-        results: &[Part],
+        results: &[Layout],
     ) -> Result<Arc<Body>> {
-        let (parameters, types) = (self.parameters(table), body.rule_inputs());
+        let (parameters, types) = (self.parameters(table)?, body.rule_inputs());
         let values = parameters.iter().chain(results);
-        let names = values.clone().flat_map(|part| part.leaves.iter().cloned());
+        let names = values
+            .clone()
+            .flat_map(|part| part.record.keys.iter().cloned());
         let names = names.chain(std::iter::repeat("dy".into()));
         let (graph, inputs, _place) = self.site.graph.scratch(names.zip(types).collect())?;
         self.functions.lend(&graph, self.functions.order + 1);
@@ -244,7 +248,11 @@ impl Call<'_> {
         let with_gradients = results.iter().zip(rule.results).filter(|(_, has)| **has);
         let parts = values.chain(with_gradients.map(|(part, _)| part));
         let mut site = self.site.elsewhere(&graph, arguments);
-        site.lengths = Some(parts.flat_map(|part| part.lengths.clone()).collect());
+        site.lengths = Some(
+            parts
+                .flat_map(|part| part.lengths().values.clone())
+                .collect(),
+        );
 
         let _level = Level::open(&table.name)?;
         let scope = format!("{}_gradient", table.name);
@@ -288,10 +296,10 @@ fn value(parameter: &Parameter) -> Option<(&str, &Form)> {
 /// Those of the `leaves` that are in the chosen `parts`.
 fn chosen<'a>(
     leaves: &'a [AnyTensor],
-    parts: &'a [Part],
+    parts: &'a [Layout],
     is_chosen: &'a [bool],
 ) -> impl Iterator<Item = &'a AnyTensor> {
     let each = parts.iter().zip(is_chosen);
-    let each = each.flat_map(|(part, &is_chosen)| part.leaves.iter().map(move |_| is_chosen));
+    let each = each.flat_map(|(part, &is_chosen)| part.order().iter().map(move |_| is_chosen));
     (leaves.iter().zip(each)).filter_map(|(leaf, is_chosen)| is_chosen.then_some(leaf))
 }

@@ -13,6 +13,7 @@ mod functions;
 mod layout;
 mod replay;
 mod runner;
+mod runners;
 mod scalar;
 mod site;
 mod views;
@@ -21,21 +22,26 @@ pub use runner::Prepared;
 
 /// Only for the code that `graph!` writes.
 pub mod private {
-    pub use eingraph_macros::block;
+    pub use eingraph_macros::{block, resume};
 
     pub use super::assertion::{length, max, min, quotient, refuse_if, require};
     pub use super::definition::{Definition, Gradient, Rule};
-    pub use super::runner::{Arrays, Function, Runner, Runners, destination, feed, prepare, size};
+    pub use super::layout::RecordLayout;
+    pub use super::runner::{Arrays, Function, Runner, destination, feed, prepare, size};
+    pub use super::runners::{Generic, Runners};
     pub use super::scalar::{is_whole, scalar};
     pub use super::site::{
         Built, Site, Tensors, call, call_with, debug, here, instance, returned, stated,
     };
     pub use super::views::{Kernels, Views};
-    pub use crate::array::{ArrayIn, ArrayOut, Results};
+    pub use crate::array::{
+        ArrayIn, ArrayOf, ArrayOut, DestinationOfAnyRank, FeedOfAnyRank, Fewer, More, Results,
+    };
     pub use crate::graph::{References, Sealed};
     pub use crate::kernel::Outcome;
     pub use crate::record::{
-        Declared, Handles, Holds, Leaves, Make, Receives, Slot, Source, done, field,
+        Declared, Handles, Holds, Leaves, Make, Mentions, Optional, Present, Receives, Slot,
+        Source, done, field, optional_field,
     };
     pub use crate::session::feed_record;
 }

@@ -5,15 +5,15 @@
 
 use std::fmt;
 use std::ops::Deref;
-use std::sync::{Arc, LazyLock, OnceLock};
+use std::sync::Arc;
 
 use ndarray::{Array, Dimension};
 
 use super::layout::ArrayLengths;
 use super::site::{Build, Site};
-use crate::array::{AnyFeed, ArrayIn, ArrayOut, Destination, Results, Shape};
+use crate::array::{AnyFeed, ArrayIn, ArrayOut, Destination, Rank, Results, Shape};
 use crate::config::Config;
-use crate::element::{DType, Element};
+use crate::element::Element;
 use crate::error::{Error, Result};
 use crate::graph::Graph;
 use crate::record::{Leaves, Make, Source};
@@ -94,11 +94,11 @@ pub struct Runner {
     callable: Callable,
     /// The names of the `usize` parameters.
     sizes: Vec<String>,
-    lengths: ArrayLengths,
+    pub(super) lengths: ArrayLengths,
 }
 
 impl Runner {
-    fn new(build: Build, site: &Site, engine: Arc<Engine>) -> Result<Self> {
+    pub(super) fn new(build: Build, site: &Site, engine: Arc<Engine>) -> Result<Self> {
         let built = build(site)?;
         let [feeds, fetches] = [&built.inputs, built.outputs.as_slice()].map(Vec::from_iter);
         Ok(Self {
@@ -157,7 +157,7 @@ impl Runner {
     }
 
     #[inline]
-    fn taken<R>(&self, feeds: &[ArrayIn<'_>], take: Take<R>) -> Result<R> {
+    pub(super) fn taken<R>(&self, feeds: &[ArrayIn<'_>], take: Take<R>) -> Result<R> {
         let results = self
             .callable
             .run(feeds)
@@ -169,7 +169,11 @@ impl Runner {
     }
 
     #[inline]
-    fn written(&self, feeds: &[ArrayIn<'_>], destinations: &mut [ArrayOut<'_>]) -> Result<()> {
+    pub(super) fn written(
+        &self,
+        feeds: &[ArrayIn<'_>],
+        destinations: &mut [ArrayOut<'_>],
+    ) -> Result<()> {
         self.callable
             .run_into(feeds, destinations)
             .map_err(|error| self.explained(error))
@@ -244,7 +248,7 @@ pub fn destination<'a, T, const RANK: usize>(
 }
 
 /// Gives results their Rust types. A pointer, so that functions with one result type share code.
-type Take<R> = fn(&mut Arrays) -> R;
+pub(super) type Take<R> = fn(&mut Arrays) -> R;
 
 /// The results of a run, and the length of each array of a record among them.
 #[derive(Debug)]
@@ -279,111 +283,12 @@ impl Arrays {
     }
 
     #[inline]
-    pub fn record<R: Make<Self>>(&mut self) -> R {
-        R::make(self)
-    }
-}
-
-/// The runners behind a function's own `run`.
-///
-/// All instances of a generic function share one `static`, so this is a list with an entry for
-/// each choice of element types and of the lengths of arrays. It only grows, and reading it takes no lock.
-#[derive(Debug, Default)]
-pub struct Runners(OnceLock<Box<Entry>>);
-
-#[derive(Debug)]
-struct Entry {
-    elems: Box<[DType]>,
-    runner: Runner,
-    next: Runners,
-}
-
-impl Runners {
-    #[must_use]
-    pub const fn new() -> Self {
-        Self(OnceLock::new())
-    }
-
-    #[inline(never)]
-    pub fn run<R, const N: usize>(
-        &self,
-        build: Build,
-        elems: &[DType],
-        feeds: [ArrayIn<'_>; N],
-        take: Take<R>,
-    ) -> Result<R> {
-        self.get(build, elems, &[])?.taken(&feeds, take)
-    }
-
-    #[inline(never)]
-    pub fn run_into<const N: usize, const M: usize>(
-        &self,
-        build: Build,
-        elems: &[DType],
-        feeds: [ArrayIn<'_>; N],
-        mut destinations: [ArrayOut<'_>; M],
-    ) -> Result<()> {
-        self.get(build, elems, &[])?
-            .written(&feeds, &mut destinations)
-    }
-
-    #[inline(never)]
-    pub fn run_with<R>(
-        &self,
-        build: Build,
-        elems: &[DType],
-        feeds: Leaves<ArrayIn<'_>>,
-        take: Take<R>,
-    ) -> Result<R> {
-        self.get(build, elems, &feeds.lengths)?
-            .taken(&feeds.items, take)
-    }
-
-    pub fn run_into_with(
-        &self,
-        build: Build,
-        elems: &[DType],
-        feeds: Leaves<ArrayIn<'_>>,
-        destinations: Leaves<ArrayOut<'_>>,
-    ) -> Result<()> {
-        self.get(build, elems, &feeds.lengths)?
-            .run_into_with(feeds, destinations)
+    pub fn ranked<T: Element, R: Rank>(&mut self) -> R::Array<T> {
+        R::array(&mut self.0)
     }
 
     #[inline]
-    fn get(&self, build: Build, elems: &[DType], lengths: &[usize]) -> Result<&Runner> {
-        let mut list = self;
-        loop {
-            match list.0.get() {
-                Some(entry)
-                    if *entry.elems == *elems
-                        && entry.runner.lengths.parameters.values.iter().eq(lengths) =>
-                {
-                    return Ok(&entry.runner);
-                }
-                Some(entry) => list = &entry.next,
-                None => list.append(build, elems, lengths)?,
-            }
-        }
-    }
-
-    /// Builds with no lock held. If another thread appends first, the caller looks again.
-    #[cold]
-    fn append(&self, build: Build, elems: &[DType], lengths: &[usize]) -> Result<()> {
-        // One engine, so that a program's functions share their buffers.
-        static ENGINE: LazyLock<Arc<Engine>> = LazyLock::new(|| Engine::new(&Config::default()));
-        let site = Site {
-            lengths: Some(lengths.to_vec()),
-            ..Site::instance(&Graph::new(), &[])
-        };
-        let runner = Runner::new(build, &site, Arc::clone(&ENGINE))?;
-        self.0.get_or_init(|| {
-            Box::new(Entry {
-                elems: elems.into(),
-                runner,
-                next: Self::new(),
-            })
-        });
-        Ok(())
+    pub fn record<R: Make<Self>>(&mut self) -> R {
+        R::make(self)
     }
 }

@@ -4,10 +4,12 @@ use std::fmt;
 use std::ops::Deref;
 use std::panic::Location;
 
-use super::layout::ArrayLengths;
+use eingraph_ir::limits::MAX_HANDLE_RANK;
+
+use super::layout::{ArrayLengths, RecordLayout};
 use crate::array::{Fits, Shape};
-use crate::element::Element;
-use crate::error::Result;
+use crate::element::{DType, Element};
+use crate::error::{Error, Result};
 use crate::extent::Extent;
 use crate::graph::{AnyTensor, Graph, StaticType, Tensor, default_graph};
 use crate::record::{Leaves, Make, Source};
@@ -26,8 +28,16 @@ pub struct Site {
     pub(super) sizes: Vec<eingraph_ir::Extent>,
     /// The length of each array that a `fn` is given.
     pub(super) lengths: Option<Vec<usize>>,
-    /// Without `lengths`, the value of each dimension that the table has as passed.
+    /// Without `lengths`, the value of each dimension that the table has as passed, and then the
+    /// number of axes under `...`.
     pub(super) passed: Vec<usize>,
+    /// What each record parameter stands for.
+    pub(super) records: Vec<RecordLayout>,
+    /// For a run of a function of any rank or over any record, the element type and the rank of each
+    /// array.
+    pub(super) kinds: Vec<(eingraph_ir::DType, usize)>,
+    /// The callee's element types, if the macro could not tell them.
+    pub(super) elems: Vec<DType>,
     /// For a call from Rust, where that is written.
     pub(super) caller: Option<&'static Location<'static>>,
 }
@@ -54,13 +64,13 @@ impl Site {
     #[track_caller]
     fn call(arguments: &[&AnyTensor], lengths: Vec<usize>, sizes: &[Extent]) -> Self {
         let first = arguments.first();
+        let graph = first.map_or_else(default_graph, |first| first.graph().clone());
         Self {
-            graph: first.map_or_else(default_graph, |first| first.graph().clone()),
             arguments: Some(arguments.iter().copied().cloned().collect()),
             sizes: sizes.iter().map(|size| size.0.clone()).collect(),
             lengths: Some(lengths),
-            passed: Vec::new(),
             caller: Some(Location::caller()),
+            ..Self::instance(&graph, &[])
         }
     }
 
@@ -71,6 +81,9 @@ impl Site {
             sizes: Vec::new(),
             lengths: None,
             passed: passed.to_vec(),
+            records: Vec::new(),
+            kinds: Vec::new(),
+            elems: Vec::new(),
             caller: None,
         }
     }
@@ -81,8 +94,14 @@ impl Site {
             arguments: Some(arguments),
             sizes: self.sizes.clone(),
             lengths: self.lengths.clone(),
+            records: self.records.clone(),
             ..Self::instance(graph, &[])
         })
+    }
+
+    /// Whether a call that depends on the leaves of a record is for these element types.
+    pub fn is_for(&self, elems: &[DType]) -> bool {
+        self.elems == elems
     }
 
     /// An argument of an outside call, under the type that the macro inferred for it.
@@ -187,16 +206,30 @@ pub fn call<R>(build: Build, arguments: &[&AnyTensor], take: Take<R>) -> Result<
     Ok(build(&Site::call(arguments, Vec::new(), &[]))?.taken(take))
 }
 
-/// Calls a `fn` that takes records or `usize`s.
+/// Calls a `fn` that takes records, `usize`s or tensors of any rank.
 #[inline(never)]
 #[track_caller]
 pub fn call_with<R>(
     build: Build,
     arguments: Leaves<&AnyTensor>,
     sizes: &[Extent],
+    records: Vec<RecordLayout>,
     take: Take<R>,
 ) -> Result<R> {
-    Ok(build(&Site::call(&arguments.items, arguments.lengths, sizes))?.taken(take))
+    let mut site = Site::call(&arguments.items, arguments.lengths, sizes);
+    site.records = records;
+    Ok(for_handles(build(&site)?)?.taken(take))
+}
+
+/// Refuses a result of a function of any rank that has outgrown the typed handles.
+fn for_handles(built: Tensors) -> Built {
+    let mut outputs = built.outputs.as_slice().iter();
+    match outputs.find(|output| output.rank() > MAX_HANDLE_RANK) {
+        Some(output) => Err(Error::invalid(format!(
+            "a typed handle may have {MAX_HANDLE_RANK} axes, but this call returns `{output:?}`"
+        ))),
+        None => Ok(built),
+    }
 }
 
 /// Adds an item to `graph` with inputs and dimensions of its own.

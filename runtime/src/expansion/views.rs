@@ -88,6 +88,11 @@ impl<'a> Views<'a> {
         (0..length).map(|_| entry(self)).collect()
     }
 
+    /// Passes over a field that is declared absent. Were it there, its arrays would be left over.
+    pub fn absent(&mut self) -> Result<()> {
+        self.array(|_| Ok(())).map(drop)
+    }
+
     /// Refuses a call with arrays that are left over.
     pub fn finish(&self) -> Result<()> {
         let given = [

@@ -4,6 +4,9 @@ use std::fmt::Display;
 
 use crate::error::{Error, Result};
 
+/// It marks the path of a length that only tells whether a field is there.
+pub(crate) const OPTIONAL: char = '?';
+
 /// The dotted path of the field being visited.
 #[derive(Debug, Default)]
 pub(crate) struct Path {
@@ -35,7 +38,11 @@ pub struct Leaves<L> {
     path: Option<Path>,
     /// The path of each item.
     pub(crate) keys: Vec<String>,
-    /// The path of each array.
+    /// Whether each is in a `#[frozen]` field.
+    pub(crate) frozen: Vec<bool>,
+    /// How many such fields are open.
+    frozen_around: usize,
+    /// The path of each array. That of an optional field ends in [`OPTIONAL`].
     pub(crate) arrays: Vec<String>,
 }
 
@@ -46,6 +53,8 @@ impl<L> Default for Leaves<L> {
             lengths: Vec::new(),
             path: None,
             keys: Vec::new(),
+            frozen: Vec::new(),
+            frozen_around: 0,
             arrays: Vec::new(),
         }
     }
@@ -74,10 +83,28 @@ impl<L> Leaves<L> {
         self.path.iter_mut().for_each(Path::leave);
     }
 
+    /// Opens or closes a `#[frozen]` field.
+    pub fn freeze(&mut self, opens: bool) {
+        match opens {
+            true => self.frozen_around += 1,
+            false => self.frozen_around -= 1,
+        }
+    }
+
     pub(crate) fn push(&mut self, leaf: L) {
-        self.keys
-            .extend(self.path.as_ref().map(|path| path.text.clone()));
+        if let Some(path) = &self.path {
+            self.keys.push(path.text.clone());
+            self.frozen.push(self.frozen_around > 0);
+        }
         self.items.push(leaf);
+    }
+
+    pub fn optional<E>(&mut self, entry: Option<E>, visit: fn(E, &mut Self)) {
+        let path = self.path.as_ref();
+        self.arrays
+            .extend(path.map(|path| format!("{}{OPTIONAL}", path.text)));
+        self.lengths.push(entry.is_some().into());
+        entry.into_iter().for_each(|entry| visit(entry, self));
     }
 
     pub(super) fn array<E>(
@@ -102,6 +129,12 @@ pub(crate) fn check_lengths(arrays: &[String], lengths: &[usize], found: &[usize
     let Some(((array, length), found)) = pairs.find(|((_, length), found)| length != found) else {
         return Ok(());
     };
+    if let Some(field) = array.strip_suffix(OPTIONAL) {
+        return Err(Error::invalid(match length {
+            0 => format!("the field `{field}` is declared absent, but is given a value"),
+            _ => format!("the field `{field}` needs a value, but is given none"),
+        }));
+    }
     let array = match array.as_str() {
         "" => "the array".to_owned(),
         path => format!("the array `{path}`"),

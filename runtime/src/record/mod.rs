@@ -1,26 +1,32 @@
 //! The Rust side of records: the structs that `struct` items define, walked leaf by leaf.
 //!
-//! The macro implements the traits here for each struct, one field at a time. All but [`Record`] and
-//! [`Done`] are reached through `eingraph::__private`.
+//! The macro implements the traits here for each struct, one field at a time. All but [`Record`],
+//! [`Leaf`] and [`Done`] are reached through `eingraph::__private`.
 
 #![allow(missing_docs, reason = "no user reads the hidden items")]
 
+mod declared;
+mod leaf;
 mod leaves;
 mod make;
+mod optional;
 #[cfg(feature = "safetensors")]
 mod outline;
 mod walk;
 
+pub use declared::Declared;
+pub use leaf::Leaf;
 pub use leaves::Leaves;
 #[cfg(feature = "safetensors")]
 pub(crate) use leaves::Path;
-pub(crate) use leaves::check_lengths;
+pub(crate) use leaves::{OPTIONAL, check_lengths};
 pub use make::{Make, Source, field};
+pub use optional::{Optional, Present, optional_field};
 #[cfg(feature = "safetensors")]
 pub(crate) use outline::Outline;
 pub use walk::{Handles, Holds, Receives, Slot};
 
-use crate::graph::{Operation, Operations, References, Sealed};
+use crate::graph::{AnyTensor, Operation, Operations, References, Sealed};
 
 /// The struct that a `struct` item of a [`graph!`](crate::graph) block defines, or a `Vec` of them.
 ///
@@ -58,17 +64,51 @@ pub trait Record {
     fn declared() -> Declared
     where
         Self: Sized;
+
+    /// Each leaf with its path, in the order of declaration. A record of arrays gives [`Leaf`]s, and
+    /// one of handles gives `&AnyTensor`s.
+    ///
+    /// ```
+    /// use eingraph::Record;
+    /// use eingraph::nn::Linear;
+    /// use ndarray::array;
+    ///
+    /// let layers = vec![Linear { weight: array![[1.0_f32, 2.0]], bias: array![3.0_f32] }];
+    /// let leaves = layers.leaves();
+    /// assert_eq!(format!("{leaves:?}"), r#"[("0.weight", f32[1, 2]), ("0.bias", f32[1])]"#);
+    /// assert_eq!(leaves[0].1.view::<f32>().unwrap().sum(), 3.0);
+    /// ```
+    fn leaves<'a, L>(&'a self) -> Vec<(String, L)>
+    where
+        Self: HasLeaves<'a, L>,
+    {
+        self.with_paths()
+    }
 }
 
-/// What a `struct` item declares, as the macro writes it.
-#[derive(Clone, Copy, Debug)]
-pub struct Declared {
-    /// An encoded `Declaration`.
-    pub bytes: &'static [u8],
-    /// The values of the Rust consts that it mentions.
-    pub consts: &'static [usize],
-    /// How many `Vec`s are around the struct.
-    pub vectors: usize,
+/// A record whose leaves are seen as `L`.
+pub trait HasLeaves<'a, L> {
+    fn with_paths(&'a self) -> Vec<(String, L)>;
+}
+
+impl<'a, R: Record + Handles> HasLeaves<'a, &'a AnyTensor> for R {
+    fn with_paths(&'a self) -> Vec<(String, &'a AnyTensor)> {
+        let all = Leaves::with_paths().handles(self);
+        all.keys.into_iter().zip(all.items).collect()
+    }
+}
+
+impl<'a, R: Record + Holds<R::Untyped>> HasLeaves<'a, Leaf<'a>> for R {
+    fn with_paths(&'a self) -> Vec<(String, Leaf<'a>)> {
+        let all = Leaves::with_paths().arrays::<R::Untyped, _>(self);
+        let leaves = all.items.into_iter().map(Leaf);
+        all.keys.into_iter().zip(leaves).collect()
+    }
+}
+
+/// Names the record with the id `ID`, which an item mentions, for a block that has imported only the item.
+pub trait Mentions<const ID: u64, Fields> {
+    type Record;
 }
 
 impl<R: Record> Record for Vec<R> {

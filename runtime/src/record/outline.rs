@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use eingraph_ir::table::{Declaration, Form};
 use eingraph_ir::{Elem, Extent, Symbol, SymbolKind, Type, list, solve};
 
-use super::{Declared, Path};
+use super::{Declared, OPTIONAL, Path};
 use crate::element::DType;
 use crate::error::Mismatch;
 
@@ -38,20 +38,7 @@ pub(crate) struct Array {
 type Length<'a> = dyn FnMut(&str, Option<usize>) -> usize + 'a;
 
 impl Outline {
-    pub(crate) fn new(declared: Declared, length: &mut Length<'_>) -> Self {
-        let Declaration {
-            consts,
-            form,
-            columns,
-        } = Declaration::decode(declared.bytes).expect("the macro is of the runtime's version");
-        let value = |symbol: &Symbol| {
-            let position = consts.iter().position(|known| known == symbol)?;
-            Some(Extent::from(declared.consts[position]))
-        };
-        let column = |ty: Type| {
-            let shape = ty.shape.iter().map(|extent| extent.substitute(&value));
-            Type::new(ty.elem.clone(), shape.collect())
-        };
+    pub(crate) fn new(declared: &Declared, length: &mut Length<'_>) -> Self {
         let mut walk = Walk {
             outline: Self {
                 leaves: Vec::new(),
@@ -60,9 +47,9 @@ impl Outline {
             },
             path: Path::default(),
             length,
+            parameters: Vec::new(),
         };
-        let columns: Vec<_> = columns.into_iter().map(column).collect();
-        walk.records(declared.vectors, &form.substitute(&value), &columns);
+        walk.declared(declared);
         walk.outline
     }
 
@@ -97,15 +84,39 @@ struct Walk<'a, 'b> {
     outline: Outline,
     path: Path,
     length: &'a mut Length<'b>,
+    /// The record parameters of the innermost `struct`.
+    parameters: Vec<(Symbol, Declared)>,
 }
 
 impl Walk<'_, '_> {
+    fn declared(&mut self, declared: &Declared) {
+        let Declaration {
+            consts,
+            records,
+            form,
+            columns,
+        } = Declaration::decode(declared.bytes).expect("the macro is of the runtime's version");
+        let value = |symbol: &Symbol| {
+            let position = consts.iter().position(|known| known == symbol)?;
+            Some(Extent::from(declared.consts[position]))
+        };
+        let columns = Vec::from_iter(columns.iter().map(|ty| ty.substitute(&value, &[])));
+        let parameters = records.into_iter().zip(declared.records.clone()).collect();
+        let outer = std::mem::replace(&mut self.parameters, parameters);
+        self.records(declared.vectors, &form.substitute(&value), &columns);
+        self.parameters = outer;
+    }
+
     /// Walks the records inside that many `Vec`s.
     fn records(&mut self, vectors: usize, form: &Form, columns: &[Type]) {
         if vectors > 0 {
             return self.array(None, &|walk| walk.records(vectors - 1, form, columns));
         }
         self.part(form, columns);
+        self.end_record();
+    }
+
+    fn end_record(&mut self) {
         let Outline {
             leaves,
             arrays,
@@ -132,18 +143,34 @@ impl Walk<'_, '_> {
             Form::Array(length, entry) => {
                 self.array(Some(length), &|walk| walk.part(entry, columns))
             }
+            Form::Optional(count, entry) => {
+                let path = format!("{}{OPTIONAL}", self.path.text);
+                if self.length_at(path, Some(count)) > 0 {
+                    self.part(entry, columns);
+                }
+            }
+            Form::Leaves(symbol) => {
+                let given = self.parameters.iter().find(|(own, _)| own == symbol);
+                let (_, declared) = given.expect("each parameter is given").clone();
+                self.end_record();
+                self.declared(&declared);
+            }
         }
     }
 
-    fn array(&mut self, declared: Option<&Extent>, entry: &dyn Fn(&mut Self)) {
+    fn length_at(&mut self, path: String, declared: Option<&Extent>) -> usize {
         let stated = declared.and_then(|length| usize::try_from(length.known()?).ok());
-        let length = (self.length)(&self.path.text, stated);
+        let length = (self.length)(&path, stated);
         self.outline.arrays.push(Array {
-            path: self.path.text.clone(),
+            path,
             declared: declared.cloned(),
             length,
         });
-        for position in 0..length {
+        length
+    }
+
+    fn array(&mut self, declared: Option<&Extent>, entry: &dyn Fn(&mut Self)) {
+        for position in 0..self.length_at(self.path.text.clone(), declared) {
             self.path.enter(&position);
             entry(self);
             self.path.leave();
@@ -196,10 +223,17 @@ fn check(leaves: &[Leaf], arrays: &[Array], misfits: &mut Vec<Mismatch>) {
 
     for (array, declared) in arrays {
         if expected(declared) != Some(array.length) {
-            misfits.push(Mismatch {
-                variable: array.path.clone(),
-                expected: format!("an array of {}", spelt(declared)),
-                found: format!("one of {}", array.length),
+            misfits.push(match array.path.strip_suffix(OPTIONAL) {
+                Some(field) => Mismatch {
+                    variable: field.into(),
+                    expected: ["present", "absent"][array.length].into(),
+                    found: ["nothing", "a value"][array.length].into(),
+                },
+                None => Mismatch {
+                    variable: array.path.clone(),
+                    expected: format!("an array of {}", spelt(declared)),
+                    found: format!("one of {}", array.length),
+                },
             });
         }
     }

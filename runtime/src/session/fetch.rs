@@ -15,6 +15,7 @@ use crate::record::Done;
 /// | an [`Operation`], such as `tensor.done()`, or `record.done()` | `()` |
 /// | a tuple or an array of fetches | a tuple or an array of their results |
 /// | a slice or a `Vec` of fetches | a `Vec` of their results |
+/// | an `Option` of a fetch | an `Option` of its result |
 ///
 /// Arrays are in C order.
 #[diagnostic::on_unimplemented(
@@ -86,6 +87,7 @@ macro_rules! lists {
 
 lists! {
     [] [F] => Vec<F::Output>, |self, each| self.iter().map(each).collect();
+    [] Option<F> => Option<F::Output>, |self, each| self.as_ref().map(each);
     [] Vec<F> => Vec<F::Output>, |self, each| self.iter().map(each).collect();
     [const N: usize] [F; N] => [F::Output; N], |self, each| self.each_ref().map(each);
 }

@@ -7,6 +7,8 @@
 #![deny(clippy::pedantic, clippy::nursery)]
 #![forbid(unsafe_code)]
 
+pub mod gated;
+
 /// The width of [`widen()`]'s result.
 pub const WIDTH: usize = 4;
 

@@ -6,7 +6,7 @@
 
 #![allow(dead_code, unused_imports, reason = "only `emit` uses some of it")]
 
-#[path = "../../../macros/src/ast.rs"]
+#[path = "../../../macros/src/ast/mod.rs"]
 mod ast;
 #[path = "../../../macros/src/check/mod.rs"]
 mod check;
@@ -26,7 +26,7 @@ use eingraph::{DType, Graph};
 use eingraph_ir::Elem;
 
 use crate::ast::Derivative;
-use crate::check::unit::{Callee, Field, Interface, Unit};
+use crate::check::unit::{Callee, Field, Inside, Interface, Unit};
 
 /// The last item of a block without mistakes.
 #[derive(Clone, Debug, Default)]
@@ -60,7 +60,7 @@ pub const MAX_CALLS: usize = 4;
 pub fn check(source: &str) -> Result<Block, String> {
     let mut errors = errors::Errors::default();
     let items = parse::parse(source.parse().expect("brackets match"), &mut errors);
-    let checked = check::check(&items, &mut errors);
+    let checked = check::check(&items, &[], 0, &mut errors);
     if !errors.list.is_empty() {
         let messages = errors.list.into_iter().map(|error| error.message);
         return Err(Vec::from_iter(messages).join("\n"));
@@ -72,11 +72,11 @@ pub fn check(source: &str) -> Result<Block, String> {
         block.fields.extend(fields.iter().map(typed));
     }
     let called = |callee: &Callee<'_>| {
-        let Callee::Inside(name, elems) = callee else {
+        let Callee::Inside(Inside { item, elems, .. }) = callee else {
             panic!("only rustc can resolve a call out of the block");
         };
         let mut units = checked.units.iter();
-        let unit = units.find(|unit| unit.item.name.text == name.text);
+        let unit = units.find(|unit| unit.item.name.text == item.name.text);
         let unit = unit.expect("the callee is in the block");
         (Item::new(unit, elems), unit.links.rule.as_ref())
     };

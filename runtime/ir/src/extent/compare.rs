@@ -12,7 +12,7 @@ impl Extent {
         }
         let difference = self - other;
         if difference.known().is_some() || !difference.is_valid() {
-            return Some(false);
+            return Some(difference == Self::ZERO);
         }
         if difference.has_factor(&|atom| matches!(atom, Atom::Extreme(..))) {
             return difference.is_zero_by_cases();

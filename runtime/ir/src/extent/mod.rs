@@ -8,6 +8,7 @@ mod compare;
 mod display;
 mod extreme;
 mod polynomial;
+mod rest;
 mod sign;
 
 pub use polynomial::MAX_EXTENT_TERMS;
@@ -155,6 +156,7 @@ impl Extent {
         (line.is_valid() && line == *self).then_some((slope, rest))
     }
 
+    /// The number of elements in a shape.
     pub fn product<'a>(extents: impl IntoIterator<Item = &'a Self>) -> Self {
         let extents: Vec<_> = extents.into_iter().collect();
         if extents.contains(&&Self::ZERO) {
@@ -162,7 +164,10 @@ impl Extent {
         }
         extents
             .into_iter()
-            .fold(Self::ONE, |product, extent| &product * extent)
+            .fold(Self::ONE, |product, extent| match extent.as_rest() {
+                Some(rest) => product * rest.size_of_rest().into(),
+                None => &product * extent,
+            })
     }
 
     fn polynomial(&self) -> Option<Polynomial> {

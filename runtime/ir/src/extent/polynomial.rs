@@ -41,6 +41,38 @@ impl Polynomial {
         for (coefficient, factors) in other.terms() {
             self.add_term(coefficient, factors.to_vec())?;
         }
+        self.without_full_sets()
+    }
+
+    /// Hermite's identity: `x / d + (x + 1) / d + … + (x + d - 1) / d` is `x`. So the two sides of
+    /// "same" padding, `(K - 1) / 2` and `K / 2`, come to `K - 1`.
+    fn without_full_sets(mut self) -> Option<Self> {
+        for position in 0..self.0.len() {
+            let ([Atom::Quotient(over, under)], mut times) =
+                (&self.0[position].0[..], self.0[position].1)
+            else {
+                continue;
+            };
+            let Some(divisor) = under.known().filter(|&d| d <= self.0.len() as i64) else {
+                continue;
+            };
+            let (over, mut set) = (over.polynomial()?, Vec::new());
+            for shift in 0..divisor {
+                let mut shifted = over.clone();
+                shifted.add_term(shift, Vec::new())?;
+                let member = Atom::Quotient(Extent::normalised(Some(shifted)), under.clone());
+                let member = vec![member];
+                let own = self.terms().find(|(_, factors)| *factors == member);
+                times = own.map_or(0, |(own, _)| own.clamp(times.min(0), times.max(0)));
+                set.push(member);
+            }
+            if times != 0 {
+                for member in set {
+                    self.add_term(times.checked_neg()?, member)?;
+                }
+                return self.plus(&Self::term(times, Vec::new()).times(&over)?);
+            }
+        }
         Some(self)
     }
 
@@ -71,7 +103,30 @@ impl Polynomial {
             None => self
                 .clone()
                 .exactly_over(divisor)
-                .or_else(|| Some(quotient(self, divisor.clone()))),
+                .or_else(|| self.over_symbols(divisor)),
+        }
+    }
+
+    /// Takes whole multiples of a product of symbols out of the quotient, so that
+    /// `(N - K) / K + 1` is `N / K`, and `(S * N - 1) / S + 1` is `N`.
+    fn over_symbols(self, divisor: &Self) -> Option<Self> {
+        let is_product = |(factors, coefficient): &(Vec<Atom>, i64)| {
+            *coefficient > 0 && factors.iter().all(|atom| matches!(atom, Atom::Symbol(_)))
+        };
+        if !matches!(&divisor.0[..], [only] if is_product(only)) {
+            return Some(quotient(self, divisor.clone()));
+        }
+        let (mut whole, mut rest) = (Self::default(), Self::default());
+        for term in self.0 {
+            let term = Self(vec![term]);
+            match term.clone().exactly_over(divisor) {
+                Some(multiple) => whole = whole.plus(&multiple)?,
+                None => rest = rest.plus(&term)?,
+            }
+        }
+        match rest.constant() {
+            Some(-1 | 0) => whole.plus(&rest),
+            _ => whole.plus(&quotient(rest, divisor.clone())),
         }
     }
 
@@ -86,6 +141,9 @@ impl Polynomial {
         if rest.constant().is_some() {
             return Some(whole);
         }
+        if let Some(flat) = rest.flat_over(divisor) {
+            return whole.plus(&flat);
+        }
         let varying = rest.terms().filter(|(_, factors)| !factors.is_empty());
         let common = varying.fold(divisor, |common, (coefficient, _)| gcd(common, coefficient));
         rest.0.retain_mut(|(_, coefficient)| {
@@ -93,6 +151,20 @@ impl Polynomial {
             *coefficient != 0
         });
         whole.plus(&quotient(rest, Self::term(divisor / common, Vec::new())))
+    }
+
+    /// `(a / b + c) / divisor` as `(a + b * c) / (b * divisor)`, so that strided stages have one
+    /// quotient however many they are.
+    fn flat_over(&self, divisor: i64) -> Option<Self> {
+        self.0.iter().enumerate().find_map(|(position, term)| {
+            let ([Atom::Quotient(over, under)], 1) = (&term.0[..], term.1) else {
+                return None;
+            };
+            let (inner, mut others) = (under.known()?, self.clone());
+            others.0.remove(position);
+            let scaled = others.times(&Self::term(inner, Vec::new()))?;
+            (scaled.plus(&over.polynomial()?)?).over_number(inner.checked_mul(divisor)?)
+        })
     }
 
     /// Long division, if it leaves no remainder.

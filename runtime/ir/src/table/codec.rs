@@ -8,8 +8,8 @@ use borsh::io::{ErrorKind, Read, Result, Write};
 use borsh::{BorshDeserialize, BorshSerialize};
 
 use super::{
-    Branch, Declaration, Effect, Form, Member, Parameter, Row, Scope, Step, Steps, Table, Untyped,
-    Workers,
+    Branch, Call, Declaration, Effect, Form, Member, Parameter, Property, RecordName, RecordParam,
+    Row, Scope, Step, Steps, Table, Untyped, Workers,
 };
 use crate::condition::{Condition, Relation};
 use crate::element::{Bound, DType, Elem, Param};
@@ -98,11 +98,14 @@ macro_rules! listed {
 listed! { DType, Bound, Function, Reducer, Combine, Extreme, Derivation }
 
 structs! {
-    Table { name, elems, dimensions, passed, consts, parameters, rows, scopes, results, outputs }
-    Declaration { consts, form, columns }
-    Member { name, key, form }
+    Table { name, elems, records, dimensions, passed, consts, parameters, rows, scopes, results, outputs }
+    Declaration { consts, records, form, columns }
+    Member { name, key, form, is_frozen }
+    RecordName { text, id }
+    RecordParam { symbol, elem, is_uniform }
+    Call { slot, arguments, sizes, elems, records, results, passes_over }
     Scope { start, end, effect }
-    Row { name, step, inputs, each, is_target, renames, untyped, conditions }
+    Row { name, step, inputs, each, rest_shape, is_target, renames, untyped, conditions }
     Branch { sides, results, may_select }
     Untyped { elem, is_open }
     Param { position, name, bound }
@@ -118,7 +121,7 @@ enums! {
         0 Apply(op),
         1 Const { slot },
         2 Random { is_normal, ty, first, strides },
-        3 Call { slot, arguments, sizes, results },
+        3 Call(call),
         4 Derive { kind, values, targets },
         5 Loop { symbol, steps, end, unrolls },
         6 Carried,
@@ -130,9 +133,16 @@ enums! {
         12 Fold(function),
         13 Branch(branch),
         14 Extern,
+        15 Leaf(property),
+    }
+    Property {
+        0 Position,
+        1 Rank,
+        2 Frozen(is_frozen),
+        3 Named { path, patterns },
     }
     Steps { 0 Count { start, count }, 1 Between { is_inclusive }, 2 Tested, }
-    Form { 0 Tensor, 1 Record(name, members), 2 Array(length, entry), }
+    Form { 0 Tensor, 1 Record(name, members), 2 Array(length, entry), 3 Optional(count, entry), 4 Leaves(symbol), }
     Effect { 0 After(rows), 1 AfterNone, 2 On(workers, device), }
     Workers { 0 Same, 1 Anywhere, 2 Everywhere, 3 One(worker), 4 Split(axis), }
     Parameter { 0 Value(name, form), 1 Size(symbol), }

@@ -2,10 +2,13 @@
 //!
 //! The macro may not know how long an array is, so it works on *columns*. A column is one tensor
 //! of a declaration, with a copy for each entry of the arrays around it: `[Linear; 6]` has twelve
-//! leaves in two columns. Columns are in the order of declaration, and copies in C order.
+//! leaves in two columns. An optional field is an array of one entry or none, and a record that a
+//! parameter such as `R: Record` stands for is one column with a copy for each leaf. Columns are in the order of declaration, and copies in C order.
 
+use std::fmt;
 use std::sync::Arc;
 
+use crate::element::Elem;
 use crate::extent::{Extent, Symbol};
 use crate::types::Type;
 
@@ -13,9 +16,48 @@ use crate::types::Type;
 pub enum Form {
     #[default]
     Tensor,
-    /// The name of a `struct`, and its fields.
-    Record(Arc<str>, Arc<[Member]>),
+    /// A `struct`, and its fields.
+    Record(RecordName, Arc<[Member]>),
     Array(Extent, Arc<Self>),
+    /// A field that is there if the extent is 1, and not if it is 0.
+    Optional(Extent, Arc<Self>),
+    /// Whatever a [record parameter](RecordParam) stands for, by its symbol.
+    Leaves(Symbol),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct RecordName {
+    pub text: Arc<str>,
+    /// Tells apart the `struct`s of different blocks.
+    pub id: u64,
+}
+
+impl fmt::Display for RecordName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
+/// `R: Record`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct RecordParam {
+    /// As an extent it counts the leaves. The `...` with its id is the shape of a leaf.
+    pub symbol: Symbol,
+    /// The element type of a leaf. A parameter that follows the item's own may differ from leaf to leaf.
+    pub elem: Elem,
+    /// Whether the leaves must share one element type.
+    pub is_uniform: bool,
+}
+
+impl RecordParam {
+    pub fn leaf(&self) -> Type {
+        Type::new(self.elem.clone(), vec![Symbol::rest(self.symbol.id).into()])
+    }
+
+    /// Whether a column of this type has the record's own leaves, as `R` has and `R<bool[]>` has not.
+    pub fn is_leaf(&self, ty: &Type) -> bool {
+        matches!(&ty.shape[..], [only] if only.as_rest().is_some_and(|rest| rest.id == self.symbol.id))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -24,6 +66,8 @@ pub struct Member {
     /// Its part of a leaf's key, which may be empty.
     pub key: Arc<str>,
     pub form: Form,
+    /// Whether it has `#[frozen]`.
+    pub is_frozen: bool,
 }
 
 /// The type of a `struct` item, against which its files are checked.
@@ -31,6 +75,8 @@ pub struct Member {
 pub struct Declaration {
     /// The Rust consts that extents mention. Their values are passed in this order.
     pub consts: Vec<Symbol>,
+    /// The symbols of its record parameters.
+    pub records: Vec<Symbol>,
     pub form: Form,
     pub columns: Vec<Type>,
 }
@@ -52,24 +98,27 @@ impl Form {
     /// The number of columns.
     pub fn width(&self) -> usize {
         match self {
-            Self::Tensor => 1,
+            Self::Tensor | Self::Leaves(_) => 1,
             Self::Record(_, members) => members.iter().map(|member| member.form.width()).sum(),
-            Self::Array(_, entry) => entry.width(),
+            Self::Array(_, entry) | Self::Optional(_, entry) => entry.width(),
         }
     }
 
     pub fn substitute(&self, value: &dyn Fn(&Symbol) -> Option<Extent>) -> Self {
         match self {
-            Self::Tensor => Self::Tensor,
+            Self::Tensor | Self::Leaves(_) => self.clone(),
             Self::Record(name, members) => {
                 let members = members.iter().map(|member| Member {
                     form: member.form.substitute(value),
                     ..member.clone()
                 });
-                Self::Record(Arc::clone(name), members.collect())
+                Self::Record(name.clone(), members.collect())
             }
             Self::Array(length, entry) => {
                 Self::Array(length.substitute(value), entry.substitute(value).into())
+            }
+            Self::Optional(count, entry) => {
+                Self::Optional(count.substitute(value), entry.substitute(value).into())
             }
         }
     }

@@ -7,6 +7,7 @@
 mod codec;
 mod control;
 mod form;
+mod leaf;
 mod scope;
 mod untyped;
 
@@ -21,11 +22,9 @@ use crate::op::{NodeId, Op};
 use crate::types::Type;
 
 pub use self::control::{Side, Sides};
-pub use self::form::{Declaration, Form, Member};
+pub use self::form::{Declaration, Form, Member, RecordName, RecordParam};
+pub use self::leaf::{POSITION, Property, covers};
 pub use self::scope::{DEVICES, Effect, Scope, Workers};
-
-/// In the name of a row, where the position in an array goes. No node's name may hold it.
-pub const POSITION: char = ':';
 
 /// The const symbol with this id stands for the first Rust const that is used as a value, and so on.
 pub const FIRST_VALUE: u64 = 1 << 32;
@@ -34,7 +33,8 @@ pub const FIRST_VALUE: u64 = 1 << 32;
 pub struct Table {
     pub name: Arc<str>,
     pub elems: Vec<Param>,
-    /// The dimensions that the arrays give.
+    pub records: Vec<RecordParam>,
+    /// The dimensions that the arrays give, with the `...` of a function of any rank.
     pub dimensions: Vec<Symbol>,
     /// The dimensions that are known when the item is built: the `dim`s of a `graph`, and those
     /// that count the entries of an array that a `fn` takes.
@@ -68,6 +68,8 @@ pub struct Row {
     pub inputs: Vec<NodeId>,
     /// The lengths of the arrays around it. An input in fewer arrays repeats along the outer ones.
     pub each: Vec<Extent>,
+    /// Its shape if that has a `...`, and else nothing.
+    pub rest_shape: Vec<Extent>,
     /// Whether a gradient is taken with respect to it, so that it must share no node with another.
     pub is_target: bool,
     /// Whether it only gives its input another name, so that a gradient takes the two for one value.
@@ -92,14 +94,8 @@ pub enum Step {
         first: Extent,
         strides: Vec<Extent>,
     },
-    /// The item's `slot`th call, on the columns of the arguments.
-    Call {
-        slot: usize,
-        arguments: Vec<Form>,
-        /// What it passes for `usize` parameters.
-        sizes: Vec<Extent>,
-        results: Vec<Form>,
-    },
+    /// A call on the columns of the arguments, once for each copy of the row.
+    Call(Box<Call>),
     /// The kernel of an `extern fn`, on the columns of all the parameters.
     Extern,
     /// Derivatives of the first `values` inputs with respect to the next `targets`. The tangents or
@@ -138,6 +134,24 @@ pub enum Step {
     /// All the copies of all the inputs, combined by a function of two. They are scalars, but for
     /// `Mul`, which takes every element of each.
     Fold(Function),
+    Leaf(Property),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Call {
+    /// Its position among the item's calls.
+    pub slot: usize,
+    pub arguments: Vec<Form>,
+    /// What it passes for `usize` parameters.
+    pub sizes: Vec<Extent>,
+    /// What the callee's element parameters stand for, if that of a record's leaves is among them.
+    pub elems: Vec<Elem>,
+    /// What its record parameters stand for.
+    pub records: Vec<Form>,
+    pub results: Vec<Form>,
+    /// If the copy of the input at this position holds integers or `bool`, no call is made, and the
+    /// results are the first inputs.
+    pub passes_over: Option<usize>,
 }
 
 impl Row {

@@ -17,7 +17,7 @@ impl Replay<'_> {
                     let layout = self.layout(std::slice::from_ref(form))?;
                     operands
                         .extend(layout.leaves(&Vec::from_iter(rows.by_ref().take(form.width()))));
-                    lengths.extend(layout.lengths.values);
+                    lengths.extend_from_slice(&layout.lengths().values);
                 }
                 Parameter::Size(symbol) => {
                     let (elem, extent) = (Clone::clone(&elem), self.extent(&symbol.clone().into()));
@@ -27,7 +27,7 @@ impl Replay<'_> {
             }
         }
         let results = self.layout(&table.results)?;
-        lengths.extend(&results.lengths.values);
+        lengths.extend(&results.lengths().values);
         if !lengths.is_empty() {
             let constant = Op::Constant {
                 shape: vec![lengths.len()],

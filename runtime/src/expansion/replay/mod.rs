@@ -8,6 +8,7 @@ mod calls;
 mod derivatives;
 mod external;
 mod facts;
+mod generics;
 mod known;
 mod loops;
 mod recipes;
@@ -28,7 +29,7 @@ use eingraph_ir::{
 
 use self::recipes::Versions;
 use super::definition::Definition;
-use super::layout::{Column, Layout};
+use super::layout::{Column, Layout, Records};
 use super::scalar::Scalar;
 use super::site::{Built, Site, Tensors};
 use crate::error::{Error, Result};
@@ -69,6 +70,10 @@ struct Replay<'a> {
     /// The value of each const and dimension, and of the variables of loops that are unrolled.
     symbols: Vec<(&'a Symbol, Extent)>,
     elems: Vec<Elem>,
+    /// The axes that `...` stands for.
+    rest: Vec<Extent>,
+    /// The type of each leaf of each record parameter.
+    leaves: Vec<Vec<Type>>,
     /// What the arguments must still meet at run time.
     conditions: Vec<Condition>,
     at: Cursor<'a>,
@@ -111,6 +116,8 @@ impl<'a> Replay<'a> {
                 .map(|(symbol, &value)| (symbol, value.into()))
                 .collect(),
             elems: elems.map(|dtype| dtype.to_ir().into()).collect(),
+            rest: Vec::new(),
+            leaves: Vec::new(),
             conditions: Vec::new(),
             at: Cursor {
                 row: 0,
@@ -156,8 +163,8 @@ impl<'a> Replay<'a> {
         if self.site.arguments.is_none() {
             self.add_inputs(&mut built)?;
         }
-        built.lengths.parameters = parameters.lengths;
-        built.lengths.results = results.lengths;
+        built.lengths.parameters.clone_from(parameters.lengths());
+        built.lengths.results.clone_from(results.lengths());
         Ok(built)
     }
 
@@ -216,8 +223,11 @@ impl<'a> Replay<'a> {
     }
 
     fn ty(&self, ty: &Type) -> Type {
-        let shape = ty.shape.iter().map(|extent| self.extent(extent));
-        Type::new(ty.elem.substitute(&self.elems), shape.collect())
+        self.ty_of_copy(ty, 0)
+    }
+
+    fn records(&self) -> Records<'a> {
+        Records(&self.table.records, &self.site.records)
     }
 
     /// The number of entries of an array.
@@ -233,7 +243,8 @@ impl<'a> Replay<'a> {
     fn layout(&self, forms: &[Form]) -> Result<Layout> {
         let mut layout = Layout::default();
         for form in forms {
-            layout.add(RESULT, form, &mut |declared| self.length(declared))?;
+            let mut length = |declared: &_| self.length(declared);
+            layout.add(RESULT, form, self.records(), &mut length)?;
         }
         Ok(layout)
     }

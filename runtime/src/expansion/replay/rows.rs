@@ -3,11 +3,13 @@
 use eingraph_ir::limits::check_entries;
 use eingraph_ir::table::{POSITION, Row, Step};
 use eingraph_ir::{
-    Builder, Conditions, DType, Elem, Extent, Function, NodeId, Op, Reducer, RuleError, Symbol,
+    Builder, Condition, Conditions, DType, Elem, Extent, Function, NodeId, Op, Reducer, RuleError,
+    Symbol, Type,
 };
 
 use super::{Column, Replay, Scalar};
 use crate::error::{Error, Result};
+use crate::expansion::layout::RecordLayout;
 
 /// The copies of a row.
 #[derive(Clone)]
@@ -18,6 +20,8 @@ pub(super) struct Copies<'a> {
     /// The length of each array around it.
     lengths: Vec<usize>,
     pub(super) count: usize,
+    /// The record whose leaves the last of those counts, if it is a record parameter.
+    pub(super) record: Option<&'a RecordLayout>,
 }
 
 impl Copies<'_> {
@@ -40,14 +44,26 @@ impl Copies<'_> {
 
     /// Unnamed rows are called `statement/op`, so that they never take a name that the source uses.
     pub(super) fn name(&self, copy: usize, op: &str) -> String {
-        let Some(name) = self.name else {
-            return format!("{}/{op}", self.owner);
-        };
-        let mut parts = name.split(POSITION);
-        let first = parts.next().unwrap_or_default().to_owned();
-        (self.positions(copy).zip(parts)).fold(first, |name, (position, part)| {
-            format!("{name}{position}{part}")
-        })
+        match self.name {
+            Some(name) => self.spelt(name, copy),
+            None => format!("{}/{op}", self.owner),
+        }
+    }
+
+    /// `pattern` with the positions of a copy.
+    pub(super) fn spelt(&self, pattern: &str, copy: usize) -> String {
+        let mut parts = pattern.split(POSITION);
+        let mut name = parts.next().unwrap_or_default().to_owned();
+        for (depth, (position, part)) in (1..).zip(self.positions(copy).zip(parts)) {
+            match self.record.filter(|_| depth == self.lengths.len()) {
+                Some(record) if record.keys[position].is_empty() => drop(name.pop()),
+                Some(record) => name += &record.keys[position].replace(POSITION, "_"),
+                None if name.ends_with('.') => name += &position.to_string(),
+                None => {}
+            }
+            name += part;
+        }
+        name
     }
 }
 
@@ -69,21 +85,14 @@ impl<'a> Replay<'a> {
             owner,
             lengths,
             count,
+            record: (row.each.last()).and_then(|last| self.records().get(last.as_symbol()?)),
         })
     }
 
     /// Calls and loops recurse through here, so its frame stays small.
     pub(super) fn row(&mut self, position: usize) -> Result<Column> {
-        let (row, owner) = (&self.table.rows[position], self.owners[position]);
-        match &row.step {
-            Step::Call {
-                slot,
-                arguments,
-                sizes,
-                results,
-            } => {
-                self.returned = self.call(*slot, row, owner, arguments, sizes, results)?;
-            }
+        match &self.table.rows[position].step {
+            Step::Call(call) => self.returned = self.call(position, call)?,
             Step::Loop { .. } => self.repeat(position)?,
             Step::Branch(branch) => self.returned = self.branch(position, branch)?,
             _ => return self.plain_row(position),
@@ -100,11 +109,8 @@ impl<'a> Replay<'a> {
                 Ok(self.noting_renames(row, column))
             }
             Step::Apply(Op::Input(ty)) if self.site.arguments.is_some() => {
-                let ty = self.ty(ty);
-                let nodes = self.returned[position]
-                    .iter()
-                    .map(|&node| self.under(node, &ty, &self.conditions, owner));
-                let nodes = nodes.collect::<Result<_>>()?;
+                let nodes =
+                    self.all_under(&self.returned[position], ty, &self.conditions, owner)?;
                 if row.is_target {
                     self.own(&copies, nodes)
                 } else {
@@ -127,8 +133,9 @@ impl<'a> Replay<'a> {
                 first,
                 strides,
             } => {
-                let (seed, ty) = (self.nodes[row.inputs[0].0][0], self.ty(ty));
+                let seed = self.nodes[row.inputs[0].0][0];
                 let random = |copy| {
+                    let ty = self.ty_of_copy(ty, copy);
                     let steps = copies.positions(copy).zip(strides);
                     let leaf = steps.fold(first.clone(), |leaf, (position, stride)| {
                         leaf + stride * &position.into()
@@ -157,16 +164,14 @@ impl<'a> Replay<'a> {
                 self.returned = self.scoped(owner, || self.derive(row, kind, values, targets))?;
                 Ok(Vec::new())
             }
-            Step::Call { .. } | Step::Loop { .. } | Step::Branch(_) | Step::Carried | Step::End => {
+            Step::Call(_) | Step::Loop { .. } | Step::Branch(_) | Step::Carried | Step::End => {
                 unreachable!("these have methods of their own")
             }
             Step::Result { position, ty } => {
-                let ty = self.ty(ty);
-                let nodes = self.returned[*position]
-                    .iter()
-                    .map(|&node| self.under(node, &ty, &[], owner));
-                self.own(&copies, nodes.collect::<Result<_>>()?)
+                let nodes = self.all_under(&self.returned[*position], ty, &[], owner)?;
+                self.own(&copies, nodes)
             }
+            Step::Leaf(property) => self.property(&copies, property),
             Step::Pick(at) => {
                 let start = self.entry(row, at)? * copies.count;
                 Ok(self.nodes[row.inputs[0].0][start..][..copies.count].to_vec())
@@ -182,6 +187,21 @@ impl<'a> Replay<'a> {
             Step::Stack => Ok(self.flat(&row.inputs)),
             Step::Fold(function) => Ok(vec![self.fold(&copies, *function)?]),
         }
+    }
+
+    /// [`under`](Self::under) for each copy of a column.
+    fn all_under(
+        &self,
+        column: &Column,
+        ty: &Type,
+        conditions: &[Condition],
+        owner: &str,
+    ) -> Result<Column> {
+        let mut nodes = Vec::new();
+        for (copy, &node) in column.iter().enumerate() {
+            nodes.push(self.under(node, &self.ty_of_copy(ty, copy), conditions, owner)?);
+        }
+        Ok(nodes)
     }
 
     /// A product is that of one vector, which keeps its exponent apart. The rest combine in a
@@ -264,43 +284,40 @@ impl<'a> Replay<'a> {
 
     /// The nodes of `op`. An untyped row gives the `numbers` to read in place of its own inputs.
     pub(super) fn apply(&self, copies: &Copies<'_>, op: &Op, numbers: &[Column]) -> Result<Column> {
-        let (row, value) = (copies.row, |symbol: &Symbol| self.value(symbol));
-        let mut op = op.substitute(&value, &self.elems);
-        let inputs = self.without_counters(&mut op, &row.inputs);
-        let (mut inputs, mut conditions) = (self.columns(&inputs), Conditions::default());
-        for (position, column) in row.numbers().zip(numbers) {
-            inputs[position] = column;
-        }
-        for condition in &row.conditions {
-            conditions
-                .recheck(condition.substitute(&value))
-                .map_err(Error::rule)?;
-        }
-        let conditions = conditions.take();
-        let is_optional = copies.name.is_none() && !row.is_target && conditions.is_empty();
-        let node = |copy: usize| {
-            let inputs: Vec<_> = inputs
-                .iter()
-                .map(|column| column[copy % column.len()])
-                .collect();
-            self.build(copies.name(copy, op.name()), |builder| {
-                conditions
-                    .iter()
-                    .for_each(|condition| builder.conditions.defer(condition.clone()));
+        let (row, mut column) = (copies.row, Vec::new());
+        for copy in 0..copies.count {
+            let mut op = self.op_of_copy(row, op, copy);
+            let inputs = self.without_counters(&mut op, &row.inputs);
+            let mut inputs = self.columns(&inputs);
+            for (position, column) in row.numbers().zip(numbers) {
+                inputs[position] = column;
+            }
+            let inputs = Vec::from_iter(inputs.iter().map(|column| column[copy % column.len()]));
+            let mut conditions = Conditions::default();
+            for condition in &row.conditions {
+                let condition = condition.substitute(&|x: &Symbol| self.value_in_copy(x, copy));
+                conditions.recheck(condition).map_err(Error::rule)?;
+            }
+            let conditions = conditions.take();
+            let is_optional = copies.name.is_none() && !row.is_target && conditions.is_empty();
+            column.push(self.build(copies.name(copy, op.name()), |builder| {
+                (conditions.into_iter()).for_each(|condition| builder.conditions.defer(condition));
                 // With the consts filled in, many views and checks turn out to do nothing.
-                match op.clone() {
+                match op {
                     Op::View { shape, subscripts } if is_optional => {
                         builder.view(inputs[0], shape, subscripts)
                     }
-                    Op::Ensure(shape) if is_optional && shape == builder.ty(inputs[0]).shape => {
+                    Op::Reshape(shape) | Op::Ensure(shape)
+                        if is_optional && shape == builder.ty(inputs[0]).shape =>
+                    {
                         Ok(inputs[0])
                     }
                     Op::Cast(to) if is_optional => builder.cast(inputs[0], to),
                     op => builder.apply(op, &inputs),
                 }
-            })
-        };
-        (0..copies.count).map(node).collect()
+            })?);
+        }
+        Ok(column)
     }
 }
 

@@ -19,7 +19,8 @@ impl<'a> Replay<'a> {
     pub(super) fn choose_versions(&mut self) {
         let (rows, recipes) = (&self.table.rows[..], self.recipes());
         let mut wanted: Vec<Vec<Version>> = vec![Vec::new(); rows.len()];
-        let typed = |row: &NodeId| Version::As(recipes.dtypes[row.0]);
+        let mut all = std::collections::HashMap::new();
+        let typed = |row: &NodeId| self.typed_versions(row.0);
         let awaited = self
             .table
             .scopes
@@ -29,13 +30,13 @@ impl<'a> Replay<'a> {
                 Effect::AfterNone | Effect::On(..) => &[],
             });
         for row in self.table.outputs.iter().chain(awaited) {
-            wanted[row.0].push(typed(row));
+            wanted[row.0].extend(typed(row));
         }
         for (position, row) in rows.iter().enumerate().rev() {
             let (id, numbers) = (NodeId(position), row.numbers());
             for (n, input) in row.inputs.iter().enumerate() {
                 if rows[input.0].is_open() && (row.untyped.is_none() || !numbers.contains(&n)) {
-                    wanted[input.0].push(typed(input));
+                    wanted[input.0].extend(typed(input));
                 }
             }
             if row.untyped.is_none() || matches!(row.step, Step::Loop { .. }) {
@@ -46,7 +47,7 @@ impl<'a> Replay<'a> {
                 recipes.facts[position],
             );
             if !row.is_open() {
-                pending.push(typed(&id));
+                pending.extend(typed(&id));
             } else if is_named(row)
                 && (pending.is_empty() || (own.kind == Kind::Whole && !own.may_fail))
             {
@@ -72,14 +73,15 @@ impl<'a> Replay<'a> {
                     .for_each(|(x, version)| wanted[x.0].push(version));
                 chosen.push((version, recipe));
             }
-            self.versions.recipes.insert(position, chosen);
+            all.insert(position, chosen);
         }
+        self.versions.recipes = all;
     }
 
     /// Adds the versions of an untyped row, and returns the one that typed rows read, if any does.
     pub(super) fn untyped_row(&mut self, position: usize, copies: &Copies<'_>) -> Result<Column> {
         let (id, chosen) = (NodeId(position), self.versions.recipes[&position].clone());
-        let typed = Version::As(self.dtype_of(position));
+        let typed = Version::As(self.dtype_of(position, 0));
         let own = [DType::I64, DType::F64, DType::C64].map(Version::As);
         let is_chosen = |version: &Version| chosen.iter().any(|(known, _)| known == version);
         // A feed of one version would not reach the readers of another, so then none has the name.
@@ -102,12 +104,25 @@ impl<'a> Replay<'a> {
             };
             self.versions.built.insert((id, *version), column);
         }
-        Ok(self
-            .versions
-            .built
-            .get(&(id, typed))
-            .cloned()
-            .unwrap_or_default())
+        let mut column = Vec::new();
+        for (copy, version) in (0..copies.count).zip(self.typed_versions(position).iter().cycle()) {
+            column.extend(
+                self.versions
+                    .built
+                    .get(&(id, *version))
+                    .map(|all| all[copy % all.len()]),
+            );
+        }
+        Ok(column)
+    }
+
+    /// What typed rows read a row as: one version, or one for each leaf of a record parameter.
+    fn typed_versions(&self, position: usize) -> Vec<Version> {
+        let last = self.table.rows[position].each.last();
+        let record = last.and_then(|last| self.records().get(last.as_symbol()?));
+        let leaves = record.map_or(1, |record| record.keys.len());
+        let typed = |copy| Version::As(self.dtype_of(position, copy));
+        (0..leaves).map(typed).collect()
     }
 
     fn follow(&self, recipe: &Recipe, copies: &Copies<'_>) -> Result<Column> {
@@ -174,10 +189,9 @@ impl<'a> Replay<'a> {
         (0..copies.count).map(node).collect()
     }
 
-    fn dtype_of(&self, position: usize) -> DType {
+    fn dtype_of(&self, position: usize, copy: usize) -> DType {
         let untyped = self.table.rows[position].untyped.as_ref();
-        let known = untyped.and_then(|own| own.elem.substitute(&self.elems).known());
-        known.unwrap_or(DType::Bool)
+        untyped.map_or(DType::Bool, |own| self.dtype_of_copy(&own.elem, copy))
     }
 
     fn recipes(&self) -> Recipes<'a> {
@@ -209,7 +223,7 @@ impl<'a> Replay<'a> {
             };
             facts.push(own);
         }
-        let dtypes = (0..rows.len()).map(|row| self.dtype_of(row)).collect();
+        let dtypes = (0..rows.len()).map(|row| self.dtype_of(row, 0)).collect();
         Recipes {
             rows,
             facts,

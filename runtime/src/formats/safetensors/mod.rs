@@ -216,6 +216,10 @@ impl Checkpoint {
     /// The length of the array of a record at `path`: one more than the last position that a key
     /// has there, so that those before it are missed.
     fn length_of(&self, path: &str) -> usize {
+        if let Some(field) = path.strip_suffix(crate::record::OPTIONAL) {
+            let has = |key: &String| key == field || pattern::strip(key, field).is_some();
+            return self.keys.keys().any(has).into();
+        }
         let prefix = match path {
             "" => String::new(),
             path => format!("{path}."),

@@ -53,7 +53,7 @@ fn write_leaves(path: &Path, declared: Declared, leaves: &Leaves<ArrayIn<'_>>) -
     let items = leaves.keys.iter().zip(&leaves.items);
     let items: Vec<_> = items.map(|(key, array)| Item::of(key, array)).collect();
     let mut lengths = leaves.lengths.iter().copied();
-    let mut outline = Outline::new(declared, &mut |_, _| lengths.next().unwrap_or(0));
+    let mut outline = Outline::new(&declared, &mut |_, _| lengths.next().unwrap_or(0));
     for (leaf, item) in outline.leaves.iter_mut().zip(&items) {
         leaf.found = Some((item.dtype, item.shape.clone()));
     }
@@ -115,7 +115,7 @@ impl Reader {
             stated.unwrap_or_else(|| checkpoint.length_of(path))
         };
         Self {
-            outline: Outline::new(declared, &mut length),
+            outline: Outline::new(&declared, &mut length),
             follows_file,
             checkpoint,
             lengths_taken: 0,

@@ -26,3 +26,16 @@ impl AnyTensor {
         self.lower("normal", |builder, seed| builder.normal(seed, &ty, 0))
     }
 }
+
+impl AnyTensor {
+    /// For each of the `numbers`, a seed whose random numbers are unrelated to those of this one and
+    /// of the others. The two broadcast.
+    ///
+    /// # Errors
+    ///
+    /// If either does not hold `i64`, or they are of different graphs.
+    pub fn fold_in(&self, numbers: &Self) -> Result<Self> {
+        let numbers = self.graph().read().id_of(numbers)?;
+        self.lower("fold_in", |builder, seed| builder.fold_in(seed, numbers))
+    }
+}

@@ -1,153 +1,20 @@
-//! The syntax of a block, as written. No name is resolved yet.
-//!
-//! A part that failed to parse is an `Err`, so the rest can still be checked.
+//! Types, statements and expressions, each of which may hold the others.
 
 use std::rc::Rc;
 
 use eingraph_ir::{DType, Function, Number};
-use proc_macro2::{Ident, Span, TokenStream};
+use proc_macro2::Span;
 
+use super::names::{Name, Path, Prefix};
 use crate::errors::{Place, Reported, Result};
-
-#[derive(Clone, Debug)]
-pub(crate) struct Name {
-    /// The name without any `r#`.
-    pub text: String,
-    pub ident: Ident,
-}
-
-impl Name {
-    pub fn span(&self) -> Span {
-        self.ident.span()
-    }
-}
-
-impl std::fmt::Display for Name {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.text)
-    }
-}
-
-/// A Rust path of several segments, which names a const or a function outside the block.
-#[derive(Clone, Debug)]
-pub(crate) struct Path {
-    pub text: String,
-    pub tokens: TokenStream,
-    pub place: Place,
-}
-
-impl From<&Name> for Path {
-    fn from(name: &Name) -> Self {
-        Self {
-            text: name.text.clone(),
-            tokens: proc_macro2::TokenTree::from(name.ident.clone()).into(),
-            place: name.span().into(),
-        }
-    }
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct Attribute {
-    /// The first word between the brackets: `doc`, `cfg`, `allow`.
-    pub word: String,
-    pub tokens: TokenStream,
-}
-
-/// What stands before an item or a field and carries over to Rust.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Prefix {
-    pub attributes: Vec<Attribute>,
-    /// Empty for a private item.
-    pub visibility: TokenStream,
-}
-
-#[derive(Debug)]
-pub(crate) struct Item {
-    pub prefix: Prefix,
-    pub name: Name,
-    pub generics: Result<Vec<Generic>>,
-    pub kind: ItemKind,
-    pub body: Result<Vec<Statement>>,
-    pub derivative: Option<Derivative>,
-    /// The Rust function of an `extern fn`, whose body is empty.
-    pub kernel: Option<Path>,
-}
-
-/// An attribute that says how a `fn` is differentiated.
-#[derive(Debug)]
-pub(crate) enum Derivative {
-    /// `#[recompute]`.
-    Recompute,
-    /// `#[grad = rule]`.
-    Rule(Path),
-}
-
-impl Item {
-    /// Every statement in source order, those inside blocks, loops and branches included.
-    pub fn statements(&self) -> Vec<&Statement> {
-        let mut pending: Vec<_> = self.body.iter().flatten().rev().collect();
-        let mut statements = Vec::new();
-        while let Some(statement) = pending.pop() {
-            pending.extend(statement.body().iter().rev());
-            let blocks = statement.exprs().into_iter().flat_map(Expr::blocks);
-            pending.extend(blocks.flatten().rev());
-            statements.push(statement);
-        }
-        statements
-    }
-
-    /// The dimensions that `dim` declares, in order.
-    pub fn dims(&self) -> Vec<(&Prefix, &Name)> {
-        let mut dims = Vec::new();
-        for statement in self.statements() {
-            if let Statement::Dim(prefix, names) = statement {
-                dims.extend(names.iter().map(|name| (prefix, name)));
-            }
-        }
-        dims
-    }
-
-    /// The names of the `usize` parameters.
-    pub fn sizes(&self) -> Vec<&Name> {
-        let ItemKind::Fn { parameters, .. } = &self.kind else {
-            return Vec::new();
-        };
-        let sizes = parameters.iter().flatten().filter(|p| p.is_size());
-        sizes.map(|parameter| &parameter.name).collect()
-    }
-}
-
-#[derive(Debug)]
-pub(crate) enum ItemKind {
-    Fn {
-        parameters: Vec<Result<Parameter>>,
-        result: Result<Annotation>,
-    },
-    Graph,
-    Struct(Vec<Result<Member>>),
-}
-
-/// A field of a `struct`.
-#[derive(Debug)]
-pub(crate) struct Member {
-    pub prefix: Prefix,
-    /// What `#[name = "…"]` gives.
-    pub key: Option<String>,
-    pub declared: Parameter,
-}
-
-/// A name in an item's angle brackets: an element parameter if it has a bound, else a dimension.
-#[derive(Debug)]
-pub(crate) struct Generic {
-    pub name: Name,
-    pub bound: Option<Name>,
-}
 
 #[derive(Debug)]
 pub(crate) struct Parameter {
     pub name: Name,
     pub is_mutable: bool,
     pub ty: Result<TypeExpr>,
+    /// What a call that leaves it out passes, or the initial value of a field.
+    pub default: Option<Expr>,
 }
 
 impl Parameter {
@@ -174,11 +41,54 @@ pub(crate) enum TypeKind {
     /// `f32[B, 784]`.
     Tensor(ElemExpr, Vec<Expr>),
     /// `Linear<I, 10>`.
-    Record(Name, Vec<Expr>),
+    Record(Path, Vec<TypeArgument>),
     /// `[Layer; 6]`.
     Array(Box<TypeExpr>, Expr),
+    /// `f32[O] if Bias`, as the type of a field.
+    Optional(Box<TypeExpr>, Expr),
     /// `usize`.
     Size,
+}
+
+/// An entry in the angle brackets of a type, such as `4 * D` or `Bias = false`.
+#[derive(Debug)]
+pub(crate) struct TypeArgument {
+    pub name: Option<Name>,
+    pub value: Term,
+}
+
+#[derive(Debug)]
+pub(crate) enum Term {
+    /// It may also be the name of an element type or of a record.
+    Expr(Expr),
+    Type(TypeExpr),
+}
+
+impl Term {
+    pub fn place(&self) -> Place {
+        match self {
+            Self::Expr(Expr { place, .. }) | Self::Type(TypeExpr { place, .. }) => *place,
+        }
+    }
+}
+
+impl TypeExpr {
+    /// This type, and those inside it.
+    pub fn parts(&self) -> Vec<&Self> {
+        let mut parts = vec![self];
+        match &self.kind {
+            TypeKind::Array(entry, _) | TypeKind::Optional(entry, _) => parts.extend(entry.parts()),
+            TypeKind::Record(_, arguments) => {
+                for argument in arguments {
+                    if let Term::Type(ty) = &argument.value {
+                        parts.extend(ty.parts());
+                    }
+                }
+            }
+            TypeKind::Tensor(..) | TypeKind::Size => {}
+        }
+        parts
+    }
 }
 
 /// The stated type of a result or a `let`.
@@ -393,7 +303,7 @@ pub(crate) enum ExprKind {
     Path(Path),
     /// `{N}`, which is a Rust const whatever else the name means.
     Const(Path),
-    /// `...` as a subscript.
+    /// `...` as a subscript, or in a shape.
     Rest,
     List(Vec<Expr>),
     Tuple(Vec<Expr>),
@@ -460,14 +370,14 @@ impl Operator {
 pub(crate) struct Call {
     pub callee: Path,
     pub arguments: Vec<Expr>,
-    /// A last argument such as `axes = 1`.
-    pub keyword: Option<(Name, Box<Expr>)>,
+    /// The arguments after those, such as `axes = 1`.
+    pub keywords: Vec<(Name, Expr)>,
 }
 
 /// `Linear { weight, bias: zeros() }`.
 #[derive(Clone, Debug)]
 pub(crate) struct Literal {
-    pub name: Name,
+    pub name: Path,
     pub fields: Vec<(Name, Expr)>,
     /// What follows `..`.
     pub base: Option<Box<Expr>>,
@@ -477,6 +387,15 @@ impl Expr {
     /// Whether it is a list, or a tuple that may serve as one.
     pub fn is_list(&self) -> bool {
         matches!(self.kind, ExprKind::List(_) | ExprKind::Tuple(_))
+    }
+
+    /// The path, if it is no more than a name or a path.
+    pub fn as_path(&self) -> Option<Path> {
+        match &self.kind {
+            ExprKind::Name(name) => Some(name.into()),
+            ExprKind::Path(path) => Some(path.clone()),
+            _ => None,
+        }
     }
 
     /// The name under any fields and subscripts.
@@ -556,8 +475,8 @@ impl Expr {
                 arms.chain([&**otherwise]).collect()
             }
             ExprKind::Call(call) => {
-                let keyword = call.keyword.iter().map(|(_, value)| &**value);
-                call.arguments.iter().chain(keyword).collect()
+                let keywords = call.keywords.iter().map(|(_, value)| value);
+                call.arguments.iter().chain(keywords).collect()
             }
             ExprKind::Subscripted(base, subscripts) => {
                 std::iter::once(&**base).chain(subscripts).collect()

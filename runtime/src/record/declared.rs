@@ -1,0 +1,13 @@
+//! What a `struct` item declares, as the macro writes it.
+
+#[derive(Clone, Debug)]
+pub struct Declared {
+    /// An encoded `Declaration`.
+    pub bytes: &'static [u8],
+    /// The values of the Rust consts that it mentions.
+    pub consts: &'static [usize],
+    /// What each of its record parameters stands for.
+    pub records: Vec<Self>,
+    /// How many `Vec`s are around the struct.
+    pub vectors: usize,
+}
