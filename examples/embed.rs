@@ -129,21 +129,23 @@ pub mod model {
 
 #[path = "common/device.rs"]
 mod device;
+#[path = "common/hub.rs"]
+mod hub;
+#[path = "common/program.rs"]
+mod program;
 
-use std::error::Error;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use eingraph::{Config, feeds};
-use hf_hub::HFClientSync;
-use hf_hub::progress::{DownloadEvent, ProgressEvent, ProgressHandler};
 use indicatif::{ProgressBar, ProgressStyle};
 use lexopt::{Arg, Parser, ValueExt};
 use ndarray::Array2;
 use tokenizers::{Tokenizer, TruncationParams};
 
 use model::{Model, WIDTH};
+use program::Result;
 
 const USAGE: &str = "\
 Turns sentences into vectors with all-MiniLM-L6-v2, and prints their cosine similarities.
@@ -159,19 +161,19 @@ Usage: embed [--json] [--model FOLDER] [--device cpu|gpu|cluster] [--plan] [--] 
 
 Only the first 256 tokens of a sentence count.";
 
-const OWNER: &str = "sentence-transformers";
-const NAME: &str = "all-MiniLM-L6-v2";
+const MODEL: &str = "sentence-transformers/all-MiniLM-L6-v2";
 
 /// As in the model's sentence_bert_config.json.
 const MAX_TOKENS: usize = 256;
 const BATCH: usize = 32;
 
-type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
-
 fn run(options: &Options, out: &mut impl Write) -> Result<()> {
-    let (sentences, folder) = (&options.sentences, options.folder.as_deref());
-    let tokens = tokenize(sentences, &locate("tokenizer.json", folder)?)?;
-    let model = Model::load(&locate("model.safetensors", folder)?, &options.config)?;
+    let (sentences, folder) = (
+        &options.sentences,
+        options.folder.as_deref().unwrap_or(MODEL.as_ref()),
+    );
+    let tokens = tokenize(sentences, &hub::file(folder, "tokenizer.json")?)?;
+    let model = Model::load(&hub::file(folder, "model.safetensors")?, &options.config)?;
     if options.plan {
         let (net, shape) = (&model.net, (1, tokens[0].len()));
         let (tokens, mask) = (Array2::<i64>::zeros(shape), Array2::from_elem(shape, true));
@@ -226,41 +228,6 @@ fn tokenize(sentences: &[String], file: &Path) -> Result<Vec<Vec<u32>>> {
     sentences.iter().map(ids).collect()
 }
 
-/// A file of the model: in the user's folder, in the Hub's cache, or else downloaded to that cache.
-fn locate(file: &str, folder: Option<&Path>) -> Result<PathBuf> {
-    if let Some(folder) = folder {
-        return Ok(folder.join(file));
-    }
-    let repository = HFClientSync::new()?.model(OWNER, NAME);
-    let request = || repository.download_file().filename(file);
-    if let Ok(path) = request().local_files_only(true).send() {
-        return Ok(path);
-    }
-    let style = ProgressStyle::with_template("{msg} {wide_bar} {bytes}/{total_bytes}")?;
-    let bar = ProgressBar::no_length().with_style(style);
-    bar.set_message(format!("downloading {file}"));
-    let path = request().progress(Download(bar.clone())).send();
-    bar.finish_and_clear();
-    let help = "help: --model takes a folder with the files";
-    path.map_err(|e| format!("cannot download {file} of {OWNER}/{NAME}: {e}\n{help}").into())
-}
-
-struct Download(ProgressBar);
-
-impl ProgressHandler for Download {
-    fn on_progress(&self, event: &ProgressEvent) {
-        match event {
-            ProgressEvent::Download(DownloadEvent::Start { total_bytes, .. }) => {
-                self.0.set_length(*total_bytes);
-            }
-            ProgressEvent::Download(DownloadEvent::Progress { files }) => {
-                (self.0).set_position(files.iter().map(|file| file.bytes_completed).sum());
-            }
-            _ => {}
-        }
-    }
-}
-
 #[derive(Default)]
 struct Options {
     sentences: Vec<String>,
@@ -291,17 +258,8 @@ fn parse(mut parser: Parser) -> Result<Option<Options>> {
 }
 
 fn main() -> ExitCode {
-    let outcome = parse(Parser::from_env()).and_then(|options| match options {
+    program::exit(parse(Parser::from_env()).and_then(|options| match options {
         Some(options) => run(&options, &mut io::stdout()),
         None => Ok(writeln!(io::stdout(), "{USAGE}")?),
-    });
-    // A reader that has seen enough, such as `head`, is no failure.
-    let is_closed = |error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe;
-    match outcome {
-        Err(error) if !error.downcast_ref().is_some_and(is_closed) => {
-            writeln!(io::stderr(), "error: {error}").ok();
-            ExitCode::FAILURE
-        }
-        _ => ExitCode::SUCCESS,
-    }
+    }))
 }

@@ -123,19 +123,22 @@ pub mod model {
 }
 // model: end
 
-use std::error::Error;
+#[path = "common/hub.rs"]
+mod hub;
+#[path = "common/program.rs"]
+mod program;
+
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use eingraph::Config;
-use hf_hub::HFClientSync;
-use hf_hub::progress::{DownloadEvent, ProgressEvent, ProgressHandler};
 use indicatif::{ProgressBar, ProgressStyle};
 use lexopt::{Arg, Parser, ValueExt};
 use tokenizers::Tokenizer;
 
 use model::{CONTEXT, Model};
+use program::Result;
 
 const USAGE: &str = "\
 Continues a text with GPT-2, always taking the likeliest token.
@@ -151,17 +154,14 @@ Usage: generate [--json] [--tokens N] [--model FOLDER] [--] PROMPT
 It stops early after the end-of-text token, or when the model has read 1024 tokens.
 An empty prompt starts a new text.";
 
-const OWNER: &str = "openai-community";
-const NAME: &str = "gpt2";
+const MODEL: &str = "openai-community/gpt2";
 
 /// It also stands before the start of a text.
 const END_OF_TEXT: u32 = 50256;
 
-type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
-
 fn run(options: &Options, out: &mut impl Write) -> Result<()> {
-    let folder = options.folder.as_deref();
-    let file = locate("tokenizer.json", folder)?;
+    let folder = options.folder.as_deref().unwrap_or(MODEL.as_ref());
+    let file = hub::file(folder, "tokenizer.json")?;
     let tokenizer = Tokenizer::from_file(&file)
         .map_err(|error| format!("cannot read `{}`: {error}", file.display()))?;
     let mut tokens = match options.prompt.as_str() {
@@ -176,7 +176,7 @@ fn run(options: &Options, out: &mut impl Write) -> Result<()> {
     }
     // The last new token is never read, so it needs no place in the context.
     let count = options.tokens.min(CONTEXT + 1 - given);
-    let model = Model::load(&locate("model.safetensors", folder)?, &Config::default())?;
+    let model = Model::load(&hub::file(folder, "model.safetensors")?, &Config::default())?;
 
     // Text that streams is its own sign of progress.
     let style = ProgressStyle::with_template("generating {wide_bar} {pos}/{len}")?;
@@ -214,41 +214,6 @@ fn run(options: &Options, out: &mut impl Write) -> Result<()> {
     Ok(())
 }
 
-/// A file of the model: in the user's folder, in the Hub's cache, or else downloaded to that cache.
-fn locate(file: &str, folder: Option<&Path>) -> Result<PathBuf> {
-    if let Some(folder) = folder {
-        return Ok(folder.join(file));
-    }
-    let repository = HFClientSync::new()?.model(OWNER, NAME);
-    let request = || repository.download_file().filename(file);
-    if let Ok(path) = request().local_files_only(true).send() {
-        return Ok(path);
-    }
-    let style = ProgressStyle::with_template("{msg} {wide_bar} {bytes}/{total_bytes}")?;
-    let bar = ProgressBar::no_length().with_style(style);
-    bar.set_message(format!("downloading {file}"));
-    let path = request().progress(Download(bar.clone())).send();
-    bar.finish_and_clear();
-    let help = "help: --model takes a folder with the files";
-    path.map_err(|e| format!("cannot download {file} of {OWNER}/{NAME}: {e}\n{help}").into())
-}
-
-struct Download(ProgressBar);
-
-impl ProgressHandler for Download {
-    fn on_progress(&self, event: &ProgressEvent) {
-        match event {
-            ProgressEvent::Download(DownloadEvent::Start { total_bytes, .. }) => {
-                self.0.set_length(*total_bytes);
-            }
-            ProgressEvent::Download(DownloadEvent::Progress { files }) => {
-                (self.0).set_position(files.iter().map(|file| file.bytes_completed).sum());
-            }
-            _ => {}
-        }
-    }
-}
-
 struct Options {
     prompt: String,
     tokens: usize,
@@ -284,17 +249,8 @@ fn parse(mut parser: Parser) -> Result<Option<Options>> {
 }
 
 fn main() -> ExitCode {
-    let outcome = parse(Parser::from_env()).and_then(|options| match options {
+    program::exit(parse(Parser::from_env()).and_then(|options| match options {
         Some(options) => run(&options, &mut io::stdout()),
         None => Ok(writeln!(io::stdout(), "{USAGE}")?),
-    });
-    // A reader that has seen enough, such as `head`, is no failure.
-    let is_closed = |error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe;
-    match outcome {
-        Err(error) if !error.downcast_ref().is_some_and(is_closed) => {
-            writeln!(io::stderr(), "error: {error}").ok();
-            ExitCode::FAILURE
-        }
-        _ => ExitCode::SUCCESS,
-    }
+    }))
 }
