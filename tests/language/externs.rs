@@ -208,3 +208,21 @@ fn a_stored_graph_takes_its_kernels_by_name() -> eingraph::Result<()> {
     );
     Ok(())
 }
+
+#[test]
+fn a_kernel_does_not_run_after_an_operand_that_decides() {
+    graph! {
+        use self::root;
+
+        fn selected<N>(a: bool[], x: f64[N]) -> f64[] { if a && root(x)[0] > 1 { 1 } else { 2 } }
+        fn named<N>(a: bool[], x: f64[N]) -> bool[] { let test = !a | x[0] > 9 | sum[i](root(x)[i]) > 3; test }
+        fn indexed<N>(a: bool[], x: f64[N]) -> f64[N] { let y[i] = if a & root(x)[0] > 1 { x[i] } else { 0 }; y }
+    }
+    assert_eq!(selected::run(false, &[-4.0]).unwrap(), 2.0);
+    assert_eq!(selected::run(true, &[4.0]).unwrap(), 1.0);
+    assert!(selected::run(true, &[-4.0]).is_err());
+    assert!(named::run(false, &[-4.0]).unwrap() && named::run(true, &[10.0, -4.0]).unwrap());
+    assert!(!named::run(true, &[4.0]).unwrap());
+    assert_eq!(indexed::run(false, &[-4.0]).unwrap(), array![0.0]);
+    assert_eq!(indexed::run(true, &[4.0]).unwrap(), array![4.0]);
+}

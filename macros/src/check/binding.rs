@@ -157,8 +157,11 @@ impl<'a> Checker<'a, '_> {
         for (position, child) in expr.children().into_iter().enumerate() {
             let depth = self.scope.guards.len();
             self.scope.guards.extend(Guard::around(expr, position));
-            match expr.kind {
+            match &expr.kind {
                 ExprKind::If(..) if position > 0 => self.in_part(child, |x| visit(x, child)),
+                ExprKind::Chain(_, links) if position > 0 && self.may_skip(links, child) => {
+                    self.in_part(child, |x| visit(x, child));
+                }
                 _ => visit(self, child),
             }
             self.scope.guards.truncate(depth);

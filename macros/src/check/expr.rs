@@ -120,7 +120,14 @@ impl<'a> Checker<'a, '_> {
             Function::Select
         };
         self.in_domain(needs.takes(), &exprs, &want, |checker, want| {
-            let mut values = checker.operands(&exprs, want)?.into_iter();
+            let values =
+                checker.operands_by(&exprs, want, |checker, expr, want| {
+                    match !std::ptr::eq(expr, first) && checker.may_skip(links, expr) {
+                        true => checker.in_part(expr, |checker| checker.value(expr, want)),
+                        false => checker.value(expr, want),
+                    }
+                });
+            let mut values = values?.into_iter();
             let mut left = values.next().expect("a chain has a first operand");
             left.label = brief(Operand(first, links[0].operator.precedence())).into();
             // The operands of the `@`s in a row so far, and the first row that those have added.
@@ -131,6 +138,9 @@ impl<'a> Checker<'a, '_> {
                 let label = brief(format!("{} {symbol} {source}", left.label)).into();
                 let (place, both) = (left.place.to(right.place), [left, right]);
                 let mut result = match link.operator {
+                    Operator::Map(function @ (Function::And | Function::Or)) => {
+                        checker.short_circuit(function, both, link)?
+                    }
                     Operator::Map(function) => checker.map(function, &both, link.place)?,
                     Operator::Matmul => {
                         checker.require_matrices(&both)?;

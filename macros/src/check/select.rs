@@ -5,13 +5,13 @@
 
 use eingraph_ir::limits::MAX_BRANCH_DEPTH;
 use eingraph_ir::table::Step;
-use eingraph_ir::{DType, Function, NodeId, Op};
+use eingraph_ir::{DType, Function, NodeId, Op, Type};
 
 use super::Checker;
 use super::index::BoundBy;
 use super::scope::{Deferred, Work};
 use super::value::{Value, Want, union};
-use crate::ast::Expr;
+use crate::ast::{Expr, ExprKind, Link, Operator};
 use crate::errors::{Result, all};
 
 /// Each `else if` nests one deeper. The arms of a longer chain that come before these are selects.
@@ -74,7 +74,52 @@ impl<'a> Checker<'a, '_> {
         Ok(value)
     }
 
-    /// Runs `check` for `part`, which is a side of an `if` or a test after its first.
+    /// Whether a later `operand` of `links` follows an `&` or a `|`, and calls a function. That may reach
+    /// a kernel or a loop, which no guard of single elements can stop.
+    pub(super) fn may_skip(&self, links: &[Link], operand: &Expr) -> bool {
+        let is_logical = matches!(
+            links[0].operator,
+            Operator::Map(Function::And | Function::Or)
+        );
+        let mut pending = Vec::from_iter(is_logical.then_some(operand));
+        while let Some(expr) = pending.pop() {
+            match &expr.kind {
+                ExprKind::Call(call) if self.builtin(call).is_none() => return true,
+                ExprKind::Block(_) => return true,
+                _ => pending.extend(expr.children()),
+            }
+        }
+        false
+    }
+
+    /// `left & right` or `left | right`. Between two scalars, a right side that [may be
+    /// skipped](Self::may_skip) runs only if the left does not decide.
+    pub(super) fn short_circuit(
+        &mut self,
+        function: Function,
+        both: [Value; 2],
+        link: &Link,
+    ) -> Result<Value> {
+        let mut undecided = self.take_part(&link.operand);
+        let truth = Type::new(DType::Bool, Vec::new());
+        let is_branch = undecided.work == Work::Heavy
+            && undecided.place.is_none()
+            && !self.flow.is_masked
+            && self.scope.column.is_none()
+            && both.iter().all(|value| *self.ty(value) == truth);
+        if !is_branch {
+            return self.map(function, &both, link.place);
+        }
+        let ([left, right], mut decided) = (both, Deferred::default());
+        let (values, sides) = match function {
+            Function::And => ([right, left.clone()], [&mut undecided, &mut decided]),
+            _ => ([left.clone(), right], [&mut decided, &mut undecided]),
+        };
+        self.branched(&left, &values, sides, &mut Deferred::default())
+    }
+
+    /// Runs `check` for `part`, which is a side of an `if`, a test after its first, or an operand that
+    /// [may be skipped](Self::may_skip).
     pub(super) fn in_part<T>(&mut self, part: &Expr, check: impl FnOnce(&mut Self) -> T) -> T {
         let mut deferred = self.take_part(part);
         let checked = self.deferring(&mut deferred, check);
