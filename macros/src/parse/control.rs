@@ -87,12 +87,42 @@ impl Cursor<'_> {
             let message = "a loop runs over a range\nhelp: write it as in `for i in 0..N { … }`";
             return self.errors.fail(start.place, message);
         }
+        let is_inclusive = self.eat("=");
+        if self.sees_group(0, Delimiter::Brace) && !self.sees_const_end() {
+            let message = "this range has no end\n\
+                           help: write `loop { … }`, and count in a `let mut` that comes before it";
+            return self
+                .errors
+                .fail(self.place_from(start.place.first), message);
+        }
         Ok(Range {
             variable,
             start,
-            is_inclusive: self.eat("="),
+            is_inclusive,
             end: self.head()?,
         })
+    }
+
+    /// Whether the braces that come next hold a Rust const, as in `0..{n} { … }`, and are no body.
+    fn sees_const_end(&self) -> bool {
+        self.sees_group(1, Delimiter::Brace)
+            || self.word(1) == Some("as")
+            || ["+", "-", "*", "/", "%"].iter().any(|x| self.sees_at(1, x))
+    }
+
+    /// Refuses what gives a value in Rust and none here, and takes its braces.
+    pub(super) fn refuse_construct<T>(&mut self) -> Result<T> {
+        let message = match self.word(0) {
+            Some("match") => {
+                "there is no `match`\nhelp: write `if k == 0 { … } else if k == 1 { … } else { … }`"
+            }
+            _ => "a loop has no result\nhelp: assign to a `let mut` that comes before the loop",
+        };
+        let refusal = self.errors.fail(self.span(), message);
+        while !self.is_done() && !self.sees(";") && self.eat_group(Delimiter::Brace).is_none() {
+            self.advance(1);
+        }
+        refusal
     }
 
     pub(super) fn jump(&mut self) -> Result<Jump> {

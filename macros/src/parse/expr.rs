@@ -219,6 +219,7 @@ impl Cursor<'_> {
                 ExprKind::Number(value, Some(DType::Bool))
             }
             (_, Some("if")) => self.deeper(Self::value_of_if)?,
+            (_, Some("match" | "loop" | "while" | "for")) => return self.refuse_construct(),
             (_, Some("where")) => {
                 let message = "there is no `where` function\n\
                                help: write it as in `if test { a } else { b }`";
@@ -303,6 +304,13 @@ impl Cursor<'_> {
             return self.record(path, &braces);
         }
         match self.eat_group(Delimiter::Parenthesis) {
+            Some(_) if self.sees_group(0, Delimiter::Parenthesis) => {
+                let message = format!(
+                    "`{path}(…)` gives tensors, and no function that could be called\n\
+                     help: derivatives are of values, as in `grad(f(x), x)`"
+                );
+                self.errors.fail(self.span(), message)
+            }
             Some(parentheses) => self.call(path, &parentheses).map(ExprKind::Call),
             None => Ok(ExprKind::Path(path)),
         }

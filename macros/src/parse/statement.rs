@@ -238,8 +238,8 @@ impl Cursor<'_> {
     fn tail(&mut self) -> Result<Statement> {
         let start = self.span();
         if self.word(0) == Some("return") {
-            let message =
-                "the result of a `fn` is its last expression\nhelp: remove `return` and the `;`";
+            let message = "the result of a `fn` is its last expression\n\
+                           help: at its end remove `return` and the `;`, and before that write `if test { early } else { … }`";
             return self.errors.fail(start, message);
         }
         if self.word(0) == Some("on")
@@ -280,7 +280,11 @@ impl Cursor<'_> {
         let mut mutable = Vec::new();
         let pattern = self.pattern(names, &mut mutable)?;
         let annotation = self.eat(":").then(|| self.annotation()).transpose()?;
-        if !self.eat("=") {
+        if self.sees(";") {
+            let message = "this name needs a value at once\n\
+                           help: write `= if test { a } else { b }`, or start a `let mut` as `zeros()`";
+            return self.errors.fail(self.span(), message);
+        } else if !self.eat("=") {
             return self.expected("`=`");
         }
         Ok(Let {
