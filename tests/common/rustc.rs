@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 use serde_json::Value;
 
 /// The crates that a file may use.
-const CRATES: [&str; 3] = ["eingraph", "layers", "ndarray"];
+const CRATES: [&str; 4] = ["eingraph", "encoder", "layers", "ndarray"];
 
 /// The directory of the workspace, and the arguments that lead rustc to those crates.
 static SETUP: LazyLock<(String, Vec<String>)> = LazyLock::new(|| {

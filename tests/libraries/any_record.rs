@@ -12,7 +12,7 @@ graph! {
 
     struct Layer<N> { weight: f32[N, N], bias: f32[N] }
     struct Net<L> { #[name = "h"] layers: [Layer<2>; L], #[frozen] gain: f32[] }
-    struct Mixed { single: f32[2], double: f64[1, 1], count: i64[] }
+    pub(crate) struct Mixed { single: f32[2], double: f64[1, 1], count: i64[] }
     struct Average<R: Record> { mean: R, seen: i64[] }
 
     fn stepped<L>(p: Net<L>, g: Net<L>) -> Net<L> { descend(p, g, 0.5) }
@@ -200,4 +200,24 @@ fn rust_sees_the_leaves_with_their_paths() {
     for (path, handle) in track.state.leaves() {
         assert_eq!(handle.name(), format!("state.{path}"));
     }
+}
+
+#[test]
+fn numbers_for_each_leaf_take_the_type_that_the_mapped_function_needs() {
+    graph! {
+        use self::Mixed;
+
+        fn times<T: Float>(x: T[...], by: T[], plus: f32[]) -> T[...] { x * by + plus as T }
+        fn any<R: Record>(p: R) -> R { map(times, p, if rank(p) > 1 { 0.5 } else { 2 }, if frozen(p) { 0 } else { 1 }) }
+        fn both(p: Mixed) -> (Mixed, Mixed) {
+            (any(p), map(times, p, if rank(p) > 1 { 0.5 } else { 2 }, if frozen(p) { 0 } else { 1 }))
+        }
+    }
+    let (generic, written_out) = both::run(&mixed()).unwrap();
+    let expected = Mixed {
+        single: array![3.0, 11.0],
+        double: array![[1.05]],
+        count: 7,
+    };
+    assert_eq!([&generic, &written_out], [&expected; 2]);
 }

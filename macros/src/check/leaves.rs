@@ -10,7 +10,7 @@ use super::Checker;
 use super::callable::{Argument, Callable};
 use super::tree::{Column, Tree, Wants, columns};
 use super::unit::Port;
-use super::value::Value;
+use super::value::{Value, Want};
 use crate::ast::{Call, Expr, ExprKind};
 use crate::errors::{Place, Result, all};
 use crate::print::{brief, listed};
@@ -114,14 +114,73 @@ impl<'a> Checker<'a, '_> {
             .parameters
             .iter()
             .map(|(_, port)| (&callable.generics, port));
-        all(arguments
+        let mut earlier = Vec::new();
+        let mut typed = |argument| match (argument, ports.next()) {
+            (Argument::Written(expr), port) if self.form_of(expr) != Form::Tensor => {
+                let elem = port.and_then(|(_, port)| Some(&port.value()?.columns[0].elem));
+                let tree = match self.is_untyped(expr) {
+                    true => self.numbers_for_leaves(expr, elem, &earlier),
+                    false => self.tree(expr, &Wants::default()),
+                }?;
+                earlier.extend(elem.map(|elem| (elem, tree.clone())));
+                Ok(Argument::Given(tree))
+            }
+            (argument, port) => self.typed_argument(argument, port),
+        };
+        all(arguments.into_iter().map(&mut typed))
+    }
+
+    /// A record of numbers without a type, as `if frozen(p) { 0 } else { 0.1 }` is. They take the type `elem` of
+    /// their parameter, or what an `earlier` record makes of that.
+    fn numbers_for_leaves(
+        &mut self,
+        expr: &'a Expr,
+        elem: Option<&Elem>,
+        earlier: &[(&Elem, Tree)],
+    ) -> Result<Tree> {
+        let (form, model) = (
+            self.form_of(expr),
+            earlier.iter().find(|(own, _)| Some(*own) == elem),
+        );
+        let of_leaf = |column: usize| match (elem, model) {
+            (Some(Elem::Known(dtype)), _) => Some(Elem::from(*dtype)),
+            (_, Some((_, tree))) => {
+                let ty = self.store.ty(*tree.columns.get(column)?);
+                (!ty.is_discrete()).then(|| ty.elem.clone())
+            }
+            _ => None,
+        };
+        let elems = Vec::from_iter((0..form.width()).map(of_leaf));
+        // A leaf that turns out to hold integers is passed over, so a fraction must not rule it out.
+        let varying = Vec::from_iter(
+            elems
+                .iter()
+                .map(|own| own.clone().filter(|own| self.generics.varies(own))),
+        );
+        let wanted = elems
             .into_iter()
-            .map(|argument| match (argument, ports.next()) {
-                (Argument::Written(expr), _) if self.form_of(expr) != Form::Tensor => {
-                    self.tree(expr, &Wants::default()).map(Argument::Given)
-                }
-                (argument, port) => self.typed_argument(argument, port),
-            }))
+            .zip(&varying)
+            .map(|(own, varying)| match varying {
+                Some(_) => Want::elem(Some(DType::F64.into())),
+                None => Want::elem(own),
+            });
+        let wants = Wants {
+            columns: wanted.collect(),
+            form,
+            is_complete: false,
+        };
+        let mut tree = self.tree(expr, &wants)?;
+        for ((value, row), elem) in tree
+            .values()
+            .into_iter()
+            .zip(&mut tree.columns)
+            .zip(varying)
+        {
+            if let Some(elem) = elem {
+                *row = self.converted(value, elem)?.node;
+            }
+        }
+        Ok(tree)
     }
 
     /// The results for one column. A function that gives new values for its first arguments leaves them

@@ -251,13 +251,21 @@ impl<'a> Checker<'a, '_> {
     pub(super) fn require_form(&mut self, tree: &Tree, expected: &Form, what: &str) -> Result<()> {
         let label = &tree.label;
         let Some(lengths) = paired_lengths(expected, &tree.form) else {
-            let note = match (expected, &tree.form) {
-                (Form::Record(a, _), Form::Record(b, _)) if a.text == b.text && a.id != b.id => {
-                    "\nthese are two `struct`s with one name, from different blocks"
-                }
-                _ => "",
+            let (path, [wanted, found]) = first_difference(expected, &tree.form);
+            let mut message = match path.contains('.') {
+                false => format!("{what}, but `{label}` is {}", self.described(tree)),
+                true => format!(
+                    "{what}, whose `{}` is {}, but `{label}{path}` is {}",
+                    path.trim_start_matches('.'),
+                    kind_of(wanted),
+                    kind_of(found)
+                ),
             };
-            let message = format!("{what}, but `{label}` is {}{note}", self.described(tree));
+            if let (Form::Record(a, _), Form::Record(b, _)) = (wanted, found)
+                && a.text == b.text
+            {
+                message += "\nthese are two `struct`s with one name, from different blocks";
+            }
             return self.errors.fail(tree.place, message);
         };
         if let Some((path, [wanted, found])) = other_presence(expected, &tree.form) {
@@ -402,4 +410,31 @@ pub(super) fn no_member(record: &str, members: &[Member], name: &Name) -> String
         help = format!("\nit has {}", listed(names()));
     }
     format!("`{record}` has no field `{name}`{help}")
+}
+
+/// The path to the first part in which two forms that don't pair up differ, and what each has there.
+fn first_difference<'f>(a: &'f Form, b: &'f Form) -> (String, [&'f Form; 2]) {
+    let (step, a, b) = match (a, b) {
+        (Form::Record(own, a), Form::Record(other, b)) if own == other => {
+            let mut pairs = a.iter().zip(b.iter());
+            let differing = pairs.find(|(a, b)| paired_lengths(&a.form, &b.form).is_none());
+            let (a, b) = differing.expect("the records differ");
+            (format!(".{}", a.name), &a.form, &b.form)
+        }
+        (Form::Array(_, a), Form::Array(_, b)) => ("[_]".to_owned(), &**a, &**b),
+        (Form::Optional(_, a), Form::Optional(_, b)) => (String::new(), &**a, &**b),
+        _ => return (String::new(), [a, b]),
+    };
+    let (path, parts) = first_difference(a, b);
+    (step + &path, parts)
+}
+
+fn kind_of(form: &Form) -> String {
+    match form {
+        Form::Tensor => "a tensor".to_owned(),
+        Form::Record(name, _) => format!("the record {name}"),
+        Form::Leaves(param) => format!("the record {}", param.name),
+        Form::Array(..) => "an array".to_owned(),
+        Form::Optional(..) => "an optional field".to_owned(),
+    }
 }
