@@ -21,6 +21,7 @@ pages! {
     jacobians "docs/jacobians.md"
     kernels "docs/kernels.md"
     language "docs/language.md"
+    libraries "docs/libraries.md"
     limits "docs/limits.md"
     loops "docs/loops.md"
     performance "docs/performance.md"

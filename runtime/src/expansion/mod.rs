@@ -159,6 +159,24 @@ pub mod private {
 /// # Ok::<(), eingraph::Error>(())
 /// ```
 ///
+/// # `use`
+///
+/// A block can use the functions and records of any other, such as those of [`nn`](crate::nn) and
+/// [`optim`](crate::optim). `...` stands for any number of axes, and `R: Record` for any record. See
+/// `docs/libraries.md` in the repository.
+///
+/// ```
+/// eingraph::graph! {
+///     use eingraph::nn::{self, Linear};
+///
+///     pub fn residual<D>(x: f32[..., D], p: Linear<f32, D, D>) -> f32[..., D] {
+///         x + nn::gelu(nn::linear(x, p))
+///     }
+///
+///     pub fn descend<R: Record>(p: R, g: R, rate: f32[] = 0.1) -> R { p - rate * g }
+/// }
+/// ```
+///
 /// # Statements
 ///
 /// | | |
