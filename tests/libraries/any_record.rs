@@ -186,6 +186,41 @@ fn a_struct_holds_any_record_and_a_tuple_of_variables_is_assigned() {
 }
 
 #[test]
+fn a_struct_is_a_record_wherever_it_holds_its_record_parameter() {
+    graph! {
+        struct One { gain: f32[] }
+        struct Stack<R: Record, L> { layers: [[R; 1]; L] }
+        struct Around<R: Record> { steps: i64[], stack: Stack<R, 2> }
+        struct Perhaps<R: Record, Has: bool> { head: R if Has }
+        struct Both<A: Record, B: Record> { spare: Perhaps<A, false>, body: Around<A>, top: Perhaps<B, true> }
+
+        graph Held { var all: Both<One, Stack<One, 1>> = ones(); }
+    }
+    let graph = Graph::new();
+    let (held, session) = (Held::new_in(&graph).unwrap(), Session::new(&graph));
+    let mut all = session.get(&held.all).unwrap();
+    assert_eq!(
+        Vec::from_iter(all.leaves().into_iter().map(|(path, _)| path)),
+        [
+            "body.steps",
+            "body.stack.layers.0.0.gain",
+            "body.stack.layers.1.0.gain",
+            "top.head.layers.0.0.gain"
+        ]
+    );
+
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("all.safetensors");
+    all.body.stack.layers[1][0].gain = 5.0;
+    eingraph::write_record(&file, &all).unwrap();
+    session.load_record(&file, &held.all).unwrap();
+    assert_eq!(session.get(&held.all).unwrap(), all);
+    let expected = all.clone();
+    all = eingraph::read_record(&file).unwrap();
+    assert_eq!(all, expected);
+}
+
+#[test]
 fn rust_sees_the_leaves_with_their_paths() {
     let weights = net(1);
     assert_eq!(

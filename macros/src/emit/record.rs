@@ -1,9 +1,9 @@
 //! A `struct` item: a Rust struct with a type parameter for each field, so that one struct holds
 //! handles, arrays or views, and the traits that walk it.
 
-use eingraph_ir::table::{Declaration, Form, Member};
+use eingraph_ir::table::{Declaration, Form, Member, RecordParam};
 use proc_macro2::{Ident, Literal, TokenStream};
-use quote::{format_ident, quote};
+use quote::{ToTokens, format_ident, quote};
 
 use super::{Emitter, fresh, hidden};
 use crate::ast::{ItemKind, Parameter};
@@ -149,6 +149,9 @@ impl Emitter<'_> {
             (can_make, makes),
         ] = [handles, holds, receives, makes].map(|x: Parts| (x.bounds, x.code));
         let record = self.record_trait(ty, &own);
+        let parts = (own.iter().enumerate())
+            .filter(|_| !self.unit.table.records.is_empty())
+            .map(|(n, part)| quote!(#common impl<#(#own),*> #private::Part<#n> for #this { type Part = #part; }));
         quote! {
             #common
             impl<#(#own),*> #this where Self: #private::Handles {
@@ -159,6 +162,8 @@ impl Emitter<'_> {
             }
 
             #record
+
+            #(#parts)*
 
             #common
             impl<#(#own),*> #private::Sealed for #this {}
@@ -222,18 +227,25 @@ impl Emitter<'_> {
         }
     }
 
-    /// A record parameter is told by a field that has it for its type. With no such field, Rust cannot
+    /// A record parameter is told by a part that has it for its type. With no such part, Rust cannot
     /// tell the leaves from the arrays.
     fn record_trait(&self, ty: &TreeType, own: &[Ident]) -> TokenStream {
         let (root, item, table) = (self.root, self.unit.item, &self.unit.table);
-        let (parts, mut records) = (ty.parts(), Vec::new());
+        let (mut records, mut bounds) = (Vec::new(), TokenStream::new());
         for param in &table.records {
-            let is_it =
-                |x: &TreeType| matches!(x.form, Form::Leaves(_)) && param.is_leaf(&x.columns[0]);
-            let Some(position) = parts.iter().position(is_it) else {
+            let Some(route) = route_to(param, ty) else {
                 return TokenStream::new();
             };
-            records.push((&param.symbol, &own[position]));
+            let mut part = own[route[0].expect("a struct has fields")].to_token_stream();
+            for step in &route[1..] {
+                let (bound, inner) = match step {
+                    Some(n) => (quote!(#root::__private::Part<#n>), quote!(Part)),
+                    None => (quote!(#root::__private::Optional), quote!(Present)),
+                };
+                bounds.extend(quote!(#part: #bound,));
+                part = quote!(<#part as #bound>::#inner);
+            }
+            records.push((&param.symbol, part));
         }
         let untyped = self.tree_with(ty, &mut |part| match &part.form {
             Form::Tensor => Some(quote!(#root::AnyTensor)),
@@ -260,7 +272,7 @@ impl Emitter<'_> {
         let fields = Vec::from_iter(records.iter().map(|(_, field)| field));
         quote! {
             #common
-            impl<#(#own),*> #root::Record for #name<#(#own),*> where #(#fields: #root::Record),* {
+            impl<#(#own),*> #root::Record for #name<#(#own),*> where #bounds #(#fields: #root::Record),* {
                 type Untyped = #untyped;
 
                 fn declared() -> #root::__private::Declared {
@@ -274,6 +286,20 @@ impl Emitter<'_> {
             }
         }
     }
+}
+
+/// The steps to a part of `ty` that is all of `param`: into a field or an entry by its position, or with
+/// `None` into an optional field. Those come last, since an absent one has no type.
+fn route_to(param: &RecordParam, ty: &TreeType) -> Option<Vec<Option<usize>>> {
+    if matches!(ty.form, Form::Leaves(_)) {
+        return param.is_leaf(&ty.columns[0]).then(Vec::new);
+    }
+    let parts = ty.parts();
+    let routes = parts.iter().enumerate().filter_map(|(position, part)| {
+        let step = (!matches!(ty.form, Form::Optional(..))).then_some(position);
+        Some([vec![step], route_to(param, part)?].concat())
+    });
+    routes.min_by_key(|route| (route.contains(&None), route.len()))
 }
 
 /// What the fields add to the implementation of one trait.

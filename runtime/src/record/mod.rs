@@ -12,6 +12,7 @@ mod make;
 mod optional;
 #[cfg(feature = "safetensors")]
 mod outline;
+mod part;
 mod walk;
 
 pub use declared::Declared;
@@ -24,6 +25,7 @@ pub use make::{Make, Source, field};
 pub use optional::{Optional, Present, optional_field};
 #[cfg(feature = "safetensors")]
 pub(crate) use outline::Outline;
+pub use part::Part;
 pub use walk::{Handles, Holds, Receives, Slot};
 
 use crate::graph::{AnyTensor, Operation, Operations, References, Sealed};
