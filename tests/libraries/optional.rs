@@ -122,6 +122,28 @@ fn a_flag_is_a_literal_a_const_or_a_dim() {
 }
 
 #[test]
+fn a_graph_tests_a_flag_that_its_constructor_takes() {
+    graph! {
+        use eingraph::nn::Linear;
+
+        graph Shift {
+            dim Skip: bool, N;
+            var p: Unit<Skip> = 2 * ones();
+            var other: Unit<!Skip> = ones();
+            pub let y = N * if Skip { p.skip.bias } else { other.skip.bias };
+        }
+
+        struct Unit<Skip: bool> { skip: Linear<f32, 1, 1> if Skip }
+    }
+    for (skips, expected) in [(false, 3.0), (true, 6.0)] {
+        let graph = Graph::new();
+        let shift = Shift::new_in(&graph, skips, 3).unwrap();
+        let y = Session::new(&graph).run(&shift.y, feeds![]).unwrap();
+        assert_eq!((y[0], shift.p.skip.is_some()), (expected, skips));
+    }
+}
+
+#[test]
 fn a_field_that_is_declared_must_be_given() {
     let graph = Graph::new();
     let (units, session) = (Units::new_in(&graph, 1).unwrap(), Session::new(&graph));

@@ -100,10 +100,16 @@ pub(crate) struct Annotation {
 }
 
 #[derive(Debug)]
+pub(crate) struct Dim {
+    pub name: Name,
+    pub is_flag: bool,
+}
+
+#[derive(Debug)]
 pub(crate) enum Statement {
     Input(Prefix, Parameter),
-    /// `dim H, D;`
-    Dim(Prefix, Vec<Name>),
+    /// `dim H, D, Bias: bool;`
+    Dim(Prefix, Vec<Dim>),
     /// A `var` with an initial value.
     Var(Let),
     /// A `var` without one.

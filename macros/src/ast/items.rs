@@ -2,7 +2,7 @@
 
 use proc_macro2::TokenStream;
 
-use super::body::{Annotation, Expr, Parameter, Statement, TypeExpr};
+use super::body::{Annotation, Dim, Expr, Parameter, Statement, TypeExpr};
 use super::names::{Name, Path, Prefix};
 use crate::errors::Result;
 
@@ -70,11 +70,11 @@ impl Item {
     }
 
     /// The dimensions that `dim` declares, in order.
-    pub fn dims(&self) -> Vec<(&Prefix, &Name)> {
+    pub fn dims(&self) -> Vec<(&Prefix, &Dim)> {
         let mut dims = Vec::new();
         for statement in self.statements() {
-            if let Statement::Dim(prefix, names) = statement {
-                dims.extend(names.iter().map(|name| (prefix, name)));
+            if let Statement::Dim(prefix, declared) = statement {
+                dims.extend(declared.iter().map(|dim| (prefix, dim)));
             }
         }
         dims

@@ -242,9 +242,9 @@ impl<'a> Checker<'a, '_> {
                 self.locals
                     .add(name, Kind::Variable, Err(refuse(name.span(), "var", PURE)));
             }
-            Statement::Dim(_, names) => {
+            Statement::Dim(_, dims) => {
                 let help = "put it in the angle brackets, and a parameter gives its value";
-                refuse(names[0].span(), "dim", help);
+                refuse(dims[0].name.span(), "dim", help);
             }
             Statement::After(after) => {
                 refuse(

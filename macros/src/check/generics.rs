@@ -7,7 +7,7 @@ use super::Checker;
 use super::rest::has_any_rank;
 use super::suggest::did_you_mean;
 use super::unit::Leaves;
-use crate::ast::{Generic, ItemKind, Name};
+use crate::ast::{Dim, Generic, ItemKind, Name};
 use crate::errors::{Result, all};
 use crate::print::listed;
 
@@ -47,7 +47,7 @@ impl Checker<'_, '_> {
                 self.generics.dimensions.push(symbol);
             }
         }
-        for (_, name) in self.item.dims() {
+        for (_, Dim { name, is_flag }) in self.item.dims() {
             let mut earlier = self.generics.dimensions.iter();
             if let Some(position) = earlier.position(|symbol| *symbol.name == name.text) {
                 let message = format!(
@@ -59,6 +59,7 @@ impl Checker<'_, '_> {
             }
             if self.refuse_taken(name).is_ok() {
                 let symbol = self.new_dimension(name);
+                self.generics.flags.extend(is_flag.then(|| symbol.clone()));
                 self.generics.passed.push(symbol);
             }
         }

@@ -30,11 +30,12 @@ impl Emitter<'_> {
         let sizes = self
             .dims
             .iter()
-            .map(|(_, dim)| dim.text.to_ascii_lowercase());
+            .map(|(_, dim)| dim.name.text.to_ascii_lowercase());
         let sizes: Vec<_> = sizes.map(|size| fresh(&size, &mut taken)).collect();
         let size_docs = self.dims.iter().zip(&sizes).map(|((prefix, dim), size)| {
+            let (kind, dim) = (if dim.is_flag { "flag" } else { "dimension" }, &dim.name);
             let line = format!(
-                "\n - `{}` is the dimension `{dim}`.",
+                "\n - `{}` is the {kind} `{dim}`.",
                 size.to_string().replace("r#", "")
             );
             let docs = prefix
@@ -45,7 +46,11 @@ impl Emitter<'_> {
             quote!(#[doc = #line] #(#docs)*)
         });
         let size_docs: TokenStream = size_docs.collect();
-        let parameters = quote!(#(#sizes: ::core::primitive::usize),*);
+        let types = self.dims.iter().map(|(_, dim)| match dim.is_flag {
+            true => quote!(bool),
+            false => quote!(usize),
+        });
+        let parameters = quote!(#(#sizes: ::core::primitive::#types),*);
         quote! {
             #own
             #[doc = ""]
@@ -77,7 +82,7 @@ impl Emitter<'_> {
                 /// If the graph is finalized, the shapes don't work out for a dimension that is passed
                 /// in, or a call into another block does not fit. The graph is then as it was.
                 #visibility fn new_in(graph: &#root::Graph, #parameters) -> #root::Result<Self> {
-                    #root::__private::instance(#builder, graph, &[#(#sizes),*], |_fields| {
+                    #root::__private::instance(#builder, graph, &[#(::core::convert::From::from(#sizes)),*], |_fields| {
                         Self { #(#names: _fields.#takes(),)* }
                     })
                 }

@@ -19,7 +19,7 @@ use eingraph_ir::Extent;
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{format_ident, quote};
 
-use crate::ast::{Block, ItemKind, Name, Prefix};
+use crate::ast::{Block, Dim, ItemKind, Name, Prefix};
 use crate::check::unit::{Checked, Interface, RecordPath, Unit};
 use crate::errors::{Error, Errors};
 use crate::print::commas;
@@ -34,7 +34,7 @@ struct Emitter<'a> {
     /// The block's `use` items, which hold for the Rust consts and kernels that it names.
     uses: &'a TokenStream,
     unit: &'a Unit<'a>,
-    dims: Vec<(&'a Prefix, &'a Name)>,
+    dims: Vec<(&'a Prefix, &'a Dim)>,
     mentioned: RefCell<Mentioned>,
 }
 

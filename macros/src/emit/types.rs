@@ -44,7 +44,7 @@ impl Emitter<'_> {
     /// The identifier that declares a generic of the item.
     pub(super) fn generic(&self, name: &str) -> TokenStream {
         let bracketed = self.unit.item.generics.iter().flatten();
-        let dims = self.dims.iter().map(|(_, name)| *name);
+        let dims = self.dims.iter().map(|(_, dim)| &dim.name);
         let declared = bracketed.map(|generic| &generic.name).chain(dims);
         let mut declared = declared.chain(self.unit.item.sizes());
         let ident = declared

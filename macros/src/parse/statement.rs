@@ -1,10 +1,10 @@
 //! The statements of a body. After a mistake, parsing resumes at the next statement.
 
-use proc_macro2::Delimiter;
+use proc_macro2::{Delimiter, TokenTree};
 
 use super::cursor::Cursor;
 use crate::ast::{
-    After, Annotation, Expr, ExprKind, Let, Name, On, Parameter, Pattern, Prefix, Setting,
+    After, Annotation, Dim, Expr, ExprKind, Let, Name, On, Parameter, Pattern, Prefix, Setting,
     Statement,
 };
 use crate::errors::Result;
@@ -165,17 +165,24 @@ impl Cursor<'_> {
 
     /// The names count even if what follows them is wrong, or each use would be an error too.
     fn dim(&mut self, prefix: Prefix, out: &mut Vec<Statement>) -> Result<()> {
-        let mut names = vec![self.name("the name of a dimension")?];
+        let first = self.name("the name of a dimension")?;
+        let mut dims = vec![self.dim_named(first)];
         while self.eat(",") {
-            names.extend(self.eat_name());
+            dims.extend(self.eat_name().map(|name| self.dim_named(name)));
         }
-        out.push(Statement::Dim(prefix, names));
+        out.push(Statement::Dim(prefix, dims));
         if self.sees("=") || self.sees(":") {
             let message = "a `dim` is a bare name, and the constructor takes its value\n\
                            help: for a fixed extent, use a Rust const";
             return self.errors.fail(self.span(), message);
         }
         self.end("`,` or `;`")
+    }
+
+    fn dim_named(&mut self, name: Name) -> Dim {
+        let sees_bool = matches!(self.peek(1), Some(TokenTree::Ident(word)) if word == "bool");
+        let is_flag = sees_bool && self.eat(":") && self.eat_word("bool");
+        Dim { name, is_flag }
     }
 
     fn after(&mut self) -> Result<After> {
