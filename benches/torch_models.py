@@ -20,6 +20,8 @@ Report = dict[str, Any]
 
 BUDGET = 1.0
 PROMPT, DECODED = 8, 48
+LONG_PROMPT, LOGITS = 128, 256
+SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PIXELS, CLASSES, CHECKED = 784, 10, 4
 
 
@@ -32,7 +34,8 @@ def pretrained(kind: str, name: str, **options: bool) -> Any:
 
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    return getattr(transformers, kind).from_pretrained(name, **options).eval().to(torch.get_default_device())
+    model = getattr(transformers, kind).from_pretrained(name, dtype=torch.float32, **options)
+    return model.eval().to(torch.get_default_device())
 
 
 def weights_file(model: str) -> str:
@@ -56,9 +59,20 @@ def minilm(batch: int, length: int) -> Report:
     return {"seconds": seconds, "numbers": numbers, "weights_file": weights_file(name)}
 
 
-def gpt2() -> Report:
+def prompting(name: str) -> Report:
+    """Fills a KV cache, and computes the logits of only the last position."""
+    model, ids = pretrained("AutoModelForCausalLM", name), tokens(1, LONG_PROMPT)
+
+    def read() -> Any:
+        return model(ids, use_cache=True, logits_to_keep=1).logits[0, -1].cpu()
+
+    with torch.inference_mode():
+        numbers, seconds = read()[:LOGITS].tolist(), min(measure(read, BUDGET))
+    return {"seconds": seconds, "numbers": numbers, "weights_file": weights_file(name)}
+
+
+def decoding(name: str) -> Report:
     """A plain greedy loop, which is quicker than `generate`."""
-    name = "openai-community/gpt2"
     model = pretrained("AutoModelForCausalLM", name)
     with torch.inference_mode():
         prompt = model(tokens(1, PROMPT), use_cache=True)
@@ -128,7 +142,9 @@ def kernel(name: str, side: int) -> Report:
 CASES: dict[str, Callable[[], Report]] = {
     "minilm_1x16": lambda: minilm(1, 16),
     "minilm_8x128": lambda: minilm(8, 128),
-    "gpt2": gpt2,
+    "gpt2": lambda: decoding("openai-community/gpt2"),
+    "llama_prompt": lambda: prompting(SMOLLM2),
+    "llama_token": lambda: decoding(SMOLLM2),
     "mlp": lambda: mlp(128, 512, 256),
     "mlp_wide": lambda: mlp(256, 1024, 1024),
 }

@@ -15,63 +15,47 @@ pub mod model {
     const WORDS: usize = 30522;
     const POSITIONS: usize = 512;
 
-    graph! {
-        // The path of each tensor in these records is its key in model.safetensors.
-        pub struct Linear<I, O> { weight: f32[O, I], bias: f32[O] }
-        pub struct Norm { weight: f32[WIDTH], bias: f32[WIDTH] }
+    /// What each norm adds to the variance.
+    const EPS: f64 = 1e-12;
 
+    graph! {
+        use eingraph::nn::{self, Embedding, LayerNorm, Linear};
+
+        // The path of each tensor in these records is its key in model.safetensors.
         pub struct Embeddings {
-            #[name = "word_embeddings.weight"] words: f32[WORDS, WIDTH],
-            #[name = "position_embeddings.weight"] positions: f32[POSITIONS, WIDTH],
-            #[name = "token_type_embeddings.weight"] segments: f32[2, WIDTH],
-            #[name = "LayerNorm"] norm: Norm,
+            #[name = "word_embeddings"] words: Embedding<f32, WORDS, WIDTH>,
+            #[name = "position_embeddings"] positions: Embedding<f32, POSITIONS, WIDTH>,
+            #[name = "token_type_embeddings"] segments: Embedding<f32, 2, WIDTH>,
+            #[name = "LayerNorm"] norm: LayerNorm<f32, WIDTH>,
         }
 
         pub struct Layer {
-            #[name = "attention.self.query"] query: Linear<WIDTH, WIDTH>,
-            #[name = "attention.self.key"] key: Linear<WIDTH, WIDTH>,
-            #[name = "attention.self.value"] value: Linear<WIDTH, WIDTH>,
-            #[name = "attention.output.dense"] mix: Linear<WIDTH, WIDTH>,
-            #[name = "attention.output.LayerNorm"] first_norm: Norm,
-            #[name = "intermediate.dense"] expand: Linear<WIDTH, INNER>,
-            #[name = "output.dense"] shrink: Linear<INNER, WIDTH>,
-            #[name = "output.LayerNorm"] second_norm: Norm,
+            #[name = "attention.self.query"] query: Linear<f32, WIDTH, WIDTH>,
+            #[name = "attention.self.key"] key: Linear<f32, WIDTH, WIDTH>,
+            #[name = "attention.self.value"] value: Linear<f32, WIDTH, WIDTH>,
+            #[name = "attention.output.dense"] mix: Linear<f32, WIDTH, WIDTH>,
+            #[name = "attention.output.LayerNorm"] first_norm: LayerNorm<f32, WIDTH>,
+            #[name = "intermediate.dense"] expand: Linear<f32, WIDTH, INNER>,
+            #[name = "output.dense"] shrink: Linear<f32, INNER, WIDTH>,
+            #[name = "output.LayerNorm"] second_norm: LayerNorm<f32, WIDTH>,
         }
 
         pub struct Weights { embeddings: Embeddings, #[name = "encoder.layer"] layers: [Layer; LAYERS] }
 
-        fn linear<B, T, I, O>(x: f32[B, T, I], p: Linear<I, O>) -> f32[B, T, O] {
-            let y[b, t, o] = sum[i](x[b, t, i] * p.weight[o, i]) + p.bias[o];
-            y
-        }
-
-        fn norm<B, T>(x: f32[B, T, WIDTH], p: Norm) -> f32[B, T, WIDTH] {
-            let centred[b, t, c] = x[b, t, c] - mean[k](x[b, t, k]);
-            let variance[b, t] = mean[c](pow(centred[b, t, c], 2));
-            let y[b, t, c] = centred[b, t, c] / sqrt(variance[b, t] + 1e-12);
-            y * p.weight + p.bias
-        }
-
-        fn attention<B, T>(x: f32[B, T, WIDTH], mask: bool[B, T], p: Layer) -> f32[B, T, WIDTH] {
-            let q[b, h: HEADS, t, d] = linear(x, p.query)[b, t, (h, d)];
-            let k[b, h: HEADS, t, d] = linear(x, p.key)[b, t, (h, d)];
-            let v[b, h: HEADS, t, d] = linear(x, p.value)[b, t, (h, d)];
-            let score[b, h, i, j] = q[b, h, i, d] * k[b, h, j, d] / sqrt(WIDTH / HEADS);
-            let weight[b, h, i, j] = softmax[j](if mask[b, j] { score[b, h, i, j] } else { -inf });
-            let heads[b, i, (h, d)] = weight[b, h, i, j] * v[b, h, j, d];
-            linear(heads, p.mix)
-        }
-
-        fn feed_forward<B, T>(x: f32[B, T, WIDTH], p: Layer) -> f32[B, T, WIDTH] {
-            let h = linear(x, p.expand);
-            let gelu = 0.5 * h * (1 + erf(h / sqrt(2)));
-            linear(gelu, p.shrink)
-        }
-
         fn embed<B, T>(tokens: i64[B, T], p: Embeddings) -> f32[B, T, WIDTH] {
-            let position[t: T, c] = p.positions[t, c];
-            let x[b, t, c] = p.words[tokens[b, t], c] + p.segments[0, c] + position[t, c];
-            norm(x, p.norm)
+            let position[t: T, c] = p.positions.weight[t, c];
+            let x[b, t, c] = nn::embedding(tokens, p.words)[b, t, c] + p.segments.weight[0, c] + position[t, c];
+            nn::layer_norm(x, p.norm, EPS)
+        }
+
+        fn layer<B, T>(x: f32[B, T, WIDTH], mask: bool[B, T], p: Layer) -> f32[B, T, WIDTH] {
+            let q = nn::split_heads(nn::linear(x, p.query), HEADS);
+            let k = nn::split_heads(nn::linear(x, p.key), HEADS);
+            let v = nn::split_heads(nn::linear(x, p.value), HEADS);
+            let seen[b, i: T, j] = mask[b, j];
+            let heads = nn::merge_heads(nn::attention(q, k, v, seen));
+            let x = nn::layer_norm(x + nn::linear(heads, p.mix), p.first_norm, EPS);
+            nn::layer_norm(x + nn::linear(nn::gelu(nn::linear(x, p.expand)), p.shrink), p.second_norm, EPS)
         }
 
         pub graph MiniLm<B, T> {
@@ -82,9 +66,7 @@ pub mod model {
 
             let mut x = embed(tokens, weights.embeddings);
             for l in 0..LAYERS {
-                let layer = weights.layers[l];
-                x = norm(x + attention(x, mask, layer), layer.first_norm);
-                x = norm(x + feed_forward(x, layer), layer.second_norm);
+                x = layer(x, mask, weights.layers[l]);
             }
             // The mean of a sentence's tokens has the same direction as their sum.
             let total[b, c] = x[b, t, c] * (mask[b, t] as f32);

@@ -4,6 +4,7 @@
 //! gives the method.
 
 mod kernels;
+mod llama;
 mod ours;
 mod training;
 
@@ -27,13 +28,15 @@ Usage: cargo bench --bench models -- [OPTIONS]
   --side N       the side of the single kernels' matrices [default: 4096]
   --write        put the results in docs/
 
-The first run downloads two models, of 640 MB in all, from huggingface.co.";
+The first run downloads three models, of 910 MB in all, from huggingface.co.";
 
 /// Each case's name, and what one timed call does. `torch_models.py` and `ours` know them by name.
-const CASES: [(&str, &str); 5] = [
+const CASES: [(&str, &str); 7] = [
     ("minilm_1x16", "MiniLM, 1×16 tokens"),
     ("minilm_8x128", "MiniLM, 8×128 tokens"),
     ("gpt2", "GPT-2, one token"),
+    ("llama_prompt", "SmolLM2, a prompt of 128 tokens"),
+    ("llama_token", "SmolLM2, one token"),
     ("mlp", "MLP training step"),
     ("mlp_wide", "wide MLP training step"),
 ];

@@ -1,14 +1,14 @@
-//! Our side of each case. The two pretrained models are those of the examples, word for word.
+//! Our side of each case. The pretrained models are those of the examples, word for word.
 
 use std::path::Path;
 
 use eingraph::{AnyTensor, Config, DType, Plan, feeds};
 use eingraph_benches::clock::{best_seconds, timed};
 use eingraph_benches::{Result, host};
-use ndarray::{Array1, Array2};
+use ndarray::Array2;
 use serde_json::{Value, json};
 
-use crate::{kernels, training};
+use crate::{kernels, llama, training};
 
 mod embed {
     include!(concat!(env!("OUT_DIR"), "/embed.rs"));
@@ -22,15 +22,17 @@ mod generate {
 /// Seconds of samples in a round.
 pub const BUDGET: f64 = 1.0;
 
-/// The tokens that GPT-2 is given, and those that it decodes after the first.
-const PROMPT: usize = 8;
-const DECODED: usize = 48;
+/// The tokens that a language model is given, and those that it decodes after the first.
+pub const PROMPT: usize = 8;
+pub const DECODED: usize = 48;
 
 pub fn measure(case: &str, weights: &Path, side: usize, config: &Config) -> Result<Value> {
     match case {
         "minilm_1x16" => minilm(1, 16, weights, config),
         "minilm_8x128" => minilm(8, 128, weights, config),
         "gpt2" => gpt2(weights, config),
+        "llama_prompt" => llama::prompt(weights, config),
+        "llama_token" => llama::decoding(weights, config),
         "mlp" => training::measure(128, [512, 256], config),
         "mlp_wide" => training::measure(256, [1024, 1024], config),
         _ => Ok(kernels::measure(case, side, config)?.ok_or(format!("no case is called `{case}`"))?),
@@ -38,7 +40,7 @@ pub fn measure(case: &str, weights: &Path, side: usize, config: &Config) -> Resu
 }
 
 /// The token at a position, as in `torch_models.py`.
-fn token(position: usize) -> u32 {
+pub fn token(position: usize) -> u32 {
     (1000 + position * 7919 % 20_000) as u32
 }
 
@@ -84,7 +86,7 @@ fn gpt2(weights: &Path, config: &Config) -> Result<Value> {
     );
     let plan = |extra: usize| {
         let (tokens, mask) = (
-            Array1::<i64>::zeros(1),
+            Array2::<i64>::zeros((1, 1)),
             Array2::from_elem((1, 64 + extra), true),
         );
         let feeds = feeds![net.tokens => &tokens, net.start => 0, net.mask => &mask];
@@ -112,17 +114,19 @@ pub fn planning(plan: &dyn Fn(usize) -> eingraph::Result<Plan>) -> Result<f64> {
     Ok(samples[samples.len() / 2])
 }
 
-/// The size of the variables of a record, all of which hold `f32`.
-fn bytes(variables: &[AnyTensor], record: &str) -> usize {
+/// The size of the variables of a record, which hold `f32` but for counters.
+pub fn bytes(variables: &[AnyTensor], record: &str) -> usize {
     let leaves = variables
         .iter()
         .filter(|leaf| leaf.name().starts_with(record));
     let size = |leaf: &AnyTensor| {
-        assert_eq!(leaf.dtype(), DType::F32);
-        leaf.shape()
-            .iter()
-            .filter_map(|extent| extent.value())
-            .product::<usize>()
+        let element = match leaf.dtype() {
+            DType::F32 => size_of::<f32>(),
+            DType::I64 => size_of::<i64>(),
+            other => unreachable!("no model holds {other}"),
+        };
+        let extents = leaf.shape().into_iter().filter_map(|extent| extent.value());
+        element * extents.product::<usize>()
     };
-    leaves.map(size).sum::<usize>() * size_of::<f32>()
+    leaves.map(size).sum()
 }

@@ -2,9 +2,10 @@
 
     commands.py FOLDER [unittest's arguments, such as the name of a class]
 
-FOLDER holds the built examples. `Embed` and `Generate` download their models on the first run.
+FOLDER holds the built examples. `Embed`, `Generate` and `Llama` download their models on the first run.
 """
 
+import itertools
 import json
 import os
 import re
@@ -16,6 +17,7 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
+import llamas
 import numpy as np
 
 EXAMPLES = Path(sys.argv[1])
@@ -277,6 +279,86 @@ class Generate(Example):
         self.refuses("--tokens takes", "--tokens", -1, "Hello")
         self.refuses("has 1025 tokens", " a" * 1025)
         self.refuses("tokenizer.json", "--model", self.folder(), "Hello")
+
+
+class Llama(Example):
+    def test_smollm2_gives_the_tokens_and_text_of_pytorch(self) -> None:
+        chat, spanning = references("llama", "llama.json")["runs"]
+        tokens = json.loads(self.output("--json", "--tokens", chat["limit"], chat["prompt"]))
+        self.assertEqual(tokens, chat["tokens"])
+        self.assertEqual(
+            self.output("--tokens", spanning["limit"], spanning["prompt"]), spanning["text"] + "\n"
+        )
+
+    def test_each_kind_of_checkpoint_gives_the_tokens_of_pytorch(self) -> None:
+        expected = references("llama", "llama.json")["tiny"]
+        for name, case in llamas.CASES.items():
+            with self.subTest(name):
+                model = llamas.write(self.folder(), case)
+                output = self.output("--json", "--tokens", llamas.TOKENS, "--model", model, case.prompt)
+                self.assertEqual(json.loads(output), expected[name])
+
+    def test_text_keeps_its_spaces_and_whole_characters(self) -> None:
+        words = ["a", "▁the", "<0xE6>", "<0x9D>", "<0xB1>", "<s>", "▁in", "▁", "th", "<0xC3>", "</s>"]
+        model = llamas.scripted(self.folder(), {a: {b: 1.0} for a, b in itertools.pairwise(words)})
+        self.assertEqual(self.output("--model", model, "a"), " the東 in th\ufffd\n")
+
+    def test_draws_follow_their_chances_and_their_seed(self) -> None:
+        chances = {"a": 0.5, "e": 0.3, "i": 0.15, "n": 0.05}
+        model = llamas.scripted(self.folder(), dict.fromkeys(chances, chances))
+
+        def draw(count: int, *options: object) -> str:
+            return self.output("--model", model, "--tokens", count, *options, "a").strip()
+
+        p = np.array(list(chances.values()))
+        for options, weights in [(("--temperature", 2), p**0.5), (("--top-p", 0.7), p * [1, 1, 0, 0])]:
+            text = draw(600, *options)
+            shares = np.array([text.count(letter) / 600 for letter in chances])
+            np.testing.assert_allclose(shares, weights / weights.sum(), atol=0.05)
+            np.testing.assert_array_equal(shares > 0, weights > 0)
+        first, again, other = (draw(30, "--temperature", 1, "--seed", seed) for seed in [1, 1, 2])
+        self.assertTrue(first == again != other, (first, again, other))
+        self.assertEqual(draw(30, "--seed", 1), "a" * 30)
+
+    def test_a_config_that_would_give_other_tokens_is_refused(self) -> None:
+        configs: dict[str, dict[str, Any]] = {
+            'is "gemma", but must be one that is implemented: llama': {"model_type": "gemma"},
+            "`hidden_act` in": {"hidden_act": "gelu"},
+            "`quantization_config` in": {"quantization_config": {"bits": 4}},
+            "`rope_scaling.type` in": {"rope_scaling": {"type": "longrope"}},
+            "`rope_parameters.factor` in": {"rope_parameters": {"rope_type": "linear"}},
+            "`partial_rotary_factor` in": {"partial_rotary_factor": 0.5},
+            "does not divide the 4 heads": {"num_key_value_heads": 3},
+            "`head_dim` in": {"head_dim": 7},
+            "`num_attention_heads` in": {"num_attention_heads": 0},
+            "`tie_word_embeddings` in": {"tie_word_embeddings": "yes"},
+            "`eos_token_id` in": {"eos_token_id": [2, -1]},
+            "the model knows only 100": {"vocab_size": 100},
+            "has 3 tokens, but the model reads only 2": {"max_position_embeddings": 2},
+            "does not fit": {"num_hidden_layers": 1},
+        }
+        model = llamas.write(self.folder(), llamas.Case())
+        for reason, config in configs.items():
+            (model / "config.json").write_text(json.dumps(llamas.SIZES | config))
+            self.refuses(reason, "--model", model, "a")
+
+    def test_damaged_and_missing_files_are_named(self) -> None:
+        for name in ["config.json", "tokenizer.json", "model.safetensors.index.json", "model-1.safetensors"]:
+            model = llamas.write(self.folder(), llamas.Case(shards=2))
+            (model / name).write_bytes((model / name).read_bytes()[:-9])
+            self.refuses(name, "--model", model, "a")
+            (model / name).unlink()
+            self.refuses(f"cannot find {name.removesuffix('.index.json')}", "--model", model, "a")
+        self.refuses("is no folder", "--model", self.folder() / "absent", "a")
+        self.refuses("not finite", "--model", llamas.scripted(self.folder(), {"a": {"a": np.nan}}), "a")
+
+    def test_manners(self) -> None:
+        model = llamas.write(self.folder(), llamas.Case())
+        self.check_manners("--model", model, "a")
+        self.assertEqual(self.output("--model", model, "--json", "--tokens", 0, "a"), "[]\n")
+        self.refuses("the prompt is empty", "")
+        self.refuses("--temperature takes", "--temperature", "nan", "a")
+        self.refuses("--top-p takes", "--top-p", 2, "a")
 
 
 if __name__ == "__main__":
