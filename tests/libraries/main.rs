@@ -10,6 +10,7 @@ mod errors;
 mod imports;
 mod optional;
 mod seeds;
+mod settings;
 
 use ndarray::{Array, ShapeBuilder};
 

@@ -1,7 +1,9 @@
 //! Matching arguments to the parameters of a `fn`, or to the fields of a `struct`.
 
 use eingraph_ir::table::Form;
-use eingraph_ir::{Condition, Conditions, DType, Elem, Extent, Number, Operand, RuleError, Symbol};
+use eingraph_ir::{
+    Condition, Conditions, DType, Elem, Extent, NodeId, Number, Operand, RuleError, Symbol,
+};
 
 use super::Checker;
 use super::callable::{Argument, Callable, Passed};
@@ -258,23 +260,13 @@ impl<'a> Checker<'a, '_> {
             }
             Argument::Written(expr) => self.tree(expr, &all)?,
             Argument::Default(DefaultValue::Number(number)) => {
-                let Some(shape) = &all.columns[0].shape else {
-                    let message = format!(
-                        "cannot tell the shape of `{}` in this call of `{}`\n\
-                         help: pass it, or give the call a `let` that states its result",
-                        passed.name, callable.item.name
-                    );
-                    return self.errors.fail(place, message);
-                };
                 let suffix = matches!(number, Number::Bool(_)).then_some(DType::Bool);
-                let scalar = Value {
-                    node: self.number(*number, suffix, &first.tensor(), place)?,
-                    indices: Vec::new(),
-                    label: passed.name.text.as_str().into(),
-                    place,
-                };
-                let node = self.build(&[&scalar], place, |b, x| b.broadcast_to(x[0], shape))?;
-                Value { node, ..scalar }.into()
+                let scalar = self.number(*number, suffix, &first.tensor(), place)?;
+                self.broadcast_default(Some(scalar), &all, passed, callable, place)?
+            }
+            Argument::Default(DefaultValue::Formula(formula)) => {
+                let scalar = self.add_formula(formula, callable, clues);
+                self.broadcast_default(scalar, &all, passed, callable, place)?
             }
             Argument::Size(_) | Argument::Default(DefaultValue::Size(_)) => {
                 unreachable!("only a `usize` parameter is given an extent")
@@ -291,6 +283,36 @@ impl<'a> Checker<'a, '_> {
             form: all.form,
             ..tree
         })
+    }
+
+    /// A default in the shape of its parameter. There is no `scalar` if it needs a dimension that
+    /// nothing gives.
+    fn broadcast_default(
+        &mut self,
+        scalar: Option<NodeId>,
+        wants: &Wants,
+        passed: &Passed<'a>,
+        callable: &Callable<'a>,
+        place: Place,
+    ) -> Result<Tree> {
+        let (Some(node), Some(shape)) = (scalar, &wants.columns[0].shape) else {
+            let message = format!(
+                "cannot tell the {} of `{}` in this call of `{}`\n\
+                 help: pass it, or give the call a `let` that states its result",
+                if scalar.is_some() { "shape" } else { "default" },
+                passed.name,
+                callable.item.name
+            );
+            return self.errors.fail(place, message);
+        };
+        let scalar = Value {
+            node,
+            indices: Vec::new(),
+            label: passed.name.text.as_str().into(),
+            place,
+        };
+        let node = self.build(&[&scalar], place, |b, x| b.broadcast_to(x[0], shape))?;
+        Ok(Value { node, ..scalar }.into())
     }
 }
 

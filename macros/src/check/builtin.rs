@@ -12,7 +12,7 @@ use crate::print::{brief, counted};
 impl<'a> Checker<'a, '_> {
     pub(super) fn builtin(&self, call: &Call) -> Option<Builtin> {
         let name = &call.callee.text;
-        let own = Builtin::named(name).filter(|_| self.block.function(name, self.item).is_none());
+        let own = Builtin::called(call).filter(|_| self.block.function(name, self.item).is_none());
         own.or_else(|| self.extreme_function(call).map(Builtin::Map))
     }
 
@@ -83,6 +83,7 @@ impl<'a> Checker<'a, '_> {
                 let values = self.operands(&arguments, &want)?;
                 return self.folded(values, place);
             }
+            Builtin::Ensure => self.ensure(&arguments, want),
             Builtin::Pad => self.pad(&arguments, &elem_only),
             Builtin::StopGradient => {
                 let x = self.value(arguments[0], want)?;

@@ -40,6 +40,8 @@ const FOREIGN: &[(&str, &str)] = &[
     ("jacfwd", "jacobian(y, x)"),
     ("jacrev", "jacobian(y, x)"),
     ("vmap", "fn f<D>(x: f32[..., D])"),
+    ("assert", "let x = ensure(x, test, \"message\");"),
+    ("ensure", "let x = ensure(x, test, \"message\");"),
     ("rsqrt", "1 / sqrt(x)"),
     ("powf", "pow(x, y)"),
     ("powi", "pow(x, y)"),
@@ -227,7 +229,7 @@ impl<'a> Checker<'a, '_> {
         let name = call.callee.text.as_str();
         let is_known = self.block.functions.contains_key(name)
             || self.block.record(name).is_some()
-            || Builtin::named(name).is_some()
+            || Builtin::called(call).is_some()
             || self.is_map(call)
             || self.property_of(call).is_some()
             || (self.as_init(expr).is_some() && results.iter().any(|ty| ty.tensor().is_none()))

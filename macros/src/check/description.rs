@@ -332,13 +332,12 @@ macro_rules! codec {
         codec!($ty, |value, out| { $(value.$field.serialize(out)?;)* Ok(()) },
             |bytes| Ok(Self { $($field: BorshDeserialize::deserialize_reader(bytes)?),* }));
     };
-    ($ty:ident: $first:ident | $second:ident) => {
+    ($ty:ident: $($tag:literal $variant:ident)|*) => {
         codec!($ty, |value, out| match value {
-            Self::$first(inner) => (true, inner).serialize(out),
-            Self::$second(inner) => (false, inner).serialize(out),
-        }, |bytes| match bool::deserialize_reader(bytes)? {
-            true => BorshDeserialize::deserialize_reader(bytes).map(Self::$first),
-            false => BorshDeserialize::deserialize_reader(bytes).map(Self::$second),
+            $(Self::$variant(inner) => ($tag as u8, inner).serialize(out),)*
+        }, |bytes| match u8::deserialize_reader(bytes)? {
+            $($tag => BorshDeserialize::deserialize_reader(bytes).map(Self::$variant),)*
+            _ => Err(borsh::io::ErrorKind::InvalidData.into()),
         });
     };
     ($ty:ident, |$value:ident, $out:ident| $write:expr, |$bytes:ident| $read:expr) => {
@@ -366,5 +365,5 @@ codec! {
 codec! { Generics { elems, dimensions, passed, flags, records, defaults } }
 codec! { TreeType { form, columns } }
 codec! { Demand { nodes, depth, loops } }
-codec! { Port: Value | Size }
-codec! { DefaultValue: Size | Number }
+codec! { Port: 0 Value | 1 Size }
+codec! { DefaultValue: 0 Size | 1 Number | 2 Formula }

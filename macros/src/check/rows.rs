@@ -54,19 +54,26 @@ impl Store {
     }
 
     /// `x`, or a view in which each 1 that lies opposite a `...` of `shape` has become that. A 1 is one
-    /// axis, and would not line up with any other number of them.
+    /// axis, and would not line up with any other number of them. The view has all of `shape`, so that a
+    /// gradient takes one sum to undo it.
     fn stretched(&mut self, x: NodeId, shape: &[Extent]) -> NodeId {
-        let (mut ty, mut subscripts) = (self.ty(x).clone(), Vec::new());
-        let opposite = &shape[shape.len().saturating_sub(ty.rank())..];
-        for (axis, (own, wanted)) in ty.shape.iter_mut().zip(opposite).enumerate() {
-            subscripts.push(Subscript::axis(axis));
-            if own.is_one() && wanted.as_rest().is_some() {
-                *own = wanted.clone();
-                subscripts[axis] = Subscript::fixed(Extent::ZERO);
-            }
-        }
-        if ty == *self.ty(x) {
+        let own = &self.ty(x).shape;
+        let added = shape.len().saturating_sub(own.len());
+        let pairs = || own.iter().zip(&shape[added..]);
+        if !pairs().any(|(own, wanted)| own.is_one() && wanted.as_rest().is_some()) {
             return x;
+        }
+        let (mut ty, mut subscripts) = (
+            Type::new(self.ty(x).elem.clone(), shape.to_vec()),
+            Vec::new(),
+        );
+        for (axis, own) in (added..).zip(own) {
+            if own.is_one() {
+                subscripts.push(Subscript::fixed(Extent::ZERO));
+            } else {
+                subscripts.push(Subscript::axis(axis));
+                ty.shape[axis] = own.clone();
+            }
         }
         let shape = ty.shape.clone();
         let id = self.add(Step::Apply(Op::View { shape, subscripts }), vec![x], ty);
@@ -205,6 +212,7 @@ pub(super) fn const_sides(condition: &Condition) -> Option<Vec<(Extent, Extent)>
     let Condition { left, right, .. } = condition;
     let is_fixed = |extent: &Extent| !extent.mentions(SymbolKind::Dimension);
     match condition.relation {
+        Relation::Never => None,
         _ if is_fixed(left) && is_fixed(right) => Some(vec![(left.clone(), right.clone())]),
         Relation::Equal => left.const_equations(right),
         Relation::AtMost => is_fixed(&(right - left)).then(|| vec![(Extent::ZERO, right - left)]),
@@ -221,5 +229,6 @@ pub(super) fn implies(known: &Condition, other: &Condition) -> bool {
     gaps.into_iter().flatten().any(|gap| match other.relation {
         Relation::Equal => known.relation == Relation::Equal && gap == 0,
         Relation::AtMost => gap >= 0,
+        Relation::Never => false,
     })
 }

@@ -2,17 +2,16 @@
 
 use std::collections::HashSet;
 
-use eingraph_ir::table::Form;
 use eingraph_ir::{Extent, Operand, Symbol, Type, unsolvable};
 
 use super::Checker;
 use super::header::Header;
 use super::suggest::closest;
 use super::tree::{TreeType, lengths};
-use super::unit::{DefaultValue, Port, Signature};
+use super::unit::{Port, Signature};
 use crate::ast::{ItemKind, Name, Parameter, TypeExpr};
 use crate::errors::{Reported, Result, all};
-use crate::print::{brief, listed};
+use crate::print::listed;
 
 impl<'a> Checker<'a, '_> {
     pub(super) fn header(mut self) -> Header<'a> {
@@ -87,35 +86,6 @@ impl<'a> Checker<'a, '_> {
             links: self.links,
             ..Header::unchecked(item)
         }
-    }
-
-    /// What a call of a `fn` may leave out. The values of a `struct`'s fields are for `init`.
-    fn defaults(&mut self, parameters: &[(&Name, Port)]) -> Result<Vec<Option<DefaultValue>>> {
-        let is_fn = matches!(self.item.kind, ItemKind::Fn { .. });
-        let written = self.item.parameters().into_iter().zip(parameters);
-        all(written.map(|(parameter, (name, port))| {
-            let Some(expr) = parameter.default.as_ref().filter(|_| is_fn) else {
-                return Ok(None);
-            };
-            let Port::Value(ty) = port else {
-                return Ok(Some(DefaultValue::Size(self.length(expr)?)));
-            };
-            let elem = &ty.columns[0].elem;
-            let message = match self.plain_number(expr) {
-                _ if !matches!(ty.form, Form::Tensor | Form::Leaves(_)) => {
-                    format!("`{name}` is {ty}, and only a tensor or a `usize` may have a default")
-                }
-                Some(number) if elem.always(|dtype| number.fits(dtype)) => {
-                    return Ok(Some(DefaultValue::Number(number)));
-                }
-                Some(_) => format!("`{name}` holds {elem}, so `{expr}` cannot be its default"),
-                None => format!(
-                    "the default of a tensor is a literal, which fills it, and `{}` is not one",
-                    brief(expr)
-                ),
-            };
-            self.errors.fail(expr.place, message)
-        }))
     }
 
     /// Requires that the parameters or the fields give each record parameter.

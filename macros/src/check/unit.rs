@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use eingraph_ir::table::{RecordParam, Table};
 use eingraph_ir::{
-    Bound, Condition, Derivation, Elem, Extent, NodeId, Number, Param, Symbol, Type,
+    Bound, Condition, Derivation, Elem, Extent, NodeId, Number, Op, Param, Symbol, Type,
 };
 use proc_macro2::TokenStream;
 
@@ -120,7 +120,13 @@ pub(super) enum DefaultValue {
     Size(Extent),
     /// It fills the parameter's shape.
     Number(Number),
+    /// Likewise.
+    Formula(Formula),
 }
+
+/// Operations on scalars, each with the positions of its operands and its element type. The last is
+/// the result.
+pub(super) type Formula = Vec<(Op, Vec<usize>, Elem)>;
 
 /// What a parameter takes.
 #[derive(Clone)]

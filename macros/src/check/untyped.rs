@@ -318,7 +318,7 @@ impl Survey<'_, '_, '_> {
                     .step_by(2)
                     .chain(call.keywords.iter().map(|(_, value)| value)),
             ),
-            Builtin::Assign | Builtin::Derive(_) | Builtin::FoldIn => None,
+            Builtin::Assign | Builtin::Derive(_) | Builtin::FoldIn | Builtin::Ensure => None,
             Builtin::Arange => Some(Needs::Integer),
             Builtin::Eye | Builtin::Fill(_) | Builtin::Random(_) => Some(Needs::Float),
         }

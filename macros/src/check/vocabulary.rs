@@ -2,7 +2,7 @@
 
 use eingraph_ir::{Composite, Derivation, Function, Number};
 
-use crate::ast::{Call, Name};
+use crate::ast::{Call, ExprKind, Name};
 
 #[derive(Clone, Copy)]
 pub(super) enum Builtin {
@@ -24,6 +24,7 @@ pub(super) enum Builtin {
     /// `normal` if true, else `uniform`.
     Random(bool),
     FoldIn,
+    Ensure,
 }
 
 /// Functions whose names mean them only beside a record, since others may have these names too.
@@ -80,6 +81,14 @@ impl Builtin {
             .or_else(|| Composite::named(name).map(Self::Composite))
     }
 
+    /// No `fn` takes a message, so `ensure` is built in only with one, and the name stays free.
+    pub fn called(call: &Call) -> Option<Self> {
+        match (&*call.callee.text, call.arguments.last().map(|x| &x.kind)) {
+            ("ensure", Some(ExprKind::Text(_))) => Some(Self::Ensure),
+            (name, _) => Self::named(name),
+        }
+    }
+
     pub fn names<'a>() -> impl Iterator<Item = &'a str> {
         let maps = Function::ALL.iter().map(|function| function.name());
         let maps = maps.filter(|name| Function::from_call(name).is_some());
@@ -106,7 +115,7 @@ impl Builtin {
             Self::Einsum => (1, usize::MAX),
             Self::FoldIn => (2, usize::MAX),
             Self::Tensordot | Self::Pad => (2, 3),
-            Self::Derive(Derivation::Jvp | Derivation::Vjp) => (3, 3),
+            Self::Derive(Derivation::Jvp | Derivation::Vjp) | Self::Ensure => (3, 3),
             Self::Reshape | Self::Assign | Self::Derive(_) => (2, 2),
             Self::Transpose | Self::Concat | Self::Random(_) => (1, 2),
             Self::Fill(_) => (0, 1),

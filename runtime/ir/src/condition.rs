@@ -9,6 +9,8 @@ use crate::extent::{Extent, Symbol};
 pub enum Relation {
     Equal,
     AtMost,
+    /// No extents stand in it, but only a run that reaches its node says so.
+    Never,
 }
 
 /// `left` must stand in `relation` to `right`.
@@ -22,6 +24,16 @@ pub struct Condition {
 }
 
 impl Condition {
+    /// One that fails any run that needs its node.
+    pub fn never(message: Arc<str>) -> Self {
+        Self {
+            left: Extent::ZERO,
+            relation: Relation::Never,
+            right: Extent::ZERO,
+            message,
+        }
+    }
+
     /// Whether it holds, or `None` if that still depends on a symbol.
     pub fn holds(&self) -> Option<bool> {
         self.relation.holds(&self.left, &self.right)
@@ -38,13 +50,16 @@ impl Condition {
     /// The error for a condition that has turned out not to hold.
     pub fn failure(&self) -> RuleError {
         let Self { left, right, .. } = self;
-        RuleError::new(&*self.message).note(match self.relation {
+        let error = RuleError::new(&*self.message);
+        let note = match self.relation {
+            Relation::Never => return error,
             _ if !left.is_valid() || !right.is_valid() => {
                 "here an extent overflows or divides by zero".into()
             }
             Relation::Equal => format!("here that is {left} against {right}"),
             Relation::AtMost => format!("here that needs {left} to be at most {right}"),
-        })
+        };
+        error.note(note)
     }
 }
 
@@ -53,6 +68,7 @@ impl Relation {
         match self {
             Self::Equal => left.equals(right),
             Self::AtMost => left.at_most(right),
+            Self::Never => None,
         }
     }
 }
@@ -106,6 +122,7 @@ impl Conditions {
             match kept.relation {
                 Relation::Equal => same || swapped,
                 Relation::AtMost => same && *relation == Relation::AtMost,
+                Relation::Never => *relation == Relation::Never,
             }
         };
         if !self.0.iter().any(implies) {

@@ -134,6 +134,7 @@ enums! {
         13 Branch(branch),
         14 Extern,
         15 Leaf(property),
+        16 Ensure(message),
     }
     Property {
         0 Position,
@@ -149,7 +150,7 @@ enums! {
     Elem { 0 Known(dtype), 1 Param(param), 2 RealOf(param), }
     Atom { 0 Symbol(symbol), 1 Quotient(over, under), 2 Extreme(extreme, all), }
     SymbolKind { 0 Dimension, 1 Const, }
-    Relation { 0 Equal, 1 AtMost, }
+    Relation { 0 Equal, 1 AtMost, 2 Never, }
     Op {
         0 Input(ty),
         1 Constant { shape, values },

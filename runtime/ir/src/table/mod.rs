@@ -135,6 +135,8 @@ pub enum Step {
     /// `Mul`, which takes every element of each.
     Fold(Function),
     Leaf(Property),
+    /// The first input if the second, a `bool[]`, is true, and otherwise an error with this message.
+    Ensure(Arc<str>),
 }
 
 #[derive(Clone, Debug, PartialEq)]

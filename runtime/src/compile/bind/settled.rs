@@ -28,15 +28,23 @@ fn value(program: &Program, id: TermId, budget: &mut usize) -> Option<Number> {
         Kind::Cast => match (operand(0)?, term.dtype) {
             (Number::Int(whole), DType::Bool) => Some(Number::Bool(whole != 0)),
             (whole @ Number::Int(_), DType::I64) => Some(whole),
+            (float @ Number::Float(_), DType::F64) => Some(float),
+            _ => None,
+        },
+        Kind::Map(Function::Select) => match operand(0)? {
+            Number::Bool(truth) => operand(2 - usize::from(truth)),
             _ => None,
         },
         Kind::Map(Function::Not) => match operand(0)? {
             Number::Bool(truth) => Some(Number::Bool(!truth)),
             _ => None,
         },
+        // The left operand guards the right, so it alone may decide.
+        Kind::Map(function @ (Function::And | Function::Or)) => match operand(0)? {
+            left if left == Number::Bool(*function == Function::Or) => Some(left),
+            _ => operand(1),
+        },
         Kind::Map(function) => match (function, operand(0)?, operand(1)?) {
-            (Function::And, Number::Bool(a), Number::Bool(b)) => Some(Number::Bool(a && b)),
-            (Function::Or, Number::Bool(a), Number::Bool(b)) => Some(Number::Bool(a || b)),
             (_, Number::Int(a), Number::Int(b)) if term.dtype == DType::I64 => {
                 arithmetic(*function, a, b).map(Number::Int)
             }

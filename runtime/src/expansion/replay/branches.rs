@@ -2,10 +2,12 @@
 //! is taken is added, and as ordinary nodes.
 
 use std::cell::{Cell, RefCell};
+use std::sync::Arc;
 
 use eingraph_ir::table::Branch;
-use eingraph_ir::{Function, NodeId};
+use eingraph_ir::{Builder, Condition, Function, NodeId, Op};
 
+use super::rows::Copies;
 use super::{Column, Cursor, Replay};
 use crate::error::Result;
 use crate::expansion::depth::Level;
@@ -64,6 +66,24 @@ impl<'a> Replay<'a> {
         columns
             .map(|(a, b)| a.iter().zip(b).map(select).collect())
             .collect()
+    }
+
+    /// An `ensure` is a branch whose second side cannot run. The planner drops it if it can settle the test.
+    pub(super) fn ensure(&mut self, copies: &Copies<'_>, message: &Arc<str>) -> Result<Column> {
+        let [x, test] = [0, 1].map(|input| self.nodes[copies.row.inputs[input].0][0]);
+        let refusal = |builder: &mut Builder<'_>| {
+            builder
+                .conditions
+                .defer(Condition::never(Arc::clone(message)));
+            builder.apply(Op::Ensure(builder.ty(x).shape.clone()), &[x])
+        };
+        let mut columns = self.cond(test, self.owners[self.at.row], &mut |replay, side| {
+            Ok(vec![vec![match side {
+                0 => x,
+                _ => replay.build(copies.name(0, "ensure"), refusal)?,
+            }]])
+        })?;
+        Ok(columns.remove(0))
     }
 
     /// A branch on `test`, whose own nodes are named `owner/…`.

@@ -184,6 +184,7 @@ impl<'a> Replay<'a> {
                 all[self.entry(row, at)? * new.len()..][..new.len()].copy_from_slice(new);
                 Ok(all)
             }
+            Step::Ensure(message) => self.ensure(&copies, message),
             Step::Stack => Ok(self.flat(&row.inputs)),
             Step::Fold(function) => Ok(vec![self.fold(&copies, *function)?]),
         }

@@ -109,6 +109,7 @@ impl Describer {
             let relation = match condition.relation {
                 Relation::Equal => "==",
                 Relation::AtMost => "<=",
+                Relation::Never => "never",
             };
             format!("{left},{relation},{right},{}", condition.message)
         };
@@ -324,6 +325,7 @@ impl<'a> Description<'a> {
                 relation: match parts.next()? {
                     "==" => Relation::Equal,
                     "<=" => Relation::AtMost,
+                    "never" => Relation::Never,
                     _ => return None,
                 },
                 right: extent(parts.next()?, dimensions)?,
