@@ -102,3 +102,31 @@ fn a_constant_division_by_zero_fails_the_run_and_not_the_plan() -> Result<()> {
     assert!(matches!(error, Error::Arithmetic { .. }), "{error}");
     Ok(())
 }
+
+#[test]
+fn operations_without_effect_are_dropped() {
+    graph! {
+        fn idle<N>(x: f32[N]) -> f32[N] { exp(pad(1 * re(conj(x)) / 1 - 0, [[0, 0]], -inf) + im(x)) }
+    }
+    let plan = checked!(idle(&random(1, &[5000])));
+    let operations = [
+        "exp", "mul", "div", "add", "sub", "re", "im", "conj", "copy",
+    ];
+    assert_eq!(
+        operations.map(|name| uses(&plan, name)),
+        [1, 0, 0, 0, 0, 0, 0, 0, 0],
+        "{plan}"
+    );
+}
+
+#[test]
+fn a_zero_is_added_where_its_sign_could_show() {
+    graph! {
+        fn signs(x: f32[2]) -> (f32[2], f32[2], f32[2], f32[2]) {
+            let shared = 2 * x + 0;
+            (1 / (x + 0), 1 / (x - -0.0), exp(1 / (0 + x)), exp(shared) / shared)
+        }
+    }
+    let (a, b, c, d) = signs::run(&[-0.0, 0.0]).unwrap();
+    assert!([a, b, c, d].iter().flatten().all(|&x| x == f32::INFINITY));
+}

@@ -10,8 +10,8 @@ use super::guards;
 use super::options::Options;
 use super::passes::merge::Regrouping;
 use super::passes::{
-    blocks, cse, fold, logsumexp, masks, merge, pairwise, reshapes, search, selects, speculate,
-    stages, tile,
+    blocks, cse, fold, identities, logsumexp, masks, merge, pairwise, reshapes, search, selects,
+    speculate, stages, tile,
 };
 use super::term::Program;
 use super::verify::verify;
@@ -45,9 +45,11 @@ pub(crate) const REFINE: &[Pass] = &[
     Pass::Pairwise,
     Pass::Bodies,
     Pass::CommonSubexpressions,
+    Pass::Identities,
     Pass::SettledSelects,
     Pass::ConstantFolding,
     Pass::SettledSelects,
+    Pass::Identities,
     Pass::Speculate,
     Pass::PostponeReshapes,
     Pass::StagedReductions,
@@ -70,6 +72,7 @@ pub(crate) enum Pass {
     ConstantFolding,
     ContractionOrder,
     GuardFaults,
+    Identities,
     LogSumExp,
     MergeProducts,
     Pairwise,
@@ -147,6 +150,7 @@ impl<'a> Pipeline<'a> {
             (Pass::ConstantFolding, _) => fold::fold(&mut program, options)?,
             (Pass::ContractionOrder, _) => search::order(&mut program, options.effort)?,
             (Pass::GuardFaults, _) => program = guards::guard_faults(program, options.optimize)?,
+            (Pass::Identities, _) => program = identities::simplify(program),
             (Pass::LogSumExp, _) => program = logsumexp::subtract_first(program),
             (Pass::MergeProducts, _) => {
                 let ruled_out = merge::merge(&mut program, options.effort);

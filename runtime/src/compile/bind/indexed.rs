@@ -6,6 +6,7 @@ use eingraph_ir::{Combine, DType, Function, Number, Positions};
 use eingraph_kernels::{Reach, Transfer};
 
 use super::Binder;
+use crate::compile::index_map::IndexMap;
 use crate::compile::indexed::Indexed;
 use crate::compile::term::{Inputs, Kind, Program, Shape, TermId, size};
 use crate::error::Result;
@@ -71,8 +72,14 @@ impl Binder<'_> {
         }
         update = program.broadcast(update, &points);
 
-        // An overlay fuses with what makes the update, but copies the table if that is read too.
         let is_filler = program[program.base(table)].size() == 1;
+        let covers =
+            at.indices.is_empty() && points == shape && at.map == IndexMap::identity(&shape);
+        // This is what `pad` comes to with widths of 0.
+        if is_filler && covers && combine == Combine::Replace {
+            return Ok(update);
+        }
+        // An overlay fuses with what makes the update, but copies the table if that is read too.
         let is_large = combine == Combine::Replace && size(&points) > size(&shape) / 2;
         let users = |axis: usize| at.map.0.iter().filter(move |affine| affine.uses(axis));
         let is_plain =

@@ -13,12 +13,14 @@ mod settled;
 use std::sync::Arc;
 
 use eingraph_ir::{
-    DType, Extent, Node, Number, Op, Solution, Subscript, Values, check_shape, order_steps,
+    DType, Extent, Function, Node, Number, Op, Solution, Subscript, Values, check_shape,
+    order_steps,
 };
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use self::callees::{Calls, Compile};
+use self::settled::settled;
 use super::index_map::{Affine, IndexMap};
 use super::network::Network;
 use super::prune::{Pruned, Source};
@@ -217,6 +219,12 @@ impl Binder<'_> {
             }
             Op::Iota { .. } => Kind::Iota,
             Op::Map(function) => {
+                // A choice that is already made guards nothing, so no fault need be followed up to it.
+                if *function == Function::Select
+                    && let Some(truth) = settled(program, inputs[0])
+                {
+                    return Ok(program.broadcast(inputs[2 - usize::from(truth)], shape));
+                }
                 let inputs: SmallVec<[TermId; 3]> = inputs
                     .iter()
                     .map(|&input| program.broadcast(input, shape))

@@ -81,7 +81,8 @@ pub(crate) fn fold(program: &mut Program, options: &Options) -> Result<()> {
 /// The last terms that are worth folding.
 fn choose(program: &Program) -> Vec<TermId> {
     let first_target = program.targets.iter().min().copied().unwrap_or(usize::MAX);
-    let readers = program.readers();
+    let (readers, mut is_target) = (program.readers(), vec![false; program.terms.len()]);
+    program.targets.iter().for_each(|&id| is_target[id] = true);
     // For each term that may be computed now, the size of the largest constant under it.
     let mut largest: Vec<Option<usize>> = Vec::with_capacity(program.terms.len());
     let mut cost = 0.0;
@@ -95,7 +96,9 @@ fn choose(program: &Program) -> Vec<TermId> {
             Kind::Feed(_) | Kind::Empty | Kind::Carried | Kind::Loop(_) | Kind::Control(_) => None,
             Kind::Opaque(opaque) if !opaque.results.is_empty() => None,
             Kind::View(_) => inherited,
-            _ if id >= first_target || term.may_fault() || readers[id] == 0 => None,
+            // A scalar is no work to speak of, and may settle a select.
+            _ if id >= first_target && (term.size() > 1 || is_target[id]) => None,
+            _ if term.may_fault() || readers[id] == 0 => None,
             _ => inherited.filter(|_| {
                 let own = match term.kind {
                     Kind::Product { .. } => {

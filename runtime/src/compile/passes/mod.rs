@@ -6,6 +6,7 @@ mod cut;
 #[cfg(feature = "gpu")]
 pub(crate) mod devices;
 pub(crate) mod fold;
+pub(crate) mod identities;
 pub(crate) mod logsumexp;
 pub(crate) mod masks;
 pub(crate) mod merge;

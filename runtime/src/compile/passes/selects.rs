@@ -13,48 +13,71 @@ pub(crate) fn settle(program: Program) -> Program {
     if !(0..program.terms.len()).any(is_settled) {
         return program;
     }
-    // What may fail is left to do so.
+    let mut ids = vec![None; program.terms.len()];
+    let mut rewrite = |is_harmless: &[bool]| {
+        let new = program.rewrite(|new, id, inputs| {
+            *ids[id].insert(settled_term(&program, is_harmless, new, id, inputs))
+        });
+        let readers = new.readers();
+        let is_lost = ids.iter().map(|id| id.is_some_and(|id| readers[id] == 0));
+        (Vec::from_iter(is_lost), new)
+    };
+    let (is_lost, new) = rewrite(&vec![true; program.terms.len()]);
+    // What may fail is left to do so, even if only a select that is settled reads it.
     let mut is_harmless: Vec<bool> = Vec::with_capacity(program.terms.len());
-    for term in &program.terms {
-        is_harmless.push(!term.may_fault() && term.inputs.iter().all(|&input| is_harmless[input]));
+    for (term, is_lost) in program.terms.iter().zip(is_lost) {
+        let is_fault_lost = is_lost && term.may_fault();
+        is_harmless.push(!is_fault_lost && term.inputs.iter().all(|&input| is_harmless[input]));
     }
-    program.rewrite(|new, id, inputs| {
-        let term = &program[id];
-        let truth = |operand: usize| uniform(new, new.base(inputs[operand]));
-        let may_drop = |operand: usize| is_harmless[term.inputs[operand]];
-        let mut known = None;
-        match term.kind {
-            Kind::Map(Function::Select) => {
-                if let Some(truth) = truth(0)
-                    && may_drop(1 + usize::from(truth))
-                {
-                    return inputs[2 - usize::from(truth)];
+    match is_harmless.contains(&false) {
+        true => rewrite(&is_harmless).1,
+        false => new,
+    }
+}
+
+/// What stands for the term `id` in `new`. Only operands that are harmless may be dropped.
+fn settled_term(
+    program: &Program,
+    is_harmless: &[bool],
+    new: &mut Program,
+    id: TermId,
+    inputs: &[TermId],
+) -> TermId {
+    let term = &program[id];
+    let truth = |operand: usize| uniform(new, new.base(inputs[operand]));
+    let may_drop = |operand: usize| is_harmless[term.inputs[operand]];
+    let mut known = None;
+    match term.kind {
+        Kind::Map(Function::Select) => {
+            if let Some(truth) = truth(0)
+                && may_drop(1 + usize::from(truth))
+            {
+                return inputs[2 - usize::from(truth)];
+            }
+        }
+        Kind::Map(function @ (Function::And | Function::Or)) => {
+            let decides = function == Function::Or;
+            for (own, other) in [(0, 1), (1, 0)] {
+                match truth(own) {
+                    Some(truth) if truth != decides => return inputs[other],
+                    Some(_) if may_drop(other) => known = Some(decides),
+                    _ => {}
                 }
             }
-            Kind::Map(function @ (Function::And | Function::Or)) => {
-                let decides = function == Function::Or;
-                for (own, other) in [(0, 1), (1, 0)] {
-                    match truth(own) {
-                        Some(truth) if truth != decides => return inputs[other],
-                        Some(_) if may_drop(other) => known = Some(decides),
-                        _ => {}
-                    }
-                }
-            }
-            Kind::Map(Function::Not) => known = truth(0).map(|truth| !truth),
-            _ if is_always_met(&program, id) => known = Some(true),
-            Kind::Reduce {
-                reducer: Reducer::Any | Reducer::All,
-                ..
-            }
-            | Kind::Reshape => known = truth(0),
-            _ => {}
         }
-        match known {
-            Some(truth) => new.fill(Number::Bool(truth), term.dtype, &term.shape),
-            None => new.keep(term, inputs),
+        Kind::Map(Function::Not) => known = truth(0).map(|truth| !truth),
+        _ if is_always_met(program, id) => known = Some(true),
+        Kind::Reduce {
+            reducer: Reducer::Any | Reducer::All,
+            ..
         }
-    })
+        | Kind::Reshape => known = truth(0),
+        _ => {}
+    }
+    match known {
+        Some(truth) => new.fill(Number::Bool(truth), term.dtype, &term.shape),
+        None => new.keep(term, inputs),
+    }
 }
 
 /// Whether the term asks if an inequality of positions, such as `j <= i`, holds anywhere along some

@@ -101,12 +101,9 @@ impl Pruned {
             default_extents: store.default_extents(),
             ..Self::default()
         };
-        let waited_for = needed.iter().flat_map(|&key| walk.control(key));
-        for key in waited_for.chain(targets) {
-            pruned.nodes[position(key)].is_target = true;
-        }
         pruned.check_feeds()?;
         pruned.take_out_state()?;
+        pruned.mark_targets(targets.into_iter().map(position).collect());
         let given = pruned
             .fetches
             .drain(request.fetches.len()..)
@@ -144,6 +141,33 @@ impl Pruned {
             .zip(&self.assigns)
             .filter_map(update)
             .collect()
+    }
+
+    /// Marks the `requested` nodes and those that others wait for. No pass moves work across a target, so
+    /// the last assign to a variable, which is a result anyway, is one only if some work waits for it.
+    fn mark_targets(&mut self, mut requested: Vec<usize>) {
+        let mut leads_to_work = vec![false; self.nodes.len()];
+        let mut barriers = Vec::new();
+        for (position, node) in self.nodes.iter().enumerate().rev() {
+            let is_work =
+                node.source == Source::Computed && !matches!(node.entry.node.op, Op::Ensure(_));
+            if is_work || leads_to_work[position] {
+                let earlier = node.inputs.iter().chain(&node.control);
+                earlier.for_each(|&earlier| leads_to_work[earlier] = true);
+                barriers.extend_from_slice(&node.control);
+            } else {
+                requested.extend_from_slice(&node.control);
+            }
+        }
+        for position in requested {
+            self.nodes[position].is_target = true;
+        }
+        for &(_, position) in &self.assigns {
+            self.nodes[position].is_target = false;
+        }
+        for position in barriers {
+            self.nodes[position].is_target = true;
+        }
     }
 
     fn check_feeds(&self) -> Result<()> {
