@@ -8,6 +8,7 @@ mod any_record;
 #[path = "../common/errors.rs"]
 mod errors;
 mod imports;
+mod nn;
 mod optional;
 mod seeds;
 mod settings;

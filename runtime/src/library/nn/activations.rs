@@ -59,7 +59,8 @@ crate::graph! {
     ///
     /// Equal seeds drop the same elements, so give each layer and step its own: `fold_in(seed, step, layer)`.
     pub fn dropout<T: Float>(x: T[...], seed: i64[], p: T[] = 0.5, training: bool[] = true) -> T[...] {
-        if training {
+        let p = ensure(p, p >= 0 & p <= 1, "the chance `p` of a dropout must be from 0 to 1");
+        if training & p > 0 {
             let kept = uniform(seed, [...]) >= p;
             if kept { x / (1 - p) } else { 0 }
         } else {

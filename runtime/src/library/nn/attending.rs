@@ -7,7 +7,7 @@ crate::graph! {
     ///
     /// Keys and values may have fewer heads, `G`, each of which serves a run of the queries' heads. A query
     /// sees the keys where `mask` is true, and if it is `causal` none later than itself. One that sees none
-    /// gives zeros. `bias` is added to the scores.
+    /// gives zeros. A score is `scale` times the product of a query and a key, plus `bias`.
     pub fn attention<T: Float, H, G, Q, S, D, V>(
         q: T[..., H, Q, D],
         k: T[..., G, S, D],
@@ -15,17 +15,51 @@ crate::graph! {
         mask: bool[..., Q, S] = true,
         causal: bool[] = false,
         bias: T[..., H, Q, S] = 0,
+        scale: T[] = 1 / sqrt(D),
     ) -> T[..., H, Q, V] {
-        let score[..., g, r, t, s] = q[..., (g, r), t, d] * k[..., g, s, d] / sqrt(D);
-        let seen[..., t, s] = mask[..., t, s] & (!causal | s <= t);
-        let weight[..., g, r, t, s] =
-            softmax[s](if seen[..., t, s] { score[..., g, r, t, s] + bias[..., (g, r), t, s] } else { -inf });
-        let y[..., (g, r), t, d] = weight[..., g, r, t, s] * v[..., g, s, d];
+        let y[..., (g, r), t, d] = grouped_weights(q, k, mask, causal, bias, scale)[..., g, r, t, s] * v[..., g, s, d];
         y
+    }
+
+    /// The first half of [`attention()`]: the weight that each query gives each key. With dropout, attention is
+    /// `attend(dropout(attention_weights(q, k), seed, p), v)`.
+    pub fn attention_weights<T: Float, H, G, Q, S, D>(
+        q: T[..., H, Q, D],
+        k: T[..., G, S, D],
+        mask: bool[..., Q, S] = true,
+        causal: bool[] = false,
+        bias: T[..., H, Q, S] = 0,
+        scale: T[] = 1 / sqrt(D),
+    ) -> T[..., H, Q, S] {
+        let weights[..., (g, r), t, s] = grouped_weights(q, k, mask, causal, bias, scale)[..., g, r, t, s];
+        weights
+    }
+
+    /// The second half of [`attention()`]: the sum of the values under each query's `weights`.
+    pub fn attend<T: Float, H, G, Q, S, V>(weights: T[..., H, Q, S], v: T[..., G, S, V]) -> T[..., H, Q, V] {
+        let y[..., (g, r), t, d] = weights[..., (g, r), t, s] * v[..., g, s, d];
+        y
+    }
+
+    fn grouped_weights<T: Float, H, G, Q, S, D>(
+        q: T[..., H, Q, D],
+        k: T[..., G, S, D],
+        mask: bool[..., Q, S],
+        causal: bool[],
+        bias: T[..., H, Q, S],
+        scale: T[],
+    ) -> T[..., G, H / G, Q, S] {
+        let q = ensure(q, H % G == 0, "the number of the keys' heads must divide that of the queries'");
+        let score[..., g, r, t, s] = q[..., (g, r), t, d] * k[..., g, s, d] * scale[];
+        let seen[..., t, s] = mask[..., t, s] & (!causal | s <= t);
+        let weights[..., g, r, t, s] =
+            softmax[s](if seen[..., t, s] { score[..., g, r, t, s] + bias[..., (g, r), t, s] } else { -inf });
+        weights
     }
 
     /// Splits the features among `heads`, which go before the positions.
     pub fn split_heads<T: Float, S, E>(x: T[..., S, E], heads: usize) -> T[..., heads, S, E / heads] {
+        let x = ensure(x, E % heads == 0, "`heads` must divide the number of features");
         let y[..., h: heads, s, d] = x[..., s, (h, d)];
         y
     }
@@ -82,6 +116,7 @@ crate::graph! {
 
     /// [`rotary()`] by any angles, such as those of a model that scales its frequencies.
     pub fn rotate<T: Float, A: Float, S, D>(x: T[..., S, D], angles: A[S, D / 2]) -> T[..., S, D] {
+        let x = ensure(x, D % 2 == 0, "features turn in pairs, so their number must be even");
         let (c, s) = (cos(angles) as T, sin(angles) as T);
         let halves[..., t, h: 2, d] = x[..., t, (h, d)];
         let y[..., t, (h, d)] = halves[..., t, h, d] * c[t, d] + (2 * h - 1) * s[t, d] * halves[..., t, 1 - h, d];
@@ -109,14 +144,15 @@ crate::graph! {
         mut cache: KvCache<T, B, G, Capacity, D>,
         span: usize = Capacity,
         mask: bool[B, span] = true,
+        scale: T[] = 1 / sqrt(D),
     ) -> (T[B, H, Q, D], KvCache<T, B, G, Capacity, D>) {
-        let position[t: Q] = arange(span)[cache.length[] + t];
-        cache.keys[b, g, cache.length[] + t, d] = k[b, g, t, d];
-        cache.values[b, g, cache.length[] + t, d] = v[b, g, t, d];
-        cache.length += Q;
+        let start = ensure(cache.length, cache.length + Q <= span, "the KV cache has no room for these positions");
+        cache.keys[b, g, start[] + t, d] = k[b, g, t, d];
+        cache.values[b, g, start[] + t, d] = v[b, g, t, d];
+        cache.length = start + Q;
         let keys[b, g, s: span, d] = cache.keys[b, g, s, d];
         let values[b, g, s: span, d] = cache.values[b, g, s, d];
-        let seen[b, t, s] = mask[b, s] & s <= position[t];
-        (attention(q, keys, values, seen), cache)
+        let seen[b, t: Q, s] = mask[b, s] & s <= start[] + t;
+        (attention(q, keys, values, seen, scale = scale), cache)
     }
 }

@@ -3,6 +3,8 @@
 //! Each is one contraction over windows of the padded input.
 
 crate::graph! {
+    use super::windows::kernel_fits;
+
     /// A convolution from `I` channels to `O`, with a kernel of `K`.
     pub struct Conv1d<T: Float, I, O, K, Groups = 1, Bias: bool = true> {
         /// A kernel for each output channel and each input channel of its group.
@@ -20,6 +22,8 @@ crate::graph! {
         dilation: usize = 1,
         groups: usize = 1,
     ) -> T[..., O, (L + 2 * padding - dilation * (K - 1) - 1) / stride + 1] {
+        let x = ensure(x, O % groups == 0, "`groups` must divide the number of output channels");
+        let x = kernel_fits(x, L + 2 * padding, K, stride, dilation);
         let x = pad(x, [..., [padding, padding]]);
         let mut y[..., (g: groups, o), i] = x[..., (g, c), stride * i + dilation * k] * p.weight[(g, o), c, k];
         if Bias { y[..., o, i] += p.bias[o]; }
@@ -51,6 +55,9 @@ crate::graph! {
         (H + 2 * padding - dilation * (K - 1) - 1) / stride + 1,
         (W + 2 * padding_w - dilation_w * (KW - 1) - 1) / stride_w + 1,
     ] {
+        let x = ensure(x, O % groups == 0, "`groups` must divide the number of output channels");
+        let x = kernel_fits(x, H + 2 * padding, K, stride, dilation);
+        let x = kernel_fits(x, W + 2 * padding_w, KW, stride_w, dilation_w);
         let x = pad(x, [..., [padding, padding], [padding_w, padding_w]]);
         let mut y[..., (g: groups, o), i, j] =
             x[..., (g, c), stride * i + dilation * u, stride_w * j + dilation_w * v] * p.weight[(g, o), c, u, v];
@@ -88,6 +95,10 @@ crate::graph! {
         (H + 2 * padding_h - dilation_h * (KH - 1) - 1) / stride_h + 1,
         (W + 2 * padding_w - dilation_w * (KW - 1) - 1) / stride_w + 1,
     ] {
+        let x = ensure(x, O % groups == 0, "`groups` must divide the number of output channels");
+        let x = kernel_fits(x, D + 2 * padding, K, stride, dilation);
+        let x = kernel_fits(x, H + 2 * padding_h, KH, stride_h, dilation_h);
+        let x = kernel_fits(x, W + 2 * padding_w, KW, stride_w, dilation_w);
         let x = pad(x, [..., [padding, padding], [padding_h, padding_h], [padding_w, padding_w]]);
         let mut y[..., (g: groups, o), h, i, j] =
             x[..., (g, c), stride * h + dilation * t, stride_h * i + dilation_h * u, stride_w * j + dilation_w * v]

@@ -3,12 +3,14 @@
 //! Each has the type that is stated for its result, or that of `like`. The first two axes count the outputs
 //! and the inputs, and any others are those of a kernel.
 
+use std::f64::consts::PI;
+
 crate::graph! {
     /// Uniform numbers that keep the variance of a layer's inputs. The default `gain` is for a ReLU.
     pub fn kaiming_uniform<T: Float, O, I>(
         seed: i64[],
         like: T[O, I, ...] = 0,
-        gain: T[] = 1.4142135623730951,
+        gain: T[] = sqrt(2),
     ) -> T[O, I, ...] {
         (2 * uniform(seed) - 1) * gain * sqrt(3 / (I * kernel_size(like)))
     }
@@ -17,7 +19,7 @@ crate::graph! {
     pub fn kaiming_normal<T: Float, O, I>(
         seed: i64[],
         like: T[O, I, ...] = 0,
-        gain: T[] = 1.4142135623730951,
+        gain: T[] = sqrt(2),
     ) -> T[O, I, ...] {
         normal(seed) * gain / sqrt(I * kernel_size(like))
     }
@@ -41,18 +43,20 @@ crate::graph! {
         a: T[] = -2,
         b: T[] = 2,
     ) -> T[...] {
-        // Bisection inverts the normal distribution, in the tail where `erfc` has all its digits.
-        let side = if a + b > 2 * mean { -1 } else { 1 as T };
-        let (from, to) = (side * (mean - a) / std / sqrt(2), side * (mean - b) / std / sqrt(2));
-        let chance: T[...] = erfc(from) + uniform(seed) * (erfc(to) - erfc(from));
-        let mut low: T[...] = zeros() + maximum(minimum(from, to), -6);
-        let mut high: T[...] = zeros() + minimum(maximum(from, to), maximum(minimum(from, to), 0) + 6);
-        for _ in 0..56 {
-            let middle = (low + high) / 2;
-            let is_below = erfc(middle) > chance;
-            (low, high) = (if is_below { middle } else { low }, if is_below { high } else { middle });
+        let (centre, width) = (mean as f64, sqrt(2) * std as f64);
+        let (from, to) = (erfc((a as f64 - centre) / width), erfc((b as f64 - centre) / width));
+        let z = inverse_erfc(from + uniform(seed, [...]) * (to - from));
+        clamp((centre + width * z) as T, a, b)
+    }
+
+    /// Newton's method on `log(erfc(z))`, which is concave, from a start above the root.
+    fn inverse_erfc(y: f64[...]) -> f64[...] {
+        let tail = maximum(minimum(y, 2 - y), 1e-300);
+        let mut z = sqrt(-log(tail));
+        for _ in 0..5 {
+            z += log(erfc(z) / tail) * erfc(z) * exp(z * z) * sqrt(PI) / 2;
         }
-        clamp(mean - side * std * sqrt(2) * low, a, b)
+        copysign(z, 1 - y)
     }
 
     fn kernel_size<T: Float, O, I>(weight: T[O, I, ...]) -> T[] {

@@ -43,14 +43,15 @@ mod norms;
 mod pooling;
 mod recurrent;
 mod transposed;
+mod windows;
 
 pub use activations::{
     dropout, elu, gelu, gelu_tanh, glu, hardswish, leaky_relu, log_sigmoid, log_softmax, mish,
     relu, relu6, sigmoid, silu, softmax, softplus, tanh,
 };
 pub use attending::{
-    KvCache, MultiheadAttention, attention, cached_attention, merge_heads, multi_head_attention,
-    rotary, rotate, split_heads,
+    KvCache, MultiheadAttention, attend, attention, attention_weights, cached_attention,
+    merge_heads, multi_head_attention, rotary, rotate, split_heads,
 };
 pub use convolutions::{Conv1d, Conv2d, Conv3d, conv1d, conv2d, conv3d};
 pub use dense::{Embedding, Linear, embedding, linear};
@@ -58,8 +59,8 @@ pub use initialisers::{
     kaiming_normal, kaiming_uniform, trunc_normal, xavier_normal, xavier_uniform,
 };
 pub use losses::{
-    binary_cross_entropy_with_logits, cross_entropy, huber_loss, kl_div, l1_loss, mse_loss,
-    nll_loss, soft_cross_entropy,
+    binary_cross_entropy_with_logits, cross_entropy, cross_entropy_per_sample, huber_loss, kl_div,
+    l1_loss, mse_loss, nll_loss, soft_cross_entropy,
 };
 pub use norms::{
     BatchNorm, GroupNorm, LayerNorm, RmsNorm, batch_norm, group_norm, layer_norm, rms_norm,

@@ -23,10 +23,8 @@ crate::graph! {
         weight: T[D] = ones(),
     }
 
-    /// Gives the last axis a mean square of 1, and then scales it. A negative `eps`, which is the default,
-    /// stands for the machine epsilon of `T`.
-    pub fn rms_norm<T: Float, D>(x: T[..., D], p: RmsNorm<T, D>, eps: T[] = -1) -> T[..., D] {
-        let eps = if eps < 0 { nextafter(1 as T, 2) - 1 } else { eps };
+    /// Gives the last axis a mean square of 1, and then scales it. The default `eps` is the machine epsilon.
+    pub fn rms_norm<T: Float, D>(x: T[..., D], p: RmsNorm<T, D>, eps: T[] = nextafter(1 as T, 2) - 1) -> T[..., D] {
         let scale[...] = 1 / sqrt(mean[d](square(x[..., d])) + eps);
         let y[..., d] = x[..., d] * scale[...] * p.weight[d];
         y
@@ -42,6 +40,7 @@ crate::graph! {
 
     /// Normalises each of `groups` runs of channels in each sample. With `C` groups this is an instance norm.
     pub fn group_norm<T: Float, B, C>(x: T[B, C, ...], p: GroupNorm<T, C>, groups: usize, eps: T[] = 1e-5) -> T[B, C, ...] {
+        let x = ensure(x, C % groups == 0, "`groups` must divide the number of channels");
         let centre[b, g: groups] = mean[c, ...](x[b, (g, c), ...]);
         let centred[b, g: groups, c, ...] = x[b, (g, c), ...] - centre[b, g];
         let scale[b, g] = 1 / sqrt(mean[c, ...](square(centred[b, g, c, ...])) + eps);
@@ -73,12 +72,12 @@ crate::graph! {
         eps: T[] = 1e-5,
     ) -> (T[B, C, ...], BatchNorm<T, C>) {
         let (mut centre, mut variance) = (p.running_mean, p.running_var);
-        if training {
+        let count = columns(reshape(x, [C, -1]));
+        if ensure(training, count > 1 | !training, "to train, a batch norm needs more than one value in each channel") {
             centre[c] = mean[b, ...](x[b, c, ...]);
             variance[c] = mean[b, ...](square(x[b, c, ...] - centre[c]));
-            let count = columns(reshape(x, [C, -1]));
             p.running_mean += momentum * (stop_gradient(centre) - p.running_mean);
-            p.running_var += momentum * (stop_gradient(variance) * count / maximum(count - 1, 1) - p.running_var);
+            p.running_var += momentum * (stop_gradient(variance) * count / (count - 1) - p.running_var);
             p.num_batches_tracked += 1;
         }
         let scale = p.weight / sqrt(variance + eps);

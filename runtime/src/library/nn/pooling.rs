@@ -1,18 +1,19 @@
 //! Pooling over the last one to three axes.
-//!
-//! Equal greatest elements of a window share its gradient, where PyTorch gives all of it to the first.
 
 crate::graph! {
-    /// The greatest element of each window along the last axis.
+    use super::windows::window_fits;
+
+    /// The greatest element of each window along the last axis. The first of equals gets the gradient.
     pub fn max_pool1d<T: Float, L>(
         x: T[..., L],
         size: usize,
         stride: usize = size,
         padding: usize = 0,
     ) -> T[..., (L + 2 * padding - size) / stride + 1] {
+        let x = window_fits(x, L, size, stride, padding);
         let x = pad(x, [..., [padding, padding]], -inf);
-        let y[..., i] = max[k: size](x[..., stride * i + k]);
-        y
+        let windows[..., i, u: 1, v: size] = x[..., stride * i + v];
+        greatest(windows)
     }
 
     /// The greatest element of each window over the last two axes. The parameters that end in `_w` give
@@ -26,9 +27,11 @@ crate::graph! {
         stride_w: usize = stride,
         padding_w: usize = padding,
     ) -> T[..., (H + 2 * padding - size) / stride + 1, (W + 2 * padding_w - size_w) / stride_w + 1] {
+        let x = window_fits(x, H, size, stride, padding);
+        let x = window_fits(x, W, size_w, stride_w, padding_w);
         let x = pad(x, [..., [padding, padding], [padding_w, padding_w]], -inf);
-        let y[..., i, j] = max[u: size, v: size_w](x[..., stride * i + u, stride_w * j + v]);
-        y
+        let windows[..., i, j, u: size, v: size_w] = x[..., stride * i + u, stride_w * j + v];
+        greatest(windows)
     }
 
     /// The greatest element of each cube over the last three axes.
@@ -43,9 +46,23 @@ crate::graph! {
         (H + 2 * padding - size) / stride + 1,
         (W + 2 * padding - size) / stride + 1,
     ] {
-        let x = pad(x, [..., [padding, padding], [padding, padding], [padding, padding]], -inf);
-        let y[..., h, i, j] = max[t: size, u: size, v: size](x[..., stride * h + t, stride * i + u, stride * j + v]);
+        let planes[..., i, j, d] = max_pool2d(x, size, stride, padding)[..., d, i, j];
+        let y[..., d, i, j] = max_pool1d(planes, size, stride, padding)[..., i, j, d];
         y
+    }
+
+    /// Where several elements are greatest, `max` would share the gradient among them.
+    #[grad = to_first]
+    fn greatest<T: Float, U, V>(window: T[..., U, V]) -> T[...] {
+        let y[...] = max[u, v](window[..., u, v]);
+        y
+    }
+
+    fn to_first<T: Float, U, V>(window: T[..., U, V], y: T[...], dy: T[...]) -> T[..., U, V] {
+        let place[u: U, v: V] = (u * V + v) as T;
+        let first[...] = min[u, v](if window[..., u, v] < y[...] { inf } else { place[u, v] });
+        let dx[..., u, v] = if place[u, v] == first[...] { dy[...] } else { 0 };
+        dx
     }
 
     /// The mean of each window along the last axis. The padding counts as zeros.
@@ -55,6 +72,7 @@ crate::graph! {
         stride: usize = size,
         padding: usize = 0,
     ) -> T[..., (L + 2 * padding - size) / stride + 1] {
+        let x = window_fits(x, L, size, stride, padding);
         let x = pad(x, [..., [padding, padding]]);
         let y[..., i] = mean[k: size](x[..., stride * i + k]);
         y
@@ -71,6 +89,8 @@ crate::graph! {
         stride_w: usize = stride,
         padding_w: usize = padding,
     ) -> T[..., (H + 2 * padding - size) / stride + 1, (W + 2 * padding_w - size_w) / stride_w + 1] {
+        let x = window_fits(x, H, size, stride, padding);
+        let x = window_fits(x, W, size_w, stride_w, padding_w);
         let x = pad(x, [..., [padding, padding], [padding_w, padding_w]]);
         let y[..., i, j] = mean[u: size, v: size_w](x[..., stride * i + u, stride_w * j + v]);
         y
@@ -88,6 +108,7 @@ crate::graph! {
         (H + 2 * padding - size) / stride + 1,
         (W + 2 * padding - size) / stride + 1,
     ] {
+        let x = window_fits(x, min(D, H, W), size, stride, padding);
         let x = pad(x, [..., [padding, padding], [padding, padding], [padding, padding]]);
         let y[..., h, i, j] = mean[t: size, u: size, v: size](x[..., stride * h + t, stride * i + u, stride * j + v]);
         y

@@ -2,6 +2,8 @@
 //! is then cut off both ends.
 
 crate::graph! {
+    use super::windows::output_fits;
+
     /// A transposed convolution from `I` channels to `O`, with a kernel of `K`.
     pub struct ConvTranspose1d<T: Float, I, O, K, Groups = 1, Bias: bool = true> {
         /// A kernel for each input channel and each output channel of its group.
@@ -20,6 +22,8 @@ crate::graph! {
         groups: usize = 1,
         dilation: usize = 1,
     ) -> T[..., groups * O, stride * (L - 1) + dilation * (K - 1) + output_padding + 1 - 2 * padding] {
+        let x = ensure(x, I % groups == 0, "`groups` must divide the number of input channels");
+        let x = output_fits(x, stride, dilation, output_padding);
         let parts[..., (g: groups, o), i, k] = x[..., (g, c), i] * p.weight[(g, c), o, k];
         let mut all: T[..., groups * O, stride * (L - 1) + dilation * (K - 1) + output_padding + 1] = zeros();
         all[..., o, stride * i + dilation * k] += parts[..., o, i, k];
@@ -56,6 +60,9 @@ crate::graph! {
         stride * (H - 1) + dilation * (K - 1) + output_padding + 1 - 2 * padding,
         stride_w * (W - 1) + dilation_w * (KW - 1) + output_padding_w + 1 - 2 * padding_w,
     ] {
+        let x = ensure(x, I % groups == 0, "`groups` must divide the number of input channels");
+        let x = output_fits(x, stride, dilation, output_padding);
+        let x = output_fits(x, stride_w, dilation_w, output_padding_w);
         let parts[..., (g: groups, o), i, j, u, v] = x[..., (g, c), i, j] * p.weight[(g, c), o, u, v];
         let mut all: T[
             ...,
@@ -102,6 +109,10 @@ crate::graph! {
         stride_h * (H - 1) + dilation_h * (KH - 1) + output_padding_h + 1 - 2 * padding_h,
         stride_w * (W - 1) + dilation_w * (KW - 1) + output_padding_w + 1 - 2 * padding_w,
     ] {
+        let x = ensure(x, I % groups == 0, "`groups` must divide the number of input channels");
+        let x = output_fits(x, stride, dilation, output_padding);
+        let x = output_fits(x, stride_h, dilation_h, output_padding_h);
+        let x = output_fits(x, stride_w, dilation_w, output_padding_w);
         let parts[..., (g: groups, o), h, i, j, t, u, v] = x[..., (g, c), h, i, j] * p.weight[(g, c), o, t, u, v];
         let mut all: T[
             ...,

@@ -3,7 +3,12 @@
 crate::graph! {
     /// The Euclidean norm of all elements of all leaves.
     pub fn global_norm<R: Record>(g: R) -> f64[] {
-        sqrt(sum(square(abs(g) as f64)))
+        sqrt(sum(map(squared_norm, g)))
+    }
+
+    /// Only the total is converted, so the work on `f32` needs no device with `f64`.
+    fn squared_norm<T: Number>(x: T[...]) -> f64[] {
+        sum[...](re(x[...] * conj(x[...]))) as f64
     }
 
     /// `g`, scaled down to a [`global_norm()`] of `max_norm` if it has a greater one.
