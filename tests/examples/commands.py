@@ -19,6 +19,7 @@ from xml.etree import ElementTree
 
 import llamas
 import numpy as np
+import pictures
 
 EXAMPLES = Path(sys.argv[1])
 DATA = Path(__file__).parent.parent / "data"
@@ -161,6 +162,106 @@ class Train(Example):
         self.refuses("has done 101", "--out", out, "--resume", "--steps", 1)
         self.refuses("checkpoint's is 0", "--out", out, "--resume", "--seed", 1)
         self.refuses("cannot make", "--out", out / "loss.svg")
+
+
+class Classify(Example):
+    def model(self, **changes: object) -> Path:
+        """A folder with the pretrained weights, and these changes to their preprocessing."""
+        self.output(self.image())
+        hub = (
+            os.environ.get("HF_HUB_CACHE") or Path(os.environ.get("HF_HOME", "~/.cache/huggingface")) / "hub"
+        )
+        cache = Path(hub).expanduser() / f"models--{pictures.MODEL.replace('/', '--')}"
+        source, folder = cache / "snapshots" / (cache / "refs" / "main").read_text(), self.folder()
+        config = json.loads((source / "config.json").read_text())
+        config["pretrained_cfg"] |= changes
+        (folder / "config.json").write_text(json.dumps(config))
+        (folder / "model.safetensors").symlink_to(source / "model.safetensors")
+        return folder
+
+    def image(self) -> Path:
+        path = self.folder() / "plain.png"
+        pictures.scene(320, 250).save(path)
+        return path
+
+    def check_chances(self, report: Any, expected: dict[str, float]) -> None:
+        found = {str(entry["class"]): entry["chance"] for entry in report["classes"]}
+        self.assertEqual(list(found), list(expected), report["file"])
+        # JPEG decoders may round differently.
+        tolerance = 2e-3 if report["file"].endswith(".jpg") else 2e-5
+        np.testing.assert_allclose(list(found.values()), list(expected.values()), rtol=0, atol=tolerance)
+
+    def test_chances_agree_with_timm(self) -> None:
+        expected = references("files", "resnet.json")
+        reports = json.loads(self.output("--json", *pictures.draw(self.folder())))
+        for report, chances in zip(reports, expected.values(), strict=True):
+            self.check_chances(report, chances)
+
+    def test_the_config_gives_the_preprocessing(self) -> None:
+        for changes, chances in zip(pictures.SETTINGS, references("settings", "resnet.json"), strict=True):
+            [report] = json.loads(self.output("--json", "--model", self.model(**changes), self.image()))
+            self.check_chances(report, chances)
+
+    def test_damaged_files_are_named_and_cost_no_other_result(self) -> None:
+        files = {path.name: path for path in pictures.draw(self.folder())}
+        cut = [files[name] for name in ["plain.png", "turned.jpg", "grey.jpg", "palette.gif"]]
+        for path in cut:
+            path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+        bad = [*cut, Path(__file__), self.folder() / "absent.png"]
+        done = subprocess.run(self.command("--json", *bad, files["tiny.png"]), capture_output=True, text=True)
+        *failures, last = json.loads(done.stdout)
+        self.assertEqual(done.returncode, 1)
+        for path, failure in zip(bad, failures, strict=True):
+            self.assertIn(f"error: cannot read `{path}`", done.stderr)
+            self.assertEqual(set(failure), {"file", "error"})
+        self.check_chances(last, references("files", "resnet.json")["tiny.png"])
+
+    def test_labels_as_editors_save_them(self) -> None:
+        image, labels = self.image(), self.folder() / "labels.txt"
+        for encoding, end in [("utf-8-sig", "\r\n"), ("utf-16", "\r\n\r\n")]:
+            labels.write_bytes("".join(f"nº {number}{end}" for number in range(1000)).encode(encoding))
+            lines = self.output("--labels", labels, "--top", 1000, image).splitlines()
+            self.assertEqual(lines[:2], [str(image), "  80.42%  nº 417"])
+            self.assertEqual({line[10:] for line in lines[1:]}, {f"nº {number}" for number in range(1000)})
+        labels.write_bytes("nº 0\n".encode("latin-1"))
+        self.refuses("not UTF-8", "--labels", labels, image)
+        labels.write_text("cat\ndog\n")
+        self.refuses("has 2 lines with a name, but the model has 1000", "--labels", labels, image)
+
+    def test_it_fine_tunes_and_reads_the_result(self) -> None:
+        images, out = self.folder(), self.folder() / "new"
+        pictures.stripes(images, 10)
+        for stray in [".DS_Store", "notes.txt", "level/._0.png", "level/cut.png", ".git/HEAD", "empty/a.txt"]:
+            (images / stray).parent.mkdir(exist_ok=True)
+            (images / stray).write_text("no image")
+        tune = ("--tune", images, "--out", out, "--batch", 8)
+        model = self.model(input_size=[3, 64, 64])
+        self.assertEqual(self.last_line("accuracy", *tune, "--model", model), [1.0])
+        self.assertEqual(sorted(path.name for path in out.iterdir()), ["config.json", "model.safetensors"])
+        files = sorted(images.glob("*/[0-2].png"))
+        reports = json.loads(self.output("--json", "--model", out, *files))
+        self.assertEqual(
+            [report["classes"][0]["label"] for report in reports], [f.parent.name for f in files]
+        )
+
+        weights = (out / "model.safetensors").read_bytes()
+        self.refuses("add --overwrite", *tune, "--model", out)
+        self.assertTrue((out / "model.safetensors").read_bytes() == weights)
+        self.output(*tune, "--model", out, "--overwrite", "--epochs", 1, "--batch", 2, "--rate", 0)
+        self.assertFalse((out / "model.safetensors").read_bytes() == weights)
+
+    def test_manners(self) -> None:
+        image, folder = self.image(), self.folder()
+        self.check_manners(image)
+        self.refuses("no image")
+        self.refuses("--top takes", "--top", 0, image)
+        self.refuses("--epochs needs --tune", "--epochs", 1, image)
+        self.refuses("--tune needs --out", "--tune", folder)
+        self.refuses("two or more classes", "--tune", folder, "--out", folder)
+        self.refuses("config.json", "--model", folder, image)
+        self.refuses("`lanczos`", "--model", self.model(interpolation="lanczos"), image)
+        (folder / "config.json").write_text('{"architecture": "resnet50"}')
+        self.refuses('is "resnet50"', "--model", folder, image)
 
 
 class Cluster(Example):
