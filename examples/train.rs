@@ -5,8 +5,9 @@
 
 #[path = "common/device.rs"]
 mod device;
+#[path = "common/program.rs"]
+mod program;
 
-use std::error::Error;
 use std::f32::consts::{PI, TAU};
 use std::fs;
 use std::io::{self, Write};
@@ -20,6 +21,8 @@ use indicatif::{ProgressBar, ProgressStyle};
 use lexopt::{Arg, Parser, ValueExt};
 use ndarray::{Array1, Array3, ArrayView1, ArrayViewMut2, s};
 
+use program::Result;
+
 const SIDE: usize = 24;
 const CLASSES: usize = 5;
 const BATCH: usize = 64;
@@ -28,11 +31,15 @@ const MAX_STEPS: usize = 100_000;
 const STEPS_PER_CHECKPOINT: usize = 100;
 
 graph! {
+    use eingraph::nn;
+    use eingraph::optim::{self, Adam};
+
     struct Conv<I, O> { weight: f32[3, 3, I, O], bias: f32[O] }
     struct Dense<I, O> { weight: f32[I, O], bias: f32[O] }
     struct Net { first: Conv<1, 16>, second: Conv<16, 32>, third: Conv<32, 64>, head: Dense<64, CLASSES> }
 
-    /// A 3×3 convolution with a stride of 2.
+    /// A 3×3 convolution with a stride of 2. Its channels come last, which on images this small is over twice as
+    /// fast as the layout of `nn::conv2d`.
     fn conv<B, S, I, O>(x: f32[B, S, S, I], p: Conv<I, O>) -> f32[B, (S + 1) / 2, (S + 1) / 2, O] {
         let padded = pad(x, [(0, 0), (1, 1), (1, 1), (0, 0)]);
         let y[n, i, j, o] = padded[n, 2 * i + u, 2 * j + v, c] * p.weight[u, v, c, o];
@@ -57,22 +64,18 @@ graph! {
         var losses: f32[MAX_STEPS] = zeros();
 
         let logits = classify(images, net);
-        let log_chance[n, c] = log_softmax[c](logits[n, c]);
-        pub let loss = -mean[n](log_chance[n, labels[n]]);
+        pub let loss = nn::cross_entropy(logits, labels);
         pub let accuracy = mean[n]((argmax[c](logits[n, c]) == labels[n]) as f32);
 
-        // Adam, on every tensor of the record.
-        let t = (steps + 1) as f32;
-        let g = grad(loss, net);
-        let m = assign(first_moment, 0.9 * first_moment + 0.1 * g) / (1 - pow(0.9, t));
-        let v = assign(second_moment, 0.999 * second_moment + 0.001 * g * g) / (1 - pow(0.999, t));
-        let update = assign(net, net - 0.01 / sqrt(1 + t / 100) * m / (sqrt(v) + 1e-8));
-
+        let adam = Adam { exp_avg: first_moment, exp_avg_sq: second_moment, step: steps };
+        let lr = 0.01 / sqrt(1 + (steps + 1) as f32 / 100);
+        let (next, adam) = optim::adam(net, grad(loss, net), adam, lr);
         let mut curve = losses;
         curve[steps[]] = loss;
-        after(update, assign(losses, curve)) {
-            pub let step = assign(steps, steps + 1);
-        }
+        pub let step = assign(
+            (net, first_moment, second_moment, steps, losses),
+            (next, adam.exp_avg, adam.exp_avg_sq, adam.step, curve),
+        );
     }
 }
 
@@ -92,8 +95,6 @@ Usage: train [--steps N] [--seed S] [--out FOLDER] [--resume] [--device cpu|gpu|
   -h, --help    Print this text.
 
 The last line is `accuracy A`: the share of 1000 held-out images that it gets right.";
-
-type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 fn run(options: &Options, out: &mut impl Write) -> Result<()> {
     let graph = Graph::new();
@@ -279,17 +280,8 @@ fn number(parser: &mut Parser, option: &str, range: RangeInclusive<usize>) -> Re
 }
 
 fn main() -> ExitCode {
-    let outcome = parse(Parser::from_env()).and_then(|options| match options {
+    program::exit(parse(Parser::from_env()).and_then(|options| match options {
         Some(options) => run(&options, &mut io::stdout()),
         None => Ok(writeln!(io::stdout(), "{USAGE}")?),
-    });
-    // A reader that has seen enough, such as `head`, is no failure.
-    let is_closed = |error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe;
-    match outcome {
-        Err(error) if !error.downcast_ref().is_some_and(is_closed) => {
-            writeln!(io::stderr(), "error: {error}").ok();
-            ExitCode::FAILURE
-        }
-        _ => ExitCode::SUCCESS,
-    }
+    }))
 }

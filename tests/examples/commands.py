@@ -2,9 +2,10 @@
 
     commands.py FOLDER [unittest's arguments, such as the name of a class]
 
-FOLDER holds the built examples. `Embed`, `Generate` and `Llama` download their models on the first run.
+FOLDER holds the built examples. Those that run pretrained models download them on the first run.
 """
 
+import gzip
 import itertools
 import json
 import os
@@ -153,6 +154,17 @@ class Train(Example):
             self.assertTrue((whole / file).read_bytes() == (parts / file).read_bytes(), f"{file} differs")
         [line] = ElementTree.parse(whole / "loss.svg").findall("{*}polyline")
         self.assertEqual(len(line.attrib["points"].split()), 250)
+
+    def test_a_checkpoint_of_release_0_1_goes_on_as_it_did_there(self) -> None:
+        out = self.folder()
+        stored = DATA.parent / "fixtures" / "train_v1.safetensors.gz"
+        (out / "checkpoint.safetensors").write_bytes(gzip.decompress(stored.read_bytes()))
+        self.output("--out", out, "--resume", "--seed", 7, "--steps", 8)
+        file = (out / "checkpoint.safetensors").read_bytes()
+        start = 8 + int.from_bytes(file[:8], "little")
+        offset = start + json.loads(file[8:start])["losses"]["data_offsets"][0]
+        expected = [1.595521, 1.768346, 1.624623, 1.614224, 1.60542, 1.626115, 1.608978, 1.605217]
+        np.testing.assert_allclose(np.frombuffer(file, "<f4", 8, offset), expected, rtol=0, atol=2e-5)
 
     def test_manners(self) -> None:
         out = self.folder()
