@@ -10,6 +10,7 @@ from __future__ import annotations
 import argparse
 import importlib.metadata
 import json
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -22,6 +23,7 @@ BUDGET = 1.0
 PROMPT, DECODED = 8, 48
 LONG_PROMPT, LOGITS = 128, 256
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
+RESNET, SIDE, WARMUP, STEPS = "timm/resnet18.a1_in1k", 224, 10, 100
 PIXELS, CLASSES, CHECKED = 784, 10, 4
 
 
@@ -117,6 +119,55 @@ def mlp(batch: int, a: int, b: int) -> Report:
     return {"seconds": min(measure(step, BUDGET)), "numbers": losses}
 
 
+def resnet(batch: int) -> tuple[Any, Any]:
+    """The model, and images on the host. Both have their channels last, which is PyTorch's quickest."""
+    import timm
+
+    model = timm.create_model(f"hf-hub:{RESNET}", pretrained=True)
+    images = matrix(0, batch, 3 * SIDE * SIDE).cpu().reshape(batch, 3, SIDE, SIDE)
+    model.to(torch.get_default_device(), memory_format=torch.channels_last)
+    return model, images.contiguous(memory_format=torch.channels_last)
+
+
+def classifying(batch: int) -> Report:
+    (model, images), device = resnet(batch), torch.get_default_device()
+    model.eval()
+
+    def classify() -> Any:
+        return model(images.to(device)).softmax(1).cpu()
+
+    with torch.inference_mode():
+        numbers, seconds = classify().log().flatten().tolist(), min(measure(classify, BUDGET))
+    return {"seconds": seconds, "numbers": numbers, "weights_file": weights_file(RESNET)}
+
+
+def tuning(batch: int) -> Report:
+    """The step of the `classify` example, with the fused AdamW."""
+    (model, images), device = resnet(batch), torch.get_default_device()
+    groups: dict[tuple[float, float], list[Any]] = {}
+    for name, p in model.named_parameters():
+        groups.setdefault((1e-4 if name.startswith("fc.") else 1e-5, 0.01 * (p.ndim > 1)), []).append(p)
+    options = [{"params": all, "lr": lr, "weight_decay": decay} for (lr, decay), all in groups.items()]
+    adamw, labels = torch.optim.AdamW(options, fused=True), torch.arange(batch).cpu()
+
+    def factor(done: int) -> float:
+        fall = min((done + 1 - WARMUP) / (STEPS + 1 - WARMUP), 1)
+        return (done + 1) / WARMUP if fall < 0 else (1 + math.cos(math.pi * fall)) / 2
+
+    schedule = torch.optim.lr_scheduler.LambdaLR(adamw, factor)
+
+    def step() -> float:
+        adamw.zero_grad()
+        loss = torch.nn.functional.cross_entropy(model(images.to(device)), labels.to(device))
+        loss.backward()
+        adamw.step()
+        schedule.step()
+        return float(loss.item())
+
+    losses = [step() for _ in range(CHECKED)]
+    return {"seconds": min(measure(step, BUDGET)), "numbers": losses, "weights_file": weights_file(RESNET)}
+
+
 KERNELS: dict[str, Callable[[Any, Any], Any]] = {
     "product": lambda a, b: a @ b,
     "blend": lambda a, b: torch.addcmul(0.5 * a, a, b),
@@ -145,6 +196,9 @@ CASES: dict[str, Callable[[], Report]] = {
     "gpt2": lambda: decoding("openai-community/gpt2"),
     "llama_prompt": lambda: prompting(SMOLLM2),
     "llama_token": lambda: decoding(SMOLLM2),
+    "resnet_1": lambda: classifying(1),
+    "resnet_16": lambda: classifying(16),
+    "resnet_step": lambda: tuning(8),
     "mlp": lambda: mlp(128, 512, 256),
     "mlp_wide": lambda: mlp(256, 1024, 1024),
 }
@@ -165,7 +219,9 @@ def main() -> None:
     if device != "cpu":
         torch.set_default_device(device)
     report = CASES[args.case]() if args.case in CASES else kernel(args.case, args.side)
-    versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in ("torch", "transformers"))
+    versions = ", ".join(
+        f"{name} {importlib.metadata.version(name)}" for name in ("torch", "transformers", "timm")
+    )
     print(json.dumps(report | {"versions": versions + ("" if device == "cpu" else f" on {device}")}))
 
 

@@ -6,6 +6,7 @@
 mod kernels;
 mod llama;
 mod ours;
+mod resnet;
 mod training;
 
 use std::process::{Command, ExitCode};
@@ -28,15 +29,18 @@ Usage: cargo bench --bench models -- [OPTIONS]
   --side N       the side of the single kernels' matrices [default: 4096]
   --write        put the results in docs/
 
-The first run downloads three models, of 910 MB in all, from huggingface.co.";
+The first run downloads four models, of 960 MB in all, from huggingface.co.";
 
 /// Each case's name, and what one timed call does. `torch_models.py` and `ours` know them by name.
-const CASES: [(&str, &str); 7] = [
+const CASES: [(&str, &str); 10] = [
     ("minilm_1x16", "MiniLM, 1×16 tokens"),
     ("minilm_8x128", "MiniLM, 8×128 tokens"),
     ("gpt2", "GPT-2, one token"),
     ("llama_prompt", "SmolLM2, a prompt of 128 tokens"),
     ("llama_token", "SmolLM2, one token"),
+    ("resnet_1", "ResNet-18, one image"),
+    ("resnet_16", "ResNet-18, 16 images"),
+    ("resnet_step", "ResNet-18 training step"),
     ("mlp", "MLP training step"),
     ("mlp_wide", "wide MLP training step"),
 ];

@@ -8,7 +8,7 @@ use eingraph_benches::{Result, host};
 use ndarray::Array2;
 use serde_json::{Value, json};
 
-use crate::{kernels, llama, training};
+use crate::{kernels, llama, resnet, training};
 
 mod embed {
     include!(concat!(env!("OUT_DIR"), "/embed.rs"));
@@ -33,6 +33,9 @@ pub fn measure(case: &str, weights: &Path, side: usize, config: &Config) -> Resu
         "gpt2" => gpt2(weights, config),
         "llama_prompt" => llama::prompt(weights, config),
         "llama_token" => llama::decoding(weights, config),
+        "resnet_1" => resnet::classify(1, weights, config),
+        "resnet_16" => resnet::classify(16, weights, config),
+        "resnet_step" => resnet::train(8, weights, config),
         "mlp" => training::measure(128, [512, 256], config),
         "mlp_wide" => training::measure(256, [1024, 1024], config),
         _ => Ok(kernels::measure(case, side, config)?.ok_or(format!("no case is called `{case}`"))?),

@@ -13,7 +13,7 @@ const PIXELS: usize = 784;
 const CLASSES: usize = 10;
 
 /// The steps whose losses the two sides compare.
-const CHECKED: usize = 4;
+pub const CHECKED: usize = 4;
 
 graph! {
     struct Linear<I, O> { weight: f32[O, I], bias: f32[O] }
