@@ -69,12 +69,9 @@ fn run(request: &Request, mut sampler: Sampler) -> Result<()> {
     let count = request.count(&prompt, architecture.context)?;
 
     let weights = Checkpoint::open(weights(&request.model)?)?;
-    let model = Model::load(
-        &architecture,
-        weights,
-        prompt.len() + count,
-        &Config::default(),
-    )?;
+    let capacity = prompt.len() + count;
+    let model =
+        Model::load(&architecture, weights, capacity, &Config::default()).map_err(without_help)?;
     request.answer(&tokenizer, prompt, count, &ends, |start, tokens| {
         let logits = model.next(start, tokens)?.to_vec();
         Ok(sampler
@@ -97,6 +94,13 @@ fn weights(model: &Path) -> Result<PathBuf> {
         return Ok(index);
     }
     Ok(hub::file(model, "model.safetensors")?)
+}
+
+/// The help of a failed load is for a programmer.
+fn without_help(error: eingraph::Error) -> String {
+    let mut text = error.to_string();
+    text.truncate(text.find("\nhelp:").unwrap_or(text.len()));
+    text
 }
 
 fn parse() -> Result<Option<(Request, Sampler)>> {

@@ -52,23 +52,26 @@ graph! {
         /// False for a place that no token may see.
         input mask: bool[1, S];
         var eps: f32[];
-        var gain: f32[];
         var frequencies: f32[K / 2];
+        /// What a scaling of the frequencies asks attention to multiply its scores by.
+        var gain: f32[];
         var weights: Weights<
             Words, D, Layer<D, Attention<D, H, G, K, AttentionBias>, Mlp<D, Inner, MlpBias>>, Layers, Untied,
         >;
         var cache: [KvCache<f32, 1, G, Capacity, K>; Layers] = zeros();
 
         let angles[t: T, k] = (start + t) as f32 * frequencies[k];
+        let scale = gain / sqrt(K);
         let mut x = nn::embedding(tokens, weights.embed_tokens);
         let mut seen = cache;
         for l in 0..Layers {
             let (layer, p) = (weights.layers[l], weights.layers[l].self_attn);
             let h = nn::rms_norm(x, layer.input_layernorm, eps);
-            let q = gain * nn::rotate(nn::split_heads(nn::linear(h, p.q_proj), H), angles);
+            let q = nn::rotate(nn::split_heads(nn::linear(h, p.q_proj), H), angles);
             let k = nn::rotate(nn::split_heads(nn::linear(h, p.k_proj), G), angles);
             let v = nn::split_heads(nn::linear(h, p.v_proj), G);
-            let (heads, longer) = nn::cached_attention(q, k, v, KvCache { length: start, ..seen[l] }, S, mask);
+            let earlier = KvCache { length: start, ..seen[l] };
+            let (heads, longer) = nn::cached_attention(q, k, v, earlier, S, mask, scale);
             seen[l] = longer;
             x += nn::linear(nn::merge_heads(heads), p.o_proj);
             x += mlp(nn::rms_norm(x, layer.post_attention_layernorm, eps), layer.mlp);
