@@ -182,3 +182,27 @@ fn padded_and_strided_stages_need_no_restating() {
         array![[5.0]]
     );
 }
+
+graph! {
+    fn decayed(x: f32[...]) -> f32[...] { if rank(x) > 1 { x / 2 } else { x } }
+    fn ranks<D>(x: f32[..., D]) -> i64[3] { [rank(x), rank(zeros([2, ..., D])), rank(1)] }
+    fn by_row<N>(x: f32[N, ...], shift: f32[N, 1]) -> f32[N, ...] { x + shift }
+}
+
+#[test]
+fn a_function_of_any_rank_can_ask_for_one() {
+    assert_eq!(decayed::run(&[4.0]).unwrap()[0], 4.0);
+    assert_eq!(decayed::run(&[[4.0]]).unwrap()[(0, 0)], 2.0);
+    assert_eq!(ranks::run(&[[1.0]]).unwrap().to_vec(), [2, 3, 0]);
+}
+
+#[test]
+fn a_literal_one_stretches_over_all_the_axes_opposite_it() {
+    let shift = [[10.0], [20.0]];
+    assert_eq!(
+        by_row::run(&[1.0, 2.0], &shift).unwrap().to_vec(),
+        [11.0, 22.0]
+    );
+    let cube = by_row::run(&[[[0.0]; 2]; 2], &shift).unwrap();
+    assert_eq!(Vec::from_iter(cube), [10.0, 10.0, 20.0, 20.0]);
+}

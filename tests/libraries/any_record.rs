@@ -256,3 +256,68 @@ fn numbers_for_each_leaf_take_the_type_that_the_mapped_function_needs() {
     };
     assert_eq!([&generic, &written_out], [&expected; 2]);
 }
+
+graph! {
+    use eingraph::optim::{self, Adam};
+
+    struct Tuned { free: f32[], #[frozen] fixed: f32[] }
+
+    fn pulled<R: Record>(p: R) -> (R, f32[]) { (vjp(p * p, p, p), jvp(sum(p * p), p, p)) }
+    fn derivatives(p: Tuned) -> (Tuned, Tuned, Tuned, f32[], f32[]) {
+        let y = p.free * p.fixed;
+        (grad(y, p), vjp(y, p, 1), jacobian(y, p), jvp(y, p, ones()), grad(y, p.fixed))
+    }
+
+    fn rated<R: Record>(rate: R<f32[]>, p: R) -> R { rate * p }
+
+    graph Plain {
+        var w: [f32[2]; 2] = ones();
+        var state: Adam<[f32[2]; 2]> = zeros();
+        pub let step = assign((w, state), optim::adam(w, w, state));
+        pub let half: f32[] = 0.5;
+    }
+}
+
+#[test]
+fn a_frozen_field_is_a_constant_to_each_derivative_by_its_record() {
+    let tuned = |free: f32, fixed: f32| Tuned { free, fixed };
+    let (p, slope) = (tuned(2.0, 3.0), tuned(3.0, 0.0));
+    let expected = (slope.clone(), slope.clone(), slope, 3.0, 2.0);
+    assert_eq!(derivatives::run(&p).unwrap(), expected);
+    assert_eq!(pulled::run(&p).unwrap(), (tuned(8.0, 0.0), 8.0));
+}
+
+#[test]
+fn rust_gives_tensors_for_a_record_and_one_scalar_for_all_leaves() {
+    let (w, halves) = (array![2.0_f32, 4.0], array![1.0_f32, 2.0]);
+    assert_eq!(rated::run(0.5, &w).unwrap(), halves);
+    assert_eq!(rated::run(0.5, &3.0_f32).unwrap(), 1.5);
+    let both = vec![w.clone(), halves.clone()];
+    assert_eq!(rated::run(0.5, &both).unwrap(), [halves, array![0.5, 1.0]]);
+    assert_eq!(rated::run(&[1.0_f32, 2.0], &both).unwrap(), [&w, &w]);
+    assert_fails(rated::run(&[1.0_f32], &both), "length");
+
+    let graph = Graph::new();
+    let model = Plain::new_in(&graph).unwrap();
+    let halved = rated(&model.half, &model.w).unwrap();
+    let halved = Session::new(&graph).run(&halved, feeds![]).unwrap();
+    assert_eq!(halved, vec![array![0.5, 0.5]; 2]);
+}
+
+#[test]
+fn the_state_of_an_optimiser_of_plain_tensors_goes_to_a_file_and_back() {
+    use eingraph::optim::Adam;
+    type Dynamic = Vec<ndarray::ArrayD<f32>>;
+
+    let graph = Graph::new();
+    let (model, session) = (Plain::new_in(&graph).unwrap(), Session::new(&graph));
+    session.run(&model.step, feeds![]).unwrap();
+    let directory = tempfile::tempdir().unwrap();
+    let path = directory.path().join("state.safetensors");
+    let state = session.get(&model.state).unwrap();
+    assert_eq!(state.leaves()[1].0, "exp_avg.1");
+    eingraph::write_record(&path, &state).unwrap();
+    let read: Adam<Dynamic, Dynamic, i64> = eingraph::read_record(&path).unwrap();
+    assert_eq!(read.exp_avg[1], state.exp_avg[1].clone().into_dyn());
+    assert_eq!((read.exp_avg.len(), read.step), (2, 1));
+}

@@ -241,3 +241,45 @@ fn rules_and_kernels_come_by_use() {
     let y: Array1<f32> = first_bias::run(&gate, &[[1.0, 2.0]]).unwrap();
     assert_eq!(y, array![10.0]);
 }
+
+mod conditional {
+    macro_rules! block {
+        ($(#[$off:meta])*) => {
+            eingraph::graph! {
+                #[cfg(test)]
+                use eingraph::nn::relu6 as activation;
+                #[cfg(not(test))]
+                use nowhere::activation;
+                use eingraph::nn;
+
+                /// Its import is absent.
+                $(#[$off])*
+                pub fn shifted(x: f32[], p: nowhere::Shift) -> f32[] { nn::nothing(x, p) }
+
+                #[cfg(test)]
+                #[cfg(all(test, not(any())))]
+                pub fn shifted(x: f32[]) -> f32[] { activation(x) + 1 }
+
+                pub fn doubled(x: f32[]) -> f32[] { 2 * shifted(x) }
+            }
+        };
+    }
+
+    block!(#[cfg(any())]);
+}
+
+#[test]
+fn what_a_cfg_leaves_out_imports_nothing() {
+    assert_eq!(conditional::doubled::run(9.0).unwrap(), 14.0);
+}
+
+graph! {
+    use eingraph::nn::*;
+
+    fn chances(x: f32[2]) -> f32[2] { let own[i] = softmax[i](x[i]); own + softmax(x) }
+}
+
+#[test]
+fn a_glob_gives_a_function_with_the_name_of_a_reducer() {
+    assert_eq!(chances::run(&[3.0, 3.0]).unwrap(), array![1.0, 1.0]);
+}

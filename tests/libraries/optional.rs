@@ -190,3 +190,36 @@ fn files_hold_only_the_fields_that_are_there() {
     assert_fails(read_record::<Layer<()>>(&with), "bias");
     assert_fails(read_record::<Layer<Array1<f32>>>(&without), "bias");
 }
+
+graph! {
+    use eingraph::nn::{LayerNorm, Linear};
+
+    struct Stage<Skip: bool> {
+        norm: LayerNorm<f32, 2>,
+        skips: [Linear<f32, 2, 2>; 2] if Skip,
+        tables: [f32[2]; 2] if Skip = normal(seed),
+    }
+
+    graph Stages {
+        var with: Stage<true> = init(1);
+        var without: Stage<false> = init(2);
+        pub let total = sum(with * with) + sum(without * without);
+    }
+}
+
+#[test]
+fn optional_fields_have_initial_values_that_a_graph_def_can_hold() {
+    let graph = Graph::new();
+    let (model, session) = (Stages::new_in(&graph).unwrap(), Session::new(&graph));
+    let with = session.get(&model.with).unwrap();
+    assert_ne!(with.skips[0], with.skips[1]);
+    assert_ne!(with.tables[0], with.tables[1]);
+
+    let (bytes, copy) = (graph.as_graph_def(&Default::default()), Graph::new());
+    let options = eingraph::ImportOptions::default().prefix("");
+    copy.import_graph_def(&bytes.unwrap(), &options).unwrap();
+    assert_eq!(
+        Session::new(&copy).run("total", feeds![]).unwrap(),
+        ndarray::arr0(session.run(&model.total, feeds![]).unwrap()).into()
+    );
+}

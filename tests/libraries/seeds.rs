@@ -81,3 +81,32 @@ fn each_field_and_entry_has_numbers_of_its_own() {
         (&net.blocks[..], &net.up)
     );
 }
+
+mod scaled {
+    const DEPTH: usize = 8;
+
+    eingraph::graph! {
+        pub struct Residual<D, Depth = 1, Zero: bool = false> { weight: f32[D] = if Zero { 0 } else { 1.0 / Depth } }
+        pub struct Stack { layers: [Residual<1, DEPTH>; 2] }
+        pub fn first(p: Residual<1, 16>) -> f32[] { p.weight[0] }
+    }
+}
+
+graph! {
+    use scaled::{Residual, Stack, first};
+
+    struct Parts<Size, Count> { all: f32[Size * Count] = Count }
+
+    fn started(Depth: usize) -> f32[7] {
+        let (usual, deep, zero): (Residual<1>, Residual<1, Depth>, Residual<1, Zero = true>) = (init(1), init(1), init(1));
+        let (mut stack, parts): (Stack, Parts<2, 3>) = (init(1), init(1));
+        stack.layers[1] = init(2);
+        [first(usual), first(deep), first(zero), first(stack.layers[0]), first(stack.layers[1]), first(init(1)), parts.all[0]]
+    }
+}
+
+#[test]
+fn initial_values_see_the_arguments_that_no_shape_tells() {
+    let expected = array![1.0, 0.25, 0.0, 0.125, 0.125, 0.0625, 3.0];
+    assert_eq!(started::run(4).unwrap(), expected);
+}

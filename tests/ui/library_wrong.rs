@@ -29,7 +29,22 @@ eingraph::graph! {
         next
     }
 
+    fn elementwise(p: Net) -> Net { map(tanh, p) }
+
+    fn unseen(p: Net) -> Net { map(gelu, p) }
+
+    fn reversed(p: Net) -> Net { map(p, nn::gelu) }
+
+    fn closure(p: Net) -> Net { map(|x| 2 * x, p) }
+
+    fn needs_an_axis<R: Record>(p: R) -> R { map(nn::softmax, p) }
+
+    fn rates(p: Net, state: Adam<Net>) -> (Net, Adam<Net>) { optim::adam(p, p, state, lr = p.plain) }
+
+    fn numbered(p: Net, state: Adam<Net>) -> Net { optim::adam(p, p, state).0 }
+
     graph Model {
+        var state: Adam<Net> = init(7);
         var net: Net = init(7);
         var rest: f32[..., 3] = zeros();
     }

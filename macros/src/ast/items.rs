@@ -1,6 +1,6 @@
 //! A block and its items.
 
-use proc_macro2::TokenStream;
+use proc_macro2::{Ident, Span, TokenStream};
 
 use super::body::{Annotation, Dim, Expr, Parameter, Statement, TypeExpr};
 use super::names::{Name, Path, Prefix};
@@ -13,7 +13,24 @@ pub(crate) struct Block {
     pub uses: Vec<Use>,
     /// The `use` items themselves.
     pub use_items: TokenStream,
+    /// Whether one of those has a `#[cfg]`.
+    pub has_conditional_use: bool,
     pub items: Vec<Item>,
+}
+
+impl Block {
+    pub fn new() -> Self {
+        Self {
+            seed: Name {
+                text: "seed".into(),
+                ident: Ident::new("seed", Span::call_site()),
+            },
+            uses: Vec::new(),
+            use_items: TokenStream::new(),
+            has_conditional_use: false,
+            items: Vec::new(),
+        }
+    }
 }
 
 /// One path of a `use` item.

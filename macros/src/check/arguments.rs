@@ -276,6 +276,14 @@ impl<'a> Checker<'a, '_> {
         if tree.form != Form::Tensor || !(passed.takes_scalar || is_default) {
             return Ok(tree);
         }
+        let ty = self.store.ty(tree.columns[0]);
+        if passed.takes_scalar && ty.rank() > 0 {
+            let message = format!(
+                "parameter `{}` of `{}` takes one scalar, or a record with one for each leaf, but `{}` is {ty}",
+                passed.name, callable.item.name, tree.label
+            );
+            return self.errors.fail(tree.place, message);
+        }
         let leaves = columns(&all.form).into_iter();
         let rows = leaves.map(|leaf| self.store.repeated(tree.columns[0], &leaf.each));
         Ok(Tree {

@@ -47,6 +47,9 @@ impl<'a> Checker<'a, '_> {
                 return self.tensor(outcome);
             }
             ExprKind::If(arms, _) => return self.select(expr, arms, want),
+            ExprKind::Call(call) if self.property_of(call).is_some() => {
+                return self.property(call, expr).and_then(|tree| self.tensor(tree));
+            }
             ExprKind::Call(call) => return self.call(call, expr, want),
             ExprKind::Number(number, suffix) => self.number(*number, *suffix, want, expr.place)?,
             ExprKind::Name(name) if self.locals.has(&name.text) => {

@@ -43,7 +43,15 @@ impl<'a> Checker<'a, '_> {
             })?;
         }
         let seeds = match kind {
-            Derivation::Jvp => self.seeds("tangent", arguments[2], &targets)?,
+            Derivation::Jvp => {
+                let mut tangents = self.seeds("tangent", arguments[2], &targets)?;
+                for tree in &mut tangents {
+                    for (row, column) in tree.columns.iter_mut().zip(columns(&tree.form)) {
+                        *row = self.unless_frozen(*row, &column, expr.place)?;
+                    }
+                }
+                tangents
+            }
             Derivation::Vjp => self.seeds("cotangent", arguments[2], &values)?,
             Derivation::Grad | Derivation::Jacobian | Derivation::Hessian => Vec::new(),
         };
@@ -86,9 +94,9 @@ impl<'a> Checker<'a, '_> {
                         position += 1;
                         let each = column.each.clone();
                         let row = self.store.add_each(result, vec![step], ty, each);
-                        match kind {
-                            Derivation::Grad => self.unless_frozen(row, &column, expr.place)?,
-                            _ => row,
+                        match follows_values {
+                            true => row,
+                            false => self.unless_frozen(row, &column, expr.place)?,
                         }
                     }
                     // It holds integers or `bool`.

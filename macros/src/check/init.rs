@@ -3,8 +3,8 @@
 //! The body of a `struct` is a function from a seed and its dimensions to the record. Each field and each
 //! entry of an array has a seed of its own, so its numbers don't depend on what the others draw.
 
-use eingraph_ir::table::{self, Form, Property};
-use eingraph_ir::{Atom, DType, Elem, Extent, Number, Type};
+use eingraph_ir::table::{self, Form, Property, RecordName};
+use eingraph_ir::{Atom, DType, Elem, Extent, Number, Symbol, SymbolKind, Type};
 
 use super::Checker;
 use super::call::Made;
@@ -12,7 +12,7 @@ use super::clues::{Clues, value_in};
 use super::locals::Kind;
 use super::stated::Stated;
 use super::tree::{Tree, TreeType, Wants, columns, paired_lengths, record_id};
-use super::unit::{Callee, Inside, Port};
+use super::unit::{Callee, Generics, Inside, Port};
 use super::value::{Value, Want};
 use crate::ast::{Expr, ExprKind, ItemKind, Name, Parameter};
 use crate::errors::{Result, all};
@@ -34,6 +34,11 @@ impl<'a> Checker<'a, '_> {
     fn struct_of(&self, form: &Form) -> Option<usize> {
         let id = Some(record_id(form)?);
         self.block.headers.iter().position(|x| x.record_id() == id)
+    }
+
+    fn holds_any_record(&self, position: usize) -> bool {
+        let generics = &self.block.headers[position].generics;
+        generics.iter().any(|own| !own.records.is_empty())
     }
 
     /// The path of the first of a `struct`'s fields that has no initial value.
@@ -92,6 +97,9 @@ impl<'a> Checker<'a, '_> {
                 let rows = self.add_call(&mut made, &each, expr).remove(0).columns;
                 return Ok(Tree::of(expr, ty.form.clone(), rows));
             }
+            (Some(position), ..) if self.holds_any_record(position) => format!(
+                "`init` has no values for `{entry}`, which may hold any record\nhelp: write `zeros()`, or a literal"
+            ),
             (_, Some(Some(path)), _) => format!(
                 "`init` has no value for `{path}` of `{entry}`\n\
                  help: give that field one in its `struct`, as in `gain: f32[N] = ones()` or `= normal(seed)`"
@@ -107,7 +115,29 @@ impl<'a> Checker<'a, '_> {
         self.errors.fail(expr.place, message)
     }
 
-    /// The call that gives `ty`. A dimension that its fields don't tell has its default.
+    /// The dimensions of a `struct` as the type `ty` was written, if they are this item's and give the
+    /// `pairs` of declared and actual extents.
+    fn written_dimensions(
+        &self,
+        generics: &Generics,
+        ty: &TreeType,
+        pairs: &[(Extent, Extent)],
+    ) -> Option<Vec<(Symbol, Extent)>> {
+        let Form::Record(RecordName { arguments, .. }, _) = &ty.form else {
+            return None;
+        };
+        let is_own =
+            |symbol: &&Symbol| symbol.kind == SymbolKind::Const || self.generics.declares(symbol);
+        let symbols = generics.dimensions.iter().cloned();
+        let written = Vec::from_iter(symbols.zip(arguments.iter().cloned()));
+        let fits = written.len() == generics.dimensions.len()
+            && arguments.iter().all(|x| x.symbols().iter().all(is_own))
+            && (pairs.iter()).all(|(own, actual)| own.substitute(&value_in(&written)) == *actual);
+        fits.then_some(written)
+    }
+
+    /// The call that gives `ty`. Where that type was never written, a dimension that its fields don't tell
+    /// has its default.
     fn call_of_struct(
         &mut self,
         position: usize,
@@ -122,7 +152,11 @@ impl<'a> Checker<'a, '_> {
         for (own, wanted) in types() {
             pairs.extend(own.shape.iter().cloned().zip(wanted.shape.iter().cloned()));
         }
-        let mut clues = Clues::default();
+        let written = self.written_dimensions(generics, &ty, &pairs);
+        let mut clues = Clues {
+            dimensions: written.unwrap_or_default(),
+            ..Clues::default()
+        };
         clues.solve(generics, pairs.clone());
         // A divisor, as the groups of a convolution are, follows from the dividend.
         for (declared, actual) in &pairs {
@@ -154,7 +188,7 @@ impl<'a> Checker<'a, '_> {
             .map_err(|open| {
                 let message = format!(
                     "the fields of `{ty}` don't tell its `{open}`, which `init` needs\n\
-                 help: give `{open}` a default in the `struct`"
+                 help: give the call a `let` that states its type"
                 );
                 self.errors.report(expr.place, message)
             })?;

@@ -8,11 +8,13 @@ use eingraph_ir::{Bound, DType, Elem, Extent, Function, NodeId, Op, Param, Type}
 
 use super::Checker;
 use super::callable::{Argument, Callable};
+use super::suggest::did_you_mean;
 use super::tree::{Column, Tree, Wants, columns};
 use super::unit::Port;
 use super::value::{Value, Want};
+use super::vocabulary::is_built_in;
 use crate::ast::{Call, Expr, ExprKind};
-use crate::errors::{Place, Result, all};
+use crate::errors::{Place, Reported, Result, all};
 use crate::print::{brief, listed};
 
 impl<'a> Checker<'a, '_> {
@@ -31,8 +33,29 @@ impl<'a> Checker<'a, '_> {
         (self.block.function(&name, self.item)).filter(|_| !self.locals.has(&name))
     }
 
+    /// A Rust function of that name could take no record.
     pub(super) fn is_map(&self, call: &Call) -> bool {
-        self.mapped_function(call).is_some()
+        let has_record = || (call.arguments.iter()).any(|x| self.form_of(x) != Form::Tensor);
+        self.mapped_function(call).is_some() || (self.calls_built_in(call, "map") && has_record())
+    }
+
+    fn unknown_mapped_function(&mut self, function: &Expr) -> Reported {
+        let name = brief(function);
+        let help = match function.as_path() {
+            _ if self.form_of(function) != Form::Tensor => {
+                "the function comes first, as in `map(function, record)`".into()
+            }
+            Some(path) if is_built_in(&path.text) => {
+                "an elementwise built-in takes a record as it is, as in `tanh(net)`; wrap any other in a `fn`".into()
+            }
+            _ => format!(
+                "if it is of another block, bring it in with a `use` inside this one{}",
+                did_you_mean(&name, self.block.functions.keys().copied())
+            ),
+        };
+        let message =
+            format!("`map` needs a `fn`, and this block has none called `{name}`\nhelp: {help}");
+        self.errors.report(function.place, message)
     }
 
     /// The form that a call of `map` will turn out to have.
@@ -47,7 +70,9 @@ impl<'a> Checker<'a, '_> {
 
     /// `map(function, …)`, which gives a record for each result of the function.
     pub(super) fn mapped_call(&mut self, call: &'a Call, expr: &Expr) -> Result<Vec<Tree>> {
-        let position = self.mapped_function(call).expect("it is a call of `map`");
+        let Some(position) = self.mapped_function(call) else {
+            return Err(self.unknown_mapped_function(&call.arguments[0]));
+        };
         let callable = Callable {
             is_mapped: true,
             ..self.callable(position)?
@@ -206,7 +231,9 @@ impl<'a> Checker<'a, '_> {
         let passes_over = updated.len() == results.len() && results[0].columns[0].is_continuous();
         let first = updated.first().map(|&row| self.store.ty(row).clone());
         let first = first.filter(|_| passes_over);
-        if first.as_ref().is_some_and(Type::is_discrete) {
+        // Passing over all of a record parameter would hide a mistake in the call behind `R: Integer`.
+        let is_parameter = |ty: &Type| self.generics.records.iter().any(|x| x.is_leaf(ty));
+        if (first.as_ref()).is_some_and(|ty| ty.is_discrete() && !is_parameter(ty)) {
             return Ok(updated);
         }
         let varying = first
@@ -249,13 +276,13 @@ impl<'a> Checker<'a, '_> {
         }
     }
 
-    /// The record that a call of `rank`, `named` or `frozen` asks about.
+    /// What a call of `rank`, `named` or `frozen` asks about: a record, or for `rank` also a tensor in a
+    /// function of any rank.
     pub(super) fn property_of<'c>(&self, call: &'c Call) -> Option<&'c Expr> {
         let mut names = ["rank", "named", "frozen"].into_iter();
-        let record = call.arguments.first();
-        record.filter(|x| {
-            names.any(|name| self.calls_built_in(call, name)) && self.form_of(x) != Form::Tensor
-        })
+        let name = names.find(|name| self.calls_built_in(call, name))?;
+        let takes_tensor = name == "rank" && self.generics.rest().is_some();
+        (call.arguments.first()).filter(|x| takes_tensor || self.form_of(x) != Form::Tensor)
     }
 
     /// A record with a scalar for each leaf of the first argument.
@@ -285,6 +312,7 @@ impl<'a> Checker<'a, '_> {
                     patterns: patterns.clone(),
                 },
             };
+            let row = self.store.closed(row);
             rows.push(self.add_property(property, vec![row], column.each));
         }
         Ok(Tree::of(expr, record.form, rows))
@@ -345,7 +373,7 @@ impl<'a> Checker<'a, '_> {
             .any(|own| Some(&own.symbol) == last)
     }
 
-    /// `gradient`, or zeros for the leaves in `#[frozen]` fields.
+    /// A gradient or a tangent, or zeros for the leaves in `#[frozen]` fields.
     pub(super) fn unless_frozen(
         &mut self,
         gradient: NodeId,

@@ -1,7 +1,7 @@
 //! A literal of a record, which is checked as a call whose parameters are the fields.
 
 use eingraph_ir::Extent;
-use eingraph_ir::table::{Form, Member, Step};
+use eingraph_ir::table::{Form, Member, RecordName, Step};
 
 use super::Checker;
 use super::callable::Argument;
@@ -121,11 +121,14 @@ impl<'a> Checker<'a, '_> {
             });
             rows.extend(own);
         }
-        Ok(Tree::of(
-            expr,
-            Form::Record(name.clone(), fields.into()),
-            rows,
-        ))
+        let name = match wants.map(|wants| &wants.form) {
+            Some(Form::Record(written, _)) => written.clone(),
+            _ => RecordName {
+                arguments: [].into(),
+                ..name.clone()
+            },
+        };
+        Ok(Tree::of(expr, Form::Record(name, fields.into()), rows))
     }
 
     fn check_field_names(

@@ -42,6 +42,7 @@ impl Checker<'_, '_> {
         let own = RecordName {
             text: name.text.as_str().into(),
             id: hasher.finish(),
+            arguments: (self.generics.dimensions.iter().cloned().map(Extent::from)).collect(),
         };
         let form = Form::Record(own, fields.collect());
         self.check_form(&form, name.span().into())?;

@@ -2,6 +2,7 @@
 
 use eingraph_ir::{Composite, Derivation, Function, Number};
 
+use super::index::Reducer;
 use crate::ast::{Call, ExprKind, Name};
 
 #[derive(Clone, Copy)]
@@ -154,7 +155,8 @@ pub(super) fn looks_like_const(name: &Name) -> bool {
 
 /// Whether a call of this name has a meaning that nothing need define.
 pub(crate) fn is_built_in(name: &str) -> bool {
+    // A reducer that keeps its index, as `softmax` does, is never called without one.
     Builtin::named(name).is_some()
-        || super::index::Reducer::named(name).is_some()
+        || matches!(Reducer::named(name), Some(Reducer::Dropping(_)))
         || OF_RECORDS.iter().any(|(own, _)| *own == name)
 }

@@ -145,6 +145,7 @@ impl Arguments {
         ports: impl IntoIterator<Item = (String, &'p Port)>,
     ) -> Self {
         let (root, mut all) = (axes.emitter.root, Self::default());
+        let mut scalars = Vec::new();
         for (text, port) in ports {
             // Lower case, so that no const in scope turns the name into a pattern.
             let name = axes.fresh(&text.to_ascii_lowercase());
@@ -157,6 +158,20 @@ impl Arguments {
                     all.leaf(quote!(#root::__private::size(#name)));
                     quote!(::core::primitive::usize)
                 }
+                (
+                    Port::Value(
+                        ty @ TreeType {
+                            form: Form::Leaves(param),
+                            ..
+                        },
+                    ),
+                    _,
+                ) if ty.columns[0].rank() == 0 => {
+                    scalars.push((all.added.len(), name.clone(), param));
+                    all.added.push(TokenStream::new());
+                    all.has_records = true;
+                    scalars_type(axes.emitter, way, param, ty)
+                }
                 (Port::Value(ty), _) => match ty.tensor() {
                     Some(ty) if ty.has_rest() => all.of_any_rank(axes, way, (&text, &name), ty),
                     Some(ty) => all.tensor(axes, way, (&text, &name), ty),
@@ -164,6 +179,18 @@ impl Arguments {
                 },
             };
             all.declarations.extend(quote!(#name: #ty,));
+        }
+        // The record that one scalar is repeated for may be a later argument.
+        for (position, name, param) in scalars {
+            let (like, empty) = (
+                all.records.get(param),
+                quote!(#root::__private::Leaves::default()),
+            );
+            let record = axes.emitter.generic(&param.name);
+            all.added[position] = match way {
+                Way::Handle => quote!(spread(#empty.handles(#name), #empty.handles(#like))),
+                _ => quote!(spread(#name.scalars(), #empty.arrays::<#record::Untyped, _>(#like))),
+            };
         }
         all
     }
@@ -285,6 +312,16 @@ impl Arguments {
         self.added.push(added);
         self.has_records = true;
         spelt
+    }
+}
+
+/// What an argument may be for `R<T[]>`, where `R` is `param`.
+fn scalars_type(emitter: &Emitter<'_>, way: Way, param: &Symbol, ty: &TreeType) -> TokenStream {
+    let (root, record) = (emitter.root, emitter.generic(&param.name));
+    let elem = emitter.elem(&ty.columns[0].elem);
+    match way {
+        Way::Handle => quote!(&impl #root::__private::Handles),
+        _ => quote!(impl #root::__private::ForEachLeaf<#elem, #record::Untyped>),
     }
 }
 

@@ -17,13 +17,18 @@ impl Emitter<'_> {
         let unique = format_ident!("__eingraph_{:x}_{}", self.checked.id, item.name.text);
         let leaves_crate = (visibility.to_string() == "pub").then(|| quote!(#[macro_export]));
         let (description, links) = (Literal::byte_string(&export.description), self.links());
+        let misused = format!(
+            "`{}` is an item of a `graph!` block here\nhelp: call a macro of that name by its path, as in `std::vec!`",
+            item.name
+        );
         quote! {
             #common
-            #[allow(non_local_definitions, unused_macros)]
+            #[allow(non_local_definitions, unused_macros, unused_macro_rules)]
             #[doc(hidden)]
             #leaves_crate
             macro_rules! #unique {
                 ([$($next:tt)*] $($rest:tt)*) => { $($next)*! { $($rest)* #description } };
+                ($($other:tt)*) => { ::core::compile_error!(#misused) };
             }
 
             #common

@@ -13,6 +13,7 @@ use quote::{format_ident, quote, quote_spanned};
 use self::mentions::{Mention, mentions};
 use crate::ast::{Block, Path, Use};
 use crate::check::Import;
+use crate::parse::{Alternatives, alternatives};
 
 /// A block, with all that has been fetched for it.
 pub(crate) struct Request {
@@ -87,12 +88,35 @@ impl Request {
                     None => missing.push((name.clone(), path)),
                 }
             }
-            if !missing.is_empty() {
+            let may_be_absent = block.has_conditional_use || !missing.is_empty();
+            if may_be_absent && let Some(choice) = self.choice(block) {
+                return Err(choice);
+            } else if !missing.is_empty() {
                 return Err(self.chain(&block.uses, &missing));
             } else if imports.len() == known {
                 return Ok(imports);
             }
         }
+    }
+
+    /// The code by which rustc settles a `#[cfg]` of the block. What an item imports may be absent with it.
+    fn choice(&self, block: &Block) -> Option<TokenStream> {
+        let mut attributes = block.items.iter().flat_map(|item| &item.prefix.attributes);
+        if !block.has_conditional_use && attributes.all(|x| x.word != "cfg") {
+            return None;
+        }
+        let Alternatives {
+            predicate,
+            with,
+            without,
+        } = alternatives(self.source.clone())?;
+        let (root, id) = (&self.root, Literal::u64_unsuffixed(self.id));
+        Some(quote! {
+            #[cfg(#predicate)]
+            #root::__private::resume! { #root #id { #with } [] }
+            #[cfg(not(#predicate))]
+            #root::__private::resume! { #root #id { #without } [] }
+        })
     }
 
     /// The Rust path of a mention, if it is of another block's item.

@@ -164,6 +164,11 @@ impl Cursor<'_> {
                                help: functions are called as in `transpose(x)` and `sum[i](x[i])`";
                 return self.errors.fail(dot, message);
             }
+            if matches!(self.peek(0), Some(TokenTree::Literal(_))) {
+                let message = "a block takes no part of a tuple by its number\n\
+                               help: name the parts, as in `let (y, _) = f(x);`";
+                return self.errors.fail(self.span(), message);
+            }
             ExprKind::Field(expr.into(), self.name("the name of a field")?)
         } else {
             return Ok(expr);
@@ -326,6 +331,11 @@ impl Cursor<'_> {
                     self.advance(1);
                 }
                 Some("_") => return self.expected("a name"),
+                None if text.is_empty() && self.sees("|") && self.word(1).is_some() => {
+                    let message = "a block has no closures\n\
+                                   help: write a `fn`, and name that, as in `map(function, record)`";
+                    return self.errors.fail(first, message);
+                }
                 _ if text.is_empty() => text = self.name("an expression")?.text,
                 _ => text.push_str(&self.name("a name")?.text),
             }

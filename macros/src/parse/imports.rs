@@ -14,11 +14,7 @@ impl Cursor<'_> {
                            help: to export the item again, put the `pub use` outside `graph!`";
             self.errors.report(keyword, message);
         }
-        if prefix.attributes.iter().any(|x| x.word == "cfg") {
-            let message = "`#[cfg]` cannot choose among the `use`s of a block\n\
-                           help: choose outside `graph!`, and here write `use self::name;`";
-            self.errors.report(keyword, message);
-        }
+        block.has_conditional_use |= prefix.attributes.iter().any(|x| x.word == "cfg");
         self.advance(1);
         let mut uses = Vec::new();
         self.use_tree(Vec::new(), &mut uses)?;

@@ -1,5 +1,6 @@
 //! Tokens to syntax. This file reads items; it resolves no names, and always reaches the end.
 
+mod conditions;
 mod control;
 mod cursor;
 mod expr;
@@ -10,40 +11,42 @@ mod record;
 mod statement;
 mod types;
 
-use proc_macro2::{Delimiter, Ident, Span, TokenStream, TokenTree};
+use proc_macro2::{Delimiter, Span, TokenStream, TokenTree};
 
+pub(crate) use self::conditions::{Alternatives, alternatives};
 use self::cursor::Cursor;
-use crate::ast::{Attribute, Block, Generic, Item, ItemKind, Name, Operator, Parameter, Prefix};
+use crate::ast::{Attribute, Block, Generic, Item, ItemKind, Operator, Parameter, Prefix};
 use crate::errors::{Errors, Result};
 
 pub(crate) fn parse(tokens: TokenStream, errors: &mut Errors) -> Block {
     let mut cursor = Cursor::new(tokens, Span::call_site(), errors);
-    let mut block = Block {
-        seed: Name {
-            text: "seed".into(),
-            ident: Ident::new("seed", Span::call_site()),
-        },
-        uses: Vec::new(),
-        use_items: TokenStream::new(),
-        items: Vec::new(),
-    };
+    let mut block = Block::new();
     while !cursor.is_done() {
-        let start = cursor.position();
-        let parsed = cursor.prefix().and_then(|prefix| match cursor.word(0) {
-            Some("use") => cursor.use_item(&prefix, &mut block),
-            _ => cursor.item(prefix).map(|item| block.items.push(item)),
-        });
-        if parsed.is_err() {
-            cursor.advance((cursor.position() == start).into());
-            while !cursor.is_done() && !cursor.sees_item() {
-                cursor.advance(1);
-            }
-        }
+        cursor.entry(&mut block);
     }
     block
 }
 
 impl Cursor<'_> {
+    /// Adds the next item or `use` to `block`, or moves past what is neither. Gives its attributes.
+    fn entry(&mut self, block: &mut Block) -> Vec<Attribute> {
+        let (start, mut attributes) = (self.position(), Vec::new());
+        let parsed = self.prefix().and_then(|prefix| {
+            attributes.clone_from(&prefix.attributes);
+            match self.word(0) {
+                Some("use") => self.use_item(&prefix, block),
+                _ => self.item(prefix).map(|item| block.items.push(item)),
+            }
+        });
+        if parsed.is_err() {
+            self.advance((self.position() == start).into());
+            while !self.is_done() && !self.sees_item() {
+                self.advance(1);
+            }
+        }
+        attributes
+    }
+
     fn sees_item(&self) -> bool {
         self.sees("#")
             || matches!(

@@ -40,8 +40,8 @@ pub mod private {
     pub use crate::graph::{References, Sealed};
     pub use crate::kernel::Outcome;
     pub use crate::record::{
-        Declared, Handles, Holds, Leaves, Make, Mentions, Optional, Part, Present, Receives, Slot,
-        Source, done, field, optional_field,
+        Declared, ForEachLeaf, Handles, Holds, Leaves, Make, Mentions, Optional, Part, Present,
+        Receives, Slot, Source, done, field, optional_field,
     };
     pub use crate::session::feed_record;
 }

@@ -74,6 +74,25 @@ impl<L> Leaves<L> {
         self
     }
 
+    /// Adds `own`. If that is one tensor, it stands for each leaf of the record `like`.
+    #[must_use]
+    pub fn spread(mut self, own: Self, like: Self) -> Self
+    where
+        L: Clone,
+    {
+        match (&own.items[..], &own.lengths[..]) {
+            ([only], []) => {
+                self.items.extend(like.items.iter().map(|_| only.clone()));
+                self.lengths.extend(like.lengths);
+            }
+            _ => {
+                self.items.extend(own.items);
+                self.lengths.extend(own.lengths);
+            }
+        }
+        self
+    }
+
     pub fn enter(&mut self, key: &str) -> &mut Self {
         self.path.iter_mut().for_each(|path| path.enter(&key));
         self

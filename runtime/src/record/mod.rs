@@ -26,11 +26,15 @@ pub use optional::{Optional, Present, optional_field};
 #[cfg(feature = "safetensors")]
 pub(crate) use outline::Outline;
 pub use part::Part;
-pub use walk::{Handles, Holds, Receives, Slot};
+pub use walk::{ForEachLeaf, Handles, Holds, Receives, Slot};
 
-use crate::graph::{AnyTensor, Operation, Operations, References, Sealed};
+use ndarray::{ArrayBase, RawData};
 
-/// The struct that a `struct` item of a [`graph!`](crate::graph) block defines, or a `Vec` of them.
+use crate::element::{c32, c64};
+use crate::graph::{AnyTensor, Operation, Operations, References, Sealed, Tensor};
+
+/// The struct that a `struct` item of a [`graph!`](crate::graph) block defines, or a `Vec` of them. One
+/// tensor counts too, as it does for `R: Record` in a block, and is a leaf with an empty path.
 ///
 /// The struct has a type parameter for each field. A tensor field holds an array, a view, a scalar,
 /// a reference to one of those, or a handle, and an array field holds a `Vec`. With no parameters
@@ -52,7 +56,7 @@ use crate::graph::{AnyTensor, Operation, Operations, References, Sealed};
 /// # Ok::<(), eingraph::Error>(())
 /// ```
 ///
-/// Only `graph!` implements this trait.
+/// Only this crate and `graph!` implement this trait.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a record",
     note = "a record is declared by a `struct` item inside `graph!`"
@@ -123,6 +127,31 @@ impl<R: Record> Record for Vec<R> {
             ..entry
         }
     }
+}
+
+macro_rules! tensors {
+    ($([$($generics:tt)*] $tensor:ty;)*) => {$(
+        impl<$($generics)*> Record for $tensor {
+            type Untyped = AnyTensor;
+
+            fn declared() -> Declared {
+                Declared::TENSOR
+            }
+        }
+    )*};
+}
+
+tensors! {
+    [E: RawData, D] ArrayBase<E, D>;
+    [T, S] Tensor<T, S>;
+    [] AnyTensor;
+    [] f32;
+    [] f64;
+    [] i32;
+    [] i64;
+    [] bool;
+    [] c32;
+    [] c64;
 }
 
 /// The operations that make the tensors of a record, as `record.done()` gives them.

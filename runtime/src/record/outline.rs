@@ -22,7 +22,8 @@ pub(crate) struct Outline {
 
 pub(crate) struct Leaf {
     path: String,
-    ty: Type,
+    /// `None` for a tensor that stands for a record, which no `struct` declares.
+    ty: Option<Type>,
     /// The element type and shape of its array, for the caller to fill in.
     pub(crate) found: Option<(DType, Vec<usize>)>,
 }
@@ -69,13 +70,15 @@ impl Outline {
 }
 
 impl Leaf {
-    pub(crate) fn rank(&self) -> usize {
-        self.ty.rank()
+    pub(crate) fn rank(&self) -> Option<usize> {
+        self.ty.as_ref().map(Type::rank)
     }
 
     /// Notes the array that is read for it. The reader may choose another element type.
     pub(crate) fn read_as(&mut self, dtype: DType, shape: &[usize]) {
-        self.ty.elem = dtype.to_ir().into();
+        if let Some(ty) = &mut self.ty {
+            ty.elem = dtype.to_ir().into();
+        }
         self.found = Some((dtype, shape.to_vec()));
     }
 }
@@ -90,6 +93,9 @@ struct Walk<'a, 'b> {
 
 impl Walk<'_, '_> {
     fn declared(&mut self, declared: &Declared) {
+        if declared.bytes.is_empty() {
+            return self.records(declared.vectors, &Form::Tensor, &[]);
+        }
         let Declaration {
             consts,
             records,
@@ -129,7 +135,7 @@ impl Walk<'_, '_> {
         match form {
             Form::Tensor => self.outline.leaves.push(Leaf {
                 path: self.path.text.clone(),
-                ty: columns[0].clone(),
+                ty: columns.first().cloned(),
                 found: None,
             }),
             Form::Record(_, members) => {
@@ -185,13 +191,13 @@ fn check(leaves: &[Leaf], arrays: &[Array], misfits: &mut Vec<Mismatch>) {
         .filter_map(|array| Some((array, array.declared.as_ref()?)));
     let leaves = leaves
         .iter()
-        .filter_map(|leaf| Some((leaf, leaf.found.as_ref()?)));
+        .filter_map(|leaf| Some((&leaf.path, leaf.ty.as_ref()?, leaf.found.as_ref()?)));
     // What each extent of the declaration first turns out to be, in the order of declaration.
     let (mut first, mut equations) = (HashMap::new(), Vec::new());
     let of_rank = leaves
         .clone()
-        .filter(|(leaf, (_, shape))| leaf.rank() == shape.len());
-    let extents = of_rank.flat_map(|(leaf, (_, shape))| leaf.ty.shape.iter().zip(shape));
+        .filter(|(_, ty, (_, shape))| ty.rank() == shape.len());
+    let extents = of_rank.flat_map(|(_, ty, (_, shape))| ty.shape.iter().zip(shape));
     let lengths = arrays
         .clone()
         .map(|(array, declared)| (declared, &array.length));
@@ -238,16 +244,16 @@ fn check(leaves: &[Leaf], arrays: &[Array], misfits: &mut Vec<Mismatch>) {
         }
     }
     let mut parameters = HashMap::new();
-    for (leaf, (dtype, shape)) in leaves {
-        let wanted = match &leaf.ty.elem {
+    for (path, ty, (dtype, shape)) in leaves {
+        let wanted = match &ty.elem {
             Elem::Known(known) => DType::from_ir(*known),
             parameter => *parameters.entry(parameter).or_insert(*dtype),
         };
-        let extents = leaf.ty.shape.iter().map(expected);
+        let extents = ty.shape.iter().map(expected);
         if wanted != *dtype || !extents.eq(shape.iter().copied().map(Some)) {
             misfits.push(Mismatch {
-                variable: leaf.path.clone(),
-                expected: format!("{wanted}[{}]", list(leaf.ty.shape.iter().map(spelt))),
+                variable: path.clone(),
+                expected: format!("{wanted}[{}]", list(ty.shape.iter().map(spelt))),
                 found: format!("{dtype}{shape:?}"),
             });
         }

@@ -6,7 +6,8 @@
 use std::marker::PhantomData;
 
 use super::Leaves;
-use crate::array::{ArrayIn, ArrayOut};
+use crate::array::{AnyFeed, ArrayIn, ArrayOut};
+use crate::element::{c32, c64};
 use crate::graph::{AnyTensor, Operations, Tensor};
 
 /// A handle, or a record or an array of them.
@@ -23,6 +24,33 @@ pub trait Handles: Operations {
 pub trait Holds<H> {
     fn arrays<'a>(&'a self, all: &mut Leaves<ArrayIn<'a>>);
 }
+
+/// What feeds an `R<T[]>`, where `R` has the form `H`: a record of scalars, or one for all leaves.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot give a `{T}` for each leaf of a record",
+    note = "pass one `{T}`, or a reference to a record of them"
+)]
+pub trait ForEachLeaf<T, H> {
+    fn scalars(&self) -> Leaves<ArrayIn<'_>>;
+}
+
+impl<T, H, X: Holds<H> + ?Sized> ForEachLeaf<T, H> for &X {
+    fn scalars(&self) -> Leaves<ArrayIn<'_>> {
+        Leaves::default().arrays::<H, X>(self)
+    }
+}
+
+macro_rules! scalars {
+    ($($scalar:ty),*) => {$(
+        impl<H> ForEachLeaf<$scalar, H> for $scalar {
+            fn scalars(&self) -> Leaves<ArrayIn<'_>> {
+                Leaves::default().with(AnyFeed::erase(*self))
+            }
+        }
+    )*};
+}
+
+scalars!(f32, f64, i32, i64, bool, c32, c64);
 
 /// Arrays that results can be written to. `H` has a [`Slot`] at each leaf.
 #[diagnostic::on_unimplemented(message = "`{Self}` cannot receive `{H}`")]

@@ -101,7 +101,7 @@ structs! {
     Table { name, elems, records, dimensions, passed, consts, parameters, rows, scopes, results, outputs }
     Declaration { consts, records, form, columns }
     Member { name, key, form, is_frozen }
-    RecordName { text, id }
+    RecordName { text, id, arguments }
     RecordParam { symbol, elem, is_uniform }
     Call { slot, arguments, sizes, elems, records, results, passes_over }
     Scope { start, end, effect }

@@ -25,11 +25,20 @@ pub enum Form {
     Leaves(Symbol),
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct RecordName {
     pub text: Arc<str>,
     /// Tells apart the `struct`s of different blocks.
     pub id: u64,
+    /// The dimensions and flags as the type was written, or none. Initial values may use one that no
+    /// shape tells. They don't make it another type.
+    pub arguments: Arc<[Extent]>,
+}
+
+impl PartialEq for RecordName {
+    fn eq(&self, other: &Self) -> bool {
+        self.id == other.id && self.text == other.text
+    }
 }
 
 impl fmt::Display for RecordName {
@@ -112,7 +121,12 @@ impl Form {
                     form: member.form.substitute(value),
                     ..member.clone()
                 });
-                Self::Record(name.clone(), members.collect())
+                let arguments = name.arguments.iter().map(|own| own.substitute(value));
+                let name = RecordName {
+                    arguments: arguments.collect(),
+                    ..name.clone()
+                };
+                Self::Record(name, members.collect())
             }
             Self::Array(length, entry) => {
                 Self::Array(length.substitute(value), entry.substitute(value).into())

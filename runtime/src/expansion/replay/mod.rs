@@ -21,7 +21,7 @@ use std::fmt::Display;
 use std::sync::Arc;
 
 use eingraph_ir::limits::MAX_ENTRIES;
-use eingraph_ir::table::{FIRST_VALUE, Form, Scope, Side, Sides, Table};
+use eingraph_ir::table::{FIRST_VALUE, Form, POSITION, Scope, Side, Sides, Table};
 use eingraph_ir::{
     Builder, Condition, Elem, Extent, NodeId, Number, Op, Operand, RuleError, Symbol, SymbolKind,
     Type, list,
@@ -335,11 +335,11 @@ fn owners(table: &Table) -> Vec<&str> {
     let mut owner = RESULT;
     let mut owners: Vec<_> = (table.rows.iter().rev())
         .map(|row| {
-            // The row of a record's leaf is called `statement.path`.
+            // The row of a record's leaf is called `statement.path`, and that of an optional field has a mark.
             owner = row
                 .name
                 .as_deref()
-                .and_then(|name| name.split('.').next())
+                .and_then(|name| name.split(['.', POSITION]).next())
                 .unwrap_or(owner);
             owner
         })

@@ -80,6 +80,15 @@ impl<'a> Matching<'a> {
         Ok(None)
     }
 
+    /// The number of axes of the array at `key`, if the file has one that can be read.
+    pub(super) fn stored_rank(&self, key: &str, dtype: DType) -> Result<Option<usize>> {
+        let Some(Key { location, .. }) = self.checkpoint.keys.get(key) else {
+            return Ok(None);
+        };
+        let stored = self.checkpoint.shards[location.shard].stored(&location.key, dtype)?;
+        Ok(stored.ok().map(|stored| stored.shape.len()))
+    }
+
     /// For each shard, the keys that it stores and nothing has taken.
     pub(super) fn unread(&self) -> Vec<BTreeSet<String>> {
         let taken = self.wanted.taken(self.checkpoint);

@@ -134,7 +134,10 @@ impl Reader {
         let mut leaves = self.outline.leaves.iter_mut();
         for (key, dtype, rank) in &self.wanted {
             let leaf = leaves.next();
-            let rank = rank.or(leaf.as_ref().map(|leaf| leaf.rank())).unwrap_or(0);
+            let rank = match rank.or(leaf.as_ref().and_then(|leaf| leaf.rank())) {
+                Some(rank) => rank,
+                None => matching.stored_rank(key, *dtype)?.unwrap_or(0),
+            };
             let array = matching.find(key, *dtype, &vec![None; rank])?;
             if let (Some(leaf), Some(array)) = (leaf, &array) {
                 leaf.read_as(*dtype, &array.stored.shape);
