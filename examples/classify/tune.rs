@@ -67,7 +67,7 @@ pub fn run(
     let model = Tuning::new_in(&graph, classes)?;
     let session = Session::with_config(&graph, device);
     session.load_record(
-        &Checkpoint::open(weights)?.ignore(["fc"]),
+        Checkpoint::open(weights)?.ignore(["fc"]),
         &model.net.backbone,
     )?;
     // Batches are all full: a small last one would give the batch norms poor statistics.
