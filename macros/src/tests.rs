@@ -11,6 +11,12 @@ use crate::import::Request;
 /// Valid blocks that together use all of the language.
 const VALID: &[&str] = &[
     r#"
+    fn front<T: Float, N>(x: T[N], K: usize, by: T[] = 1 / sqrt(N) + nextafter(1 as T, 2)) -> T[N] {
+        let x = ensure(x, K > 0 & N % K == max(K - N, 0), "no");
+        x * ensure(by, by > 0 | K == 1, "no")
+    }
+    fn fronts<M>(x: f32[2 * M]) -> f32[2 * M] { front(x, M) }"#,
+    r#"
     /// Docs.
     pub fn dense<B, I, O>(x: f32[B, I], w: f32[I, O], b: f32[O]) -> f32[B, O] { relu(x @ w + b) }
     fn encode<B>(x: f32[B, 784], w: f32[784, WIDE], b: f32[WIDE]) -> (f32[B, WIDE], f32[]) {

@@ -79,10 +79,15 @@ impl<'a> Checker<'a, '_> {
         };
         names::distinguish(&mut self.store.rows, fields);
         let mut conditions = Conditions::default();
-        let undecided = self.store.rows.iter().flat_map(|row| &row.conditions);
-        undecided
-            .chain(&self.inherited)
-            .for_each(|condition| conditions.defer(condition.clone()));
+        // In the order of the source, so that a caller is told of the first mistake and not of its effects.
+        let rows = self.store.rows.iter().enumerate();
+        let own = rows.flat_map(|(row, own)| own.conditions.iter().map(move |x| (row, x)));
+        let inherited = self.inherited.iter().map(|(row, x)| (*row, x));
+        let mut undecided = Vec::from_iter(inherited.chain(own));
+        undecided.sort_by_key(|&(row, _)| row);
+        for (_, condition) in undecided {
+            conditions.defer(condition.clone());
+        }
         let demand = self.demand();
         let header = &mut self.block.headers[position];
         header.demand = demand;

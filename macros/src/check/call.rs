@@ -177,7 +177,8 @@ impl<'a> Checker<'a, '_> {
                 })?;
             }
         }
-        self.inherited.extend(bound.conditions);
+        let row = self.store.rows.len();
+        (self.inherited).extend(bound.conditions.into_iter().map(|x| (row, x)));
         elems.truncate(own);
         Ok(Made {
             callee: Callee::Inside(Inside {

@@ -120,8 +120,9 @@ struct Checker<'a, 'b> {
     generics: Generics,
     links: Links<'a>,
     store: Store,
-    /// What its callees need of its dimensions. They check that themselves when they are built.
-    inherited: Vec<Condition>,
+    /// What its callees need of its dimensions, each with the row of the call. They check that themselves
+    /// when they are built.
+    inherited: Vec<(usize, Condition)>,
     locals: Locals<'a>,
     flow: flow::Flow,
     places: scope::Places,

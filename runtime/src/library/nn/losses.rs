@@ -44,7 +44,8 @@ crate::graph! {
         ignore_index: Label[] = -100,
         weight: T[C] = 1,
     ) -> T[...] {
-        let share = ensure(label_smoothing, label_smoothing >= 0 & label_smoothing <= 1, "`label_smoothing` must be from 0 to 1");
+        let is_share = label_smoothing >= 0 & label_smoothing <= 1;
+        let share = ensure(label_smoothing, is_share, "`label_smoothing` must be from 0 to 1");
         let class = classes(labels, ignore_index, C);
         let log_chance[..., c] = log_softmax[c](logits[..., c]);
         let mut loss = -weight_of(class, weight) * picked(log_chance, class);

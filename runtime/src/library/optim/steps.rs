@@ -101,12 +101,12 @@ crate::graph! {
         let m = beta1 as T * m + (1 - beta1) as T * g;
         let v = beta2 as T * v + (1 - beta2) as T * squared_parts(g);
         let (first, second): (T[], T[]) = (correction(beta1, step), correction(beta2, step));
+        let direction = over_root(m, v, 1 / sqrt(re(second)), eps as T::Real);
         let kept = if weight_decay == 0 { 1 } else { 1 - lr * weight_decay };
-        (kept as T * p - lr as T / first * over_root(m, v, 1 / sqrt(re(second)), eps as T::Real), m, v)
+        (kept as T * p - lr as T / first * direction, m, v)
     }
 
-    /// `1 - pow(beta, step)`, with all its digits even in `f32`: it corrects an average for having started
-    /// at 0.
+    /// `1 - pow(beta, step)`, which corrects an average for its start at 0, with all its digits even in `f32`.
     fn correction<T: Field>(beta: f64[], step: i64[]) -> T[] {
         -expm1(step as T::Real * log(beta) as T::Real) as T
     }
