@@ -286,7 +286,7 @@ impl Arguments {
                 Some(quote!(<#record as #root::Record>::Untyped))
             }
             (Form::Optional(flag, _), Way::Handle) if flag.known().is_none() => Some(
-                quote!(impl #private::Optional<Present: #private::Handles> + #root::Operations),
+                quote!(impl #private::Optional<Present: #private::Handles> + #private::OptionalOperations),
             ),
             _ => None,
         });

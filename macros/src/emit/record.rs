@@ -148,6 +148,19 @@ impl Emitter<'_> {
             (can_receive, receives),
             (can_make, makes),
         ] = [handles, holds, receives, makes].map(|x: Parts| (x.bounds, x.code));
+        let by_field = |plain: TokenStream, optional: TokenStream| {
+            let is_optional = ty
+                .parts()
+                .into_iter()
+                .map(|x| matches!(x.form, Form::Optional(..)));
+            Vec::from_iter(is_optional.map(|is| if is { optional.clone() } else { plain.clone() }))
+        };
+        let operations = by_field(
+            quote!(#root::Operations),
+            quote!(#private::OptionalOperations),
+        );
+        let references = by_field(quote!(references), quote!(field_references));
+        let fetch = by_field(quote!(#root::Fetch), quote!(#private::OptionalFetch));
         let record = self.record_trait(ty, &own);
         let parts = (own.iter().enumerate())
             .filter(|_| !self.unit.table.records.is_empty())
@@ -172,23 +185,23 @@ impl Emitter<'_> {
             impl<#(#own),*> #private::Present for #this {}
 
             #common
-            impl<#(#own: #root::Operations),*> #root::Operations for #this {
+            impl<#(#own: #operations),*> #root::Operations for #this {
                 fn references<'__a>(&'__a self, __all: &mut #private::References<'__a>) {
-                    #(#root::Operations::references(&self.#fields, __all);)*
+                    #(#operations::#references(&self.#fields, __all);)*
                 }
             }
 
             #common
-            impl<#(#own: #root::Fetch),*> #root::Fetch for #this {
-                type Output = #name<#(<#own as #root::Fetch>::Output),*>;
+            impl<#(#own: #fetch),*> #root::Fetch for #this {
+                type Output = #name<#(<#own as #fetch>::Output),*>;
 
                 fn collect(&self, __results: &mut #private::Results) -> Self::Output {
-                    #name { #(#fields: #root::Fetch::collect(&self.#fields, __results),)* }
+                    #name { #(#fields: #fetch::collect(&self.#fields, __results),)* }
                 }
             }
 
             #common
-            impl<'__b, #(#own: #root::Operations,)* __Arrays: #private::Holds<Self>> #root::FedBy<&'__b __Arrays> for #this where #has_handles {
+            impl<'__b, #(#own: #operations,)* __Arrays: #private::Holds<Self>> #root::FedBy<&'__b __Arrays> for #this where #has_handles {
                 fn feed<'__a>(&'__a self, __arrays: &'__b __Arrays, __feeds: &mut #root::Feeds<'__a>)
                 where
                     &'__b __Arrays: '__a,
@@ -198,7 +211,7 @@ impl Emitter<'_> {
             }
 
             #common
-            impl<#(#own: #root::Operations),*> #private::Handles for #this where #has_handles {
+            impl<#(#own: #operations),*> #private::Handles for #this where #has_handles {
                 fn handles<'__a>(&'__a self, __all: &mut #private::Leaves<&'__a #root::AnyTensor>) {
                     #handles
                 }

@@ -40,10 +40,10 @@ pub mod private {
     pub use crate::graph::{References, Sealed};
     pub use crate::kernel::Outcome;
     pub use crate::record::{
-        Declared, ForEachLeaf, Handles, Holds, Leaves, Make, Mentions, Optional, Part, Present,
-        Receives, Slot, Source, done, field, optional_field,
+        Declared, ForEachLeaf, Handles, Holds, Leaves, Make, Mentions, Optional,
+        OptionalOperations, Part, Present, Receives, Slot, Source, done, field, optional_field,
     };
-    pub use crate::session::feed_record;
+    pub use crate::session::{OptionalFetch, feed_record};
 }
 
 /// Defines tensor functions and graphs, and checks their shapes as the crate compiles.

@@ -250,7 +250,6 @@ operations! {
     [] str: |name, all| all.push(Reference::Name(name));
     [] String: |name, all| all.push(Reference::Name(name));
     [O: Operations + ?Sized] &O: |inner, all| O::references(inner, all);
-    [O: Operations] Option<O>: |option, all| option.as_slice().references(all);
     [O: Operations] [O]: |list, all| list.iter().for_each(|item| item.references(all));
     [O: Operations] Vec<O>: |list, all| list[..].references(all);
     [O: Operations, const N: usize] [O; N]: |list, all| list[..].references(all);

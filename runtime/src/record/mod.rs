@@ -22,7 +22,7 @@ pub use leaves::Leaves;
 pub(crate) use leaves::Path;
 pub(crate) use leaves::{OPTIONAL, check_lengths};
 pub use make::{Make, Source, field};
-pub use optional::{Optional, Present, optional_field};
+pub use optional::{Optional, OptionalOperations, Present, optional_field};
 #[cfg(feature = "safetensors")]
 pub(crate) use outline::Outline;
 pub use part::Part;

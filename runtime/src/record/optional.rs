@@ -103,6 +103,24 @@ impl Optional for () {
     fn new(_: Option<Absent>) {}
 }
 
+/// [`Operations`] for an optional field. If every `Option` had those, the `None` in
+/// `control_dependencies(None, …)` would need a type.
+pub trait OptionalOperations {
+    fn field_references<'a>(&'a self, all: &mut References<'a>);
+}
+
+impl<O: Operations> OptionalOperations for O {
+    fn field_references<'a>(&'a self, all: &mut References<'a>) {
+        self.references(all);
+    }
+}
+
+impl<O: Operations> OptionalOperations for Option<O> {
+    fn field_references<'a>(&'a self, all: &mut References<'a>) {
+        self.as_slice().references(all);
+    }
+}
+
 /// What an absent field holds.
 #[derive(Debug)]
 pub enum Absent {}

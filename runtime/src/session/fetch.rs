@@ -3,7 +3,7 @@
 use crate::array::{AnyArray, Results, Shape};
 use crate::element::Element;
 use crate::graph::{AnyTensor, Operation, Operations, Tensor};
-use crate::record::Done;
+use crate::record::{Done, OptionalOperations};
 
 /// The tensors that [`Session::run`](crate::Session::run) is to compute.
 ///
@@ -15,7 +15,6 @@ use crate::record::Done;
 /// | an [`Operation`], such as `tensor.done()`, or `record.done()` | `()` |
 /// | a tuple or an array of fetches | a tuple or an array of their results |
 /// | a slice or a `Vec` of fetches | a `Vec` of their results |
-/// | an `Option` of a fetch | an `Option` of its result |
 ///
 /// Arrays are in C order.
 #[diagnostic::on_unimplemented(
@@ -68,7 +67,7 @@ impl<F: Fetch + ?Sized> Fetch for &F {
     type Output = F::Output;
 
     fn collect(&self, results: &mut Results) -> Self::Output {
-        F::collect(self, results)
+        <F as Fetch>::collect(self, results)
     }
 }
 
@@ -78,7 +77,7 @@ macro_rules! lists {
             type Output = $output;
 
             fn collect(&$self, results: &mut Results) -> Self::Output {
-                let $each = |fetch: &F| fetch.collect(results);
+                let $each = |fetch: &F| Fetch::collect(fetch, results);
                 $collect
             }
         }
@@ -87,7 +86,6 @@ macro_rules! lists {
 
 lists! {
     [] [F] => Vec<F::Output>, |self, each| self.iter().map(each).collect();
-    [] Option<F> => Option<F::Output>, |self, each| self.as_ref().map(each);
     [] Vec<F> => Vec<F::Output>, |self, each| self.iter().map(each).collect();
     [const N: usize] [F; N] => [F::Output; N], |self, each| self.each_ref().map(each);
 }
@@ -99,10 +97,35 @@ macro_rules! tuple {
             type Output = ($($fetch::Output,)*);
 
             fn collect(&self, results: &mut Results) -> Self::Output {
-                ($(self.$position.collect(results),)*)
+                ($(Fetch::collect(&self.$position, results),)*)
             }
         }
     };
 }
 
 crate::tuples::for_each_tuple!(tuple);
+
+/// [`Fetch`] for an optional field.
+pub trait OptionalFetch: OptionalOperations {
+    /// What the field holds in the result.
+    type Output;
+
+    #[doc(hidden)]
+    fn collect(&self, results: &mut Results) -> Self::Output;
+}
+
+impl<F: Fetch> OptionalFetch for F {
+    type Output = F::Output;
+
+    fn collect(&self, results: &mut Results) -> F::Output {
+        Fetch::collect(self, results)
+    }
+}
+
+impl<F: Fetch> OptionalFetch for Option<F> {
+    type Output = Option<F::Output>;
+
+    fn collect(&self, results: &mut Results) -> Self::Output {
+        self.as_ref().map(|fetch| Fetch::collect(fetch, results))
+    }
+}

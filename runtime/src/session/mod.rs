@@ -22,7 +22,7 @@ use std::time::Instant;
 use callable::Plans;
 pub(crate) use callable::{Callable, Engine};
 pub use feeds::{FedBy, Feeds, feed_record};
-pub use fetch::Fetch;
+pub use fetch::{Fetch, OptionalFetch};
 use open::Open;
 pub use plan::Plan;
 use smallvec::SmallVec;
