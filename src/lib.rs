@@ -24,6 +24,7 @@ pages! {
     libraries "docs/libraries.md"
     limits "docs/limits.md"
     loops "docs/loops.md"
+    nn "docs/nn.md"
     performance "docs/performance.md"
     migrating "docs/migrating.md"
     readme "README.md"
