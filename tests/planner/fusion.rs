@@ -329,3 +329,21 @@ fn results_that_feed_each_other_are_stored_in_one_pass() {
     let expected = crossed::prepare(&plain()).unwrap().run(&w, &g).unwrap();
     assert_eq!(crossed::run(&w, &g).unwrap(), expected);
 }
+
+#[test]
+fn no_tile_takes_single_elements_out_of_the_cache_lines_of_a_large_operand() {
+    graph! {
+        fn modes(x: f64[96, 96, 48, 12], e: f64[60, 96], f: f64[96, 16], g: f64[48, 5]) -> f64[5, 12, 60, 16] {
+            einsum("abcd,ea,bf,cg->gdef", x, e, f, g)
+        }
+    }
+    let zeros = |shape: &[usize]| ndarray::ArrayD::<f64>::zeros(shape);
+    let (x, e, f, g) = (
+        zeros(&[96, 96, 48, 12]),
+        zeros(&[60, 96]),
+        zeros(&[96, 16]),
+        zeros(&[48, 5]),
+    );
+    let plan = plan!(modes(&x, &e, &f, &g)).to_string();
+    assert!(plan.contains("48, 12] with"), "{plan}");
+}

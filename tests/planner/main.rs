@@ -12,6 +12,7 @@ mod indexing;
 mod limits;
 mod loops;
 mod packing;
+mod pairs;
 #[path = "../common/processors.rs"]
 mod processors;
 mod properties;

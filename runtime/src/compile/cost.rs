@@ -45,6 +45,11 @@ pub(crate) const fn traffic(bytes: f64) -> Nanoseconds {
     bytes / MEMORY_BYTES_PER_NANOSECOND
 }
 
+/// Reading bytes again that are still in a cache.
+pub(super) fn cached(bytes: f64) -> Nanoseconds {
+    bytes / FUSED_BYTES_PER_NANOSECOND
+}
+
 /// What it adds to write a tensor, and to read it again.
 pub(crate) fn stored(bytes: usize) -> Nanoseconds {
     match bytes {

@@ -28,6 +28,11 @@ impl Control {
 }
 
 impl Loop {
+    /// How each result is cut.
+    pub(crate) fn results(&self) -> impl Iterator<Item = &Cut> {
+        [&self.result].into_iter().chain(&self.further)
+    }
+
     /// The numbers of the pieces to run, in C order of the axes.
     pub(crate) fn pieces(&self) -> Range<usize> {
         let all = || 0..self.axes.iter().map(|axis| axis.pieces()).product();
@@ -52,6 +57,7 @@ impl Loop {
             shard: None,
             inputs: self.inputs.clone(),
             result: self.result.clone(),
+            further: self.further.clone(),
         }
     }
 }

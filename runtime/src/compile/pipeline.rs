@@ -10,8 +10,8 @@ use super::guards;
 use super::options::Options;
 use super::passes::merge::Regrouping;
 use super::passes::{
-    blocks, cse, fold, identities, logsumexp, masks, merge, pairwise, reshapes, search, selects,
-    speculate, stages, tile,
+    blocks, cse, fold, identities, logsumexp, masks, merge, pairs, pairwise, reorder, reshapes,
+    search, selects, speculate, stages, tile,
 };
 use super::term::Program;
 use super::verify::verify;
@@ -56,6 +56,7 @@ pub(crate) const REFINE: &[Pass] = &[
     Pass::Rematerialize,
     Pass::Tiling,
     Pass::BlockedSums,
+    Pass::Reorder,
 ];
 
 /// What is left to do for the body of a branch that [`Pass::Speculate`] has written.
@@ -78,6 +79,7 @@ pub(crate) enum Pass {
     Pairwise,
     PostponeReshapes,
     Rematerialize,
+    Reorder,
     SettledSelects,
     Speculate,
     StagedReductions,
@@ -158,12 +160,16 @@ impl<'a> Pipeline<'a> {
             }
             (Pass::PostponeReshapes, _) => program = reshapes::postpone(program, cap),
             (Pass::Rematerialize, _) => program = masks::recompute(program),
+            (Pass::Reorder, _) => program = reorder::reorder(program, cap),
             (Pass::SettledSelects, _) => program = selects::settle(program),
             (Pass::Speculate, None) if options.gpu.is_none() => {
                 let finish = |body| self.run(SPECULATED, Cow::Owned(body));
                 program = speculate::speculate(program, &finish)?;
             }
             (Pass::StagedReductions, Some(cap)) => program = stages::split(&program, cap),
+            (Pass::Tiling, _) if options.gpu.is_none() => {
+                program = pairs::sweep_and_tile(program, cap)
+            }
             (Pass::Tiling, _) => tile::tile(&mut program, cap),
             (Pass::CheckFinite | Pass::Pairwise | Pass::Speculate, _)
             | (Pass::StagedReductions, None) => {}

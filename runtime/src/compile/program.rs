@@ -119,6 +119,17 @@ impl Program {
         cost::product(self.flops(product), product.dtype, bytes.sum())
     }
 
+    /// The time to compute a term that may be cut, apart from any traffic to memory.
+    pub(crate) fn work(&self, term: &Term) -> Nanoseconds {
+        match &term.kind {
+            Kind::Product { .. } => self.product_cost(term),
+            Kind::Opaque(opaque) => self.opaque_cost(term, opaque),
+            Kind::View(_) | Kind::Reshape => 0.0,
+            Kind::Map(function) => cost::fused(function.name(), self.points(term), term.dtype),
+            _ => cost::fused("copy", self.points(term), term.dtype),
+        }
+    }
+
     /// Nothing is known of its kernel, so it counts as a slow function of its largest tensor.
     pub(crate) fn opaque_cost(&self, term: &Term, opaque: &Opaque) -> Nanoseconds {
         let slow = |shape: &Shape, dtype| cost::slow_pass(size(shape) as f64, dtype);
@@ -151,6 +162,23 @@ impl Program {
         new.results = self.results.iter().map(|&result| ids[result]).collect();
         new.targets = self.targets.iter().map(|&target| ids[target]).collect();
         Ok(new)
+    }
+
+    /// The program with only these terms, which hold all that they and the roots read.
+    pub(crate) fn in_order(&self, order: &[TermId]) -> Self {
+        let mut ids = vec![0; self.terms.len()];
+        (order.iter().enumerate()).for_each(|(new, &old)| ids[old] = new);
+        let moved = |&old: &TermId| Term {
+            inputs: self[old].inputs.iter().map(|&input| ids[input]).collect(),
+            ..self[old].clone()
+        };
+        Self {
+            terms: order.iter().map(moved).collect(),
+            results: self.results.iter().map(|&id| ids[id]).collect(),
+            targets: self.targets.iter().map(|&id| ids[id]).collect(),
+            name: Arc::clone(&self.name),
+            site: self.site,
+        }
     }
 
     /// Replaces the bodies of each `Control`.

@@ -75,7 +75,7 @@ pub(crate) enum Kind {
     },
     /// A routine or a user's kernel. If it has several results, it has no value itself.
     Opaque(Box<Opaque>),
-    /// One of the results of its input, an `Opaque`.
+    /// One of the results of its input, an `Opaque` or a `Loop`.
     Result(usize),
     /// A contraction, until the pairwise pass breaks it up.
     Network(Box<Network>),
@@ -127,6 +127,8 @@ pub(crate) struct Loop {
     pub(crate) inputs: Vec<Cut>,
     /// Along an axis that does not cut the result, the bodies add to it, starting from zero.
     pub(crate) result: Cut,
+    /// The same for each later result of the bodies, which a [`Kind::Result`] reads.
+    pub(crate) further: Vec<Cut>,
     /// If the bodies add, the pieces that fall to this worker. The default is all.
     pub(crate) shard: Option<Range<usize>>,
     /// One for each choice of pieces in [`chunks`](super::loops::chunks).

@@ -44,8 +44,8 @@ fn broken_rule(program: &Program, id: TermId) -> Option<&'static str> {
             "what is written into a larger term is a copy, whole or in tiles",
         ),
         Kind::Result(_) => (
-            inputs.all(|input| matches!(input.kind, Kind::Opaque(_))),
-            "a result is of an opaque call",
+            inputs.all(|input| matches!(input.kind, Kind::Opaque(_) | Kind::Loop(_))),
+            "a result is of an opaque call or a loop",
         ),
         _ => (true, ""),
     };

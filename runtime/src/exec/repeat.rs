@@ -66,15 +66,16 @@ impl Frame<'_> {
                 body = 2 * body + usize::from(index + 1 == pieces);
             }
         }
-        let result = self.operand(step.output).shifted(shifts.pop().unwrap_or(0));
-        let window = |(&slot, shift): (_, isize)| self.operand(slot).shifted(shift);
-        let windows: SmallVec<[Operand<'_>; 16]> =
-            step.inputs.iter().zip(shifts).map(window).collect();
+        let feeds = &step.inputs[..step.inputs.len() - 1];
+        let slots = feeds.iter().copied().chain(step.outputs());
+        let window = |(slot, shift): (_, isize)| self.operand(slot).shifted(shift);
+        let windows: SmallVec<[Operand<'_>; 16]> = slots.zip(shifts).map(window).collect();
+        let (windows, results) = windows.split_at(feeds.len());
         let buffers = context.buffers(&repeat.bodies[body])?;
         let frame = Frame {
             schedule: &repeat.bodies[body],
-            feeds: Feeds::Windows(&windows),
-            results: &[result],
+            feeds: Feeds::Windows(windows),
+            results,
             workspace,
             buffers: &buffers.all,
         };

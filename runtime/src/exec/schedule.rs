@@ -191,9 +191,9 @@ impl ControlStep {
 #[derive(Debug)]
 pub(crate) struct Repeat {
     pub(crate) axes: Vec<LoopAxis>,
-    /// Where the pieces of each input lie, and then those of the result.
+    /// Where the pieces of each input lie, and then those of each result.
     pub(crate) windows: Vec<Window>,
-    /// Whether several pieces add to the same part of the result.
+    /// Whether several pieces add to the same part of a result.
     pub(crate) adds: bool,
     pub(crate) pieces: Range<usize>,
     pub(crate) bodies: Vec<Schedule>,

@@ -68,13 +68,20 @@ impl Emitter<'_> {
     }
 
     pub(super) fn repeat(&mut self, id: TermId, each: &Loop) -> Placement {
-        let (term, output) = (&self.program[id], self.output(id, None));
-        let adds = each.result.contains(&None);
-        if adds {
-            self.schedule
-                .steps
-                .push(region::Body::zeros(term).store(term, &output));
+        let (program, term, mut outputs) = (self.program, &self.program[id], Vec::new());
+        for (position, cut) in each.results().enumerate() {
+            let result = match position {
+                0 => id,
+                _ => self.results[&(id, position)],
+            };
+            let output = self.settle(result);
+            if cut.contains(&None) {
+                let zeros = region::Body::zeros(&program[result]);
+                (self.schedule.steps).push(zeros.store(&program[result], &output));
+            }
+            outputs.push(output);
         }
+        let adds = each.results().any(|cut| cut.contains(&None));
         let inputs = (0..term.inputs.len()).map(|position| self.input(term, position));
         let inputs: Vec<&Placement> = inputs.collect();
         let boundary = Boundary {
@@ -82,14 +89,14 @@ impl Emitter<'_> {
                 .iter()
                 .map(|input| (input.strides.clone(), self.is_invariant(input.slot))))
             .collect(),
-            destinations: vec![output.strides.clone()],
+            destinations: outputs.iter().map(|own| own.strides.clone()).collect(),
             ..Boundary::default()
         };
         let bodies = each
             .bodies
             .iter()
             .map(|body| lower(body.clone(), &boundary, self.options));
-        let window = |(placement, cut): (&&Placement, &Cut)| Window {
+        let window = |(placement, cut): (&Placement, &Cut)| Window {
             offset: placement.offset,
             steps: (cut.iter().zip(&each.axes))
                 .map(|(own, axis)| {
@@ -101,12 +108,10 @@ impl Emitter<'_> {
         };
         let repeat = Repeat {
             axes: each.axes.clone(),
-            windows: (inputs
-                .iter()
-                .zip(&each.inputs)
-                .chain([(&&output, &each.result)])
-                .map(window))
-            .collect(),
+            windows: (inputs.iter().copied().zip(&each.inputs))
+                .chain(outputs.iter().zip(each.results()))
+                .map(window)
+                .collect(),
             adds,
             pieces: each.pieces(),
             bodies: bodies.collect(),
@@ -115,12 +120,14 @@ impl Emitter<'_> {
         let workspace = repeat.bodies.iter().map(|body| body.workspace).max();
         slots.push(self.temporary(DType::Bool, workspace.unwrap_or(0)));
         let summary = Summary::repeated(term, &repeat);
-        self.schedule.steps.push(Step::new(
+        let mut step = Step::new(
             Work::Loop(Box::new(repeat)),
             slots,
-            output.slot,
+            outputs[0].slot,
             summary,
-        ));
-        output
+        );
+        step.further_outputs = outputs[1..].iter().map(|own| own.slot).collect();
+        self.schedule.steps.push(step);
+        outputs.swap_remove(0)
     }
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use eingraph_ir::{DType, Function};
 
 use crate::compile::loops;
-use crate::compile::term::{Inputs, Kind, Loop, Program, Term, Unique};
+use crate::compile::term::{Inputs, Kind, Loop, Program, TermId, Unique};
 use crate::exec::tiles::LoopAxis;
 
 /// The most pieces that are added in turn, as the blocks of a product are.
@@ -19,21 +19,31 @@ const BLOCK: usize = 32;
 
 pub(crate) fn nest(program: &mut Program) {
     for id in 0..program.terms.len() {
-        while let Some(outer) = blocked(program, &program[id]) {
+        while let Some(outer) = blocked(program, id) {
             program.terms[id].kind = Kind::Loop(Unique(Arc::new(outer)));
         }
     }
 }
 
 /// The loop over blocks of the term's pieces, if it is a loop that adds too many floats.
-fn blocked(program: &Program, term: &Term) -> Option<Loop> {
+fn blocked(program: &Program, id: TermId) -> Option<Loop> {
+    let term = &program[id];
     let Kind::Loop(Unique(each)) = &term.kind else {
         return None;
     };
-    let summed = || (0..each.axes.len()).filter(|&axis| each.result[axis].is_none());
+    let is_summed = |axis: &usize| each.results().any(|cut| cut[*axis].is_none());
+    let summed = || (0..each.axes.len()).filter(is_summed);
     let pieces = summed().map(|axis| each.axes[axis].pieces());
     let pieces = pieces.fold(1, usize::saturating_mul);
-    let is_exact = term.dtype.is_integer() || term.dtype == DType::Bool;
+    let further = (1..=each.further.len()).map(|position| {
+        let mut later = program.terms[id..].iter();
+        let found = later.find(|x| x.kind == Kind::Result(position) && x.inputs[0] == id);
+        found.expect("each result is read")
+    });
+    let results = Vec::from_iter([term].into_iter().chain(further).zip(each.results()));
+    let is_exact = results.iter().all(|(result, cut)| {
+        result.dtype.is_integer() || result.dtype == DType::Bool || !cut.contains(&None)
+    });
     // A loop has been through here before it is split among workers.
     if pieces <= MAX_PIECES || is_exact || each.shard.is_some() {
         return None;
@@ -57,11 +67,22 @@ fn blocked(program: &Program, term: &Term) -> Option<Loop> {
             body.push(Kind::Feed(feed), &[], program[input].dtype, &shape)
         });
         let feeds: Inputs = feeds.collect();
-        let shape = loops::piece(&term.shape, &each.result, &chunks);
         let inner = Kind::Loop(Unique(Arc::new(each.over(&chunks))));
-        let block = body.push(inner, &feeds, term.dtype, &shape);
-        let result = body.add_to_carried(Function::Add, block);
-        body.results.push(result);
+        let mut blocks = Vec::new();
+        for (position, (result, cut)) in results.iter().enumerate() {
+            let shape = loops::piece(&result.shape, cut, &chunks);
+            blocks.push(match position {
+                0 => body.push(inner.clone(), &feeds, result.dtype, &shape),
+                _ => body.push(Kind::Result(position), &blocks[..1], result.dtype, &shape),
+            });
+        }
+        for (block, cut) in blocks.into_iter().zip(each.results()) {
+            let result = match cut.contains(&None) {
+                true => body.add_to_carried(Function::Add, block),
+                false => block,
+            };
+            body.results.push(result);
+        }
         body
     };
     Some(Loop {
@@ -69,6 +90,7 @@ fn blocked(program: &Program, term: &Term) -> Option<Loop> {
         axes,
         inputs: each.inputs.clone(),
         result: each.result.clone(),
+        further: each.further.clone(),
         shard: None,
     })
 }

@@ -26,12 +26,26 @@ pub(super) struct Nest<'a> {
 /// The axis of each term in a nest that an axis of the root comes from, if it varies along that.
 ///
 /// The axes that the root [sums over](summed_extents) are numbered after its own.
+#[derive(Clone)]
 pub(super) struct Trace(Vec<(TermId, Option<usize>)>);
 
 impl Trace {
     /// The terms of the nest, in order.
     pub(super) fn terms(&self) -> impl Iterator<Item = TermId> {
         self.0.iter().rev().map(|&(id, _)| id)
+    }
+
+    /// The one trace through the terms of both, if they have some in common and agree on those.
+    pub(super) fn joined(&self, other: &Self) -> Option<Self> {
+        let (mut all, mut meets) = (self.clone(), false);
+        for &(id, axis) in &other.0 {
+            match all.place(id) {
+                Ok(known) if all.0[known].1 != axis => return None,
+                Ok(_) => meets |= axis.is_some(),
+                Err(place) => all.0.insert(place, (id, axis)),
+            }
+        }
+        meets.then_some(all)
     }
 
     fn place(&self, id: TermId) -> Result<usize, usize> {
@@ -108,26 +122,48 @@ impl Nest<'_> {
         cuts
     }
 
-    /// The kind and the inputs of a term that replaces the root. Each axis has a trace.
-    pub(super) fn to_loop(&self, axes: Vec<LoopAxis>, traces: &[Trace]) -> (Kind, Inputs) {
+    /// The kind and the inputs of a term that replaces the first of `results`. Each axis has a trace.
+    pub(super) fn to_loop(
+        &self,
+        axes: Vec<LoopAxis>,
+        traces: &[Trace],
+        results: &[TermId],
+    ) -> (Kind, Inputs) {
         let mut inputs = Vec::new();
         let bodies = loops::chunks(&axes).into_iter();
         let bodies = bodies
-            .map(|chunks| self.body(traces, &chunks, &mut inputs))
+            .map(|chunks| self.body(traces, &chunks, results, &mut inputs))
             .collect();
         let (ids, inputs): (Inputs, _) = inputs.into_iter().unzip();
-        let result = (traces.iter().map(|trace| self.own_axis(self.root, trace))).collect();
         let each = Loop {
             axes,
             inputs,
-            result,
+            result: self.cut(results[0], traces),
+            further: results[1..]
+                .iter()
+                .map(|&id| self.cut(id, traces))
+                .collect(),
             shard: None,
             bodies,
         };
         (Kind::Loop(Unique(Arc::new(each))), ids)
     }
 
-    fn body(&self, traces: &[Trace], chunks: &[usize], feeds: &mut Vec<(TermId, Cut)>) -> Program {
+    /// How a term of the nest is cut.
+    pub(super) fn cut(&self, id: TermId, traces: &[Trace]) -> Cut {
+        traces
+            .iter()
+            .map(|trace| self.own_axis(id, trace))
+            .collect()
+    }
+
+    fn body(
+        &self,
+        traces: &[Trace],
+        chunks: &[usize],
+        results: &[TermId],
+        feeds: &mut Vec<(TermId, Cut)>,
+    ) -> Program {
         let mut body = Program::default();
         let (mut ids, mut fed) = (HashMap::default(), HashMap::default());
         for id in traces[0].terms() {
@@ -152,11 +188,7 @@ impl Nest<'_> {
                 let feed = || body.push(Kind::Feed(position), &[], outer.dtype, &shape);
                 inputs.push(*fed.entry(position).or_insert_with(feed));
             }
-            let cut = traces
-                .iter()
-                .map(|trace| self.own_axis(id, trace))
-                .collect();
-            let shape = loops::piece(&term.shape, &cut, chunks);
+            let shape = loops::piece(&term.shape, &self.cut(id, traces), chunks);
             body.name = Arc::clone(&term.name);
             body.site.device = term.site.device;
             let piece = match &term.kind {
@@ -169,11 +201,14 @@ impl Nest<'_> {
             };
             ids.insert(id, piece);
         }
-        let mut result = ids[&self.root];
-        if traces.iter().any(|trace| self.is_summed(trace)) {
-            result = body.add_to_carried(Function::Add, result);
+        for &id in results {
+            body.name = Arc::clone(&self.program[id].name);
+            let result = match self.cut(id, traces).contains(&None) {
+                true => body.add_to_carried(Function::Add, ids[&id]),
+                false => ids[&id],
+            };
+            body.results.push(result);
         }
-        body.results.push(result);
         body
     }
 }
@@ -255,6 +290,15 @@ fn input_axes(
             axes[0] = read_along(&at.map)?;
             let is_indexed = at.indices.iter().any(|index| Some(index.axis) == axes[0]);
             return (!is_indexed).then_some(axes);
+        }
+        Kind::Scatter(at) => {
+            let (points, own) = (&program[term.inputs[1]].shape, at.map.0[axis].as_axis()?);
+            let is_whole = points[own] == term.shape[axis]
+                && at.map.0.iter().filter(|affine| affine.uses(own)).count() == 1
+                && at.indices.iter().all(|index| index.axis != axis);
+            let mut axes: SmallVec<_> = smallvec![Some(own); term.inputs.len()];
+            axes[0] = Some(axis);
+            return is_whole.then_some(axes);
         }
         Kind::Reshape => {
             let outer = size(&term.shape[..axis]);

@@ -160,6 +160,7 @@ impl<'a> Lowering<'a> {
             axes,
             inputs: inputs.iter().map(|factor| cut(&factor.labels)).collect(),
             result,
+            further: Vec::new(),
             shard: None,
             bodies,
         })));

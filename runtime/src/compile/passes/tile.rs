@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 use std::cmp::Reverse;
 
 use super::cut::{Nest, Trace, may_be_cut, summed_extents};
+use crate::array::contiguous_strides;
 use crate::compile::cost::{self, Nanoseconds};
 use crate::compile::loops::halved;
 use crate::compile::lower::stored_terms;
@@ -33,6 +34,9 @@ const HALF_CACHED: f64 = (2 << 20) as f64;
 const REPACK: [f64; 2] = [0.25, 0.5];
 /// The shortest piece of an innermost axis, in elements.
 const MIN_RUN: usize = 256;
+/// The fewest adjacent bytes that a tile takes of an operand or the result: whole cache lines, and enough
+/// of them to fetch ahead.
+const MIN_STRETCH: usize = 128;
 /// A step this many times smaller than the largest has too little traffic for its runs to matter.
 const MINOR: f64 = 16.0;
 
@@ -55,7 +59,7 @@ pub(crate) fn tile(program: &mut Program, cap: Option<usize>) {
         let Tiling {
             nest, axes, traces, ..
         } = tiling;
-        loops.push((nest.root, nest.to_loop(axes, &traces)));
+        loops.push((nest.root, nest.to_loop(axes, &traces, &[nest.root])));
         let members: Vec<TermId> = nest.inner.iter().copied().chain([nest.root]).collect();
         members.into_iter().for_each(|id| steps.is_free[id] = false);
     }
@@ -216,7 +220,7 @@ impl<'a> Steps<'a> {
             let choices = (0..axes.len()).filter_map(|axis| {
                 let mut finer = axes.clone();
                 finer[axis] = halved(&axes, axis)?;
-                let is_short = scale.is_innermost[axis] && finer[axis].chunk < MIN_RUN;
+                let is_short = finer[axis].chunk < scale.shortest[axis];
                 let is_welcome = !is_short && !nest.is_summed(&traces[axis]);
                 (is_welcome || !scale.fits(&axes)).then(|| ((is_short, scale.loss(&finer)), finer))
             });
@@ -256,14 +260,15 @@ struct Scale {
     cap: Option<usize>,
     /// The bytes of each operand that a contraction packs, and whether it varies along each axis.
     packed: Vec<(f64, Vec<bool>)>,
-    is_innermost: Vec<bool>,
+    /// The shortest piece of each axis that memory serves well.
+    shortest: Vec<usize>,
 }
 
 impl Scale {
     fn new(nest: &Nest<'_>, traces: &[Trace], cap: Option<usize>) -> Option<Self> {
         let program = nest.program;
         let (mut packed, mut outside) = (Vec::new(), program[nest.root].bytes() as f64);
-        let mut traffic = 0.0;
+        let (mut traffic, mut whole) = (0.0, vec![(nest.root, nest.cut(nest.root, traces))]);
         let reads_outside = |&id: &TermId| program[id].inputs.iter().any(|&x| nest.is_outside(x));
         for id in traces.first()?.terms().filter(reads_outside) {
             for (&input, cut) in program[id].inputs.iter().zip(nest.input_cuts(id, traces)) {
@@ -286,6 +291,7 @@ impl Scale {
                 if matches!(program[id].kind, Kind::Product { .. }) {
                     packed.push((bytes, varies.collect()));
                 }
+                whole.push((input, cut));
             }
         }
         // Each piece of a sum passes over the result again.
@@ -305,12 +311,20 @@ impl Scale {
             traffic += 2.0 * bytes * weight;
             largest = largest.max(bytes);
         }
-        let is_innermost = traces.iter().map(|trace| {
-            nest.inner.iter().chain([&nest.root]).any(|&id| {
+        let shortest = traces.iter().enumerate().map(|(axis, trace)| {
+            let is_innermost = nest.inner.iter().chain([&nest.root]).any(|&id| {
                 let term = &program[id];
                 let last = term.shape.iter().rposition(|&extent| extent > 1);
                 last.is_some() && trace[id] == last && MINOR * term.bytes() as f64 > largest
-            })
+            });
+            let major = whole
+                .iter()
+                .filter(|(id, _)| 2.0 * program[program.base(*id)].bytes() as f64 > largest);
+            let strides = major.filter_map(|(id, cut)| stride_bytes(program, *id, cut[axis]?));
+            let least = if is_innermost { MIN_RUN } else { 1 };
+            strides
+                .map(|stride| MIN_STRETCH.div_ceil(stride))
+                .fold(least, usize::max)
         });
         Some(Self {
             traffic,
@@ -318,7 +332,7 @@ impl Scale {
             steps: nest.inner.len() as f64 + 1.0,
             cap,
             packed,
-            is_innermost: is_innermost.collect(),
+            shortest: shortest.collect(),
         })
     }
 
@@ -351,6 +365,20 @@ impl Scale {
         let saved = self.traffic / (1.0 + self.tile(axes) / HALF_CACHED);
         cost::traffic(saved) - self.loss(axes) - tiles * self.steps * cost::TILE_STEP
     }
+}
+
+/// The bytes between neighbours along an axis, if the term is in C order or a view of one that is.
+fn stride_bytes(program: &Program, id: TermId, axis: usize) -> Option<usize> {
+    let base = &program[program.base(id)];
+    let strides = contiguous_strides(&base.shape);
+    let stride = match &program[id].kind {
+        Kind::View(map) => {
+            let steps = map.combine(0, strides.into_iter().enumerate()).steps;
+            steps.into_iter().find(|&(own, _)| own == axis)?.1
+        }
+        _ => strides[axis],
+    };
+    Some(stride.unsigned_abs().saturating_mul(base.dtype.size())).filter(|&bytes| bytes > 0)
 }
 
 fn fraction(axis: &LoopAxis) -> f64 {
