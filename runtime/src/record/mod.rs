@@ -86,7 +86,7 @@ pub trait Record {
     /// ```
     fn leaves<'a, L>(&'a self) -> Vec<(String, L)>
     where
-        Self: HasLeaves<'a, L>,
+        Self: Sized + HasLeaves<'a, L>,
     {
         self.with_paths()
     }

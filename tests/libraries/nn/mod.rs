@@ -1,4 +1,4 @@
-//! `eingraph::nn` and `eingraph::optim`. `record.py` has PyTorch's side of each comparison.
+//! `eingraph::nn` and `eingraph::optim`. `record_torch.py` has PyTorch's side of each comparison.
 
 #[macro_use]
 mod pytorch;
