@@ -295,7 +295,7 @@ fn input_axes(
             let (points, own) = (&program[term.inputs[1]].shape, at.map.0[axis].as_axis()?);
             let is_whole = points[own] == term.shape[axis]
                 && at.map.0.iter().filter(|affine| affine.uses(own)).count() == 1
-                && at.indices.iter().all(|index| index.axis != axis);
+                && !at.is_indexed(axis);
             let mut axes: SmallVec<_> = smallvec![Some(own); term.inputs.len()];
             axes[0] = Some(axis);
             return is_whole.then_some(axes);

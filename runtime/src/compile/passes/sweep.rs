@@ -4,6 +4,7 @@
 //! nothing else in the loop can read it.
 
 use super::cut::{Nest, Trace, may_be_cut, summed_extents};
+use super::tile::MIN_RUN;
 use crate::compile::cost::{self, Nanoseconds};
 use crate::compile::loops::halved;
 use crate::compile::lower::stored_terms;
@@ -23,9 +24,6 @@ const MAX_LOSS: f64 = 0.1;
 
 /// The share of the work that tiles lose by running in turn, and not each on a thread of its own.
 const IN_TURN: f64 = 0.05;
-
-/// The shortest piece of the innermost axis, in elements.
-const MIN_RUN: usize = 256;
 
 pub(super) struct Sweep<'a> {
     program: &'a Program,

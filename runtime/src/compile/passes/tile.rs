@@ -33,7 +33,7 @@ const HALF_CACHED: f64 = (2 << 20) as f64;
 /// The bytes of traffic that packing a byte again is worth, from the second-level cache and from beyond it.
 const REPACK: [f64; 2] = [0.25, 0.5];
 /// The shortest piece of an innermost axis, in elements.
-const MIN_RUN: usize = 256;
+pub(super) const MIN_RUN: usize = 256;
 /// The fewest adjacent bytes that a tile takes of an operand or the result: whole cache lines, and enough
 /// of them to fetch ahead.
 const MIN_STRETCH: usize = 128;
